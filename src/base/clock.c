@@ -1,0 +1,22 @@
+#include "base/clock.h"
+
+#include <time.h>
+
+static int64_t read_clock(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * SECOND + now.tv_nsec / 1000;
+}
+
+int64_t clock_steady(void) {
+    return read_clock(CLOCK_BOOTTIME);
+}
+
+int64_t clock_wall(void) {
+    return read_clock(CLOCK_REALTIME);
+}
+
+void clock_pause(int64_t duration) {
+    struct timespec pause = {duration / SECOND, duration % SECOND * 1000};
+    nanosleep(&pause, NULL);
+}

@@ -1,0 +1,56 @@
+#include "base/file.h"
+
+#include "base/buffer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+// A negative offset means the file's own position.
+static bool write_from(int fd, const char *data, size_t size, off_t offset) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = offset < 0 ? write(fd, data + done, size - done)
+                                   : pwrite(fd, data + done, size - done, offset + (off_t)done);
+        if (count < 0 && errno != EINTR) {
+            return false;
+        }
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return true;
+}
+
+bool write_all(int fd, const void *data, size_t size) {
+    return write_from(fd, data, size, -1);
+}
+
+bool write_all_at(int fd, const void *data, size_t size, uint64_t offset) {
+    return write_from(fd, data, size, (off_t)offset);
+}
+
+ssize_t read_all_at(int fd, void *data, size_t size, uint64_t offset) {
+    size_t done = 0;
+    while (done < size) {
+        ssize_t count = pread(fd, (char *)data + done, size - done, (off_t)(offset + done));
+        if (count == 0) {
+            break;
+        }
+        if (count < 0 && errno != EINTR) {
+            return -1;
+        }
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return (ssize_t)done;
+}
+
+int open_scratch_file(void) {
+    const char *folder = getenv("TMPDIR");
+    struct buffer path = {0};
+    buffer_printf(&path, "%s/bfdedup.XXXXXX", folder && *folder ? folder : "/tmp");
+    int fd = mkostemp(path.data, O_CLOEXEC);
+    if (fd >= 0) {
+        unlink(path.data);
+    }
+    buffer_free(&path);
+    return fd;
+}

@@ -1,0 +1,16 @@
+// Whole reads and writes on a file descriptor. On failure errno holds the cause.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+bool write_all(int fd, const void *data, size_t size);
+bool write_all_at(int fd, const void *data, size_t size, uint64_t offset);
+
+// The number of bytes read, which is less than `size` only at the end of the file; -1 on failure.
+ssize_t read_all_at(int fd, void *data, size_t size, uint64_t offset);
+
+// An open file in $TMPDIR that has no name, so that it goes with the process; -1 on failure.
+int open_scratch_file(void);

@@ -1,0 +1,16 @@
+// Allocation that does not return failure. Stopping dead is safe at any point, since a filter
+// survives kill -9, so callers need no recovery path.
+#pragma once
+
+#include <stddef.h>
+
+// Sets what is called when memory runs out. It must not return; the default is abort().
+void memory_on_exhaustion(void (*handler)(void));
+
+void *allocate(size_t count, size_t size) __attribute__((returns_nonnull)); // zeroed
+void *reallocate(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
+char *copy_text(const char *text, size_t size) __attribute__((returns_nonnull)); // adds a NUL
+
+// Zeroed and aligned to a page; pages_free() gives it back to the system at once.
+void *pages_allocate(size_t size) __attribute__((returns_nonnull));
+void pages_free(void *pages, size_t size);

@@ -1,0 +1,73 @@
+// Turns a list of files into records, each with the text that is compared. This is the only
+// header of src/input that src/run and src/cli include. One thread uses a reader at a time.
+#pragma once
+
+#include "base/error.h"
+#include "base/span.h"
+#include "key/key.h"
+
+#include <stdint.h>
+
+#define RECORD_MAX_SIZE (32 * MIB)
+
+struct reader_options {
+    const char *const *paths; // "-" is standard input
+    size_t path_count;
+    const char *const *literals; // if any: records given as arguments, read instead of files
+    size_t literal_count;
+
+    bool null_terminated; // -z
+    bool raw;             // --raw
+    struct key_options key;
+    const char *rejects_path; // --rejects, or NULL
+
+    void *context;
+    // One call for each error, as "file:line: cause" or "file: cause".
+    void (*report)(void *context, const char *message);
+    // Called before the reader's memory first passes READER_BASE_MEMORY, and before each later
+    // rise, with all that it will then hold. May block while the caller makes room.
+    void (*will_hold)(void *context, size_t bytes);
+};
+
+#define READER_BASE_MEMORY (4 * MIB)
+
+struct record {
+    struct span text; // what is printed, without a terminator
+    struct span key;  // what is compared; never empty
+};
+
+#define RECORDS_PER_CHUNK 1024
+
+// Spans stay valid until the next reader_next().
+struct chunk {
+    struct record records[RECORDS_PER_CHUNK];
+    size_t count;
+    uint64_t blank_count; // skipped since the chunk before
+    uint64_t error_count; // records and files, reported since the chunk before
+};
+
+enum reader_status {
+    READER_MORE,   // call again; the chunk may be empty
+    READER_IDLE,   // all that has arrived is delivered: poll reader_fd(), then call again
+    READER_END,    // every file is done
+    READER_FAILED, // the run cannot go on
+};
+
+struct reader;
+
+// Fails on what must stop a run before it changes anything, such as an unwritable rejects file.
+struct reader *reader_open(const struct reader_options *options, struct error *error);
+void reader_close(struct reader *reader);
+
+// Fills the chunk, whatever the status. It never waits for input, and does a bounded amount of
+// work, so the caller can keep deadlines and stop at any time.
+enum reader_status reader_next(struct reader *reader, struct chunk *chunk, struct error *error);
+
+int reader_fd(const struct reader *reader);
+
+// The header row to print before the first record, without a terminator; empty if there is none.
+// It is fixed once a record has been delivered, and valid until reader_close().
+struct span reader_header(const struct reader *reader);
+
+// The part of the input that has been read, from 0 to 1; negative unless all are regular files.
+double reader_progress(const struct reader *reader);

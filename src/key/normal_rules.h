@@ -1,0 +1,27 @@
+// The rules of --normalize. Their bits and their meaning are part of the stored format: a rule
+// never changes, and a new behaviour takes a new bit.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#include <stdint.h>
+
+enum normal_rule {
+    NORMAL_SYNTAX = 1 << 0,
+    NORMAL_FRAGMENT = 1 << 1,
+    NORMAL_QUERY = 1 << 2,
+    NORMAL_TRACKING = 1 << 3,
+    NORMAL_SCHEME = 1 << 4,
+    NORMAL_WWW = 1 << 5,
+    NORMAL_SLASH = 1 << 6,
+};
+
+#define NORMAL_DEFAULT 0x0fU
+#define NORMAL_KNOWN 0x7fU
+
+// Reads a comma-separated list of rule names, "default" and "none" among them.
+bool normal_rules_parse(const char *list, uint32_t *rules, struct error *error);
+
+// Appends a list that normal_rules_parse() reads back, with a NUL after it.
+void normal_rules_format(uint32_t rules, struct buffer *list);
