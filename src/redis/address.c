@@ -1,0 +1,257 @@
+#include "redis/address.h"
+
+#include "base/memory.h"
+#include "base/span.h"
+
+#include <bsd/stdlib.h>
+#include <ctype.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/un.h>
+
+#define SERVER_PORT 6379
+#define SENTINEL_PORT 26379
+
+static const struct url_scheme {
+    const char *prefix;
+    bool is_tls;
+    bool is_plain;
+    bool is_sentinel;
+    bool is_unix;
+} schemes[] = {
+    {"redis://", .is_plain = true},
+    {"valkey://", .is_plain = true},
+    {"rediss://", .is_tls = true},
+    {"valkeys://", .is_tls = true},
+    {"unix://", .is_plain = true, .is_unix = true},
+    {"redis+sentinel://", .is_sentinel = true},
+    {"rediss+sentinel://", .is_tls = true, .is_sentinel = true},
+};
+
+static const struct url_scheme no_scheme = {.prefix = ""};
+
+// Ends `text` at `separator`, and returns what followed it, or NULL.
+static char *cut(char *text, char separator) {
+    char *found = strchr(text, separator);
+    if (!found) {
+        return NULL;
+    }
+    *found = '\0';
+    return found + 1;
+}
+
+static char *percent_decode(const char *text) {
+    char *decoded = copy_text(text, strlen(text));
+    char *end = decoded;
+    while (*text) {
+        if (text[0] == '%' && isxdigit((unsigned char)text[1]) &&
+            isxdigit((unsigned char)text[2])) {
+            *end++ = (char)strtol((char[]){text[1], text[2], '\0'}, NULL, 16);
+            text += 3;
+        } else {
+            *end++ = *text++;
+        }
+    }
+    *end = '\0';
+    return decoded;
+}
+
+static void set_decoded(char **field, const char *text) {
+    free(*field);
+    *field = *text ? percent_decode(text) : NULL;
+}
+
+// A password may hold a bare '?', so only one that is followed by "name=" starts the query.
+static char *cut_query(char *text) {
+    for (char *mark = strchr(text, '?'); mark; mark = strchr(mark + 1, '?')) {
+        size_t name_size = strspn(mark + 1, "abcdefghijklmnopqrstuvwxyz_");
+        if (name_size > 0 && mark[1 + name_size] == '=') {
+            return cut(mark, '?');
+        }
+    }
+    return NULL;
+}
+
+static void parse_userinfo(char *userinfo, bool has_ambient_password, struct credentials *into) {
+    char *password = cut(userinfo, ':');
+    if (password) {
+        set_decoded(&into->user, userinfo);
+        set_decoded(&into->password, password);
+    } else {
+        set_decoded(has_ambient_password ? &into->user : &into->password, userinfo);
+    }
+}
+
+static bool parse_database(const char *text, struct redis_address *address, struct error *error) {
+    const char *problem;
+    address->database = (unsigned)strtonum(text, 0, INT_MAX, &problem);
+    return !problem || fail(error, "the database in the Redis address is not a number");
+}
+
+static bool parse_query(char *query, struct redis_address *address, struct error *error) {
+    for (char *name; (name = strsep(&query, "&"));) {
+        const char *value = cut(name, '=');
+        value = value ? value : "";
+        if (strcmp(name, "db") == 0) {
+            if (!parse_database(value, address, error)) {
+                return false;
+            }
+        } else if (strcmp(name, "username") == 0) {
+            set_decoded(&address->server.user, value);
+        } else if (strcmp(name, "password") == 0) {
+            set_decoded(&address->server.password, value);
+        } else if (strcmp(name, "sentinel_username") == 0) {
+            set_decoded(&address->sentinel.user, value);
+        } else if (strcmp(name, "sentinel_password") == 0) {
+            set_decoded(&address->sentinel.password, value);
+        } else {
+            return fail(error, "the Redis address has an unknown parameter; the known ones are db, "
+                               "username, password, sentinel_username and sentinel_password");
+        }
+    }
+    return true;
+}
+
+static bool parse_endpoint(char *host, long long port, struct endpoint *into, struct error *error) {
+    char *port_text;
+    if (*host == '[') {
+        char *after = cut(++host, ']');
+        if (!after || (*after && *after != ':')) {
+            return fail(error, "an IPv6 host in the Redis address is written [::1]:6379");
+        }
+        port_text = cut(after, ':');
+    } else {
+        port_text = cut(host, ':');
+    }
+    if (port_text && (port = strtonum(port_text, 1, UINT16_MAX, NULL)) == 0) {
+        return fail(error, "the port in the Redis address is not a number from 1 to 65535");
+    }
+    const char *name = *host ? host : "127.0.0.1";
+    return endpoint_set(into, name, strlen(name), port) ||
+           fail(error, "the host in the Redis address is too long");
+}
+
+static bool parse_socket_path(const char *text, struct endpoint *into, struct error *error) {
+    char *path = percent_decode(text);
+    size_t size = strlen(path);
+    size_t limit = sizeof((struct sockaddr_un){0}).sun_path - 1;
+    snprintf(into->host, sizeof into->host, "%s", path);
+    free(path);
+    if (size == 0) {
+        return fail(error, "the Redis address names no socket; write unix:///path/to/redis.sock");
+    }
+    return size <= limit ||
+           fail(error, "the socket path is too long: %zu bytes, of at most %zu", size, limit);
+}
+
+static bool parse_sentinels(char *hosts, const char *master, struct redis_address *address,
+                            struct error *error) {
+    if (!master || !*master) {
+        return fail(error, "the Redis address names no master; write "
+                           "redis+sentinel://HOST:PORT[,HOST:PORT]/MASTER[/DB]");
+    }
+    address->master_name = percent_decode(master);
+    address->endpoint_count = 0;
+    for (char *host; (host = strsep(&hosts, ","));) {
+        if (address->endpoint_count == REDIS_MAX_SENTINELS) {
+            return fail(error, "the Redis address has over %d sentinels", REDIS_MAX_SENTINELS);
+        }
+        if (!parse_endpoint(host, SENTINEL_PORT, &address->endpoints[address->endpoint_count++],
+                            error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool parse_location(char *text, const struct url_scheme *scheme,
+                           struct redis_address *address, struct error *error) {
+    address->endpoint_count = 1;
+    if (scheme->is_unix || (scheme == &no_scheme && *text == '/')) {
+        address->excludes_tls = true;
+        return parse_socket_path(text, &address->endpoints[0], error);
+    }
+    char *path = cut(text, '/');
+    char *database = scheme->is_sentinel && path ? cut(path, '/') : path;
+    if (database && *database && !parse_database(database, address, error)) {
+        return false;
+    }
+    if (scheme->is_sentinel) {
+        return parse_sentinels(text, path, address, error);
+    }
+    if (strchr(text, ',')) {
+        return fail(error, "the Redis address names several hosts; one node of a Cluster is "
+                           "enough, and sentinels take redis+sentinel://");
+    }
+    return parse_endpoint(text, SERVER_PORT, &address->endpoints[0], error);
+}
+
+static const struct url_scheme *find_scheme(const char *url) {
+    for (size_t i = 0; i < COUNT_OF(schemes); i++) {
+        if (strncasecmp(url, schemes[i].prefix, strlen(schemes[i].prefix)) == 0) {
+            return &schemes[i];
+        }
+    }
+    return !*url || strstr(url, "://") ? NULL : &no_scheme;
+}
+
+bool redis_address_parse(const char *url, const char *ambient_password,
+                         struct redis_address *address, struct error *error) {
+    *address = (struct redis_address){0};
+    const struct url_scheme *scheme = find_scheme(url);
+    if (!scheme) {
+        return fail(error, "the Redis address must be HOST:PORT, or start with redis://, "
+                           "rediss://, unix:// or redis+sentinel://");
+    }
+    address->uses_tls = scheme->is_tls;
+    address->excludes_tls = scheme->is_plain;
+
+    url += strlen(scheme->prefix);
+    char *text = copy_text(url, strlen(url));
+    char *query = cut_query(text);
+    char *location = text;
+    char *at = *text == '/' ? NULL : strrchr(text, '@');
+    if (at) {
+        location = cut(at, '@');
+        parse_userinfo(text, ambient_password != NULL, &address->server);
+    }
+    bool ok = parse_location(location, scheme, address, error) &&
+              (!query || parse_query(query, address, error));
+    free(text);
+
+    if (!address->server.password && ambient_password) {
+        address->server.password = copy_text(ambient_password, strlen(ambient_password));
+        address->server.is_ambient = true;
+    }
+    return ok;
+}
+
+void redis_address_free(struct redis_address *address) {
+    free(address->master_name);
+    free(address->server.user);
+    free(address->server.password);
+    free(address->sentinel.user);
+    free(address->sentinel.password);
+}
+
+bool endpoint_set(struct endpoint *endpoint, const char *host, size_t host_size, long long port) {
+    if (host_size >= sizeof endpoint->host || port < 1 || port > UINT16_MAX) {
+        return false;
+    }
+    memmove(endpoint->host, host, host_size);
+    endpoint->host[host_size] = '\0';
+    endpoint->port = (uint16_t)port;
+    return true;
+}
+
+struct endpoint_name endpoint_name(const struct endpoint *endpoint) {
+    struct endpoint_name name;
+    if (endpoint->port == 0) {
+        snprintf(name.text, sizeof name.text, "%s", endpoint->host);
+    } else if (strchr(endpoint->host, ':')) {
+        snprintf(name.text, sizeof name.text, "[%s]:%u", endpoint->host, endpoint->port);
+    } else {
+        snprintf(name.text, sizeof name.text, "%s:%u", endpoint->host, endpoint->port);
+    }
+    return name;
+}

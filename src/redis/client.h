@@ -1,0 +1,33 @@
+// Runs pipelines against whatever an address names, on all nodes at once. It follows redirects
+// but never repeats a command that may have run: retrying is the caller's business.
+#pragma once
+
+#include "redis/pipeline.h"
+#include "redis/tls.h"
+
+struct redis_options {
+    const struct redis_address *address; // must outlive the client
+    struct tls_files tls;
+    unsigned replica_count; // that must acknowledge each pipeline that writes
+    struct patience patience;
+};
+
+struct redis_client;
+
+// Connects only when it is first used.
+struct redis_client *redis_open(const struct redis_options *options, struct error *error);
+void redis_close(struct redis_client *client);
+
+// True if every command got a lasting answer, which may be an error reply. After a failure, the
+// commands that are marked as answered still hold good.
+bool redis_run(struct redis_client *client, struct pipeline *pipeline, struct error *error);
+
+// Fills in the error for a reply that the caller cannot use. Returns false.
+bool redis_unexpected(const struct redis_client *client, const struct command *command,
+                      struct error *error);
+
+// Appends one uint16_t slot for each master, to address commands that have no key.
+bool redis_list_masters(struct redis_client *client, struct buffer *slots, struct error *error);
+
+// Whether a connection has ever opened.
+bool redis_was_reached(const struct redis_client *client);

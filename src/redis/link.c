@@ -1,0 +1,256 @@
+#include "redis/link.h"
+
+#include "base/memory.h"
+#include "redis/socket.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define TRANSFER_SIZE (128 * KIB)
+
+// Replies that we have not read yet lie in the server's memory and count against its limit.
+#define MAX_AWAITED_SIZE (4 * MIB)
+
+struct job {
+    struct command *command;
+    const char *wire;
+};
+
+struct link {
+    struct endpoint endpoint;
+    struct patience patience;
+    int fd;
+    SSL *tls;
+    bool has_failed;
+
+    struct buffer jobs;
+    size_t loaded_count; // jobs that have gone into `output` whole
+    size_t loaded_size;  // and the bytes of the next one
+    size_t answered_count;
+    size_t awaited_size;
+
+    struct buffer output;
+    size_t output_sent;
+    struct buffer input;
+    struct decoder decoder;
+};
+
+struct link *link_open(const struct endpoint *endpoint, const struct link_options *options,
+                       struct error *error) {
+    int fd = socket_connect(endpoint, &options->patience, error);
+    if (fd < 0) {
+        return NULL;
+    }
+    struct link *link = allocate(1, sizeof *link);
+    *link = (struct link){.endpoint = *endpoint, .patience = options->patience, .fd = fd};
+    if (options->tls && !(link->tls = tls_connect(options->tls, fd, endpoint, options->given_host,
+                                                  &options->patience, error))) {
+        link_close(link);
+        return NULL;
+    }
+    return link;
+}
+
+void link_close(struct link *link) {
+    if (!link) {
+        return;
+    }
+    if (link->tls) {
+        tls_close(link->tls);
+    }
+    close(link->fd);
+    buffer_free(&link->jobs);
+    buffer_free(&link->output);
+    buffer_free(&link->input);
+    decoder_free(&link->decoder);
+    free(link);
+}
+
+bool link_has_failed(const struct link *link) {
+    return link->has_failed;
+}
+
+static size_t job_count(const struct link *link) {
+    return link->jobs.size / sizeof(struct job);
+}
+
+static struct job *job_at(const struct link *link, size_t index) {
+    return (struct job *)link->jobs.data + index;
+}
+
+void link_queue(struct link *link, const struct pipeline *pipeline, size_t index) {
+    struct command *command = pipeline_at(pipeline, index);
+    struct job job = {command, pipeline->wire.data + command->start};
+    buffer_append(&link->jobs, &job, sizeof job);
+}
+
+// The job's next bytes from `offset` on; empty at its end.
+static struct span job_bytes(const struct job *job, size_t offset) {
+    const struct command *command = job->command;
+    struct span pieces[] = {
+        {job->wire, command->size}, command->payload, {"\r\n", command->payload.size ? 2 : 0}};
+    for (size_t i = 0; i < COUNT_OF(pieces); offset -= pieces[i++].size) {
+        if (offset < pieces[i].size) {
+            return span_after(pieces[i], offset);
+        }
+    }
+    return (struct span){0};
+}
+
+static void load_output(struct link *link) {
+    link->output.size = link->output_sent = 0;
+    while (link->loaded_count < job_count(link) && link->awaited_size < MAX_AWAITED_SIZE) {
+        const struct job *job = job_at(link, link->loaded_count);
+        struct span bytes = job_bytes(job, link->loaded_size);
+        if (bytes.size == 0) {
+            link->awaited_size += job->command->sink_size;
+            link->loaded_count++;
+            link->loaded_size = 0;
+            continue;
+        }
+        size_t size = MIN(bytes.size, TRANSFER_SIZE - link->output.size);
+        if (size == 0) {
+            return;
+        }
+        buffer_append(&link->output, bytes.data, size);
+        link->loaded_size += size;
+    }
+}
+
+// As tls_send() and tls_receive() report it.
+static ssize_t plain_outcome(struct link *link, ssize_t count, struct error *error) {
+    if (count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR))) {
+        return MAX(count, 0);
+    }
+    fail_as(error, ERROR_TRANSIENT, "the connection to Redis at %s broke: %s",
+            endpoint_name(&link->endpoint).text, count ? strerror(errno) : "closed by the server");
+    return -1;
+}
+
+static bool send_some(struct link *link, struct error *error) {
+    for (;;) {
+        if (link->output_sent == link->output.size) {
+            load_output(link);
+        }
+        size_t size = link->output.size - link->output_sent;
+        if (size == 0) {
+            return true;
+        }
+        const char *data = link->output.data + link->output_sent;
+        ssize_t count = link->tls
+                            ? tls_send(link->tls, data, size, &link->endpoint, error)
+                            : plain_outcome(link, send(link->fd, data, size, MSG_NOSIGNAL), error);
+        if (count <= 0) {
+            return count == 0;
+        }
+        link->output_sent += (size_t)count;
+    }
+}
+
+static bool decode_input(struct link *link, struct error *error) {
+    struct span rest = buffer_span(&link->input);
+    while (link->answered_count < link->loaded_count) {
+        struct command *command = job_at(link, link->answered_count)->command;
+        enum decoding status = decoder_take(&link->decoder, &rest, command);
+        if (status == DECODING_MALFORMED) {
+            return fail(error, "%s sent a malformed reply; is it a Redis server, and not on TLS?",
+                        endpoint_name(&link->endpoint).text);
+        }
+        if (status == DECODING_NEEDS_MORE) {
+            break;
+        }
+        link->awaited_size -= command->sink_size;
+        link->answered_count++;
+    }
+    if (link->answered_count == link->loaded_count && rest.size > 0) {
+        return fail_as(error, ERROR_TRANSIENT, "%s sent a reply that was not asked for",
+                       endpoint_name(&link->endpoint).text);
+    }
+    memmove(link->input.data, rest.data, rest.size);
+    link->input.size = rest.size;
+    return true;
+}
+
+static bool is_busy(const struct link *link) {
+    return !link->has_failed && link->answered_count < job_count(link);
+}
+
+static bool receive_some(struct link *link, struct error *error) {
+    while (is_busy(link)) {
+        char *room = buffer_reserve(&link->input, TRANSFER_SIZE);
+        ssize_t count = link->tls
+                            ? tls_receive(link->tls, room, TRANSFER_SIZE, &link->endpoint, error)
+                            : plain_outcome(link, recv(link->fd, room, TRANSFER_SIZE, 0), error);
+        if (count <= 0) {
+            return count == 0;
+        }
+        link->input.size += (size_t)count;
+        if (!decode_input(link, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool advance(struct link *link, bool is_readable, struct error *error) {
+    if (is_readable && !receive_some(link, error)) {
+        return false;
+    }
+    if (send_some(link, error)) {
+        return true;
+    }
+    // A server that hangs up, as on a missing client certificate, may have said why first.
+    receive_some(link, error);
+    return false;
+}
+
+// Serves every link that can move, and notes what each waits for. Returns one that is still busy.
+static struct link *advance_all(struct link *const *links, struct pollfd *waits, size_t count,
+                                struct error *error) {
+    struct link *busy = NULL;
+    for (size_t i = 0; i < count; i++) {
+        struct link *link = links[i];
+        if (is_busy(link) && waits[i].revents) {
+            link->has_failed = !advance(link, waits[i].revents & ~POLLOUT, error);
+        }
+        short events = link->output_sent < link->output.size ? POLLIN | POLLOUT : POLLIN;
+        waits[i] = (struct pollfd){is_busy(link) ? link->fd : -1, events, 0};
+        busy = is_busy(link) ? link : busy;
+    }
+    return busy;
+}
+
+bool links_exchange(struct link *const *links, size_t count, struct error *error) {
+    struct pollfd *waits = allocate(count, sizeof *waits);
+    for (size_t i = 0; i < count; i++) {
+        waits[i].revents = POLLOUT;
+    }
+    for (struct link *busy; (busy = advance_all(links, waits, count, error));) {
+        if (!poll_patiently(waits, count, &busy->patience)) {
+            fail_as(error, ERROR_TRANSIENT, "Redis at %s does not answer",
+                    endpoint_name(&busy->endpoint).text);
+            break;
+        }
+    }
+    free(waits);
+
+    bool ok = true;
+    for (size_t i = 0; i < count; i++) {
+        struct link *link = links[i];
+        link->has_failed |= is_busy(link);
+        ok &= !link->has_failed;
+        buffer_free(&link->jobs);
+        link->loaded_count = link->answered_count = 0;
+    }
+    return ok;
+}
+
+bool link_run(struct link *link, const struct pipeline *pipeline, struct error *error) {
+    for (size_t i = 0; i < pipeline_count(pipeline); i++) {
+        link_queue(link, pipeline, i);
+    }
+    return links_exchange(&link, 1, error);
+}

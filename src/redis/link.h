@@ -1,0 +1,29 @@
+// One connection, and the exchange of queued commands over several at once.
+#pragma once
+
+#include "redis/decoder.h"
+#include "redis/tls.h"
+
+struct link_options {
+    SSL_CTX *tls; // or NULL
+    const char *given_host;
+    struct patience patience;
+};
+
+struct link;
+
+struct link *link_open(const struct endpoint *endpoint, const struct link_options *options,
+                       struct error *error);
+void link_close(struct link *link);
+
+// A link that has failed is good only for closing.
+bool link_has_failed(const struct link *link);
+
+// The pipeline must not change until the exchange is over.
+void link_queue(struct link *link, const struct pipeline *pipeline, size_t index);
+
+// Sends what is queued and reads the replies. If one link fails, the others still finish.
+bool links_exchange(struct link *const *links, size_t count, struct error *error);
+
+// Exchanges a whole pipeline over one link.
+bool link_run(struct link *link, const struct pipeline *pipeline, struct error *error);

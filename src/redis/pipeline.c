@@ -1,0 +1,113 @@
+#include "redis/pipeline.h"
+
+#include <stdarg.h>
+
+#define MAX_DIGITS 20
+
+// Writes backwards from `end`. printf() would take most of a sparse batch's time.
+static char *format_number(char *end, uint64_t number) {
+    do {
+        *--end = (char)('0' + number % 10);
+        number /= 10;
+    } while (number > 0);
+    return end;
+}
+
+static struct command *last_command(struct pipeline *pipeline) {
+    return pipeline_at(pipeline, pipeline_count(pipeline) - 1);
+}
+
+static void add_wire(struct pipeline *pipeline, const char *data, size_t size) {
+    buffer_append(&pipeline->wire, data, size);
+    last_command(pipeline)->size += size;
+}
+
+static void add_header(struct pipeline *pipeline, char type, size_t count) {
+    char header[1 + MAX_DIGITS + 2];
+    char *end = header + sizeof header;
+    end[-2] = '\r';
+    end[-1] = '\n';
+    char *start = format_number(end - 2, count) - 1;
+    *start = type;
+    add_wire(pipeline, start, (size_t)(end - start));
+}
+
+void pipeline_begin(struct pipeline *pipeline, uint16_t slot, const char *name,
+                    size_t argument_count) {
+    struct command *command = buffer_extend(&pipeline->commands, sizeof *command);
+    *command = (struct command){.start = pipeline->wire.size, .slot = slot};
+    add_header(pipeline, '*', argument_count + 1);
+    pipeline_text(pipeline, name);
+}
+
+void pipeline_bytes(struct pipeline *pipeline, struct span argument) {
+    add_header(pipeline, '$', argument.size);
+    add_wire(pipeline, argument.data, argument.size);
+    add_wire(pipeline, "\r\n", 2);
+}
+
+void pipeline_text(struct pipeline *pipeline, const char *argument) {
+    pipeline_bytes(pipeline, span_of(argument));
+}
+
+void pipeline_number(struct pipeline *pipeline, uint64_t argument) {
+    char digits[MAX_DIGITS];
+    char *start = format_number(digits + MAX_DIGITS, argument);
+    pipeline_bytes(pipeline, (struct span){start, (size_t)(digits + MAX_DIGITS - start)});
+}
+
+void pipeline_payload(struct pipeline *pipeline, struct span last_argument) {
+    if (last_argument.size == 0) {
+        pipeline_bytes(pipeline, last_argument);
+        return;
+    }
+    add_header(pipeline, '$', last_argument.size);
+    last_command(pipeline)->payload = last_argument;
+}
+
+void pipeline_sink(struct pipeline *pipeline, void *sink, size_t size) {
+    last_command(pipeline)->sink = sink;
+    last_command(pipeline)->sink_size = (uint32_t)size;
+}
+
+void pipeline_words(struct pipeline *pipeline, uint16_t slot, ...) {
+    va_list words;
+    size_t count = 0;
+    va_start(words, slot);
+    while (va_arg(words, const char *)) {
+        count++;
+    }
+    va_end(words);
+
+    va_start(words, slot);
+    pipeline_begin(pipeline, slot, va_arg(words, const char *), count - 1);
+    for (size_t i = 1; i < count; i++) {
+        pipeline_text(pipeline, va_arg(words, const char *));
+    }
+    va_end(words);
+}
+
+void pipeline_free(struct pipeline *pipeline) {
+    for (size_t i = 0; i < pipeline_count(pipeline); i++) {
+        command_reset(pipeline_at(pipeline, i));
+    }
+    buffer_free(&pipeline->wire);
+    buffer_free(&pipeline->commands);
+}
+
+void command_reset(struct command *command) {
+    if (command->reply) {
+        freeReplyObject(command->reply);
+    }
+    command->reply = NULL;
+    command->sunk_size = 0;
+    command->is_answered = false;
+}
+
+bool reply_is_error(const redisReply *reply, const char *code) {
+    if (!reply_is(reply, REDIS_REPLY_ERROR) || !span_starts_with(reply_span(reply), code)) {
+        return false;
+    }
+    char next = reply->str[strlen(code)];
+    return next == ' ' || next == '\0';
+}

@@ -1,0 +1,9 @@
+// Opens a TCP or Unix connection.
+#pragma once
+
+#include "base/patience.h"
+#include "redis/address.h"
+
+// A connected, non-blocking socket, or -1 with a transient error.
+int socket_connect(const struct endpoint *endpoint, const struct patience *patience,
+                   struct error *error);

@@ -1,0 +1,183 @@
+#include "redis/tls.h"
+
+#include <arpa/inet.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+#include <string.h>
+
+static const char *last_reason(void) {
+    unsigned long code = ERR_peek_error();
+    if (ERR_GET_LIB(code) == ERR_LIB_SYS) {
+        return strerror(ERR_GET_REASON(code));
+    }
+    const char *reason = ERR_reason_error_string(code);
+    return reason ? reason : "unknown cause";
+}
+
+static bool load_files(SSL_CTX *context, const struct tls_files *files, struct error *error) {
+    if (!files->authority) {
+        SSL_CTX_set_default_verify_paths(context);
+    } else if (!SSL_CTX_load_verify_locations(context, files->authority, NULL)) {
+        return fail(error, "cannot load the CA certificate %s: %s", files->authority,
+                    last_reason());
+    }
+    if (!files->certificate) {
+        return true;
+    }
+    if (!SSL_CTX_use_certificate_chain_file(context, files->certificate)) {
+        return fail(error, "cannot load the client certificate %s: %s", files->certificate,
+                    last_reason());
+    }
+    const char *key = files->key ? files->key : files->certificate;
+    if (!SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM) ||
+        !SSL_CTX_check_private_key(context)) {
+        return fail(error, "cannot load the client certificate's key from %s: %s", key,
+                    last_reason());
+    }
+    return true;
+}
+
+SSL_CTX *tls_context_new(const struct tls_files *files, struct error *error) {
+    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
+    if (!context) {
+        fail(error, "cannot set up TLS: %s", last_reason());
+        return NULL;
+    }
+    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE);
+    if (!load_files(context, files, error)) {
+        SSL_CTX_free(context);
+        return NULL;
+    }
+    return context;
+}
+
+void tls_context_free(SSL_CTX *context) {
+    SSL_CTX_free(context);
+}
+
+// Only what a new connection cannot mend is fatal.
+static bool explain(SSL *session, const struct endpoint *peer, struct error *error) {
+    struct endpoint_name name = endpoint_name(peer);
+    long verdict = SSL_get_verify_result(session);
+    if (verdict != X509_V_OK) {
+        return fail(error,
+                    "the TLS certificate of %s is not trusted: %s; name its CA with --cacert",
+                    name.text, X509_verify_cert_error_string(verdict));
+    }
+    switch (ERR_GET_LIB(ERR_peek_error()) == ERR_LIB_SSL ? ERR_GET_REASON(ERR_peek_error()) : 0) {
+    case SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED:
+    case SSL_R_SSLV3_ALERT_HANDSHAKE_FAILURE:
+        return fail(error, "%s wants a TLS client certificate (%s); give --cert and --cert-key",
+                    name.text, last_reason());
+    case SSL_R_TLSV1_ALERT_UNKNOWN_CA:
+    case SSL_R_SSLV3_ALERT_BAD_CERTIFICATE:
+    case SSL_R_SSLV3_ALERT_CERTIFICATE_EXPIRED:
+    case SSL_R_SSLV3_ALERT_CERTIFICATE_UNKNOWN:
+    case SSL_R_SSLV3_ALERT_UNSUPPORTED_CERTIFICATE:
+    case SSL_R_TLSV1_ALERT_DECRYPT_ERROR:
+        return fail(error, "%s refused the TLS client certificate: %s", name.text, last_reason());
+    case SSL_R_WRONG_VERSION_NUMBER:
+    case SSL_R_PACKET_LENGTH_TOO_LONG:
+        return fail(error, "%s does not speak TLS; a plain port takes redis://", name.text);
+    default:
+        return fail_as(error, ERROR_TRANSIENT, "the TLS connection to Redis at %s broke: %s",
+                       name.text, ERR_peek_error() ? last_reason() : "closed by the server");
+    }
+}
+
+// The poll() event that would let the call go on, or 0 if it failed.
+static short awaited_event(SSL *session, int result) {
+    switch (SSL_get_error(session, result)) {
+    case SSL_ERROR_WANT_READ:
+        return POLLIN;
+    case SSL_ERROR_WANT_WRITE:
+        return POLLOUT;
+    default:
+        return 0;
+    }
+}
+
+static bool shake_hands(SSL *session, const struct endpoint *peer, const struct patience *patience,
+                        struct error *error) {
+    ERR_clear_error();
+    for (int result; (result = SSL_connect(session)) != 1;) {
+        struct pollfd wait = {SSL_get_fd(session), awaited_event(session, result), 0};
+        if (!wait.events) {
+            return explain(session, peer, error);
+        }
+        if (!poll_patiently(&wait, 1, patience)) {
+            return fail_as(error, ERROR_TRANSIENT,
+                           "%s does not answer the TLS handshake; a plain port takes redis://",
+                           endpoint_name(peer).text);
+        }
+    }
+    return true;
+}
+
+static bool is_ip_address(const char *host) {
+    struct in6_addr address;
+    return inet_pton(AF_INET, host, &address) == 1 || inet_pton(AF_INET6, host, &address) == 1;
+}
+
+static bool is_for_host(X509 *certificate, const char *host) {
+    if (is_ip_address(host)) {
+        return X509_check_ip_asc(certificate, host, 0) == 1;
+    }
+    return X509_check_host(certificate, host, 0, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS, NULL) == 1;
+}
+
+static bool check_name(SSL *session, const struct endpoint *peer, const char *given_host,
+                       struct error *error) {
+    X509 *certificate = SSL_get_peer_certificate(session);
+    bool matches = certificate &&
+                   (is_for_host(certificate, peer->host) || is_for_host(certificate, given_host));
+    X509_free(certificate);
+    return matches || fail(error, "the TLS certificate of %s does not match the host name %s",
+                           endpoint_name(peer).text, peer->host);
+}
+
+SSL *tls_connect(SSL_CTX *context, int fd, const struct endpoint *peer, const char *given_host,
+                 const struct patience *patience, struct error *error) {
+    SSL *session = SSL_new(context);
+    if (!session || !SSL_set_fd(session, fd)) {
+        SSL_free(session);
+        fail(error, "cannot set up TLS: %s", last_reason());
+        return NULL;
+    }
+    const char *server_name = is_ip_address(peer->host) ? given_host : peer->host;
+    if (!is_ip_address(server_name)) {
+        SSL_set_tlsext_host_name(session, server_name);
+    }
+    if (!shake_hands(session, peer, patience, error) ||
+        !check_name(session, peer, given_host, error)) {
+        SSL_free(session);
+        return NULL;
+    }
+    return session;
+}
+
+void tls_close(SSL *session) {
+    SSL_free(session);
+}
+
+static ssize_t outcome(SSL *session, int result, const struct endpoint *peer, struct error *error) {
+    if (result > 0) {
+        return result;
+    }
+    return awaited_event(session, result) || explain(session, peer, error) ? 0 : -1;
+}
+
+ssize_t tls_send(SSL *session, const void *data, size_t size, const struct endpoint *peer,
+                 struct error *error) {
+    ERR_clear_error();
+    return outcome(session, SSL_write(session, data, (int)size), peer, error);
+}
+
+ssize_t tls_receive(SSL *session, void *data, size_t size, const struct endpoint *peer,
+                    struct error *error) {
+    ERR_clear_error();
+    return outcome(session, SSL_read(session, data, (int)size), peer, error);
+}

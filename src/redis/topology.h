@@ -1,0 +1,20 @@
+// Finds and connects to the servers behind an address: one, a Sentinel's master, or a Cluster.
+#pragma once
+
+#include "redis/cluster.h"
+
+struct topology {
+    const struct redis_address *address;
+    struct link_options link_options;
+    struct cluster cluster;
+    bool is_cluster;
+    bool is_current;  // false makes topology_refresh() look again
+    bool was_reached; // a connection has opened
+    bool has_spoken;  // and Redis has answered on one
+    size_t refresh_count;
+};
+
+bool topology_refresh(struct topology *topology, struct error *error);
+
+// The node's link, logged in; NULL if it cannot be opened.
+struct link *topology_link(struct topology *topology, uint16_t node, struct error *error);
