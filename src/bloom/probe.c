@@ -1,0 +1,135 @@
+#include "bloom/probe.h"
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define PREFETCH_DISTANCE 16
+
+typedef bool group_test(const char *group, uint64_t picks);
+typedef void group_set(char *group, uint64_t picks);
+
+static bool may_use_vectors = true;
+
+void probe_use_vectors(bool allowed) {
+    may_use_vectors = allowed;
+}
+
+// Byte i, modulo 64, is the entry's bit in word i of the group. This is SplitMix64.
+ALWAYS_INLINE uint64_t picks_for(uint64_t fingerprint, uint32_t group) {
+    uint64_t mixed = fingerprint + (group + 1) * 0x9e3779b97f4a7c15;
+    mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9;
+    mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111eb;
+    return mixed ^ mixed >> 31;
+}
+
+ALWAYS_INLINE void prefetch_block(const struct view *view, const struct entry *entry) {
+    const char *block = view_block(view, view_block_of(view, entry));
+    for (size_t group = 0; group < view->layer.group_count; group++) {
+        __builtin_prefetch(block + group * GROUP_SIZE);
+    }
+}
+
+// The view is passed by value so that stores to the blocks cannot be taken to change it.
+ALWAYS_INLINE size_t keep_absent(struct view view, const struct entry *entries, uint32_t *indexes,
+                                 size_t count, group_test *has_bits) {
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (i + PREFETCH_DISTANCE < count) {
+            prefetch_block(&view, &entries[indexes[i + PREFETCH_DISTANCE]]);
+        }
+        const struct entry *entry = &entries[indexes[i]];
+        const char *block = view_block(&view, view_block_of(&view, entry));
+        // No early exit: whether a line is new is the one thing that cannot be predicted.
+        bool is_present = true;
+        for (uint32_t group = 0; group < view.layer.group_count; group++) {
+            is_present &=
+                has_bits(block + (size_t)group * GROUP_SIZE, picks_for(entry->fingerprint, group));
+        }
+        indexes[kept] = indexes[i];
+        kept += !is_present;
+    }
+    return kept;
+}
+
+ALWAYS_INLINE void insert(struct view view, const struct entry *entries, size_t count,
+                          group_set *set_bits) {
+    for (size_t i = 0; i < count; i++) {
+        if (i + PREFETCH_DISTANCE < count) {
+            prefetch_block(&view, &entries[i + PREFETCH_DISTANCE]);
+        }
+        uint32_t index = view_block_of(&view, &entries[i]);
+        char *block = view_block(&view, index);
+        for (uint32_t group = 0; group < view.layer.group_count; group++) {
+            set_bits(block + (size_t)group * GROUP_SIZE, picks_for(entries[i].fingerprint, group));
+        }
+        view.dirty[index / 64] |= (uint64_t)1 << index % 64;
+    }
+}
+
+ALWAYS_INLINE bool portable_has_bits(const char *group, uint64_t picks) {
+    unsigned all = 1;
+    for (size_t word = 0; word < 8; word++, picks >>= 8) {
+        all &= (unsigned)(unsigned char)group[word * 8 + (picks >> 3 & 7)] >> (picks & 7);
+    }
+    return all;
+}
+
+ALWAYS_INLINE void portable_set_bits(char *group, uint64_t picks) {
+    for (size_t word = 0; word < 8; word++, picks >>= 8) {
+        ((unsigned char *)group)[word * 8 + (picks >> 3 & 7)] |= (unsigned char)(1 << (picks & 7));
+    }
+}
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define AVX2 __attribute__((target("avx2,popcnt")))
+
+// The masks of four words, from the low four bytes.
+AVX2 ALWAYS_INLINE __m256i masks_for(uint64_t picks) {
+    __m256i shifts = _mm256_cvtepu8_epi64(_mm_cvtsi32_si128((int)(picks & 0x3f3f3f3f)));
+    return _mm256_sllv_epi64(_mm256_set1_epi64x(1), shifts);
+}
+
+AVX2 ALWAYS_INLINE bool avx2_has_bits(const char *group, uint64_t picks) {
+    const __m256i_u *halves = (const __m256i_u *)group;
+    __m256i missing = _mm256_or_si256(
+        _mm256_andnot_si256(_mm256_loadu_si256(halves), masks_for(picks)),
+        _mm256_andnot_si256(_mm256_loadu_si256(halves + 1), masks_for(picks >> 32)));
+    return _mm256_testz_si256(missing, missing);
+}
+
+AVX2 ALWAYS_INLINE void avx2_set_bits(char *group, uint64_t picks) {
+    __m256i_u *halves = (__m256i_u *)group;
+    _mm256_storeu_si256(halves, _mm256_or_si256(_mm256_loadu_si256(halves), masks_for(picks)));
+    _mm256_storeu_si256(halves + 1,
+                        _mm256_or_si256(_mm256_loadu_si256(halves + 1), masks_for(picks >> 32)));
+}
+
+AVX2 static size_t avx2_keep_absent(const struct view *view, const struct entry *entries,
+                                    uint32_t *indexes, size_t count) {
+    return keep_absent(*view, entries, indexes, count, avx2_has_bits);
+}
+
+AVX2 static void avx2_insert(struct view *view, const struct entry *entries, size_t count) {
+    insert(*view, entries, count, avx2_set_bits);
+}
+#endif
+
+size_t probe_keep_absent(const struct view *view, const struct entry *entries, uint32_t *indexes,
+                         size_t count) {
+#ifdef __x86_64__
+    if (may_use_vectors && __builtin_cpu_supports("avx2")) {
+        return avx2_keep_absent(view, entries, indexes, count);
+    }
+#endif
+    return keep_absent(*view, entries, indexes, count, portable_has_bits);
+}
+
+void probe_insert(struct view *view, const struct entry *entries, size_t count) {
+#ifdef __x86_64__
+    if (may_use_vectors && __builtin_cpu_supports("avx2")) {
+        avx2_insert(view, entries, count);
+        return;
+    }
+#endif
+    insert(*view, entries, count, portable_set_bits);
+}

@@ -1,0 +1,109 @@
+#include "bloom/settings.h"
+
+#include "base/codec.h"
+#include "key/normal_rules.h"
+
+// The line feed and NUL keep a text file from ever starting like this.
+static const char magic[8] = "\0bfdup\r\n";
+
+bool root_has_magic(struct span record) {
+    return record.size >= sizeof magic && memcmp(record.data, magic, sizeof magic) == 0;
+}
+
+void root_encode(const struct settings *settings, struct buffer *record) {
+    uint64_t error_rate;
+    memcpy(&error_rate, &settings->error_rate, sizeof error_rate);
+
+    record->size = 0;
+    buffer_append(record, magic, sizeof magic);
+    put_u32(record, FORMAT_VERSION);
+    put_u32(record, (uint32_t)settings->state | (uint32_t)settings->scheme << 8 |
+                        settings->bits << 16 | settings->seeds.count << 24);
+    put_u32(record, settings->shard_count);
+    put_u32(record, settings->normal_form);
+    put_u64(record, settings->id);
+    put_u64(record, settings->capacity);
+    put_u64(record, error_rate);
+    put_u64(record, (uint64_t)settings->window);
+    put_u64(record, (uint64_t)settings->created);
+    for (size_t i = 0; i < MAX_SEEDS; i++) {
+        put_u32(record, settings->seeds.values[i]);
+    }
+    put_checksum(record);
+}
+
+static void take_settings(struct cursor *cursor, struct settings *settings) {
+    uint32_t bytes = take_u32(cursor);
+    settings->state = (enum filter_state)(bytes & 0xff);
+    settings->scheme = (enum scheme)(bytes >> 8 & 0xff);
+    settings->bits = bytes >> 16 & 0xff;
+    settings->seeds.count = bytes >> 24;
+    settings->shard_count = take_u32(cursor);
+    settings->normal_form = take_u32(cursor);
+    settings->id = take_u64(cursor);
+    settings->capacity = take_u64(cursor);
+    uint64_t error_rate = take_u64(cursor);
+    memcpy(&settings->error_rate, &error_rate, sizeof error_rate);
+    settings->window = (int64_t)take_u64(cursor);
+    settings->created = (int64_t)take_u64(cursor);
+    for (size_t i = 0; i < MAX_SEEDS; i++) {
+        settings->seeds.values[i] = take_u32(cursor);
+    }
+}
+
+static bool is_valid(const struct settings *settings) {
+    if (settings->state > FILTER_DROPPING || settings->seeds.count > MAX_SEEDS) {
+        return false;
+    }
+    if (settings->scheme == SCHEME_SIMPLEHASH) {
+        return settings->shard_count == 1 && settings->window == 0 && settings->seeds.count > 0 &&
+               settings->bits >= MIN_SIMPLEHASH_BITS && settings->bits <= MAX_SIMPLEHASH_BITS;
+    }
+    uint32_t shards = settings->shard_count;
+    return shards > 0 && shards <= MAX_SHARDS && (shards & (shards - 1)) == 0 &&
+           settings->capacity > 0 && settings->capacity <= MAX_CAPACITY &&
+           settings->error_rate >= MIN_ERROR_RATE && settings->error_rate <= MAX_ERROR_RATE &&
+           (settings->window == 0 ||
+            (settings->window >= MIN_WINDOW && settings->window <= MAX_WINDOW));
+}
+
+bool root_decode(struct span record, struct settings *settings, struct error *error) {
+    size_t prefix_size = sizeof magic + sizeof(uint32_t);
+    bool has_prefix = root_has_magic(record) && record.size >= prefix_size;
+    uint32_t version = has_prefix ? load_u32(record.data + sizeof magic) : 0;
+    if (version > FORMAT_VERSION) {
+        return fail(error,
+                    "its format version is %u, newer than the %d that this bfdedup knows; "
+                    "upgrade bfdedup",
+                    version, FORMAT_VERSION);
+    }
+    struct cursor cursor;
+    if (version == 0 || record.size != ROOT_SIZE || !cursor_open(record, &cursor)) {
+        return fail_as(error, ERROR_DAMAGED, "its settings are cut short or malformed");
+    }
+    cursor.rest = span_after(cursor.rest, prefix_size);
+    take_settings(&cursor, settings);
+    if (settings->scheme > SCHEME_SIMPLEHASH || settings->normal_form & ~NORMAL_KNOWN) {
+        return fail(error, "it uses a scheme or a rule that is newer than this bfdedup; "
+                           "upgrade bfdedup");
+    }
+    return is_valid(settings) || fail_as(error, ERROR_DAMAGED, "its settings are out of range");
+}
+
+const char *scheme_name(enum scheme scheme) {
+    return scheme == SCHEME_SIMPLEHASH ? "simplehash" : "blocked";
+}
+
+void seeds_format(const struct seeds *seeds, struct buffer *list) {
+    for (uint32_t i = 0; i < seeds->count; i++) {
+        buffer_printf(list, "%s%u", i ? "," : "", seeds->values[i]);
+    }
+}
+
+int64_t epoch_at(const struct settings *settings, int64_t time) {
+    return settings->window ? time / (settings->window / EPOCHS_PER_WINDOW) : 0;
+}
+
+bool epoch_has_expired(const struct settings *settings, int64_t epoch, int64_t time) {
+    return settings->window && epoch < epoch_at(settings, time - settings->window);
+}

@@ -1,0 +1,66 @@
+// What is fixed when a filter is made, and the root record that stores it. The layout is in
+// man/bfdedup-format.5.
+#pragma once
+
+#include "base/buffer.h"
+
+#include <stdint.h>
+
+#define FORMAT_VERSION 1
+#define ROOT_SIZE 200
+
+#define MAX_SHARDS 2048
+#define MAX_SEEDS 32
+#define MAX_CAPACITY 100000000000ULL
+#define MIN_ERROR_RATE 1e-12
+#define MAX_ERROR_RATE 0.5
+#define MIN_SIMPLEHASH_BITS 3
+#define MAX_SIMPLEHASH_BITS 32
+#define MIN_WINDOW ((int64_t)1000000)
+#define MAX_WINDOW (MIN_WINDOW * 86400 * 36500)
+
+enum scheme {
+    SCHEME_BLOCKED,
+    SCHEME_SIMPLEHASH,
+};
+
+enum filter_state {
+    FILTER_READY,
+    FILTER_CREATING, // anyone may finish the job
+    FILTER_IMPORTING,
+    FILTER_DROPPING,
+};
+
+struct seeds {
+    uint32_t count;
+    uint32_t values[MAX_SEEDS];
+};
+
+struct settings {
+    uint64_t id; // random, so that a filter is never taken for its successor
+    enum filter_state state;
+    enum scheme scheme;
+    uint32_t shard_count;
+    uint32_t normal_form;
+    uint64_t capacity;
+    double error_rate;
+    int64_t window; // 0 is for ever
+    int64_t created;
+    uint32_t bits; // simplehash only, as are the seeds
+    struct seeds seeds;
+};
+
+bool root_has_magic(struct span record);
+void root_encode(const struct settings *settings, struct buffer *record);
+bool root_decode(struct span record, struct settings *settings, struct error *error);
+
+const char *scheme_name(enum scheme scheme);
+
+// Appends a comma-separated list, with a NUL after it.
+void seeds_format(const struct seeds *seeds, struct buffer *list);
+
+// A window is cut into epochs. What is settled in one is dropped a window after the epoch's end.
+#define EPOCHS_PER_WINDOW 5
+
+int64_t epoch_at(const struct settings *settings, int64_t time);
+bool epoch_has_expired(const struct settings *settings, int64_t epoch, int64_t time);

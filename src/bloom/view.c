@@ -1,0 +1,124 @@
+#include "bloom/view.h"
+
+#include "base/memory.h"
+
+#include <stdlib.h>
+
+#define MIN_PAGED_SIZE (64 * KIB)
+
+// Fetching a gap this small is cheaper than a second command, and costs little memory.
+#define MAX_BRIDGED_SIZE (BLOCK_COMMAND_COST / 4)
+
+static size_t word_count(const struct view *view) {
+    return view->layer.block_count / 64 + 1;
+}
+
+static void set_bit(uint64_t *bits, uint32_t index) {
+    bits[index / 64] |= (uint64_t)1 << index % 64;
+}
+
+// The first block from `block` on whose bit has the value, or the number of blocks.
+static uint32_t find_bit(const struct view *view, const uint64_t *bits, uint32_t block,
+                         bool value) {
+    uint32_t end = view->layer.block_count;
+    for (; block < end; block = (block | 63) + 1) {
+        uint64_t word = (value ? bits[block / 64] : ~bits[block / 64]) >> block % 64;
+        if (word) {
+            return block + (uint32_t)__builtin_ctzll(word);
+        }
+    }
+    return end;
+}
+
+static void allocate_blocks(struct view *view, size_t count) {
+    view->size = count * layer_block_size(&view->layer);
+    bool is_paged = !view->held && view->size >= MIN_PAGED_SIZE;
+    view->data = is_paged ? pages_allocate(view->size) : allocate(view->size, 1);
+    view->dirty = allocate(word_count(view), sizeof *view->dirty);
+}
+
+void view_hold_all(struct view *view) {
+    if (!view_is_whole(view)) {
+        view_release(view);
+        allocate_blocks(view, view->layer.block_count);
+    }
+}
+
+void view_want(struct view *view, uint32_t block) {
+    if (!view->held) {
+        view->held = allocate(word_count(view), sizeof *view->held);
+    }
+    set_bit(view->held, block);
+}
+
+static void bridge_gaps(struct view *view) {
+    uint32_t end = view->layer.block_count;
+    size_t longest_gap = MAX_BRIDGED_SIZE / layer_block_size(&view->layer);
+    uint32_t block = find_bit(view, view->held, 0, true);
+    for (uint32_t next; (next = find_bit(view, view->held, block + 1, true)) < end; block = next) {
+        for (bool is_near = next - block - 1 <= longest_gap; is_near && ++block < next;) {
+            set_bit(view->held, block);
+        }
+    }
+}
+
+void view_hold_wanted(struct view *view) {
+    bridge_gaps(view);
+    view->ranks = allocate(word_count(view), sizeof *view->ranks);
+    uint32_t count = 0;
+    for (size_t i = 0; i < word_count(view); i++) {
+        view->ranks[i] = count;
+        count += (uint32_t)__builtin_popcountll(view->held[i]);
+    }
+    allocate_blocks(view, count);
+}
+
+void view_release(struct view *view) {
+    if (!view->held && view->size >= MIN_PAGED_SIZE) {
+        pages_free(view->data, view->size);
+    } else {
+        free(view->data);
+    }
+    free(view->held);
+    free(view->ranks);
+    free(view->dirty);
+    *view = (struct view){.layer = view->layer};
+}
+
+void view_mark_clean(struct view *view) {
+    memset(view->dirty, 0, word_count(view) * sizeof *view->dirty);
+}
+
+size_t view_memory(const struct view *view) {
+    size_t index_size = view->held ? sizeof *view->held + sizeof *view->ranks : 0;
+    return view->data ? view->size + word_count(view) * (sizeof *view->dirty + index_size) : 0;
+}
+
+size_t view_dirty_count(const struct view *view) {
+    size_t count = 0;
+    for (size_t i = 0; i < word_count(view); i++) {
+        count += (size_t)__builtin_popcountll(view->dirty[i]);
+    }
+    return count;
+}
+
+static bool next_stretch(const struct view *view, const uint64_t *bits, struct stretch *stretch) {
+    size_t block_size = layer_block_size(&view->layer);
+    uint32_t first = (uint32_t)((stretch->offset + stretch->size) / block_size);
+    first = bits ? find_bit(view, bits, first, true) : first;
+    if (first == view->layer.block_count) {
+        return false;
+    }
+    uint32_t end = bits ? find_bit(view, bits, first, false) : view->layer.block_count;
+    *stretch =
+        (struct stretch){first * block_size, (end - first) * block_size, view_block(view, first)};
+    return true;
+}
+
+bool view_next_held(const struct view *view, struct stretch *stretch) {
+    return next_stretch(view, view->held, stretch);
+}
+
+bool view_next_dirty(const struct view *view, struct stretch *stretch) {
+    return next_stretch(view, view->dirty, stretch);
+}
