@@ -56,6 +56,7 @@ enum reader_status {
 struct reader;
 
 // Fails on what must stop a run before it changes anything, such as an unwritable rejects file.
+// The options are copied, but not what they point to. With no path and no literal, it reads "-".
 struct reader *reader_open(const struct reader_options *options, struct error *error);
 void reader_close(struct reader *reader);
 

@@ -1,0 +1,68 @@
+// What the stages of reading share. Bytes pass from source to unpack to decode to framer; each
+// stage adds to a queue that the next one owns, does a bounded amount of work and never waits.
+#pragma once
+
+#include "base/span.h"
+
+#include <sys/param.h>
+
+enum flow {
+    FLOW_MORE,   // call again, even if nothing was added
+    FLOW_WAIT,   // nothing more until the file is readable
+    FLOW_END,    // the file is over
+    FLOW_FAILED, // the file ends early; what was added up to and with this call is good
+};
+
+static inline bool flow_is_over(enum flow flow) {
+    return flow == FLOW_END || flow == FLOW_FAILED;
+}
+
+// The answer of a look at the first bytes of a file.
+enum sniff {
+    SNIFF_NO,
+    SNIFF_YES,
+    SNIFF_UNSURE, // until more bytes come
+};
+
+static inline enum sniff sniff_prefix(struct span bytes, struct span prefix) {
+    if (memcmp(bytes.data, prefix.data, MIN(bytes.size, prefix.size)) != 0) {
+        return SNIFF_NO;
+    }
+    return bytes.size >= prefix.size ? SNIFF_YES : SNIFF_UNSURE;
+}
+
+// Small enough that text is still in the cache when it is split and hashed.
+#define FLOW_STEP (256 * KIB)
+
+// The bytes from `start` to `end` wait to be used.
+struct queue {
+    char *data;
+    size_t start;
+    size_t end;
+    size_t capacity;
+};
+
+static inline struct span queue_span(const struct queue *queue) {
+    return (struct span){queue->data + queue->start, queue->end - queue->start};
+}
+
+// How much one step may add at `end`.
+static inline size_t queue_room(const struct queue *queue) {
+    return MIN(queue->capacity - queue->end, FLOW_STEP);
+}
+
+static inline void queue_compact(struct queue *queue) {
+    if (queue->start > 0) {
+        memmove(queue->data, queue->data + queue->start, queue->end - queue->start);
+        queue->end -= queue->start;
+        queue->start = 0;
+    }
+}
+
+// Moves as much as fits.
+static inline void queue_move(struct queue *to, struct queue *from) {
+    size_t size = MIN(queue_room(to), from->end - from->start);
+    memcpy(to->data + to->end, from->data + from->start, size);
+    to->end += size;
+    from->start += size;
+}

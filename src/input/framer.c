@@ -1,0 +1,149 @@
+#include "input/framer.h"
+
+#include "base/memory.h"
+#include "input/reader.h"
+#include "key/lanes.h"
+
+#include <stdlib.h>
+
+// The text is searched in blocks, and the last may reach past its end.
+#define BLOCK_SIZE 64
+
+// The longest record and the first byte of its end.
+#define LARGEST_CAPACITY (RECORD_MAX_SIZE + 1)
+
+static void resize(struct queue *text, size_t capacity) {
+    text->data = reallocate(text->data, capacity + BLOCK_SIZE, 1);
+    text->capacity = capacity;
+}
+
+void framer_init(struct framer *framer, enum line_ending ending) {
+    *framer = (struct framer){.ending = ending};
+    resize(&framer->text, FLOW_STEP);
+}
+
+void framer_free(struct framer *framer) {
+    free(framer->text.data);
+}
+
+void framer_restart(struct framer *framer) {
+    *framer = (struct framer){
+        .ending = framer->ending,
+        .text = {.data = framer->text.data, .capacity = framer->text.capacity},
+    };
+}
+
+static inline uint64_t find_in_lanes(const char *bytes, lanes one, lanes other) {
+    lanes loaded = lanes_load(bytes);
+    return lanes_mask((loaded == one) | (loaded == other));
+}
+
+// A bit for each of the first `size` bytes of the block that equals either byte.
+static inline uint64_t find_in_block(const char *block, size_t size, lanes one, lanes other) {
+    uint64_t found =
+        find_in_lanes(block, one, other) | find_in_lanes(block + 16, one, other) << 16 |
+        find_in_lanes(block + 32, one, other) << 32 | find_in_lanes(block + 48, one, other) << 48;
+    return size < BLOCK_SIZE ? found & (((uint64_t)1 << size) - 1) : found;
+}
+
+// A CR ends its line at once, since waiting for a possible LF would stall a live pipe.
+static bool completes_crlf(const struct framer *framer, size_t offset) {
+    const char *data = framer->text.data;
+    return framer->ending == ENDS_IN_CR_OR_LF && data[offset] == '\n' &&
+           (offset > 0 ? data[offset - 1] : framer->last_dropped) == '\r';
+}
+
+static size_t split_ended_lines(struct framer *framer, struct span *lines, size_t limit) {
+    unsigned char usual_end = framer->ending == ENDS_IN_NUL ? 0 : '\n';
+    unsigned char other_end = framer->ending == ENDS_IN_CR_OR_LF ? '\r' : usual_end;
+    lanes one = (lanes){0} + usual_end;
+    lanes other = (lanes){0} + other_end;
+
+    const char *data = framer->text.data;
+    size_t end = framer->text.end;
+    size_t start = framer->text.start;
+    size_t count = 0;
+    for (size_t block = framer->searched; block < end; block += BLOCK_SIZE) {
+        uint64_t ends = find_in_block(data + block, end - block, one, other);
+        for (; ends != 0; ends &= ends - 1) {
+            size_t stop = block + (size_t)__builtin_ctzll(ends);
+            if (stop > start || !completes_crlf(framer, stop)) {
+                lines[count++] = (struct span){data + start, stop - start};
+            }
+            start = stop + 1;
+            if (count == limit) {
+                framer->text.start = framer->searched = start;
+                return count;
+            }
+        }
+    }
+    framer->text.start = start;
+    framer->searched = end;
+    return count;
+}
+
+size_t framer_split(struct framer *framer, struct span *lines, size_t limit) {
+    size_t count = split_ended_lines(framer, lines, limit);
+    if (count < limit && framer->flow == FLOW_END && queue_span(&framer->text).size > 0) {
+        lines[count++] = framer_take_unfinished(framer);
+    }
+    framer->line_count += count;
+    return count;
+}
+
+struct span framer_take_unfinished(struct framer *framer) {
+    struct span piece = queue_span(&framer->text);
+    framer->text.start = framer->searched = framer->text.end;
+    return piece;
+}
+
+struct place framer_next_place(const struct framer *framer) {
+    return (struct place){framer->dropped + framer->text.start, framer->line_count};
+}
+
+struct place framer_place_of(const struct framer *framer, struct span line) {
+    size_t index = (size_t)(line.data - framer->text.data);
+    return (struct place){framer->dropped + index, framer->line_count - 1};
+}
+
+static size_t index_of(const struct framer *framer, struct place place) {
+    return (size_t)(place.offset - framer->dropped);
+}
+
+const char *framer_text_at(const struct framer *framer, struct place place) {
+    return framer->text.data + index_of(framer, place);
+}
+
+void framer_rewind(struct framer *framer, struct place place) {
+    framer->text.start = framer->searched = index_of(framer, place);
+    framer->line_count = place.lines_before;
+}
+
+bool framer_is_full(const struct framer *framer, struct place kept) {
+    return framer->text.end - index_of(framer, kept) == LARGEST_CAPACITY;
+}
+
+size_t framer_capacity_needed(const struct framer *framer, struct place kept) {
+    size_t capacity = framer->text.capacity;
+    if (framer->text.end - index_of(framer, kept) <= capacity - FLOW_STEP / 4) {
+        return capacity;
+    }
+    return capacity * 2 < RECORD_MAX_SIZE ? capacity * 2 : LARGEST_CAPACITY;
+}
+
+void framer_make_room(struct framer *framer, struct place kept) {
+    struct queue *text = &framer->text;
+    size_t capacity = framer_capacity_needed(framer, kept);
+    size_t dropped = index_of(framer, kept);
+    if (dropped > 0) {
+        framer->last_dropped = text->data[dropped - 1];
+        memmove(text->data, text->data + dropped, text->end - dropped);
+        text->start -= dropped;
+        text->end -= dropped;
+        framer->searched -= dropped;
+        framer->dropped += dropped;
+    }
+    if (capacity > text->capacity) {
+        resize(text, capacity);
+    }
+}

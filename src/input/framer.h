@@ -1,0 +1,60 @@
+// Holds a stretch of one file's text and splits it into lines. The text moves only in
+// framer_make_room(), and no byte is searched twice, however long its line.
+#pragma once
+
+#include "input/flow.h"
+
+#include <stdint.h>
+
+enum line_ending {
+    ENDS_IN_CR_OR_LF, // and CRLF is one end
+    ENDS_IN_LF,
+    ENDS_IN_NUL,
+};
+
+// The start of a line, which stays meaningful when the text moves.
+struct place {
+    uint64_t offset;
+    uint64_t lines_before;
+};
+
+struct framer {
+    enum line_ending ending;
+    struct queue text; // its start is that of the next line
+    enum flow flow;    // what the last addition to the text returned
+    size_t searched;   // no line ends between the start and here
+    uint64_t line_count;
+    uint64_t dropped; // bytes of the file that are no longer held
+    char last_dropped;
+};
+
+void framer_init(struct framer *framer, enum line_ending ending);
+void framer_free(struct framer *framer);
+
+// Gets ready for the start of a file.
+void framer_restart(struct framer *framer);
+
+// Gives up to `limit` lines, without their ends. A last line that has no end is given after
+// FLOW_END, but not after FLOW_FAILED.
+size_t framer_split(struct framer *framer, struct span *lines, size_t limit);
+
+// Gives what there is of a line whose end has not come; the next line is then its remainder.
+struct span framer_take_unfinished(struct framer *framer);
+
+struct place framer_next_place(const struct framer *framer);
+
+// Of the line that was given last.
+struct place framer_place_of(const struct framer *framer, struct span line);
+
+// These need a place that is still held.
+const char *framer_text_at(const struct framer *framer, struct place place);
+void framer_rewind(struct framer *framer, struct place place);
+
+// Whether the text from `kept` on is more than a record may be, so that no room can be made.
+bool framer_is_full(const struct framer *framer, struct place kept);
+
+// The capacity that the text has after framer_make_room().
+size_t framer_capacity_needed(const struct framer *framer, struct place kept);
+
+// Drops the text before `kept`, and leaves room to add to the rest.
+void framer_make_room(struct framer *framer, struct place kept);

@@ -1,0 +1,230 @@
+#include "input/heading.h"
+
+#include "key/csv.h"
+#include "key/text.h"
+#include "key/url.h"
+
+#define USUAL_DELIMITERS "\t,;"
+#define HEADER_MAX_SIZE (256 * KIB)
+
+// When to stop looking for a header. A numbered column waits less, since its rows may be data.
+#define MOST_ROWS_FOR_NAME 100
+#define MOST_ROWS_FOR_NUMBER 10
+#define MOST_URL_ROWS 3
+
+static void give_delimiter(struct heading *heading, char delimiter) {
+    heading->given_delimiter = heading->layout.delimiter = heading->delimiters[0] = delimiter;
+    heading->delimiters[1] = 0;
+}
+
+void heading_restart(struct heading *heading, const struct key_options *options) {
+    size_t number = key_column_number(options);
+    *heading = (struct heading){
+        .name = trim(span_of(options->selector)),
+        .number = number,
+        .delimiters = USUAL_DELIMITERS,
+        .layout = {.column_index = number > 0 ? number - 1 : 0, .header = heading->layout.header},
+        .scratch = heading->scratch,
+    };
+    heading->layout.header.size = 0;
+    if (options->delimiter) {
+        give_delimiter(heading, options->delimiter);
+    }
+}
+
+void heading_free(struct heading *heading) {
+    buffer_free(&heading->layout.header);
+    buffer_free(&heading->scratch);
+}
+
+// Lasts until the next call. The start of a huge cell tells all that is asked here.
+static struct span value_of(struct heading *heading, struct span cell) {
+    cell.size = MIN(cell.size, HEADER_MAX_SIZE);
+    return trim(csv_cell_value(cell, buffer_reserve(&heading->scratch, cell.size)));
+}
+
+struct survey {
+    size_t cell_count;
+    size_t width; // the cells that are not empty
+    bool has_url;
+    bool has_name;
+    size_t name_index;
+};
+
+static struct survey survey_row(struct heading *heading, struct span row, char delimiter) {
+    struct survey survey = {0};
+    bool has_exact_name = false;
+    struct csv_cells cells = csv_cells_of(row, delimiter);
+    for (struct span cell; csv_next_cell(&cells, &cell); survey.cell_count++) {
+        struct span value = value_of(heading, cell);
+        survey.width += value.size > 0;
+        survey.has_url |= url_scheme_size(value) > 0;
+        bool exact = span_equal(value, heading->name);
+        if (exact ? !has_exact_name
+                  : !survey.has_name && equal_ignoring_case(value, heading->name)) {
+            survey.has_name = true;
+            survey.name_index = survey.cell_count;
+            has_exact_name = exact;
+        }
+    }
+    return survey;
+}
+
+// One that shows the wanted name beats one that does not. Then a tab wins, since URLs and text
+// hold commas and semicolons but no tabs, and then the one that makes more cells.
+static char choose_delimiter(struct heading *heading, struct span row) {
+    if (heading->given_delimiter) {
+        return heading->given_delimiter;
+    }
+    char chosen = 0;
+    struct survey best = survey_row(heading, row, chosen);
+    for (const char *delimiter = USUAL_DELIMITERS; *delimiter; delimiter++) {
+        struct survey survey = survey_row(heading, row, *delimiter);
+        bool splits_better = survey.cell_count > best.cell_count && chosen != '\t';
+        bool by_name = heading->number == 0 && survey.has_name != best.has_name;
+        bool is_padding = *delimiter == '\t' && !span_has(trim(row), '\t') && survey.width > 0 &&
+                          (span_has(row, ',') || span_has(row, ';'));
+        if ((by_name ? survey.has_name : splits_better) && !is_padding) {
+            chosen = *delimiter;
+            best = survey;
+        }
+    }
+    return chosen;
+}
+
+// Excel's "sep=;", which a spreadsheet may have quoted or padded to the table's width.
+static bool take_separator_line(struct heading *heading, struct span row) {
+    row = trim_except(row, '\t');
+    row = span_after(row, span_starts_with(row, "\""));
+    size_t size = strlen("sep=");
+    if (row.size <= size || !starts_with_ignoring_case(row, "sep=")) {
+        return false;
+    }
+    char delimiter = row.data[size];
+    for (size_t i = size; i < row.size; i++) {
+        if (row.data[i] != delimiter && row.data[i] != '"' && !is_blank(row.data[i])) {
+            return false;
+        }
+    }
+    if (delimiter == 0 || delimiter == '"') {
+        return false;
+    }
+    if (!heading->given_delimiter) {
+        give_delimiter(heading, delimiter);
+    }
+    return true;
+}
+
+static void propose_header(struct heading *heading, struct span row, char delimiter, size_t width,
+                           struct place after) {
+    struct layout *layout = &heading->layout;
+    row = trim_except(row, delimiter);
+    layout->delimiter = delimiter;
+    layout->data_start = after;
+    layout->header.size = 0;
+    buffer_append(&layout->header, row.data, MIN(row.size, HEADER_MAX_SIZE));
+    heading->fullest_width = width;
+}
+
+static enum heading_verdict have_no_header(struct heading *heading) {
+    heading->layout.header.size = 0;
+    heading->layout.data_start = heading->first_row;
+    return HEADING_KNOWN;
+}
+
+static enum heading_verdict seek_name(struct heading *heading, struct span row, char delimiter,
+                                      struct survey survey, struct place after) {
+    // A row of data may hold the name by chance, and must not turn the rows above into titles.
+    bool is_header = survey.has_name && (!survey.has_url || heading->row_count == 1) &&
+                     row.size <= HEADER_MAX_SIZE;
+    if (is_header || heading->row_count == 1 ||
+        (survey.width > heading->fullest_width && !survey.has_url)) {
+        propose_header(heading, row, delimiter, survey.width, after);
+    }
+    if (is_header) {
+        heading->layout.column_index = survey.name_index;
+        return HEADING_KNOWN;
+    }
+    heading->url_row_count += survey.has_url;
+    return heading->url_row_count > MOST_URL_ROWS || heading->row_count == MOST_ROWS_FOR_NAME
+               ? HEADING_NO_COLUMN
+               : HEADING_UNSURE;
+}
+
+// Empty if the row is too short.
+static struct span numbered_value(struct heading *heading, struct span row, char delimiter) {
+    struct span cell;
+    bool present = csv_cell_at(row, delimiter, heading->layout.column_index, &cell);
+    return present ? value_of(heading, cell) : span_of("");
+}
+
+// Generous, so that a bare host or a path is never taken for a header.
+static bool may_be_url(struct span value) {
+    struct span word = span_between(value.data, span_find(value, ' '));
+    return span_has(word, '/') ||
+           (word.size == value.size && (span_has(word, '.') || span_has(word, ':')));
+}
+
+static enum heading_verdict seek_url(struct heading *heading, struct span row, char delimiter,
+                                     struct survey survey, struct place after) {
+    struct layout *layout = &heading->layout;
+    // A header shows the delimiter better than a row with commas in its URL does.
+    if (survey.cell_count > 1 && heading->fullest_width > 1 &&
+        survey_row(heading, row, layout->delimiter).cell_count >= heading->fullest_width) {
+        delimiter = layout->delimiter;
+        survey = survey_row(heading, row, delimiter);
+    }
+    struct span value = numbered_value(heading, row, delimiter);
+    bool is_filled = value.size > 0;
+    if (may_be_url(value) || survey.has_url || row.size > HEADER_MAX_SIZE) {
+        if (layout->header.size > 0 && (heading->fullest_width > 1 || survey.width == 1)) {
+            return HEADING_KNOWN;
+        }
+        layout->delimiter = delimiter;
+        return have_no_header(heading);
+    }
+    if (is_filled && survey.width > heading->fullest_width) {
+        propose_header(heading, row, delimiter, survey.width, after);
+    } else if (is_filled && survey.width > 1 && survey.width == heading->fullest_width) {
+        return have_no_header(heading); // a table of something other than URLs
+    } else if (layout->header.size == 0) {
+        layout->delimiter = delimiter;
+    }
+    return heading->row_count == MOST_ROWS_FOR_NUMBER ? have_no_header(heading) : HEADING_UNSURE;
+}
+
+enum heading_verdict heading_add_row(struct heading *heading, struct span row, struct place after) {
+    if (heading->row_count == 0 && take_separator_line(heading, row)) {
+        heading->first_row = after;
+        return HEADING_UNSURE;
+    }
+    row = trim_except(row, (char)(heading->given_delimiter ? heading->given_delimiter : '\t'));
+    char delimiter = choose_delimiter(heading, row);
+    struct survey survey = survey_row(heading, row, delimiter);
+    if (survey.width == 0) {
+        if (heading->row_count == 0 && delimiter) {
+            heading->layout.delimiter = delimiter;
+        }
+        return HEADING_UNSURE;
+    }
+    heading->row_count++;
+    return heading->number > 0 ? seek_url(heading, row, delimiter, survey, after)
+                               : seek_name(heading, row, delimiter, survey, after);
+}
+
+enum heading_verdict heading_conclude(struct heading *heading) {
+    return heading->number == 0 && heading->row_count > 0 ? HEADING_NO_COLUMN
+                                                          : have_no_header(heading);
+}
+
+void heading_explain(struct heading *heading, struct error *error) {
+    const size_t longest_name = 60;
+    fail(error, "no column \"%.*s\"; the columns are", (int)heading->name.size, heading->name.data);
+    struct layout *layout = &heading->layout;
+    struct csv_cells cells = csv_cells_of(buffer_span(&layout->header), layout->delimiter);
+    const char *comma = "";
+    for (struct span cell; csv_next_cell(&cells, &cell); comma = ",") {
+        struct span name = value_of(heading, cell);
+        error_append(error, "%s \"%.*s\"", comma, (int)MIN(name.size, longest_name), name.data);
+    }
+}

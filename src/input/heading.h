@@ -1,0 +1,51 @@
+// Learns the layout of a table from its first rows: the delimiter, the header, the wanted column,
+// and where the data starts. Whatever stands above the header is a title, and is passed over.
+//
+// For a column that is named, the header is the first row that has the name. For a column that is
+// numbered, there is a header only if rows without a URL in that column come before one with a
+// URL; it is the first of the fullest among them. In doubt a row is data, so that none is lost.
+#pragma once
+
+#include "base/buffer.h"
+#include "input/framer.h"
+#include "key/key.h"
+
+struct layout {
+    char delimiter; // 0 if there is one column
+    size_t column_index;
+    struct buffer header; // empty if there is none
+    struct place data_start;
+};
+
+enum heading_verdict {
+    HEADING_UNSURE,
+    HEADING_KNOWN,
+    HEADING_NO_COLUMN,
+};
+
+struct heading {
+    struct span name;
+    size_t number;        // 0 if the column is named
+    char given_delimiter; // by -d or a "sep=" line
+    char delimiters[4];   // those that the file may have, as a string
+
+    struct layout layout; // until the verdict, that of the fullest row so far
+    struct place first_row;
+    size_t fullest_width;
+    size_t row_count;
+    size_t url_row_count;
+    struct buffer scratch;
+};
+
+// Gets ready for the start of a file. The heading must be zero before the first time.
+void heading_restart(struct heading *heading, const struct key_options *options);
+void heading_free(struct heading *heading);
+
+// Takes the file's rows in turn until the verdict. `after` is where the next one starts.
+enum heading_verdict heading_add_row(struct heading *heading, struct span row, struct place after);
+
+// Gives the verdict when no more rows can be had.
+enum heading_verdict heading_conclude(struct heading *heading);
+
+// After HEADING_NO_COLUMN, names the columns that there are.
+void heading_explain(struct heading *heading, struct error *error);

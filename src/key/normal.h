@@ -1,0 +1,25 @@
+// The normal form of a URL, which is part of the stored format. For every set of rules and any
+// text, normalizing twice gives what normalizing once does.
+#pragma once
+
+#include "key/normal_query.h"
+#include "key/normal_rules.h"
+
+// The most by which a normal form is longer than its URL: the "/" of an empty path.
+#define NORMAL_MAX_GROWTH 1
+
+// Set the rules and leave the rest zero.
+struct normalizer {
+    uint32_t rules;
+    struct buffer form;
+    struct query_scratch query;
+};
+
+// Gives the text itself if it is not a URL or is plainly normal. Any other result lasts until the
+// next call, and must not be that call's argument.
+struct span normalize(struct normalizer *normalizer, struct span text);
+
+// The most memory that a normalizer takes for texts of up to this size.
+size_t normalizer_memory(size_t text_size);
+
+void normalizer_free(struct normalizer *normalizer);

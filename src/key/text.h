@@ -1,0 +1,101 @@
+// Classes of characters, and trimming. Nothing here depends on the locale, since keys are stored.
+#pragma once
+
+#include "base/span.h"
+
+#include <stdint.h>
+
+#define UTF8_BOM "\xef\xbb\xbf"
+
+// Space, tab, LF, VT, FF or CR.
+static inline bool is_blank(char c) {
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+static inline bool is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+
+static inline char to_lower(char c) {
+    return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
+}
+
+static inline bool is_letter(char c) {
+    return to_lower(c) >= 'a' && to_lower(c) <= 'z';
+}
+
+// -1 if it is not a hexadecimal digit.
+static inline int hex_value(char c) {
+    if (is_digit(c)) {
+        return c - '0';
+    }
+    return to_lower(c) >= 'a' && to_lower(c) <= 'f' ? to_lower(c) - 'a' + 10 : -1;
+}
+
+static inline struct span span_between(const char *start, const char *end) {
+    return (struct span){start, (size_t)(end - start)};
+}
+
+static inline const char *span_end(struct span span) {
+    return span.data + span.size;
+}
+
+// The first `c`, or the end.
+static inline const char *span_find(struct span span, char c) {
+    const char *found = memchr(span.data, c, span.size);
+    return found ? found : span_end(span);
+}
+
+static inline bool span_has(struct span span, char c) {
+    return span_find(span, c) != span_end(span);
+}
+
+static inline bool equal_ignoring_case(struct span a, struct span b) {
+    if (a.size != b.size) {
+        return false;
+    }
+    for (size_t i = 0; i < a.size; i++) {
+        if (to_lower(a.data[i]) != to_lower(b.data[i])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static inline bool starts_with_ignoring_case(struct span text, const char *prefix) {
+    size_t size = strlen(prefix);
+    return text.size >= size &&
+           equal_ignoring_case((struct span){text.data, size}, span_of(prefix));
+}
+
+// Removes blanks from both ends and BOMs from the start, but never the blank `kept`: a tab at the
+// edge of a tab-separated row stands for an empty cell.
+struct span trim_except(struct span text, char kept);
+
+static inline struct span trim(struct span text) {
+    // Nearly all text starts and ends with a visible ASCII character.
+    if (text.size > 0 && (signed char)text.data[0] > ' ' &&
+        (unsigned char)text.data[text.size - 1] > ' ') {
+        return text;
+    }
+    return trim_except(text, 0);
+}
+
+// Reads text that is all digits, and saturates rather than overflows.
+bool parse_digits(struct span text, size_t *number);
+
+static inline bool is_high_surrogate(uint32_t unit) {
+    return unit >= 0xd800 && unit < 0xdc00;
+}
+
+static inline bool is_low_surrogate(uint32_t unit) {
+    return unit >= 0xdc00 && unit < 0xe000;
+}
+
+static inline uint32_t join_surrogates(uint32_t high, uint32_t low) {
+    return 0x10000 + ((high - 0xd800) << 10) + (low - 0xdc00);
+}
+
+// Returns the end of what it wrote. A lone surrogate is encoded like any other number, so that
+// texts that differ stay different.
+char *put_utf8(char *out, uint32_t code_point);
