@@ -3,7 +3,7 @@
 #include "input/reader.h"
 
 // The queues between stages, zlib's state, header rows and the buffer of rejects.
-#define FIXED_MEMORY (3 * MIB / 2)
+#define FIXED_MEMORY (900 * KIB)
 
 void footprint_raise(struct footprint *footprint, enum footprint_part part, size_t bytes) {
     if (bytes <= footprint->parts[part]) {

@@ -4,8 +4,8 @@
 #include "key/text.h"
 #include "key/url.h"
 
-#define USUAL_DELIMITERS "\t,;"
-#define HEADER_MAX_SIZE (256 * KIB)
+#define USUAL_DELIMITERS ",;\t"
+#define HEADER_MAX_SIZE (128 * KIB)
 
 // When to stop looking for a header. A numbered column waits less, since its rows may be data.
 #define MOST_ROWS_FOR_NAME 100
@@ -55,7 +55,9 @@ static struct survey survey_row(struct heading *heading, struct span row, char d
     struct survey survey = {0};
     bool has_exact_name = false;
     struct csv_cells cells = csv_cells_of(row, delimiter);
-    for (struct span cell; csv_next_cell(&cells, &cell); survey.cell_count++) {
+    struct span cell;
+    for (; survey.cell_count < HEADER_MAX_SIZE && csv_next_cell(&cells, &cell);
+         survey.cell_count++) {
         struct span value = value_of(heading, cell);
         survey.width += value.size > 0;
         survey.has_url |= url_scheme_size(value) > 0;
@@ -80,11 +82,10 @@ static char choose_delimiter(struct heading *heading, struct span row) {
     struct survey best = survey_row(heading, row, chosen);
     for (const char *delimiter = USUAL_DELIMITERS; *delimiter; delimiter++) {
         struct survey survey = survey_row(heading, row, *delimiter);
-        bool splits_better = survey.cell_count > best.cell_count && chosen != '\t';
+        bool is_inner_tab = *delimiter == '\t' && span_has(trim(row), '\t');
+        bool splits_better = survey.cell_count > (is_inner_tab ? 1 : best.cell_count);
         bool by_name = heading->number == 0 && survey.has_name != best.has_name;
-        bool is_padding = *delimiter == '\t' && !span_has(trim(row), '\t') && survey.width > 0 &&
-                          (span_has(row, ',') || span_has(row, ';'));
-        if ((by_name ? survey.has_name : splits_better) && !is_padding) {
+        if (by_name ? survey.has_name : splits_better) {
             chosen = *delimiter;
             best = survey;
         }
@@ -177,7 +178,7 @@ static enum heading_verdict seek_url(struct heading *heading, struct span row, c
     struct span value = numbered_value(heading, row, delimiter);
     bool is_filled = value.size > 0;
     if (may_be_url(value) || survey.has_url || row.size > HEADER_MAX_SIZE) {
-        if (layout->header.size > 0 && (heading->fullest_width > 1 || survey.width == 1)) {
+        if (layout->header.size > 0) {
             return HEADING_KNOWN;
         }
         layout->delimiter = delimiter;

@@ -1,5 +1,6 @@
 #include "key/field.h"
 
+#include "key/lanes.h"
 #include "key/text.h"
 
 bool field_choice_parse(const char *selector, char delimiter, struct field_choice *choice) {
@@ -8,33 +9,53 @@ bool field_choice_parse(const char *selector, char delimiter, struct field_choic
            choice->number > 0;
 }
 
-// How many bytes in a row, from `offset`, are separators or are not. The offset counts from the
-// end at which the search starts.
-static size_t run_length(struct span record, const struct field_choice *choice, size_t offset,
-                         bool separators) {
-    size_t at = offset;
-    for (; at < record.size; at++) {
-        char c = record.data[choice->from_end ? record.size - 1 - at : at];
-        if ((choice->delimiter ? c == choice->delimiter : is_blank(c)) != separators) {
-            break;
+static bool is_separator(char c, char delimiter) {
+    return delimiter ? c == delimiter : is_blank(c);
+}
+
+static uint32_t find_separators(const char *at, char delimiter) {
+    lanes bytes = lanes_load(at);
+    return lanes_mask(delimiter ? bytes == (unsigned char)delimiter
+                                : (bytes == ' ') | ((bytes >= '\t') & (bytes <= '\r')));
+}
+
+static struct span first_field(struct span text, char delimiter) {
+    size_t size = 0;
+    for (; size + LANE_COUNT <= text.size; size += LANE_COUNT) {
+        uint32_t found = find_separators(text.data + size, delimiter);
+        if (found) {
+            return (struct span){text.data, size + (size_t)__builtin_ctz(found)};
         }
     }
-    return at - offset;
+    while (size < text.size && !is_separator(text.data[size], delimiter)) {
+        size++;
+    }
+    return (struct span){text.data, size};
+}
+
+static struct span last_field(struct span text, char delimiter) {
+    size_t start = text.size;
+    while (start >= LANE_COUNT && !find_separators(text.data + start - LANE_COUNT, delimiter)) {
+        start -= LANE_COUNT;
+    }
+    while (start > 0 && !is_separator(text.data[start - 1], delimiter)) {
+        start--;
+    }
+    return span_after(text, start);
 }
 
 bool field_find(struct span record, const struct field_choice *choice, struct span *field) {
-    size_t offset = 0;
-    for (size_t number = 1; offset <= record.size; number++) {
-        if (!choice->delimiter) {
-            offset += run_length(record, choice, offset, true);
-        }
-        size_t size = run_length(record, choice, offset, false);
+    char delimiter = choice->delimiter;
+    for (size_t number = 0;;) {
+        *field = choice->from_end ? last_field(record, delimiter) : first_field(record, delimiter);
+        number += field->size > 0 || delimiter; // a run of blanks has no empty fields in it
         if (number == choice->number) {
-            size_t start = choice->from_end ? record.size - offset - size : offset;
-            *field = (struct span){record.data + start, size};
-            return size > 0 || choice->delimiter;
+            return true;
         }
-        offset += size + 1;
+        if (field->size == record.size) {
+            return false;
+        }
+        record.data += choice->from_end ? 0 : field->size + 1;
+        record.size -= field->size + 1;
     }
-    return false;
 }

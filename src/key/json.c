@@ -119,6 +119,9 @@ static bool scan_digits(struct scanner *scanner) {
 
 static bool scan_number(struct scanner *scanner) {
     take(scanner, '-');
+    if (peek(scanner) == 'I') {
+        return scan_word(scanner, "Infinity");
+    }
     if (!take(scanner, '0') && !scan_digits(scanner)) {
         return false;
     }
@@ -154,6 +157,8 @@ static bool scan_scalar(struct scanner *scanner) {
         return scan_word(scanner, "false");
     case 'n':
         return scan_word(scanner, "null");
+    case 'N':
+        return scan_word(scanner, "NaN");
     default:
         return scan_number(scanner);
     }
@@ -232,7 +237,8 @@ static bool read_value(const struct scanner *scanner, const char *path, struct s
     case '[':
         return fail(error, "field \"%s\" is an array; its first item is \"%s.0\"", path, path);
     case 'n':
-        return fail(error, "field \"%s\" is null", path);
+    case 'N':
+        return fail(error, "field \"%s\" is %.*s", path, (int)found.size, found.data);
     case '"': {
         struct span body = {found.data + 1, found.size - 2};
         struct json_string string = {body, span_has(body, '\\')};

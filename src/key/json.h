@@ -1,5 +1,6 @@
 // One value of a JSON record. A single pass checks the whole record against RFC 8259 and builds
-// no tree, so a record of any size takes no memory.
+// no tree, so a record of any size takes no memory. NaN and Infinity pass, since Python writes
+// them.
 #pragma once
 
 #include "base/error.h"

@@ -1,6 +1,8 @@
 #include "key/normal.h"
 
 #include "key/lanes.h"
+#include "key/normal_query.h"
+#include "key/normal_quick.h"
 #include "key/text.h"
 #include "key/url.h"
 
@@ -68,7 +70,13 @@ static char *put_caseless_part(char *out, struct span part, uint32_t rules) {
     if (span_has(part, '%')) {
         return put_with_normal_escapes(out, part, true);
     }
-    for (size_t i = 0; i < part.size; i++) {
+    size_t i = 0;
+    for (; i + LANE_COUNT <= part.size; i += LANE_COUNT) {
+        lanes bytes = lanes_load(part.data + i);
+        bytes |= (lanes)((bytes >= 'A') & (bytes <= 'Z')) & ('a' - 'A');
+        memcpy(out + i, &bytes, sizeof bytes);
+    }
+    for (; i < part.size; i++) {
         out[i] = to_lower(part.data[i]);
     }
     return out + part.size;
@@ -149,9 +157,19 @@ static char *remove_dot_segments(char *start, const char *end) {
     return out;
 }
 
+static bool may_have_dot_segment(struct span path) {
+    const char *end = span_end(path);
+    for (const char *at = path.data; (at = span_find(span_between(at, end), '.')) < end; at++) {
+        if (at[-1] == '/') {
+            return true;
+        }
+    }
+    return false;
+}
+
 static char *put_path(char *start, struct span path, uint32_t rules) {
     char *end = put_part(start, path, rules);
-    if (rules & NORMAL_SYNTAX) {
+    if ((rules & NORMAL_SYNTAX) && may_have_dot_segment(span_between(start, end))) {
         end = remove_dot_segments(start, end);
     }
     while ((rules & NORMAL_SLASH) && end > start && end[-1] == '/') {
@@ -163,56 +181,21 @@ static char *put_path(char *start, struct span path, uint32_t rules) {
     return end;
 }
 
-static char *put_query(char *start, struct span query, struct normalizer *normalizer) {
+static char *put_query(char *out, struct span query, struct normalizer *normalizer) {
     uint32_t rules = normalizer->rules;
-    char *end = put_part(start, query, rules);
-    if (query.size == 0 || !(rules & (NORMAL_QUERY | NORMAL_TRACKING))) {
-        return end;
+    if (query.size == 0) {
+        return out;
     }
-    return start + normalize_query(start, (size_t)(end - start), rules, &normalizer->query);
+    if ((rules & NORMAL_SYNTAX) && span_has(query, '%')) {
+        char *copy = buffer_reserve(&normalizer->query, query.size);
+        query = span_between(copy, put_with_normal_escapes(copy, query, false));
+    }
+    return put_normal_query(out, query, rules, &normalizer->query_scratch);
 }
 
 static char *put_fragment(char *out, struct span fragment, uint32_t rules) {
     bool is_route = span_starts_with(fragment, "#/") || span_starts_with(fragment, "#!");
     return is_route || !(rules & NORMAL_FRAGMENT) ? put_part(out, fragment, rules) : out;
-}
-
-// Whether a path follows, with no capital letter, user or port before it.
-static bool has_plain_host(struct span text, size_t host_offset) {
-    for (size_t at = host_offset; at < text.size; at += LANE_COUNT) {
-        size_t loaded_at = MIN(at, text.size - LANE_COUNT);
-        lanes bytes = lanes_load(text.data + loaded_at);
-        lane_flags stops = (bytes == '/') | ((bytes >= ':') & (bytes <= 'Z'));
-        uint32_t mask = lanes_mask(stops) >> (at - loaded_at);
-        if (mask) {
-            return text.data[at + (size_t)__builtin_ctz(mask)] == '/';
-        }
-    }
-    return false;
-}
-
-static lane_flags find_rule_triggers(const char *at) {
-    lanes bytes = lanes_load(at);
-    lane_flags dot_segments = (bytes == '.') & (lanes_load(at - 1) == '/');
-    return (bytes == '%') | (bytes == '?') | (bytes == '#') | dot_segments;
-}
-
-// A quick test that most URLs pass. A text that fails it may still be normal.
-static bool is_plainly_normal(struct span text, uint32_t rules) {
-    bool secure = span_starts_with(text, "https://") && !(rules & NORMAL_SCHEME);
-    if (text.size <= LANE_COUNT || !(secure || span_starts_with(text, "http://"))) {
-        return false;
-    }
-    size_t host_offset = strlen("http://") + secure;
-    if (((rules & NORMAL_WWW) && span_starts_with(span_after(text, host_offset), "www.")) ||
-        ((rules & NORMAL_SLASH) && span_end(text)[-1] == '/')) {
-        return false;
-    }
-    lane_flags triggers = find_rule_triggers(span_end(text) - LANE_COUNT);
-    for (size_t at = host_offset; at + LANE_COUNT < text.size; at += LANE_COUNT) {
-        triggers |= find_rule_triggers(text.data + at);
-    }
-    return lanes_mask(triggers) == 0 && has_plain_host(text, host_offset);
 }
 
 struct span normalize(struct normalizer *normalizer, struct span text) {
@@ -232,12 +215,12 @@ struct span normalize(struct normalizer *normalizer, struct span text) {
 }
 
 size_t normalizer_memory(size_t text_size) {
-    // The form, a copy of the query, and four bytes of offset for every two of it, which qsort
-    // copies again.
-    return (1 + 1 + 2 + 2) * MIN(text_size, URL_MAX_SIZE);
+    size_t copies = 2; // the form and the query
+    return (copies + QUERY_SCRATCH_PER_BYTE) * MIN(text_size, URL_MAX_SIZE);
 }
 
 void normalizer_free(struct normalizer *normalizer) {
     buffer_free(&normalizer->form);
-    query_scratch_free(&normalizer->query);
+    buffer_free(&normalizer->query);
+    buffer_free(&normalizer->query_scratch);
 }

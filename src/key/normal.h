@@ -2,7 +2,6 @@
 // text, normalizing twice gives what normalizing once does.
 #pragma once
 
-#include "key/normal_query.h"
 #include "key/normal_rules.h"
 
 // The most by which a normal form is longer than its URL: the "/" of an empty path.
@@ -12,7 +11,8 @@
 struct normalizer {
     uint32_t rules;
     struct buffer form;
-    struct query_scratch query;
+    struct buffer query; // with its escapes in normal form
+    struct buffer query_scratch;
 };
 
 // Gives the text itself if it is not a URL or is plainly normal. Any other result lasts until the

@@ -19,93 +19,105 @@ static const struct span TRACKING_NAMES[] = {
 };
 
 static bool is_tracking(struct span name) {
+    if (name.size < strlen("_ga")) {
+        return false;
+    }
+#pragma GCC unroll 32 // which turns the table into a few tests of the size
     for (size_t i = 0; i < COUNT_OF(TRACKING_NAMES); i++) {
-        if (equal_ignoring_case(name, TRACKING_NAMES[i])) {
+        if (name.size == TRACKING_NAMES[i].size &&
+            to_lower(name.data[0]) == TRACKING_NAMES[i].data[0] &&
+            equal_ignoring_case(name, TRACKING_NAMES[i])) {
             return true;
         }
     }
     return starts_with_ignoring_case(name, "utm_");
 }
 
-static bool is_dropped(struct span parameter, uint32_t rules) {
-    if (parameter.size == 0) {
+struct parameter {
+    struct span text;
+    struct span name;
+};
+
+// Takes the "?" or "&" at the start of the text, and the parameter after it.
+static struct parameter take_parameter(struct span *rest) {
+    const char *start = rest->data + 1;
+    const char *end = span_end(*rest);
+    const char *at = start;
+    while (at < end && *at != '=' && *at != '&') {
+        at++;
+    }
+    *rest = span_between(span_find(span_between(at, end), '&'), end);
+    return (struct parameter){span_between(start, rest->data), span_between(start, at)};
+}
+
+static bool is_dropped(struct parameter parameter, uint32_t rules) {
+    if (parameter.text.size == 0) {
         return rules & NORMAL_QUERY;
     }
-    return (rules & NORMAL_TRACKING) &&
-           is_tracking(span_between(parameter.data, span_find(parameter, '=')));
+    return (rules & NORMAL_TRACKING) && is_tracking(parameter.name);
 }
 
-// Copies the parameters that stay, and tells whether all did.
-static bool collect(struct span parameters, uint32_t rules, struct buffer *kept) {
-    kept->size = 0;
-    char *out = buffer_reserve(kept, parameters.size + 1);
-    for (struct span rest = parameters;;) {
-        struct span parameter = span_between(rest.data, span_find(rest, '&'));
-        if (!is_dropped(parameter, rules)) {
-            out = mempcpy(out, parameter.data, parameter.size);
-            *out++ = '&';
+static int compare_names(struct span a, struct span b) {
+    for (size_t i = 0; i < a.size && i < b.size; i++) {
+        if (a.data[i] != b.data[i]) {
+            return (unsigned char)a.data[i] - (unsigned char)b.data[i];
         }
-        if (parameter.size == rest.size) {
-            kept->size = (size_t)(out - kept->data);
-            return kept->size > parameters.size;
-        }
-        rest = span_after(rest, parameter.size + 1);
     }
+    return (a.size > b.size) - (a.size < b.size);
 }
 
-// -1 at the end of the name.
-static int name_byte(const char *at) {
-    return *at == '=' || *at == '&' ? -1 : (unsigned char)*at;
+bool is_normal_query(struct span query, uint32_t rules) {
+    for (struct span last_name = {0}; query.size > 0;) {
+        struct parameter parameter = take_parameter(&query);
+        if (is_dropped(parameter, rules) ||
+            ((rules & NORMAL_QUERY) && compare_names(last_name, parameter.name) > 0)) {
+            return false;
+        }
+        last_name = parameter.name;
+    }
+    return true;
+}
+
+// Where a parameter is in its query. Small, since a query may have a million.
+struct entry {
+    uint32_t offset;
+    uint32_t name_size;
+};
+
+static struct span name_of(const struct entry *entry, const char *query) {
+    return (struct span){query + entry->offset + 1, entry->name_size};
 }
 
 // Equal names keep their order, which servers take as the order of a list.
-static int compare_parameters(const void *left, const void *right, void *text) {
-    const char *a = (const char *)text + *(const uint32_t *)left;
-    const char *b = (const char *)text + *(const uint32_t *)right;
-    while (name_byte(a) == name_byte(b) && name_byte(a) >= 0) {
-        a++;
-        b++;
-    }
-    int order = name_byte(a) - name_byte(b);
-    return order != 0 ? order : (a > b) - (a < b);
+static int compare_entries(const void *left, const void *right, void *query) {
+    const struct entry *a = left;
+    const struct entry *b = right;
+    int order = compare_names(name_of(a, query), name_of(b, query));
+    return order != 0 ? order : (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-// With its "&".
-static size_t parameter_size(const struct buffer *text, size_t offset) {
-    struct span rest = span_after(buffer_span(text), offset);
-    return (size_t)(span_find(rest, '&') - rest.data) + 1;
-}
-
-static void write_sorted(char *query, struct query_scratch *scratch) {
-    const struct buffer *text = &scratch->text;
-    scratch->offsets.size = 0;
-    uint32_t *offsets = buffer_extend(&scratch->offsets, text->size / 2 * sizeof *offsets);
+char *put_normal_query(char *start, struct span query, uint32_t rules, struct buffer *scratch) {
+    struct entry *entries = (void *)buffer_reserve(scratch, query.size * sizeof *entries);
     size_t count = 0;
-    for (size_t offset = 0; offset < text->size; offset += parameter_size(text, offset)) {
-        offsets[count++] = (uint32_t)offset;
+    bool drops_any = false;
+    for (struct span rest = query; rest.size > 0;) {
+        uint32_t offset = (uint32_t)(rest.data - query.data);
+        struct parameter parameter = take_parameter(&rest);
+        if (is_dropped(parameter, rules)) {
+            drops_any = true;
+        } else {
+            entries[count++] = (struct entry){offset, (uint32_t)parameter.name.size};
+        }
     }
-    qsort_r(offsets, count, sizeof *offsets, compare_parameters, text->data);
+    if ((rules & NORMAL_QUERY) && count > 1) {
+        qsort_r(entries, count, sizeof *entries, compare_entries, (void *)query.data);
+    }
+    char *out = start;
     for (size_t i = 0; i < count; i++) {
-        *query++ = i == 0 ? '?' : '&';
-        query = mempcpy(query, text->data + offsets[i], parameter_size(text, offsets[i]) - 1);
+        struct span rest = span_after(query, entries[i].offset);
+        struct span text = take_parameter(&rest).text;
+        *out++ = i == 0 ? '?' : '&';
+        out = mempcpy(out, text.data, text.size);
     }
-}
-
-size_t normalize_query(char *query, size_t size, uint32_t rules, struct query_scratch *scratch) {
-    bool all_stay = collect((struct span){query + 1, size - 1}, rules, &scratch->text);
-    size_t new_size = scratch->text.size; // the last "&" counts for the "?"
-    if (!all_stay && new_size <= 1) {
-        return 0;
-    }
-    if (rules & NORMAL_QUERY) {
-        write_sorted(query, scratch);
-    } else {
-        memcpy(query + 1, scratch->text.data, new_size - 1);
-    }
-    return new_size;
-}
-
-void query_scratch_free(struct query_scratch *scratch) {
-    buffer_free(&scratch->text);
-    buffer_free(&scratch->offsets);
+    return drops_any && out == start + 1 ? start : out;
 }

@@ -1,17 +1,15 @@
-// The rules "query" and "tracking". Parameters are separated by "&", and a name ends at "=".
+// The rules "query" and "tracking". A query starts with "?", its parameters are separated by "&",
+// and a name ends at "=".
 #pragma once
 
 #include "base/buffer.h"
 
 #include <stdint.h>
 
-// Work space that is kept between URLs. All zero is ready for use.
-struct query_scratch {
-    struct buffer text;    // the parameters that stay, each followed by "&"
-    struct buffer offsets; // a uint32_t for each of them, when they need sorting
-};
+// The most work space for each byte of a query, with the copy that sorting makes.
+#define QUERY_SCRATCH_PER_BYTE 8
 
-// Rewrites in place a query that starts with "?", and returns its new size, which is no larger.
-size_t normalize_query(char *query, size_t size, uint32_t rules, struct query_scratch *scratch);
+bool is_normal_query(struct span query, uint32_t rules);
 
-void query_scratch_free(struct query_scratch *scratch);
+// Writes no more than the size of the query, and returns the end of what it wrote.
+char *put_normal_query(char *start, struct span query, uint32_t rules, struct buffer *scratch);

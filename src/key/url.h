@@ -8,7 +8,7 @@
 
 #include "base/span.h"
 
-#define URL_MAX_SIZE (2 * MIB) // as in browsers
+#define URL_MAX_SIZE MIB // bounds the memory for sorting a query
 
 // Each part includes the character that marks it, so an absent part is empty.
 struct url {

@@ -1,0 +1,134 @@
+// Records that are too long, the memory that long ones take, and --rejects.
+#include "reading_checks.h"
+
+#include "key/normal_rules.h"
+
+#define SECOND_FIELD KEYED(.source = KEY_FIELD, .selector = "2")
+#define TOO_LONG ": the record is longer than 32 MiB|"
+
+static void read_around(struct reading *reading, struct reader_options options, const char *before,
+                        size_t filler_size, const char *after) {
+    struct buffer input = {0};
+    buffer_printf(&input, "%s", before);
+    append_repeated(&input, "x", filler_size);
+    buffer_printf(&input, "%s", after);
+    read_input(reading, options, buffer_span(&input), 0);
+    buffer_free(&input);
+}
+
+TEST(ordinary_input_announces_no_memory) {
+    struct reading reading;
+    read_around(&reading, KEYED(.normal_form = NORMAL_KNOWN), "http://a/", 70000, "\nb\n");
+    assert_int_equal(reading.held, 0);
+    reading_free(&reading);
+}
+
+TEST(the_longest_record_fits_in_bounded_memory) {
+    struct reader_options options =
+        KEYED(.source = KEY_JSON, .selector = "u", .normal_form = NORMAL_DEFAULT);
+    size_t syntax_size = strlen("{\"u\":\"\\/\"}");
+    struct reading reading;
+    read_around(&reading, options, "\r\n{\"u\":\"\\/", RECORD_MAX_SIZE - syntax_size, "\"}\r\n");
+    assert_text(&reading.reports, NULL);
+    assert_int_equal(reading.texts.size, RECORD_MAX_SIZE + 1);
+    assert_int_equal(reading.keys.size, RECORD_MAX_SIZE - syntax_size + 2);
+    assert_in_range(reading.held, 64 * MIB, 80 * MIB);
+    reading_free(&reading);
+}
+
+TEST(one_byte_more_is_an_error) {
+    struct reading reading;
+    read_around(&reading, PLAIN, "a\n", RECORD_MAX_SIZE + 1, "");
+    assert_in_range(reading.held, 32 * MIB, 34 * MIB);
+    assert_reading(&reading, EXPECT(.keys = "a|", .reports = AT "2" TOO_LONG));
+}
+
+TEST(a_long_record_goes_whole_to_the_rejects) {
+    struct scratch_file rejects = make_file(span_of(""));
+    struct reader_options options = SECOND_FIELD;
+    options.rejects_path = rejects.path;
+    struct reading reading;
+    read_around(&reading, options, "1 a\n", 33 * MIB, "y\r\n3 b\nz\n");
+    assert_reading(&reading,
+                   EXPECT(.keys = "a|b|", .reports = AT "2" TOO_LONG AT "4: no field 2|"));
+
+    struct buffer expected = {0};
+    append_repeated(&expected, "x", 33 * MIB);
+    buffer_printf(&expected, "y\nz\n");
+    assert_file(&rejects, buffer_span(&expected));
+    buffer_free(&expected);
+    close(rejects.fd);
+}
+
+TEST(an_open_quote_is_given_up_at_the_size_limit) {
+    struct reading reading;
+    read_around(&reading, KEYED(.source = KEY_COLUMN, .selector = "u"), "u\n\"a\nb\n",
+                RECORD_MAX_SIZE + 1, "\nc\n");
+    assert_reading(&reading, EXPECT(.keys = "b|c|", .header = "u",
+                                    .reports = AT "2: a quote is never closed|" AT "4" TOO_LONG));
+}
+
+TEST(a_long_record_ends_the_search_for_a_header) {
+    struct reading reading;
+    read_around(&reading, KEYED(.source = KEY_COLUMN, .selector = "1"), "a\n", RECORD_MAX_SIZE + 1,
+                "\nc\n");
+    assert_reading(&reading, EXPECT(.keys = "a|c|", .reports = AT "2" TOO_LONG));
+}
+
+TEST(rejects_are_appended_as_they_came) {
+    struct scratch_file rejects = make_file(span_of("old\n"));
+    struct reader_options options = SECOND_FIELD;
+    options.rejects_path = rejects.path;
+    struct reading reading;
+    read_input(&reading, options, span_of(" a \r\n\n1 b\nc"), 1);
+    reading_free(&reading);
+    options.null_terminated = true;
+    read_input(&reading, options, BYTES("d\0"), 1);
+    reading_free(&reading);
+    assert_file(&rejects, BYTES("old\n a \nc\nd\0"));
+}
+
+TEST(unwritable_rejects_stop_the_run) {
+    struct reader_options options = SECOND_FIELD;
+    options.rejects_path = "/";
+    struct error error;
+    assert_null(reader_open(&options, &error));
+    assert_string_equal(error.message, "cannot open the rejects file /: Is a directory");
+
+    options.rejects_path = "/dev/full";
+    struct reading reading;
+    reading_start_on_pipe(&reading, options);
+    reading_feed(&reading, span_of("a\n"), LARGEST_PIECE);
+    assert_int_equal(reading.status, READER_FAILED);
+    assert_string_equal(reading.failure.message,
+                        "cannot write the rejects file /dev/full: No space left on device");
+    reading_finish(&reading);
+    reading_free(&reading);
+}
+
+TEST(the_rejects_cannot_be_an_input) {
+    struct scratch_file file = make_file(span_of("a\n"));
+    struct reader_options options = {
+        .paths = (const char *[]){file.path},
+        .path_count = 1,
+        .rejects_path = file.path,
+    };
+    struct error error;
+    assert_null(reader_open(&options, &error));
+    assert_non_null(strstr(error.message, "the input is also the rejects file"));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(ordinary_input_announces_no_memory),
+        cmocka_unit_test(the_longest_record_fits_in_bounded_memory),
+        cmocka_unit_test(one_byte_more_is_an_error),
+        cmocka_unit_test(a_long_record_goes_whole_to_the_rejects),
+        cmocka_unit_test(an_open_quote_is_given_up_at_the_size_limit),
+        cmocka_unit_test(a_long_record_ends_the_search_for_a_header),
+        cmocka_unit_test(rejects_are_appended_as_they_came),
+        cmocka_unit_test(unwritable_rejects_stop_the_run),
+        cmocka_unit_test(the_rejects_cannot_be_an_input),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,192 @@
+#include "reading_checks.h"
+
+#include "key/normal_rules.h"
+#include "key/text.h"
+
+#include <sys/stat.h>
+
+#define RAW ((struct reader_options){.raw = true})
+#define NUL_ENDED ((struct reader_options){.null_terminated = true})
+
+TEST(every_line_end_ends_a_line) {
+    check(PLAIN, "a\nb\r\nc\rd", EXPECT(.keys = "a|b|c|d|", .texts = "a|b|c|d|"));
+    check(PLAIN, "a\r\n\r\nb\r\r\nc\n\r", EXPECT(.keys = "a|b|c|", .blank_count = 3));
+    check(PLAIN, "", EXPECT(.keys = ""));
+}
+
+TEST(blanks_and_boms_are_not_part_of_a_line) {
+    check(PLAIN, "a\r\na \n\ta\n\f a\v\na", EXPECT(.keys = "a|a|a|a|a|", .texts = "a|a|a|a|a|"));
+    check(PLAIN, UTF8_BOM "a\n\na", EXPECT(.keys = "a|a|", .blank_count = 1));
+    check(PLAIN, "a\n" UTF8_BOM UTF8_BOM " b c\n" UTF8_BOM "\n \t\n",
+          EXPECT(.keys = "a|b c|", .blank_count = 2));
+}
+
+TEST(other_bytes_stay_intact) {
+    check(PLAIN, "/\xc2x\n/x\n/\xd7\xa9\xd7\xa0\n\xef\xbb\n\x85\xa0\n",
+          EXPECT(.keys = "/\xc2x|/x|/\xd7\xa9\xd7\xa0|\xef\xbb|\x85\xa0|"));
+    check(PLAIN, "\x1f\x8b", EXPECT(.keys = "\x1f\x8b|"));
+    check(PLAIN, "\xff", EXPECT(.keys = "\xff|"));
+
+    struct reading reading;
+    read_input(&reading, PLAIN, BYTES("a\0b\n\0\n"), 1);
+    assert_span(buffer_span(&reading.keys), BYTES("a\0b|\0|"));
+    reading_free(&reading);
+}
+
+TEST(lines_of_every_length_cross_every_boundary) {
+    static const char *const ends[] = {"\n", "\r\n", "\r"};
+    struct buffer input = {0};
+    struct buffer keys = {0};
+    uint64_t seed = 1;
+    for (size_t i = 0; i < 9000; i++) {
+        size_t size = i == 1 ? 70000 : i == 2000 ? 600000 : random_below(&seed, 140);
+        append_repeated(&input, "x", size);
+        append_repeated(&keys, "x", size);
+        buffer_printf(&input, "%zu%s", i, RANDOM_ITEM(&seed, ends));
+        buffer_printf(&keys, "%zu|", i);
+    }
+    check(PLAIN, input.data, EXPECT(.keys = keys.data));
+    buffer_free(&input);
+    buffer_free(&keys);
+}
+
+TEST(a_file_ends_its_last_line) {
+    check_files(PLAIN, "a\nb", "c\n", EXPECT(.keys = "a|b|c|"));
+    check_files(PLAIN, "a\r", "\nb", EXPECT(.keys = "a|b|", .blank_count = 1));
+}
+
+TEST(a_file_that_cannot_be_read_is_one_error) {
+    struct scratch_file file = make_file(span_of("a\n"));
+    const char *paths[] = {"/dev/null/missing", "/", file.path};
+    check_run(
+        (struct reader_options){.paths = paths, .path_count = 3},
+        EXPECT(.keys = "a|", .reports = "/dev/null/missing: Not a directory|/: Is a directory|"));
+}
+
+TEST(raw_lines_are_exact) {
+    check(RAW, UTF8_BOM " a\r\n\n \nb\rc",
+          EXPECT(.keys = UTF8_BOM " a\r| |b\rc|", .blank_count = 1));
+    check(RAW, "\xff\xfexy\n", EXPECT(.keys = "\xff\xfexy|"));
+    check(RAW, "PK\3\4\n", EXPECT(.keys = "PK\3\4|"));
+}
+
+TEST(nul_ended_records_are_exact) {
+    check_bytes(NUL_ENDED, BYTES(" a \0b\nc\r\0\0" UTF8_BOM "d"),
+                EXPECT(.keys = " a |b\nc\r|" UTF8_BOM "d|", .blank_count = 1));
+    check_bytes(NUL_ENDED, BYTES("a\0b\0c\0d\0e\0f\0g\0"), EXPECT(.keys = "a|b|c|d|e|f|g|"));
+}
+
+TEST(utf16_and_utf32_become_utf8) {
+    struct expected twin = {.keys = "a|\xc3\xa9\xf0\x9f\x98\x80|"};
+    check_bytes(PLAIN, BYTES("\xff\xfe\x61\0\r\0\n\0\xe9\0\x3d\xd8\0\xde\r\0\n\0"), twin);
+    check_bytes(PLAIN, BYTES("\xfe\xff\0a\0\n\xfe\xff\0\xe9\xd8\x3d\xde\0"), twin);
+    check_bytes(PLAIN, BYTES("a\0\n\0\xe9\0\x3d\xd8\0\xde"), twin);
+    check_bytes(PLAIN, BYTES("\0a\0\r\0\xe9\xd8\x3d\xde\0"), twin);
+    check_bytes(PLAIN, BYTES("\xff\xfe\0\0a\0\0\0\n\0\0\0\xe9\0\0\0\0\xf6\1\0"), twin);
+    check_bytes(PLAIN, BYTES("h\0t\0t\0p\0:\0/\0/\0\x0a\x4e"),
+                EXPECT(.keys = "http://\xe4\xb8\x8a|"));
+}
+
+TEST(broken_utf16_loses_no_whole_line) {
+    check_bytes(PLAIN, BYTES("\xff\xfe\0\xd8x\0\n\0\1\xd8x\0"),
+                EXPECT(.keys = "\xed\xa0\x80x|\xed\xa0\x81x|"));
+    check_bytes(
+        PLAIN, BYTES("\xff\xfex\0\n\0y\0z"),
+        EXPECT(.keys = "x|", .reports = AT " the UTF-16 text is cut off inside a character|"));
+}
+
+TEST(long_utf16_outgrows_its_bytes) {
+    struct buffer input = {0};
+    struct buffer keys = {0};
+    append_repeated(&input, "\xff\xfe", 1);
+    append_repeated(&input, "\x0a\x4e", 200000);
+    append_repeated(&keys, "\xe4\xb8\x8a", 200000);
+    buffer_printf(&keys, "|");
+    check_bytes(PLAIN, buffer_span(&input), EXPECT(.keys = keys.data));
+    buffer_free(&input);
+    buffer_free(&keys);
+}
+
+TEST(a_short_first_line_is_never_held_back) {
+    // The last few start as a magic number or a BOM does.
+    static const char *const lines[] = {"a\n",  "a\r",    "(\n",    "P\n",
+                                        "P*\r", "\x1f\n", "\xff\n", "\xfe\r"};
+    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+        struct reading reading;
+        reading_start_on_pipe(&reading, PLAIN);
+        reading_feed(&reading, span_of(lines[i]), 1);
+        assert_int_equal(reading.status, READER_IDLE);
+        assert_int_equal(reading.record_count, 1);
+        assert_int_equal(reader_fd(reading.reader), STDIN_FILENO);
+        assert_false(fcntl(STDIN_FILENO, F_GETFL) & O_NONBLOCK);
+        assert_true(reader_progress(reading.reader) < 0);
+        reading_finish(&reading);
+        reading_free(&reading);
+    }
+}
+
+TEST(a_fifo_waits_for_its_writer_without_blocking) {
+    char folder[] = "/tmp/bfdedup-test.XXXXXX";
+    assert_non_null(mkdtemp(folder));
+    char path[64];
+    snprintf(path, sizeof path, "%s/fifo", folder);
+    assert_int_equal(mkfifo(path, 0600), 0);
+
+    struct reading reading;
+    reading_start(&reading,
+                  (struct reader_options){.paths = (const char *[]){path}, .path_count = 1});
+    reading_drain(&reading);
+    reading.pipe_fd = open(path, O_WRONLY | O_NONBLOCK);
+    unlink(path);
+    rmdir(folder);
+    assert_int_equal(reading.status, READER_IDLE);
+    reading_feed(&reading, span_of("a\nb"), 1);
+    reading_finish(&reading);
+    assert_reading(&reading, EXPECT(.keys = "a|b|"));
+}
+
+TEST(arguments_are_read_as_lines) {
+    const char *literals[] = {" a\r", "", "\xef\xbb\xbfHTTP://B", "c\nd", "\x1f\x8b\x08"};
+    struct reader_options options = {.literals = literals, .literal_count = COUNT_OF(literals)};
+    options.key.normal_form = NORMAL_DEFAULT;
+    check_run(options, EXPECT(.keys = "a|http://b/|c|d|\x1f\x8b\x08|",
+                              .texts = "a|HTTP://B|c|d|\x1f\x8b\x08|", .blank_count = 1));
+}
+
+TEST(progress_covers_all_regular_files) {
+    struct scratch_file files[] = {make_file(span_of("a\n")), make_file(span_of("b\nc\nd\n"))};
+    const char *paths[] = {files[0].path, files[1].path};
+    struct error error;
+    struct reader *reader =
+        reader_open(&(struct reader_options){.paths = paths, .path_count = 2}, &error);
+    static struct chunk chunk;
+    assert_true(reader_progress(reader) == 0);
+    while (reader_next(reader, &chunk, &error) == READER_MORE && chunk.count == 0) {
+    }
+    assert_true(reader_progress(reader) == 0.25);
+    while (reader_next(reader, &chunk, &error) == READER_MORE) {
+    }
+    assert_true(reader_progress(reader) == 1);
+    reader_close(reader);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_line_end_ends_a_line),
+        cmocka_unit_test(blanks_and_boms_are_not_part_of_a_line),
+        cmocka_unit_test(other_bytes_stay_intact),
+        cmocka_unit_test(lines_of_every_length_cross_every_boundary),
+        cmocka_unit_test(a_file_ends_its_last_line),
+        cmocka_unit_test(a_file_that_cannot_be_read_is_one_error),
+        cmocka_unit_test(raw_lines_are_exact),
+        cmocka_unit_test(nul_ended_records_are_exact),
+        cmocka_unit_test(utf16_and_utf32_become_utf8),
+        cmocka_unit_test(broken_utf16_loses_no_whole_line),
+        cmocka_unit_test(long_utf16_outgrows_its_bytes),
+        cmocka_unit_test(a_short_first_line_is_never_held_back),
+        cmocka_unit_test(a_fifo_waits_for_its_writer_without_blocking),
+        cmocka_unit_test(arguments_are_read_as_lines),
+        cmocka_unit_test(progress_covers_all_regular_files),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
