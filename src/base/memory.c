@@ -5,6 +5,9 @@
 #include <bsd/stdlib.h>
 #include <sys/mman.h>
 
+// Neighbouring mappings of this size share huge pages; smaller ones would only waste them.
+#define MIN_HUGE_PAGED_SIZE (256 * KIB)
+
 static void (*exhaustion_handler)(void) = abort;
 
 void memory_on_exhaustion(void (*handler)(void)) {
@@ -39,7 +42,9 @@ void *pages_allocate(size_t size) {
     void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     require(pages == MAP_FAILED ? NULL : pages);
     // Bloom probes land anywhere, so small pages would miss the TLB every time.
-    madvise(pages, size, MADV_HUGEPAGE);
+    if (size >= MIN_HUGE_PAGED_SIZE) {
+        madvise(pages, size, MADV_HUGEPAGE);
+    }
     return pages;
 }
 

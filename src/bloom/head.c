@@ -210,7 +210,7 @@ void head_remove_layer(struct head *head, uint32_t index) {
     memmove(layer, layer + 1, (--head->layer_count - index) * sizeof *layer);
 }
 
-const struct layer *head_find_layer(const struct head *head, uint32_t part) {
+struct layer *head_find_layer(const struct head *head, uint32_t part) {
     for (uint32_t i = 0; i < head->layer_count; i++) {
         if (head->layers[i].part == part) {
             return &head->layers[i];

@@ -90,7 +90,7 @@ bool head_decode(struct span record, const struct settings *settings, uint32_t s
 
 void head_add_layer(struct head *head, const struct layer *layer);
 void head_remove_layer(struct head *head, uint32_t index);
-const struct layer *head_find_layer(const struct head *head, uint32_t part);
+struct layer *head_find_layer(const struct head *head, uint32_t part);
 
 // The layer that the log's entries are bound for, or NULL if it is still to be made.
 struct layer *head_open_layer(const struct head *head);

@@ -1,25 +1,16 @@
 #include "bloom/simplehash.h"
 
 #include "base/codec.h"
+#include "base/utf8.h"
 
 // Python's "surrogateescape": a byte that is not UTF-8 stands for this plus its value.
 #define ESCAPED_BYTE 0xdc00
 
 static uint32_t take_code_point(struct span *text) {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = (const unsigned char *)text->data;
-    size_t size = bytes[0] < 0x80 ? 1 : bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
-    uint32_t point = size == 1 ? bytes[0] : bytes[0] & (0x7fU >> size);
-    bool is_valid = size == 1 || (bytes[0] >= 0xc0 && bytes[0] < 0xf8 && size <= text->size);
-    for (size_t i = 1; is_valid && i < size; i++) {
-        is_valid = (bytes[i] & 0xc0) == 0x80;
-        point = point << 6 | (bytes[i] & 0x3f);
-    }
-    if (!is_valid || point < least[size] || point > 0x10ffff || point >> 11 == 0xd800 >> 11) {
-        point = ESCAPED_BYTE + bytes[0];
-        size = 1;
-    }
-    *text = span_after(*text, size);
+    uint32_t point;
+    size_t size = utf8_decode(*text, &point);
+    point = size ? point : ESCAPED_BYTE + (uint32_t)(unsigned char)text->data[0];
+    *text = span_after(*text, size ? size : 1);
     return point;
 }
 

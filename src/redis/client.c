@@ -161,7 +161,7 @@ static bool send_round(struct redis_client *client, struct pipeline *pipeline,
         }
     }
     struct pipeline waits = {0};
-    if (pipeline->writes && client->replica_count > 0) {
+    if (pipeline->needs_replicas && client->replica_count > 0) {
         queue_waits(&round, client->replica_count, &waits, error);
     }
     bool ok = round_finish(&round, error) && are_acknowledged(client, &waits, error);
@@ -233,7 +233,7 @@ bool redis_run(struct redis_client *client, struct pipeline *pipeline, struct er
     bool ok = follow_routes(client, pipeline, routes, error);
     free(routes);
     client->topology.is_current = ok;
-    client->has_written |= ok && pipeline->writes;
+    client->has_written |= ok && pipeline->needs_replicas;
     return ok;
 }
 
@@ -259,6 +259,6 @@ bool redis_list_masters(struct redis_client *client, struct buffer *slots, struc
     return true;
 }
 
-bool redis_was_reached(const struct redis_client *client) {
-    return client->topology.was_reached;
+bool redis_is_absent(const struct redis_client *client) {
+    return client->topology.refresh_count > 0 && !client->topology.was_reached;
 }

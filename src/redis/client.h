@@ -29,5 +29,5 @@ bool redis_unexpected(const struct redis_client *client, const struct command *c
 // Appends one uint16_t slot for each master, to address commands that have no key.
 bool redis_list_masters(struct redis_client *client, struct buffer *slots, struct error *error);
 
-// Whether a connection has ever opened.
-bool redis_was_reached(const struct redis_client *client);
+// Whether connecting was tried, and has never worked.
+bool redis_is_absent(const struct redis_client *client);

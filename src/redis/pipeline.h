@@ -23,7 +23,7 @@ struct command {
 struct pipeline {
     struct buffer wire;
     struct buffer commands; // of struct command
-    bool writes;            // so replicas may have to acknowledge it
+    bool needs_replicas;    // it writes, and --wait applies to it
 };
 
 // Starts a command. Exactly `argument_count` arguments must follow the name.

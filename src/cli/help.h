@@ -1,0 +1,3 @@
+#pragma once
+
+void help_print(void);

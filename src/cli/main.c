@@ -1,0 +1,112 @@
+// bfdedup prints each URL once, ever. Each folder includes only those above it here:
+//
+//   base/     spans, buffers, errors, time, signals
+//   key/      from a record to the text that is compared: field, column, JSON, normal form
+//   input/    from bytes to records: files, decompression, encodings, lines, CSV
+//   bloom/    the stored records, digests, sizing and bit probes; no I/O
+//   redis/    addresses, transport, TLS, Cluster, Sentinel; knows nothing of filters
+//   store/    read and commit, in Redis or in a local file (start at store.h)
+//   engine/   claim, print, settle, for one filter (start at engine.h); the retry policy
+//   filter/   a filter as a whole: open, create, drop, count, copy
+//   run/      the pipeline: batches, the reading thread, output, the memory budget
+//   cli/      options, commands and reports; the only place that prints messages or exits
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/signals.h"
+#include "cli/commands.h"
+#include "cli/help.h"
+#include "cli/parse.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static void exit_for_memory(void) {
+    static const char message[] = "bfdedup: out of memory\n";
+    write_all(STDERR_FILENO, message, sizeof message - 1);
+    _exit(STATUS_FAILED);
+}
+
+// If one were closed, the filter's file or socket would take its number, and get the output.
+static void occupy_standard_streams(void) {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", fd ? O_RDONLY : O_WRONLY) != fd) {
+            _exit(STATUS_FAILED);
+        }
+    }
+}
+
+static void prepare_process(void) {
+    occupy_standard_streams();
+    memory_on_exhaustion(exit_for_memory);
+#ifdef M_MMAP_THRESHOLD
+    // Large blocks go back at once, to keep the memory bound; small ones are reused each batch.
+    mallopt(M_MMAP_THRESHOLD, 4 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 8 * MIB);
+#endif
+}
+
+static bool run_command(struct session *session, struct error *error) {
+    static bool (*const commands[VERB_COUNT])(struct session *, struct error *) = {
+        [VERB_CREATE] = command_create, [VERB_INFO] = command_info,
+        [VERB_LIST] = command_list,     [VERB_DROP] = command_drop,
+        [VERB_EXPORT] = command_export, [VERB_IMPORT] = command_import,
+    };
+    const struct options *options = &session->options;
+    if (options->wants_help) {
+        help_print();
+        return true;
+    }
+    if (options->wants_version) {
+        puts("bfdedup " BFDEDUP_VERSION);
+        return true;
+    }
+    signals_watch();
+    return session_begin(session, error) &&
+           (is_stream_verb(options->verb) ? command_stream : commands[options->verb])(session,
+                                                                                      error);
+}
+
+// Some file systems report a failed write only now.
+static bool close_output(struct error *error) {
+    bool has_failed = ferror(stdout);
+    if (fclose(stdout) == 0 && !has_failed) {
+        return true;
+    }
+    if (errno == EPIPE) {
+        signals_note_closed_pipe();
+        return fail_as(error, ERROR_INTERRUPTED, "the output was closed");
+    }
+    return fail(error, "cannot write to standard output: %s", strerror(errno));
+}
+
+int main(int argc, char **argv) {
+    prepare_process();
+    struct session session = {0};
+    const struct options *options = &session.options;
+    struct error error;
+    if (!options_parse(argv + (argc > 0), &session.options, &error)) {
+        report_message(&session.report, "%s (see 'bfdedup --help')", error.message);
+        session_end(&session);
+        return STATUS_FAILED;
+    }
+    report_begin(&session.report, options);
+    bool ok = run_command(&session, &error) && close_output(&error);
+    if (!ok) {
+        session_report_failure(&session, &error);
+    }
+    if (is_stream_verb(options->verb) && !options->wants_help && !options->wants_version) {
+        report_closing_counts(&session.report);
+    }
+    session_end(&session);
+
+    if (signals_stop()) {
+        signal(signals_stop(), SIG_DFL);
+        raise(signals_stop());
+    }
+    return (int)(ok ? session.status : STATUS_FAILED);
+}

@@ -1,0 +1,103 @@
+#include "cli/commands.h"
+
+#include "cli/quote.h"
+#include "filter/copy.h"
+#include "store/local_store.h"
+#include "store/redis_store.h"
+
+#include <stdio.h>
+
+bool warn_of_settings(struct session *session, struct error *error) {
+    struct survey survey;
+    if (!filter_survey(&session->filter, &survey, error)) {
+        return false;
+    }
+    if (survey.evicting_policy[0]) {
+        report_message(&session->report,
+                       "warning: with maxmemory-policy %s, Redis may evict parts of the filter; "
+                       "use noeviction",
+                       survey.evicting_policy);
+    }
+    if (survey.lacks_persistence) {
+        report_message(&session->report, "warning: this Redis has no persistence (neither save nor "
+                                         "appendonly), so a restart loses the filter");
+    }
+    return true;
+}
+
+bool command_create(struct session *session, struct error *error) {
+    struct store *store = session->filter.store;
+    return filter_open(&session->filter, &session->options.wishes, ACCESS_CREATE, error) &&
+           store->operations->flush(store, error) && warn_of_settings(session, error);
+}
+
+// One that cannot be used is named on standard error, with the reason.
+static bool list_filter(struct session *session, struct store *store, const char *name,
+                        struct error *error) {
+    struct filter filter = {.store = store, .retry = &session->retry};
+    if (!filter_open(&filter, &(struct wishes){0}, ACCESS_READ, error)) {
+        if (error->kind != ERROR_DAMAGED && error->kind != ERROR_FATAL) {
+            return false;
+        }
+        filter_explain(&filter, error);
+        report_notice(&session->report, error->message);
+    } else if (filter.exists) {
+        struct buffer line = {0};
+        quote_for_terminal(&line, name);
+        puts(line.data);
+        buffer_free(&line);
+    }
+    return true;
+}
+
+bool command_list(struct session *session, struct error *error) {
+    if (!session->client) {
+        return list_filter(session, session->filter.store, session->options.local, error);
+    }
+    struct buffer names = {0};
+    bool ok;
+    do {
+        ok = redis_store_list(session->client, &names, error);
+    } while (retry_again(&session->retry, ok, error));
+    for (size_t at = 0; ok && at < names.size; at += strlen(names.data + at) + 1) {
+        struct store *store =
+            redis_store_open(session->client, session->place.text, names.data + at);
+        ok = list_filter(session, store, names.data + at, error);
+        store->operations->close(store);
+    }
+    buffer_free(&names);
+    return ok;
+}
+
+bool command_drop(struct session *session, struct error *error) {
+    struct filter *filter = &session->filter;
+    if (!session->options.is_confirmed) {
+        return fail(error, "drop deletes %s for good; add --yes to do so",
+                    filter->store->description);
+    }
+    return filter_drop(filter, &session->options.wishes, error) &&
+           (filter->exists || fail_missing(filter, error));
+}
+
+bool command_export(struct session *session, struct error *error) {
+    if (!session_open_existing(session, ACCESS_READ, error)) {
+        return false;
+    }
+    struct filter file = {.store = local_store_export(words_in(&session->options.operands)[0],
+                                                      session->filter.store->settings.id),
+                          .retry = &session->retry};
+    bool ok = filter_copy(&session->filter, &file, error);
+    file.store->operations->close(file.store);
+    return ok;
+}
+
+bool command_import(struct session *session, struct error *error) {
+    struct filter file = {.store = local_store_open(words_in(&session->options.operands)[0], false),
+                          .retry = &session->retry};
+    bool ok = (filter_open(&file, &session->options.wishes, ACCESS_READ, error) ||
+               filter_explain(&file, error)) &&
+              (file.exists || fail_missing(&file, error)) &&
+              filter_copy(&file, &session->filter, error) && warn_of_settings(session, error);
+    file.store->operations->close(file.store);
+    return ok;
+}

@@ -1,0 +1,136 @@
+#include "cli/report.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/signals.h"
+#include "cli/quote.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define SHOWN_PROBLEMS 10
+#define FIRST_PROGRESS SECOND
+#define PROGRESS_INTERVAL (250 * MILLISECOND)
+#define CLEAR_LINE "\r\033[K"
+
+void report_begin(struct report *report, const struct options *options) {
+    bool is_contains = options->verb == VERB_CONTAINS;
+    bool prints_lines = options->verb == VERB_FILTER || is_contains;
+    enum stats_form usual = is_contains ? STATS_NONE : STATS_TEXT;
+    report->form = options->is_quiet ? STATS_NONE : options->stats ? options->stats : usual;
+    report->shows_progress = is_stream_verb(options->verb) && !options->is_quiet &&
+                             isatty(STDERR_FILENO) && !(prints_lines && isatty(STDOUT_FILENO));
+    report->counts.progress = -1;
+    report->started = clock_steady();
+    report->next_progress = report->started + FIRST_PROGRESS;
+}
+
+// One write, so that the lines of workers that share standard error do not mix.
+static void show(struct report *report, struct span text, bool is_progress) {
+    struct buffer line = {0};
+    flockfile(stderr);
+    buffer_printf(&line, "%s%.*s%s", report->is_progress_shown ? CLEAR_LINE : "", (int)text.size,
+                  text.data, is_progress || text.size == 0 ? "" : "\n");
+    write_all(STDERR_FILENO, line.data, line.size);
+    report->is_progress_shown = is_progress;
+    funlockfile(stderr);
+    buffer_free(&line);
+}
+
+void report_notice(void *context, const char *message) {
+    struct buffer line = {0};
+    buffer_printf(&line, "bfdedup: ");
+    quote_for_terminal(&line, message);
+    show(context, buffer_span(&line), false);
+    buffer_free(&line);
+}
+
+void report_message(struct report *report, const char *format, ...) {
+    char message[2 * sizeof(struct error)];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    report_notice(report, message);
+}
+
+void report_problem(void *context, const char *message) {
+    struct report *report = context;
+    if (report->problem_count <= SHOWN_PROBLEMS) {
+        report_notice(report, report->problem_count++ < SHOWN_PROBLEMS
+                                  ? message
+                                  : "further errors are counted, but not shown");
+    }
+}
+
+static uint64_t read_count(const struct counts *counts) {
+    return counts->new_count + counts->duplicate_count + counts->error_count + counts->blank_count;
+}
+
+static void format_counts(const struct counts *counts, bool is_json, struct buffer *line) {
+    if (is_json) {
+        buffer_printf(line,
+                      "{\"read\":%" PRIu64 ",\"new\":%" PRIu64 ",\"duplicate\":%" PRIu64
+                      ",\"error\":%" PRIu64 ",\"blank\":%" PRIu64 "}",
+                      read_count(counts), counts->new_count, counts->duplicate_count,
+                      counts->error_count, counts->blank_count);
+        return;
+    }
+    buffer_printf(
+        line, "bfdedup: %" PRIu64 " read, %" PRIu64 " new, %" PRIu64 " duplicate, %" PRIu64 " %s",
+        read_count(counts), counts->new_count, counts->duplicate_count, counts->error_count,
+        counts->error_count == 1 ? "error" : "errors");
+    if (counts->blank_count > 0) {
+        buffer_printf(line, ", %" PRIu64 " blank", counts->blank_count);
+    }
+}
+
+static void show_counts(struct report *report) {
+    struct buffer line = {0};
+    format_counts(&report->counts, report->form == STATS_JSON, &line);
+    show(report, buffer_span(&line), false);
+    buffer_free(&line);
+}
+
+static void show_progress(struct report *report, int64_t now) {
+    struct buffer line = {0};
+    format_counts(&report->counts, false, &line);
+    double seconds = (double)(now - report->started) / SECOND;
+    buffer_printf(&line, ", %.0f/s", (double)read_count(&report->counts) / seconds);
+    if (report->counts.progress >= 0) {
+        buffer_printf(&line, ", %.0f%%", 100 * report->counts.progress);
+    }
+    // A line that wraps cannot be drawn over; its end matters most.
+    struct winsize window = {0};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+    size_t shown = window.ws_col > 1 ? MIN(line.size, window.ws_col - 1U) : line.size;
+    show(report, span_after(buffer_span(&line), line.size - shown), true);
+    buffer_free(&line);
+}
+
+void report_tick(void *context) {
+    struct report *report = context;
+    if (signals_take_query()) {
+        show_counts(report);
+    }
+    int64_t now = report->shows_progress ? clock_steady() : 0;
+    if (now >= report->next_progress) {
+        report->next_progress = now + PROGRESS_INTERVAL;
+        pid_t foreground = tcgetpgrp(STDERR_FILENO);
+        if (foreground < 0 || foreground == getpgrp()) {
+            show_progress(report, now);
+        }
+    }
+}
+
+void report_closing_counts(struct report *report) {
+    if (report->form == STATS_NONE) {
+        show(report, span_of(""), false);
+    } else {
+        show_counts(report);
+    }
+}

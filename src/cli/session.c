@@ -1,0 +1,88 @@
+#include "cli/session.h"
+
+#include "base/memory.h"
+#include "cli/parse.h"
+#include "store/local_store.h"
+#include "store/redis_store.h"
+
+#include <stdio.h>
+
+static bool parse_address(struct session *session, struct error *error) {
+    const char *password = environment_value("BFDEDUP_PASSWORD");
+    password = password ? password : environment_value("REDISCLI_AUTH");
+    struct redis_address *address = &session->address;
+    if (!redis_address_parse(session->options.redis, password, address, error)) {
+        return false;
+    }
+    password = environment_value("BFDEDUP_SENTINEL_PASSWORD");
+    if (password && !address->sentinel.password) {
+        address->sentinel.password = copy_text(password, strlen(password));
+        address->sentinel.is_ambient = true;
+    }
+    session->place = endpoint_name(&address->endpoints[0]);
+    if (address->master_name) {
+        snprintf(session->place.text, sizeof session->place.text, "master '%s'",
+                 address->master_name);
+    }
+    return true;
+}
+
+bool session_begin(struct session *session, struct error *error) {
+    const struct options *options = &session->options;
+    session->retry = (struct retry){.timeout = options->timeout,
+                                    .observer = {report_notice, report_tick, &session->report}};
+    session->filter.retry = &session->retry;
+    if (options->local) {
+        if (options->redis_only_option && !options->is_quiet) {
+            report_message(&session->report,
+                           "warning: --%s is for Redis; a local filter ignores it",
+                           options->redis_only_option);
+        }
+        enum verb verb = options->verb;
+        bool only_reads = verb == VERB_CONTAINS || verb == VERB_INFO || verb == VERB_LIST ||
+                          verb == VERB_EXPORT || options->is_dry_run || options->is_inverted;
+        session->filter.store = local_store_open(options->local, !only_reads);
+        return true;
+    }
+    struct redis_options redis = {&session->address, options->tls, options->replica_count,
+                                  retry_patience(&session->retry)};
+    if (!parse_address(session, error) || !(session->client = redis_open(&redis, error))) {
+        return false;
+    }
+    session->filter.store = redis_store_open(session->client, session->place.text, options->key);
+    return true;
+}
+
+void session_end(struct session *session) {
+    if (session->filter.store) {
+        session->filter.store->operations->close(session->filter.store);
+    }
+    if (session->client) {
+        redis_close(session->client);
+    }
+    redis_address_free(&session->address);
+    options_free(&session->options);
+}
+
+bool fail_missing(const struct filter *filter, struct error *error) {
+    return fail(error, "%s does not exist", filter->store->description);
+}
+
+bool session_open_existing(struct session *session, enum access access, struct error *error) {
+    return filter_open(&session->filter, &session->options.wishes, access, error) &&
+           (session->filter.exists || fail_missing(&session->filter, error));
+}
+
+void session_report_failure(struct session *session, struct error *error) {
+    if (error->kind == ERROR_INTERRUPTED) {
+        return;
+    }
+    if (session->filter.store) {
+        filter_explain(&session->filter, error);
+    }
+    if (session->client && redis_is_absent(session->client)) {
+        error_append(error, "; start Redis, name another with --redis, or keep the filter in a "
+                            "file with --local PATH");
+    }
+    report_notice(&session->report, error->message);
+}

@@ -1,0 +1,30 @@
+// Room in a local file. Whatever no directory names is free, so no free list can go wrong.
+//
+// A process writes only to bytes that it has pinned with a range lock, and nobody waits for a pin:
+// they use other bytes. So a process that is stopped in mid-commit holds up no one, and what it
+// writes when it wakes lands where no one else has put anything.
+#pragma once
+
+#include "store/local_table.h"
+
+// All zero but for the table is a space that has not looked for gaps yet.
+struct space {
+    struct table *table;
+    struct buffer gaps; // of struct extent, in order; a hint, checked at each use
+};
+
+// Takes a lock on a range of the file without waiting.
+bool range_lock(int fd, uint64_t offset, uint64_t size);
+void range_unlock(int fd, uint64_t offset, uint64_t size);
+
+// Finds, pins and reserves on disk more than `size` bytes, and sets the extent's place.
+bool space_take(struct space *space, uint64_t size, bool must_be_zero, struct extent *extent,
+                struct error *error);
+
+void space_unpin_all(struct space *space);
+
+// Makes the next space_take() see what has been freed. Nothing may be pinned.
+void space_forget_gaps(struct space *space);
+
+// Gives free room back to the file system.
+bool space_trim(struct space *space, struct error *error);

@@ -1,0 +1,67 @@
+// The table of a local file: for each shard a pointer to its directory, which holds the head and
+// says where the parts lie. A commit writes a new directory and then swaps the pointer in one
+// atomic step, so the file is whole at every moment, and no process ever has to wait for another.
+#pragma once
+
+#include "bloom/head.h"
+
+#define SOURCE_ID_OFFSET ROOT_SIZE
+#define POINTERS_OFFSET 256
+#define EXTENT_ALIGNMENT ((uint64_t)64)
+
+struct extent {
+    uint64_t offset;
+    uint64_t capacity;
+    uint64_t size;
+    uint32_t part;
+};
+
+struct directory {
+    uint64_t pointer;   // the shard's stamp; 0 if it does not exist
+    struct extent pair; // this directory in one half, and room for the next in the other
+    struct buffer extents;
+    struct buffer head;
+};
+
+struct table {
+    int fd;
+    uint32_t shard_count;
+    uint64_t data_start;
+    uint64_t file_size; // when last looked at
+    char *mapping;      // of the pointers
+    struct directory *directories;
+};
+
+uint64_t table_data_start(uint32_t shard_count);
+
+bool table_open(struct table *table, int fd, uint32_t shard_count, bool is_writable,
+                struct error *error);
+void table_close(struct table *table);
+
+// The shard's present directory, valid until its next load; NULL on failure.
+const struct directory *table_load(struct table *table, uint32_t shard, struct error *error);
+
+// The pointer for a directory at `offset` that follows the one at `previous`.
+uint64_t pointer_after(uint64_t previous, uint64_t offset);
+uint64_t pointer_offset(uint64_t pointer);
+
+// Publishes a directory that is written, if the pointer is still `expected`.
+bool table_swap(struct table *table, uint32_t shard, uint64_t expected,
+                const struct directory *next, bool *has_swapped, struct error *error);
+
+void directory_encode(const struct directory *directory, struct buffer *record);
+void directory_copy(struct directory *to, const struct directory *from);
+void directory_free(struct directory *directory);
+struct extent *directory_find(const struct directory *directory, uint32_t part);
+
+static inline size_t extent_count(const struct directory *directory) {
+    return directory->extents.size / sizeof(struct extent);
+}
+
+static inline struct extent *extent_at(const struct directory *directory, size_t index) {
+    return (struct extent *)directory->extents.data + index;
+}
+
+static inline uint64_t extent_end(const struct extent *extent) {
+    return extent->offset + extent->capacity;
+}
