@@ -1,6 +1,11 @@
 VERSION := 1.0.0
 
 PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
+ZSHDIR ?= $(DATADIR)/zsh/site-functions
+
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 BUILD ?= .build/release
@@ -8,28 +13,113 @@ PROGRAM ?= bfdedup
 
 # Expanded only inside recipes: pkg-config finds nothing until `deps` has run.
 LIBRARIES := hiredis libbsd zlib libzstd openssl
-library_flags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) $1))
+TEST_LIBRARIES := cmocka json-c liburiparser
+library_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $1))
+library_libs = $(shell $(PKG_CONFIG) --libs $1)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwrite-strings \
 	-Wstrict-prototypes -Wmissing-prototypes
 REQUIRED_CFLAGS = -std=gnu11 -pthread -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 \
-	-DBFDEDUP_VERSION='"$(VERSION)"' -Isrc $(call library_flags,--cflags $(LIBRARIES))
-REQUIRED_LIBS = -pthread -Wl,--as-needed $(call library_flags,--libs $(LIBRARIES)) -lm
+	-DBFDEDUP_VERSION='"$(VERSION)"' -Isrc $(call library_cflags,$(LIBRARIES))
+REQUIRED_LIBS = -pthread -Wl,--as-needed $(call library_libs,$(LIBRARIES)) -lm
+TEST_CFLAGS = $(REQUIRED_CFLAGS) -Itests $(call library_cflags,$(TEST_LIBRARIES))
+SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 SOURCES := $(wildcard src/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+ARCHIVE := $(BUILD)/libbfdedup.a
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
+FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
+C_FILES := $(wildcard src/*/*.[ch] tests/*/*.[ch])
+SCRIPTS := .ci/run $(wildcard .ci/*.sh .packaging/*.sh tests/*.sh tests/*/*.sh tests/*/*.bash \
+	tests/*/*.bats src/cli/completions/*.bash)
+MANUALS := bfdedup.1 $(wildcard man/*.[57])
+WITH_BUILD = BFDEDUP=$(abspath $(PROGRAM)) BUILD=$(abspath $(BUILD))
+
+# With `make -j deps test`, nothing is compiled before the packages are there.
+AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
 
 all: $(PROGRAM)
+
+deps:
+	@.packaging/install-deps.sh $(filter-out deps,$(MAKECMDGOALS))
 
 $(PROGRAM): $(OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(REQUIRED_LIBS) $(LDLIBS)
 
-$(BUILD)/src/%.o: src/%.c Makefile
+$(BUILD)/src/%.o: src/%.c Makefile | $(AFTER_DEPS)
 	@mkdir -p $(@D)
-	$(CC) $(REQUIRED_CFLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+	@echo "$(CC) $<"
+	@$(CC) $(REQUIRED_CFLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(ARCHIVE): $(filter-out %/main.o,$(OBJECTS))
+	@rm -f $@ && $(AR) rcs $@ $^
+
+$(BUILD)/tests/%: tests/%.c $(ARCHIVE)
+	@mkdir -p $(@D)
+	@echo "$(CC) $<"
+	@$(CC) $(TEST_CFLAGS) -Wall $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -MMD -MP -o $@ $< $(ARCHIVE) \
+		$(REQUIRED_LIBS) $(call library_libs,$(TEST_LIBRARIES)) $(LDLIBS)
+
+demo: $(PROGRAM)
+	@$(WITH_BUILD) tests/demo.sh
+
+test: $(PROGRAM) $(UNIT_TESTS) $(TOOLS)
+	@$(WITH_BUILD) tests/run.sh $(ONLY)
+
+test-sanitized: | $(AFTER_DEPS)
+	@IS_SANITIZED=1 $(MAKE) --no-print-directory BUILD=.build/sanitized \
+		PROGRAM=.build/sanitized/bfdedup CFLAGS='$(SANITIZERS)' test
+
+fuzz: | $(AFTER_DEPS)
+	@$(MAKE) --no-print-directory BUILD=.build/fuzz CC=clang LDFLAGS=-fsanitize=fuzzer \
+		CFLAGS='$(SANITIZERS) -fsanitize=fuzzer-no-link' run-fuzzers
+
+run-fuzzers: $(FUZZERS)
+	@tests/fuzz/run.sh $^
+
+soak bench: $(PROGRAM) $(TOOLS)
+	@$(WITH_BUILD) tests/$@/run.sh
+
+lint: $(addprefix tidy/,$(filter %.c,$(C_FILES))) | $(AFTER_DEPS)
+	clang-format --dry-run --Werror $(C_FILES)
+	shellcheck --external-sources $(SCRIPTS)
+	mandoc -T lint -W warning $(MANUALS)
+	$(MAKE) --no-print-directory BUILD=.build/strict PROGRAM=.build/strict/bfdedup \
+		CFLAGS='-O2 -Werror'
+
+tidy/%: | $(AFTER_DEPS)
+	@clang-tidy --quiet $* -- $(TEST_CFLAGS) -fno-caret-diagnostics
+
+BASH_COMPLETION = $(DATADIR)/bash-completion/completions/bfdedup
+
+install: $(PROGRAM)
+	install -Dm755 $(PROGRAM) "$(DESTDIR)$(BINDIR)/bfdedup"
+	for page in $(MANUALS); do \
+		install -Dm644 -t "$(DESTDIR)$(MANDIR)/man$${page##*.}" $$page || exit; done
+	install -Dm644 src/cli/completions/bfdedup.bash "$(DESTDIR)$(BASH_COMPLETION)"
+	install -Dm644 src/cli/completions/bfdedup.zsh "$(DESTDIR)$(ZSHDIR)/_bfdedup"
+
+uninstall:
+	rm -f "$(DESTDIR)$(BINDIR)/bfdedup" "$(DESTDIR)$(BASH_COMPLETION)" "$(DESTDIR)$(ZSHDIR)/_bfdedup"
+	for page in $(notdir $(MANUALS)); do \
+		rm -f "$(DESTDIR)$(MANDIR)/man$${page##*.}/$$page"; done
+
+dist:
+	@mkdir -p .build
+	tar -czf .build/bfdedup-$(VERSION).tar.gz --owner=0 --group=0 --sort=name \
+		--transform 's,^,bfdedup-$(VERSION)/,' Makefile README bfdedup.1 src man tests \
+		.packaging .ci .clang-format .clang-tidy .gitignore
+
+deb: | $(AFTER_DEPS)
+	@MAKE='$(MAKE)' .packaging/build-deb.sh $(VERSION)
 
 clean:
 	rm -rf .build bfdedup
 
-.PHONY: all clean
--include $(OBJECTS:.o=.d)
+.PHONY: all deps demo test test-sanitized fuzz run-fuzzers soak bench lint install uninstall dist \
+	deb clean
+.DELETE_ON_ERROR:
+
+-include $(OBJECTS:.o=.d) $(addsuffix .d,$(UNIT_TESTS) $(TOOLS) $(FUZZERS))

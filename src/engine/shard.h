@@ -32,6 +32,13 @@ struct attempt {
     struct holding claim;
 };
 
+// Reads in a row that did not match the head.
+struct doubts {
+    unsigned count;
+    unsigned repeat_count; // the last ones, under one and the same head
+    int64_t clock;         // of that head
+};
+
 struct shard {
     uint32_t index;
     struct head head;
@@ -51,8 +58,7 @@ struct shard {
     struct attempt attempt;
     uint64_t unreported_errors;
 
-    uint64_t doubted_commit; // under which a read went wrong
-    unsigned doubt_count;
+    struct doubts doubts;
 };
 
 struct known_owner {

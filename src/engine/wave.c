@@ -27,17 +27,18 @@ void wave_account(struct engine *engine, struct shard *shard, bool is_trusted) {
     engine->kept_memory += shard->cache_memory;
 }
 
-// What was read does not match the head. Either the shard has moved on, or it is damaged; a second
-// try under the same head tells which.
+// What was read does not match the head. The first time, the cache may be at fault, and the second
+// time a commit that came in between. A third time under the same head, it is damage.
 static bool doubt(struct wave *wave, size_t index, uint32_t part, struct error *error) {
     struct shard *shard = wave->steps[index].shard;
     if (wave->is_dropped[index]) {
         return true;
     }
     wave->is_dropped[index] = true;
-    bool is_repeat = shard->doubt_count > 0 && shard->doubted_commit == shard->head.last_commit;
-    shard->doubted_commit = shard->head.last_commit;
-    return (!is_repeat && ++shard->doubt_count < MAX_DOUBTS) ||
+    struct doubts *doubts = &shard->doubts;
+    doubts->repeat_count = doubts->clock == shard->head.clock ? doubts->repeat_count + 1 : 1;
+    doubts->clock = shard->head.clock;
+    return (doubts->repeat_count < 3 && ++doubts->count < MAX_DOUBTS) ||
            fail_part_damaged(error, shard->index, part);
 }
 
@@ -73,7 +74,7 @@ static bool apply_all(struct wave *wave, struct commit *commits, size_t *commit_
         if (wave->is_dropped[i]) {
             continue;
         }
-        wave->steps[i].shard->doubt_count = 0;
+        wave->steps[i].shard->doubts = (struct doubts){0};
         if (!step_apply(&wave->steps[i], &commits[*commit_count], error)) {
             return false;
         }

@@ -1,15 +1,10 @@
-// cmocka, and what the tests of src/input and src/key add to it.
+// Checks of text, for the tests of src/input and src/key.
 #pragma once
 
 #include "base/buffer.h"
+#include "unit/testing.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
 #include <sys/param.h>
-
-// Last, since it needs the headers above and its fail() macro would break base/error.h.
-#include <cmocka.h>
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 

@@ -1,0 +1,187 @@
+#!/usr/bin/env bats
+# shellcheck source=tests/cli/helpers.bash
+source "$BATS_TEST_DIRNAME/helpers.bash"
+
+setup() {
+    use_store
+}
+
+@test "new lines come out once, in order, and a second run prints nothing" {
+    joined b a b c a >in
+    expect 0 "$(joined b a c)" bfdedup in
+    equal "$errors" "bfdedup: 5 read, 3 new, 2 duplicate, 0 errors"
+    expect 0 '' bfdedup filter --stats=json <in
+    equal "$errors" '{"read":5,"new":0,"duplicate":5,"error":0,"blank":0}'
+    expect 0 d bfdedup -q - <<<d
+    equal "$errors" ''
+}
+
+@test "the script's four items give 3 new and 1 duplicate" {
+    joined alskdjflkasjdf kajdsklfjlkasdf lhjkkjhrwqer alskdjflkasjdf >in
+    expect 0 "$(head -3 in)" bfdedup --scheme simplehash in
+    equal "$errors" "bfdedup: 4 read, 3 new, 1 duplicate, 0 errors"
+    has "$(bfdedup info)" "loses URLs" "last 25 characters"
+}
+
+@test "one long tail on two hosts is two lines, except to simplehash" {
+    joined https://{a,b}.example/2024/01/some-article/index.html >in
+    expect 0 "$(head -1 in)" bfdedup --scheme simplehash -n in
+    expect 0 "$(<in)" bfdedup in
+}
+
+@test "a real list gives the reference results" {
+    local list=${URL_LIST:-$ROOT/../shared/data/web-urls.txt}
+    [[ -f $list ]] || skip "the reference list is not here"
+    has "$(bfdedup "$list" | sha256sum)" 5ef84c05e5512935a80bee6bcd2e8e4b3ff699cfb94c6469717617bd1a0ca46d
+    expect 0 '' bfdedup "$list"
+    bfdedup drop --yes
+    has "$(bfdedup --scheme simplehash "$list" | sha256sum)" \
+        2d4331d8ac2a8ec9ab924953a366617dad0dd82c0235cba17b4cbc89488e79b4
+    [[ $STORE == redis ]] || return 0
+    equal "$(cli bitcount bfdedup)" 271861
+    local size
+    size=$(cli --raw get bfdedup | od -An -v -tu1 -w1 | awk 'NR <= 2^22 && $1 { n = NR } END { print n }')
+    has "$(cli --raw get bfdedup | head -c "$size" | sha256sum)" \
+        7980c0b9dfcd392b9688027c5c617e66d90104478f853e6e6a6826047f918a6a
+}
+
+@test "contains selects, inverts, and changes nothing" {
+    expect 1 '' bfdedup contains a
+    has "$errors" "does not exist"
+    refuses "does not exist" bfdedup info
+    expect 0 '' bfdedup insert a b
+    expect 0 "$(joined a a)" bfdedup contains a c a
+    equal "$errors" ''
+    expect 0 "$(joined c c)" bfdedup contains -v a c c
+    expect 1 '' bfdedup contains c
+    expect 0 '' bfdedup contains -q b
+    joined c b >in
+    expect 0 b bfdedup contains -i in
+    expect 0 b bfdedup contains <in
+    expect 1 '' bfdedup contains in
+    has "$errors" warning "-i FILE"
+    expect 0 c bfdedup in
+}
+
+@test "create never overwrites, and --no-create never creates" {
+    refuses "does not exist" bfdedup --no-create
+    refuses "does not exist" bfdedup contains --no-create a
+    bfdedup create --capacity 10k --error-rate 0.01 --window 12h
+    bfdedup --no-create insert a
+    refuses "exists already" bfdedup create
+    expect 0 a bfdedup contains a
+    equal "$(info 'capacity, .error_rate, .window_seconds, .items')" "$(joined 10000 0.01 43200 1)"
+}
+
+@test "drop wants --yes, and list shows what is left" {
+    bfdedup insert a
+    equal "$(bfdedup list | wc -l)" 1
+    refuses --yes bfdedup drop
+    expect 0 '' bfdedup drop --yes
+    expect 0 '' bfdedup list
+    refuses "does not exist" bfdedup drop --yes
+    expect 0 a bfdedup <<<a
+}
+
+@test "a run that contradicts the filter is refused with both values" {
+    bfdedup insert --error-rate 0.001 --window 7d --normalize a
+    refuses "has --error-rate 0.001, but this run asks for --error-rate 0.01" bfdedup --error-rate 0.01
+    refuses "has --window 7d, but this run asks for --window 1h" bfdedup insert b --window 60m
+    refuses "--scheme blocked, but this run asks for --scheme simplehash" bfdedup --scheme simplehash
+    refuses "asks for --normalize=www" bfdedup contains a --normalize=www
+    refuses "--scheme simplehash" bfdedup --bits 20
+    expect 0 b bfdedup --error-rate 1e-3 --window 1w --capacity 5 <<<b
+}
+
+@test "simplehash keeps its bits and seeds, and refuses what it cannot do" {
+    refuses "--window cannot work" bfdedup --scheme simplehash --window 1h
+    bfdedup insert --scheme simplehash --bits 3 --seeds 1 a
+    expect 0 b bfdedup <<<$'i\nb' # a and i are 8 apart
+    refuses "--bits 3, but this run asks for --bits 25" bfdedup --bits 25
+    refuses "--seeds 1, but this run asks for --seeds 1,2" bfdedup --seeds 1,2
+    refuses "forget cannot work" bfdedup forget a
+    refuses "--window cannot work" bfdedup --window 1h
+}
+
+@test "eight processes print each URL once, while the filter is made and grows" {
+    urls 100000 >in
+    in_eight bfdedup -q --capacity 100 --error-rate 1e-9 in
+    each_once 100000 out.*
+    info_is layers '> 1 and .items == 100000 and .in_flight == 0'
+}
+
+@test "eight simplehash processes print each URL once" {
+    urls 20000 >in
+    in_eight bfdedup -q --scheme simplehash in
+    each_once 20000 out.*
+}
+
+@test "workers that share one pipe keep their lines whole" {
+    urls 100000 | split -n r/8 - part.
+    joined part.* | xargs -P8 -n1 bfdedup -q | cat >out
+    each_once 100000 out
+}
+
+@test "the error rate holds at two thousand times the capacity" {
+    local printed
+    printed=$(urls 2000000 | bfdedup -q --capacity 1000 --error-rate 0.001 | wc -l)
+    within "$printed" 1998000 2000000
+    within "$(urls 1000000 2 | bfdedup contains | wc -l)" 0 1000
+    within "$(info items)" 1980000 2020000
+    info_is present_error_rate '< 0.001'
+}
+
+@test "a line comes out while the pipe stays open, and is settled" {
+    start_live bfdedup
+    say a
+    until_true has_lines out 1
+    until_true bfdedup contains -q a
+    say a b
+    until_true has_lines out 2
+    kill -USR1 "$PID"
+    until_true grep -q "3 read, 2 new, 1 duplicate" err
+    hang_up
+    ends_with 0
+}
+
+@test "a dry run prints what filter would, and stores nothing" {
+    local scheme
+    { urls 20000 && urls 20000; } >in
+    for scheme in blocked simplehash; do
+        bfdedup -n --scheme $scheme in >out
+        each_once 20000 out
+        refuses "does not exist" bfdedup info
+        head -5000 in | bfdedup --scheme $scheme >first
+        bfdedup --dry-run in >out
+        each_once 20000 first out
+        bfdedup in | cmp - out
+        bfdedup drop --yes
+    done
+}
+
+@test "--invert prints the duplicates, and remembers nothing that it did not print" {
+    bfdedup insert a
+    expect 0 "$(joined a b)" bfdedup -v <<<$'a\nb\nc\nb'
+    has "$errors" "4 read, 2 new, 2 duplicate"
+    expect 1 '' bfdedup contains b c
+}
+
+@test "info keeps lifetime counts" {
+    expect 3 "a 1" bfdedup --field 2 <<<$'a 1\nb 1\nc'
+    bfdedup insert 1 2
+    bfdedup forget 2
+    equal "$(info lifetime | jq -c)" '{"read":5,"new":2,"duplicate":2,"error":1,"forgotten":1}'
+}
+
+@test "memory stays under its bound with a large filter and the largest records" {
+    [[ -z ${IS_SANITIZED:-} ]] || skip "the sanitizer has memory of its own"
+    { urls 1500000 && printf '%*s\n' 33000000 x 33000000 y | tr ' ' z && urls 500000 2; } >in
+    local capacity peak ending
+    for capacity in 50M 80M; do
+        read -r _ peak ending < <("$TOOLS/measure" out bfdedup -q --capacity $capacity in)
+        equal "$ending" 0
+        cmp in out
+        within "$peak" 1 $((256 * 1024))
+        bfdedup drop --yes
+    done
+}

@@ -1,0 +1,132 @@
+#!/usr/bin/env bats
+# shellcheck source=tests/cli/helpers.bash
+source "$BATS_TEST_DIRNAME/helpers.bash"
+
+setup() {
+    use_store
+}
+
+is_new_again() {
+    ! bfdedup contains -q "$1"
+}
+
+@test "a window remembers for its length, whatever repeats, and then lets go" {
+    local before=${EPOCHREALTIME/./}
+    expect 0 a bfdedup --window 2s <<<a
+    until [[ $(bfdedup -q <<<a) == a ]]; do within $((SECONDS)) 0 60; done
+    within $((${EPOCHREALTIME/./} - before)) 2000000 60000000
+    until_true is_new_again a
+    equal "$(info items)" 0
+    bfdedup -q </dev/null
+    info_is memory_bytes '< 1000'
+    expect 0 a bfdedup <<<a
+}
+
+@test "a forgotten URL comes once more, and no other does" {
+    refuses "does not exist" bfdedup forget a
+    bfdedup insert a b
+    expect 0 '' bfdedup forget a never
+    has "$errors" "2 read, 1 new, 1 duplicate"
+    expect 0 b bfdedup contains a b
+    expect 0 a bfdedup <<<$'a\nb\na'
+    expect 0 '' bfdedup <<<a
+}
+
+@test "a hundred thousand forgotten URLs come once, among eight workers" {
+    urls 300000 >in
+    bfdedup insert -i in
+    head -100000 in | bfdedup forget
+    equal "$(info 'forgotten, .items')" "$(joined 100000 200000)"
+    in_eight bfdedup -q in
+    each_once 100000 out.*
+    equal "$(info 'forgotten, .items')" "$(joined 0 300000)"
+}
+
+@test "a running process sees what another forgets" {
+    start_live bfdedup
+    say a
+    until_true has_lines out 1
+    bfdedup forget a
+    say a
+    until_true has_lines out 2
+}
+
+@test "an export opens as a local filter, and imports with all that it had" {
+    urls 50000 >in
+    bfdedup insert -i in --capacity 100 --normalize --window 7d --error-rate 1e-9
+    head -10 in | bfdedup forget
+    local before
+    before=$(info '|del(.name)')
+    bfdedup export backup
+    expect 0 "$(head -10 in)" bfdedup -l backup -n in
+    refuses "never overwritten" bfdedup import backup
+    bfdedup drop --yes
+    bfdedup import backup
+    equal "$(info '|del(.name)')" "$before"
+    expect 0 "$(head -10 in)" bfdedup in
+}
+
+@test "simplehash and layers larger than a request are copied whole" {
+    urls 20000 >in
+    bfdedup insert -i in --scheme simplehash --bits 28
+    bfdedup export backup
+    bfdedup drop --yes
+    bfdedup import backup
+    expect 0 '' bfdedup in
+    expect 0 other bfdedup <<<other
+}
+
+@test "an export replaces only an untouched export of the same filter" {
+    bfdedup insert a
+    bfdedup export backup
+    bfdedup insert b
+    bfdedup export backup
+    expect 0 "$(joined a b)" bfdedup -l backup contains a b
+    bfdedup -l backup insert c
+    refuses "never overwritten" bfdedup export backup
+    echo notes >notes
+    refuses "not a bfdedup filter" bfdedup export notes
+    equal "$(<notes)" notes
+}
+
+@test "an export during a run has what was printed, and no claim" {
+    urls 100000 >in
+    start_stalled bfdedup in
+    bfdedup export backup
+    kill "$PID"
+    ends_with 143
+    drain
+    bfdedup -l backup in >rest
+    none_lost 100000 100 out rest
+}
+
+@test "exports hold all that came before them while eight workers write" {
+    urls 20000 2 >early
+    bfdedup insert -i early --capacity 100
+    urls 400000 >in
+    in_eight bfdedup -q in &
+    local workers=$!
+    while is_running $workers; do
+        bfdedup export backup
+        expect 1 '' bfdedup -l backup contains -v -i early
+    done
+    wait $workers
+}
+
+@test "an import of a damaged file leaves nothing behind" {
+    urls 50000 | bfdedup -l backup insert
+    truncate -s -1 backup
+    refuses "backup is damaged" bfdedup import backup
+    refuses "does not exist" bfdedup info
+}
+
+@test "the filters of format 1 open whole" {
+    local fixture
+    for fixture in blocked simplehash; do
+        gzip -d <"$ROOT/tests/data/format-1-$fixture.bf.gz" >stored.bf
+        bfdedup import stored.bf
+        seq -f 'https://example.com/%g' 3000 >in
+        expect 0 "$(tail -1000 in)" bfdedup in
+        bfdedup drop --yes
+    done
+}

@@ -1,0 +1,182 @@
+# What the command-line tests share. Files named each_store_* run twice, with STORE set to redis
+# and to local; `use_store` then points the environment at a fresh one.
+bats_require_minimum_version 1.5.0
+
+# shellcheck source=tests/servers.sh
+source "$BATS_TEST_DIRNAME/../servers.sh"
+
+ROOT=$(cd "$BATS_TEST_DIRNAME/../.." && pwd)
+PATH=$(dirname "$BFDEDUP"):$PATH
+export LC_ALL=C
+
+enter_scratch() {
+    SCRATCH=$(mktemp -d /tmp/bfdedup.XXXXXX) # short enough for a socket's path
+    cd "$SCRATCH" || return
+}
+
+setup() {
+    enter_scratch
+}
+
+teardown() {
+    stop_all
+    cd / && rm -rf "$SCRATCH"
+}
+
+use_redis() {
+    start_redis "$@"
+    export BFDEDUP_REDIS=127.0.0.1:$PORT
+}
+
+use_store() {
+    enter_scratch
+    if [[ $STORE == redis ]]; then use_redis; else export BFDEDUP_LOCAL=$SCRATCH/filter.bf; fi
+}
+
+equal() {
+    [[ $1 == "$2" ]] || { printf 'got:      %s\nexpected: %s\n' "$1" "$2" >&2 && return 1; }
+}
+
+# has TEXT PART...
+has() {
+    local part
+    for part in "${@:2}"; do
+        [[ $1 == *"$part"* ]] || { printf 'no "%s" in: %s\n' "$part" "$1" >&2 && return 1; }
+    done
+}
+
+lacks() {
+    [[ $1 != *"$2"* ]] || { printf '"%s" is in: %s\n' "$2" "$1" >&2 && return 1; }
+}
+
+within() {
+    (($2 <= $1 && $1 <= $3)) || { echo "$1 is not from $2 to $3" >&2 && return 1; }
+}
+
+# expect STATUS OUTPUT COMMAND...: leaves standard error in $errors.
+expect() {
+    local status=0 printed
+    printed=$("${@:3}" 2>"$SCRATCH/errors") || status=$?
+    errors=$(<"$SCRATCH/errors")
+    equal "$status" "$1" || { echo "$errors" >&2 && return 1; }
+    equal "$printed" "$2"
+}
+
+# refuses PART COMMAND...: status 2, no output, and a message with that part.
+refuses() {
+    expect 2 '' "${@:2}" </dev/null
+    has "$errors" "$1"
+}
+
+# joined WORD...: one a line.
+joined() {
+    printf '%s\n' "$@"
+}
+
+# urls COUNT [SEED]
+urls() {
+    "$TOOLS/workload" distinct "${2:-1}" "$1"
+}
+
+# each_once COUNT FILE...: together the files hold each of `urls COUNT` exactly once.
+each_once() {
+    local lost repeated alien
+    read -r lost repeated alien _ < <(cat "${@:2}" | "$TOOLS/workload" check 1 "$1")
+    equal "$lost lost, $repeated repeated, $alien alien" "0 lost, 0 repeated, 0 alien"
+}
+
+# none_lost COUNT MOST_REPEATS FILE...: a killed process may leave half a line at a file's end.
+none_lost() {
+    local lost repeated file
+    read -r lost repeated _ < <(for file in "${@:3}"; do cat "$file" && echo; done |
+        "$TOOLS/workload" check 1 "$1")
+    equal "$lost lost" "0 lost"
+    within "$repeated" 0 "$2"
+}
+
+info() {
+    bfdedup info --stats=json "${@:2}" 2>/dev/null | jq -r ".$1"
+}
+
+# info_is FIELD COMPARISON
+info_is() {
+    [[ $(info "$1 $2") == true ]]
+}
+
+has_lines() {
+    [[ -f $1 ]] && (($(wc -l <"$1") >= $2))
+}
+
+# start_live COMMAND...: it reads what `say` writes, until `hang_up`; into the files out and err.
+start_live() {
+    rm -f live
+    mkfifo live
+    "$@" <live >out 2>err 3>&- &
+    PID=$!
+    track
+    exec 7>live
+}
+
+say() {
+    joined "$@" >&7
+}
+
+hang_up() {
+    exec 7>&-
+}
+
+# start_stalled COMMAND...: returns once its output pipe is full. `drain` reads that into out.
+start_stalled() {
+    rm -f stalled
+    mkfifo stalled
+    "$@" >stalled 2>err 3>&- 7>&- &
+    PID=$!
+    track
+    exec 8<stalled
+    until_true info_is 'lifetime.new' '> 900 and .in_flight > 0'
+}
+
+drain() {
+    cat <&8 >out
+    exec 8<&-
+}
+
+# ends_with STATUS: waits for the process that was started last by start_live or start_stalled.
+ends_with() {
+    local status=0
+    until_true has_ended "$PID"
+    wait "$PID" 2>/dev/null || status=$?
+    errors=$(<err)
+    equal "$status" "$1" || { echo "$errors" >&2 && return 1; }
+}
+
+# in_eight COMMAND...: at once, into the files out.1 to out.8.
+in_eight() {
+    local worker pid pids=()
+    for worker in {1..8}; do
+        "$@" >"out.$worker" 3>&- &
+        pids+=($!)
+    done
+    for pid in "${pids[@]}"; do wait "$pid"; done
+}
+
+# A process in a namespace of its own looks as if it were on another host.
+needs_other_host() {
+    unshare -rpf --mount-proc true 2>/dev/null || skip "no namespaces here"
+}
+
+on_other_host() {
+    exec unshare -rpf --mount-proc --kill-child "$@"
+}
+
+# Every key with a digest of its value.
+server_state() {
+    local key
+    cli --scan | sort | while read -r key; do echo "$key $(cli dump "$key" | cksum)"; done
+}
+
+# The fenced text under a heading of the guide, as a script.
+guide_example() {
+    sed -n "/^\.S[hs] $1\$/,/^\.Ed/p" "$ROOT/man/bfdedup-guide.7" |
+        sed -e '1,/^\.Bd/d' -e '$d' -e 's/\\e/\\/g' -e "s/\\\\(aq/'/g"
+}

@@ -1,0 +1,94 @@
+#!/usr/bin/env bats
+# shellcheck source=tests/cli/helpers.bash
+source "$BATS_TEST_DIRNAME/helpers.bash"
+
+setup() {
+    enter_scratch
+    export BFDEDUP_LOCAL=$SCRATCH/filter.bf
+}
+
+@test "a foreign file is refused and left as it is" {
+    urls 100 >filter.bf
+    for command in filter info create "drop --yes" "contains a"; do
+        # shellcheck disable=SC2086 # words
+        refuses "not a bfdedup filter" bfdedup $command
+    done
+    urls 100 | cmp - filter.bf
+    refuses "not a regular file" bfdedup -l /dev/null
+    refuses "No such file" bfdedup -l no/such/folder.bf
+}
+
+@test "a file cut short at any point is refused and left as it is, until it is dropped" {
+    urls 50000 | bfdedup -l whole.bf insert --capacity 100
+    local size
+    size=$(stat -c %s whole.bf)
+    for cut in 0 100 300 4096 100000 $((size / 2)) $((size - 1)); do
+        head -c $cut whole.bf >filter.bf
+        refuses damaged bfdedup insert a
+        refuses damaged bfdedup contains a
+        head -c $cut whole.bf | cmp - filter.bf
+        bfdedup drop --yes
+    done
+}
+
+@test "a file cut short in mid-run stops the run" {
+    for size in 0 300 1000000; do
+        start_live bfdedup
+        say a
+        until_true bfdedup contains -q a 2>/dev/null
+        truncate -s $size filter.bf
+        urls 1000 >&7
+        ends_with 2
+        has "$errors" damaged
+        rm filter.bf
+    done
+}
+
+@test "a newer format is refused" {
+    bfdedup create
+    printf '\2' | dd of=filter.bf bs=1 seek=8 conv=notrunc status=none
+    refuses "format version is 2, newer" bfdedup
+    refuses "format version is 2, newer" bfdedup drop --yes
+}
+
+@test "a new file follows the umask" {
+    (umask 027 && bfdedup create && bfdedup export backup)
+    equal "$(stat -c %a filter.bf backup)" "$(joined 640 640)"
+}
+
+@test "contains, info, export and a dry run work on a read-only file" {
+    bfdedup insert a
+    chmod 444 filter.bf
+    local as_user=()
+    ((EUID != 0)) || as_user=(setpriv --bounding-set -dac_override --inh-caps -dac_override)
+    refuses "Permission denied" "${as_user[@]}" bfdedup insert b
+    expect 0 a "${as_user[@]}" bfdedup contains a
+    expect 0 b "${as_user[@]}" bfdedup -n <<<$'a\nb'
+    "${as_user[@]}" bfdedup info
+    "${as_user[@]}" bfdedup export backup
+}
+
+@test "a full disk at creation leaves nothing, and during growth a whole filter" {
+    unshare -rm true 2>/dev/null || skip "no namespaces here"
+    urls 600000 >in
+    mkdir disk
+    # shellcheck disable=SC2016 # for the inner shell
+    unshare -rm bash -ec '
+        mount -t tmpfs -o size=2m none disk
+        export BFDEDUP_LOCAL=disk/filter.bf
+        bfdedup --capacity 10M in 2>creation || echo $? >statuses
+        ls -A disk >left
+        bfdedup --capacity 1000 --error-rate 1e-9 in >first 2>growth || echo $? >>statuses
+        mount -o remount,size=100m disk
+        bfdedup in >second'
+    equal "$(cat statuses left)" "$(joined 2 2)"
+    has "$(<creation)" "No space left" "was not made"
+    has "$(<growth)" "No space left" "nothing is lost"
+    [[ -s first ]]
+    each_once 600000 first second
+}
+
+@test "at rest the file is hardly larger than its layers" {
+    urls 1000000 | bfdedup insert
+    within "$(du -B1 filter.bf | cut -f1)" 1 $(($(info memory_bytes) * 12 / 10))
+}

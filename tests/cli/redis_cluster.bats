@@ -1,0 +1,122 @@
+#!/usr/bin/env bats
+# shellcheck source=tests/cli/topologies.bash
+source "$BATS_TEST_DIRNAME/topologies.bash"
+
+# begin_move SLOT FROM TO
+begin_move() {
+    cli_at "$3" cluster setslot "$1" importing "$(cli_at "$2" cluster myid)"
+    cli_at "$2" cluster setslot "$1" migrating "$(cli_at "$3" cluster myid)"
+}
+
+# move_keys SLOT FROM TO COUNT
+move_keys() {
+    local keys
+    mapfile -t keys < <(cli_at "$2" cluster getkeysinslot "$1" "$4")
+    [[ -z ${keys[0]} ]] || cli_at "$2" migrate 127.0.0.1 "$3" '' 0 5000 keys "${keys[@]}"
+}
+
+finish_move() {
+    local port
+    until [[ $(cli_at "$2" cluster countkeysinslot "$1") == 0 ]]; do move_keys "$@" 100; done
+    for port in "$3" "${MASTERS[@]}"; do
+        cli_at "$port" cluster setslot "$1" node "$(cli_at "$3" cluster myid)"
+    done
+}
+
+# A slot of the first master that holds a shard.
+occupied_slot() {
+    cli cluster keyslot "$(cli_at "${MASTERS[0]}" --scan --pattern '*:head' | sort | sed -n 1p)"
+}
+
+move_a_shard() {
+    local move=("$(occupied_slot)" "${MASTERS[0]}" "${MASTERS[1]}")
+    begin_move "${move[@]}"
+    move_keys "${move[@]}" 1
+    finish_move "${move[@]}"
+}
+
+@test "every command works from any node, and the shards spread over the masters" {
+    start_cluster
+    urls 50000 >in
+    in_eight bfdedup -q --capacity 100 --error-rate 1e-9 in
+    each_once 50000 out.*
+    for port in "${MASTERS[@]}"; do
+        within "$(cli_at "$port" --scan --pattern '*:head' | wc -l)" 16 27
+        expect 0 '' bfdedup -r ":$port" in
+    done
+    for name in plain 'with{tag}' 'odd{}'; do
+        expect 0 a bfdedup -k "$name" --scheme simplehash <<<$'a\na'
+    done
+    bfdedup forget "$(head -1 in)"
+    bfdedup export backup
+    bfdedup -k copy import backup
+    expect 0 "$(head -1 in)" bfdedup -k copy in
+    expect 0 "$(joined bfdedup copy 'odd{}' plain 'with{tag}')" bfdedup list
+    bfdedup list | xargs -d'\n' -n1 bfdedup drop --yes -k
+    for port in "${MASTERS[@]}"; do equal "$(cli_at "$port" dbsize)" 0; done
+    STORE_URL=$BFDEDUP_REDIS "$BUILD/tests/unit/test_store"
+}
+
+@test "a user who may not ask for the slots learns them from MOVED" {
+    start_cluster --user crawler on '>secret' '~*' +@all -cluster
+    export BFDEDUP_REDIS=redis://crawler:secret@$BFDEDUP_REDIS
+    urls 5000 | bfdedup >out
+    each_once 5000 out
+    bfdedup drop --yes
+    for port in "${MASTERS[@]}"; do equal "$(cli_at "$port" dbsize)" 0; done
+}
+
+@test "the output is right while slots are being moved" {
+    start_cluster
+    bfdedup create --capacity 1000 --error-rate 1e-9
+    start_live bfdedup
+    say_in_pieces 300000 move_a_shard
+    hang_up
+    ends_with 0
+    each_once 300000 out
+    expect 0 '' bfdedup out
+}
+
+@test "TRYAGAIN is waited out, and ASK is followed" {
+    start_cluster
+    bfdedup create
+    local move=("$(occupied_slot)" "${MASTERS[0]}" "${MASTERS[1]}")
+    begin_move "${move[@]}"
+    move_keys "${move[@]}" 1
+    start_live bfdedup
+    urls 300 >&7
+    until_true grep -q TRYAGAIN err
+    move_keys "${move[@]}" 100
+    urls 200000 >&7
+    hang_up
+    ends_with 0
+    each_once 200000 out
+    has "$(cli_at "${MASTERS[0]}" info errorstats)" errorstat_ASK
+    finish_move "${move[@]}"
+    expect 0 '' bfdedup out
+}
+
+kill_master_once() {
+    if [[ $piece == piece.ae ]]; then stop_server "${MASTERS[0]}" KILL; fi
+}
+
+@test "with --wait 1, a master's failover neither loses nor repeats a line" {
+    start_cluster
+    local master
+    for master in "${MASTERS[@]}"; do
+        start_node
+        cli cluster meet 127.0.0.1 "$master"
+        until_true says "$PORT" OK cluster replicate "$(cli_at "$master" cluster myid)"
+        until_true says "$master" state=online info replication
+    done
+    for master in "${MASTERS[@]}"; do
+        until_true says "$master" '(slave.*){3}' cluster nodes
+    done
+    start_live bfdedup --wait 1 --capacity 1000 --error-rate 1e-9
+    say_in_pieces 300000 kill_master_once
+    hang_up
+    ends_with 0
+    has "$errors" "is back"
+    each_once 300000 out
+    expect 0 '' bfdedup -r ":${MASTERS[1]}" out
+}

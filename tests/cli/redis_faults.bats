@@ -1,0 +1,272 @@
+#!/usr/bin/env bats
+# shellcheck source=tests/cli/helpers.bash
+source "$BATS_TEST_DIRNAME/helpers.bash"
+
+# A run that has printed and settled "a", and waits for more.
+start_settled() {
+    start_live bfdedup "$@"
+    say a
+    until_true bfdedup contains -q a 2>/dev/null
+}
+
+ends_with_a_and_b() {
+    say a b
+    hang_up
+    ends_with 0
+    equal "$(<out)" "$(joined a b)"
+}
+
+@test "cuts at seeded points change neither the output nor the counts" {
+    use_redis
+    "$TOOLS/workload" mixed 1 40000 >in
+    local seed scheme cuts=0
+    for seed in {1..6}; do
+        for scheme in blocked simplehash; do
+            start_proxy cut "$seed" 25
+            expect 0 "$(urls 20000)" bfdedup -r ":$PROXY_PORT" --scheme $scheme --capacity 100 in
+            has "$errors" "40000 read, 20000 new, 20000 duplicate"
+            equal "$(info 'lifetime.new, .in_flight')" "$(joined 20000 0)"
+            expect 0 '' bfdedup in
+            bfdedup drop --yes
+            cuts=$((cuts + $(grep -c cut "$PROXY_LOG" || true)))
+        done
+    done
+    within $cuts 12 100000
+}
+
+@test "eight workers behind a cutting proxy print each URL once" {
+    use_redis
+    urls 60000 >in
+    start_proxy cut 7 60
+    in_eight bfdedup -q -r ":$PROXY_PORT" --capacity 100 --error-rate 1e-9 in
+    each_once 60000 out.*
+    grep -q cut "$PROXY_LOG"
+}
+
+@test "a commit whose reply is lost is found again" {
+    use_redis
+    bfdedup create
+    start_proxy lose APPEND
+    expect 0 a bfdedup -r ":$PROXY_PORT" <<<a
+    has "$errors" retrying "is back" "1 new"
+    equal "$(info items)" 1
+}
+
+@test "export, import and drop get through cuts" {
+    use_redis
+    urls 20000 | bfdedup insert
+    start_proxy cut 3 40
+    bfdedup -r ":$PROXY_PORT" export backup
+    bfdedup -r ":$PROXY_PORT" drop --yes
+    bfdedup -r ":$PROXY_PORT" import backup
+    expect 0 '' bfdedup < <(urls 20000)
+}
+
+@test "a restart with persistence, and its LOADING, are waited out" {
+    use_redis --key-load-delay 3000 --loading-process-events-interval-bytes 1024
+    start_settled
+    cli save
+    stop_server "$PORT"
+    say c
+    until_true grep -q retrying err
+    launch "$PORT"
+    until_true says "$PORT" LOADING get x
+    until_true has_lines out 2
+    hang_up
+    ends_with 0
+    has "$errors" "is back"
+    equal "$(<out)" "$(joined a c)"
+}
+
+@test "BUSY is waited out" {
+    use_redis --lua-time-limit 10
+    start_settled
+    cli eval 'while true do end' 0 3>&- 7>&- &
+    until_true says "$PORT" BUSY ping
+    say b
+    until_true grep -q BUSY err
+    cli script kill
+    ends_with_a_and_b
+}
+
+@test "a flushed script cache and an idle timeout change nothing" {
+    use_redis --timeout 1
+    start_settled
+    cli script flush
+    until_true says "$PORT" connected_clients:1[^0-9] info clients
+    ends_with_a_and_b
+    has "$errors" retrying
+}
+
+@test "a server that stays away ends the run after --timeout" {
+    use_redis
+    for signal in STOP KILL; do
+        start_settled --timeout 1s
+        kill -$signal "$(<"$PORT/pid")"
+        say b
+        ends_with 2
+        has "$errors" "gave up after 1s" "1 new"
+        [[ $signal == KILL ]] || { kill -CONT "$(<"$PORT/pid")" && bfdedup drop --yes; }
+    done
+}
+
+@test "a signal ends a wait for Redis at once, if nothing printed is unsettled" {
+    use_redis
+    start_settled --timeout 1h
+    kill -STOP "$(<"$PORT/pid")"
+    say b
+    until_true grep -q retrying err
+    kill "$PID"
+    ends_with 143
+    kill -CONT "$(<"$PORT/pid")"
+    expect 0 b bfdedup <<<$'a\nb'
+}
+
+@test "after a signal, printed lines are still settled when Redis comes back" {
+    use_redis
+    urls 20000 >in
+    start_stalled bfdedup in
+    kill -STOP "$(<"$PORT/pid")"
+    until_true grep -q retrying err
+    kill "$PID"
+    kill -CONT "$(<"$PORT/pid")"
+    ends_with 143
+    drain
+    bfdedup in | cat out - | cmp - in
+}
+
+@test "any one lost or cut-short key is loud, and drop clears what is left" {
+    use_redis
+    urls 5000 >in
+    local key harm
+    for key in bfdedup 'bfdedup:{7}:'{head,log,layer:0,forgotten}; do
+        for harm in del "set short"; do
+            bfdedup insert -i in
+            head -2000 in | bfdedup forget
+            read -ra words <<<"$harm"
+            cli "${words[0]}" "$key" "${words[@]:1}"
+            local before
+            before=$(cli dbsize)
+            refuses "is damaged" bfdedup in
+            has "$errors" "drop --yes"
+            refuses "is damaged" bfdedup contains a
+            equal "$(cli dbsize)" "$before"
+            bfdedup drop --yes
+            cli del bfdedup
+            equal "$(cli dbsize)" 0
+        done
+    done
+}
+
+@test "a lost simplehash bitmap is loud" {
+    use_redis
+    bfdedup insert --scheme simplehash a
+    cli del bfdedup
+    refuses "is damaged" bfdedup --scheme simplehash
+    bfdedup drop --yes
+    equal "$(cli dbsize)" 0
+}
+
+@test "an eviction, a flush or an empty restart in mid-run stops the run" {
+    use_redis
+    local harm
+    for harm in "del bfdedup:{7}:layer:0" "del bfdedup" flushdb restart; do
+        start_settled
+        urls 5000 >&7
+        until_true info_is items '== 5001'
+        # shellcheck disable=SC2086 # words
+        if [[ $harm == restart ]]; then stop_server "$PORT" && restart_server "$PORT"; else cli $harm; fi
+        urls 500 2 >&7
+        ends_with 2
+        has "$errors" "is damaged" "drop --yes"
+        [[ $harm == del* ]] || equal "$(cli dbsize)" 0
+        cli flushdb
+    done
+}
+
+@test "after a restart from an older snapshot, no stale layer is written back" {
+    use_redis
+    bfdedup create --capacity 100k
+    cli save
+    start_live bfdedup
+    urls 50000 >&7
+    until_true info_is items '== 50000'
+    stop_server "$PORT" KILL
+    restart_server "$PORT"
+    urls 50000 2 | bfdedup insert
+    urls 20000 3 >&7
+    hang_up
+    ends_with 0
+    expect 1 '' bfdedup contains -v < <(urls 50000 2 && urls 20000 3)
+    expect 1 '' bfdedup contains < <(urls 50000)
+}
+
+@test "a filter larger than maxmemory is refused, and leaves nothing" {
+    use_redis --maxmemory 20mb --user blind on '>secret' '~*' +@all -info
+    refuses "maxmemory leaves" bfdedup create --capacity 10M
+    refuses "out of memory" bfdedup -r "redis://blind:secret@:$PORT" create --capacity 10M
+    equal "$(cli dbsize)" 0
+    bfdedup create --capacity 1M
+}
+
+@test "out of memory during growth is a clear stop, and the rest comes once there is room" {
+    use_redis --maxmemory 6mb
+    urls 1500000 >in
+    run -2 sh -c 'bfdedup --capacity 1000 --error-rate 1e-9 in >first'
+    has "$output" "out of memory" "nothing is lost"
+    equal "$(info items)" "$(wc -l <first)"
+    cli config set maxmemory 0
+    bfdedup in >second
+    [[ -s first ]]
+    each_once 1500000 first second
+}
+
+@test "a filter that barely fits maxmemory can be filled" {
+    use_redis
+    bfdedup create --capacity 3M
+    cli config set maxmemory $(($(cli info memory | sed -n 's/^used_memory:\([0-9]*\).*/\1/p') + 4000000))
+    urls 2000000 | bfdedup --error-rate 1e-6 >out
+    within "$(wc -l <out)" 1999998 2000000
+}
+
+@test "an interrupted import never looks whole" {
+    use_redis
+    urls 20000 | bfdedup -l backup insert
+    start_proxy delay 10
+    for signal in 15 9; do
+        start_live bfdedup -r ":$PROXY_PORT" import backup
+        until_true says "$PORT" 1 exists 'bfdedup:{2}:head'
+        kill -$signal "$PID"
+        ends_with $((128 + signal))
+        [[ $signal == 9 ]] || equal "$(cli dbsize)" 0
+    done
+    refuses "is incomplete" bfdedup contains a
+    refuses "is incomplete" bfdedup
+    expect 0 '' bfdedup list
+    refuses "drop --yes" bfdedup import backup
+    bfdedup drop --yes
+    bfdedup import backup
+}
+
+@test "a creation that was killed is finished by the next run" {
+    use_redis
+    start_proxy delay 100
+    start_live bfdedup -r ":$PROXY_PORT" create
+    until_true says "$PORT" 1 exists bfdedup
+    kill -9 "$PID"
+    expect 1 '' bfdedup contains a
+    expect 0 a bfdedup <<<a
+}
+
+@test "a malformed head or reply is refused" {
+    use_redis
+    bfdedup insert a
+    local reply
+    for reply in '*2000000000\r\n' '$999999999\r\nx' ':1\r\n' 'HTTP/1.1 400 Bad Request\r\n\r\n'; do
+        printf %b "$reply" >reply
+        start_proxy forge HGET reply
+        refuses malformed bfdedup -r ":$PROXY_PORT" contains a
+    done
+    cli hset 'bfdedup:{3}:head' head "$(printf '%0200d' 9)"
+    refuses "head of shard 3 is malformed" bfdedup insert b
+}

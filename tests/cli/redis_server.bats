@@ -1,0 +1,157 @@
+#!/usr/bin/env bats
+# shellcheck source=tests/cli/helpers.bash
+source "$BATS_TEST_DIRNAME/helpers.bash"
+
+@test "with no server it fails at once, names the address, and mentions --local" {
+    start_redis
+    stop_server "$PORT"
+    refuses "127.0.0.1:$PORT" timeout 20 bfdedup -r "redis://:secret@127.0.0.1:$PORT"
+    has "$errors" --local
+    lacks "$errors" secret
+    refuses "too long" bfdedup -r "unix:///$(printf '%0200d' 0)"
+}
+
+@test "a Unix socket, a password, a user and a database" {
+    start_redis --unixsocket "$SCRATCH/socket" --requirepass 'p@ss' --user crawler on '>own' '~*' +@all
+    bfdedup -r "unix://:p%40ss@$SCRATCH/socket?db=3" insert a
+    expect 0 a bfdedup -r "redis://crawler:own@127.0.0.1:$PORT/3" contains a
+    BFDEDUP_PASSWORD=own expect 0 a bfdedup -r "valkey://crawler@127.0.0.1:$PORT?db=3" contains a
+    REDISCLI_AUTH=p@ss expect 1 '' bfdedup -r ":$PORT" contains a
+
+    refuses "wants a password" bfdedup -r ":$PORT" insert b
+    refuses "wrong user or password" bfdedup -r "redis://:secret@:$PORT" insert b
+    lacks "$errors" secret
+    refuses "database 99" bfdedup -r "redis://:p@ss@:$PORT/99" insert b
+    equal "$(REDISCLI_AUTH=p@ss cli dbsize)" 0
+}
+
+@test "a key that holds something else is never written to" {
+    use_redis
+    cli set text hello && cli lpush queue a && cli hset record a b
+    local before key
+    before=$(server_state)
+    for key in text queue record; do
+        refuses "'$key'" bfdedup -k $key insert a
+        refuses "'$key'" bfdedup -k $key drop --yes
+        refuses "'$key'" bfdedup -k $key create --scheme simplehash
+    done
+    refuses "--scheme simplehash" bfdedup -k text
+    refuses "--bits 5" bfdedup -k text --scheme simplehash --bits 5
+    equal "$(server_state)" "$before"
+}
+
+@test "a bitmap of the script is read as it is, and shared both ways" {
+    use_redis
+    cli setbit bfdedup 97 1
+    expect 0 a bfdedup --scheme simplehash contains a b
+    bfdedup --scheme simplehash export backup
+    expect 0 a bfdedup -l backup contains a b
+    equal "$(cli dbsize) $(cli strlen bfdedup)" "1 13"
+
+    start_live bfdedup --scheme simplehash
+    say a b
+    until_true says "$PORT" 1 getbit bfdedup 98
+    cli setbit bfdedup 99 1
+    say c d
+    hang_up
+    ends_with 0
+    equal "$(<out)" "$(joined b d)"
+    lacks "$(cli info commandstats)" setrange
+}
+
+@test "names are text: drop takes a filter's keys and no others" {
+    use_redis
+    local names=('a' 'a*' 'a:b' 'a{' 'a{x}' '{}' $'a\r\nFLUSHALL' 'a"é') name
+    cli set 'a:{1}:queue' mine
+    for name in "${names[@]}"; do expect 0 x bfdedup -k "$name" <<<x; done
+    equal "$(bfdedup list | wc -l)" ${#names[@]}
+    for name in "${names[@]}"; do
+        equal "$(info name -k "$name")" "$name"
+        expect 0 x bfdedup -k "$name" contains x
+        bfdedup -k "$name" drop --yes
+    done
+    equal "$(cli keys '*')" 'a:{1}:queue'
+}
+
+@test "create and info warn of eviction and of no persistence" {
+    use_redis --maxmemory-policy allkeys-lru
+    expect 0 '' bfdedup create
+    has "$errors" allkeys-lru "no persistence"
+    has "$(bfdedup info 2>&1)" allkeys-lru "no persistence"
+    cli config set maxmemory-policy noeviction && cli config set save '60 1'
+    lacks "$(bfdedup info 2>&1)" warning
+}
+
+@test "the guide's ACL line is enough for every command" {
+    use_redis
+    guide_example 'A locked-down user' | sed 's/^redis-cli //' | tr -d "'" | cli
+    export BFDEDUP_REDIS=redis://crawler:secret@127.0.0.1:$PORT BFDEDUP_KEY=crawl
+    urls 100000 >in
+    for scheme in simplehash blocked; do
+        bfdedup --scheme $scheme --capacity 100 in >out
+        [[ $scheme == simplehash ]] || bfdedup forget "$(tail -1 in)"
+        bfdedup export "$scheme.bf"
+        expect 0 crawl bfdedup list
+        bfdedup drop --yes
+        bfdedup import "$scheme.bf"
+        expect 0 "$(head -1 in)" bfdedup contains "$(head -1 in)"
+        bfdedup drop --yes
+    done
+    refuses "denies this user" bfdedup -k other insert a
+}
+
+@test "contains and info work for a read-only user, on a replica, and without memory" {
+    use_redis --user reader on '>secret' '~*' +@read -@dangerous
+    local master=$PORT url
+    bfdedup insert a b --window 1h
+    bfdedup forget b
+    start_replica "$master"
+    cli_at "$master" config set maxmemory 1
+    for url in "reader:secret@:$master" ":$PORT" ":$master"; do
+        expect 0 a bfdedup -r "redis://$url" contains a b
+        equal "$(info items -r "redis://$url")" 1
+    done
+    refuses "read-only replica" bfdedup -r ":$PORT" insert c
+    refuses "out of memory" bfdedup insert c
+    bfdedup drop --yes
+}
+
+@test "requests stay under 3,999 arguments and 10 MB" {
+    use_redis --client-query-buffer-limit 10000000 --proto-max-bulk-len 10000000 \
+        --slowlog-log-slower-than 0 --slowlog-max-len 1000000
+    urls 100000 >in
+    bfdedup --capacity 110M in | cmp - in
+    bfdedup export backup && bfdedup drop --yes && bfdedup import backup && bfdedup drop --yes
+    bfdedup --scheme simplehash in >out
+    # The log shows 31 arguments, and counts the others.
+    within "$(cli slowlog get 1000000 | grep -aoE '\([0-9]+ more arguments' | tr -dc '0-9\n' | sort -n | tail -1)" \
+        1 $((3999 - 31))
+}
+
+@test "round trips do not grow with the number of shards" {
+    use_redis
+    urls 200 >in
+    local capacity trips=()
+    for capacity in 20M 120M; do
+        bfdedup create --capacity $capacity
+        start_proxy delay 20
+        bfdedup -r ":$PROXY_PORT" in | cmp - in
+        trips+=("$(grep -c trip "$PROXY_LOG")" "$(info shards)")
+        bfdedup drop --yes
+    done
+    equal "${trips[1]} ${trips[3]}" "64 128"
+    within "${trips[2]}" 1 $((trips[0] + 2))
+}
+
+@test "the store's contract holds" {
+    start_redis
+    STORE_URL=127.0.0.1:$PORT "$BUILD/tests/unit/test_store"
+}
+
+@test "a filter that format 1 left in Redis opens whole" {
+    use_redis
+    gzip -d <"$ROOT/tests/data/format-1.resp.gz" | cli --pipe
+    seq -f 'https://example.com/%g' 3000 >in
+    expect 0 "$(tail -1000 in)" bfdedup -k blocked in
+    expect 0 "$(tail -1000 in)" bfdedup -k simplehash in
+}

@@ -1,0 +1,56 @@
+# Clusters, sentinels and certificates, on top of helpers.bash.
+# shellcheck source=tests/cli/helpers.bash
+source "$BATS_TEST_DIRNAME/helpers.bash"
+
+start_node() {
+    start_redis --cluster-enabled yes --cluster-node-timeout 1000 "$@"
+}
+
+knows_cluster() {
+    says "$1" "cluster_state:ok.*cluster_known_nodes:$2" cluster info
+}
+
+# start_cluster [ARGUMENT...]: three masters, whose ports are in MASTERS.
+start_cluster() {
+    local node port
+    MASTERS=()
+    for node in 0 1 2; do
+        start_node "$@"
+        MASTERS+=("$PORT")
+        seq $((node * 16384 / 3)) $(((node + 1) * 16384 / 3 - 1)) | xargs echo cluster addslots | cli
+        cli cluster set-config-epoch $((node + 1))
+        cli cluster meet 127.0.0.1 "${MASTERS[0]}"
+    done
+    for port in "${MASTERS[@]}"; do until_true knows_cluster "$port" 3; done
+    export BFDEDUP_REDIS=127.0.0.1:${MASTERS[0]}
+}
+
+# start_sentinels MASTER_PORT CONFIG_LINES [ARGUMENT...]: three, whose addresses are in SENTINELS.
+start_sentinels() {
+    printf '%s\n' "sentinel monitor main 127.0.0.1 $1 2" "sentinel down-after-milliseconds main 500" \
+        "sentinel failover-timeout main 2000" "$2" >sentinel.conf
+    SENTINELS=
+    for _ in 1 2 3; do
+        SERVER_CONFIG=sentinel.conf start_server --sentinel "${@:3}"
+        SENTINELS+=${SENTINELS:+,}127.0.0.1:$PORT
+    done
+}
+
+# certify NAME AUTHORITY [SUBJECT_ALT_NAME]: makes NAME.crt and NAME.key.
+certify() {
+    local signer=(-CA "$2.crt" -CAkey "$2.key" -addext basicConstraints=CA:FALSE)
+    [[ $1 != "$2" ]] || signer=()
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj "/CN=$1" \
+        -keyout "$1.key" -out "$1.crt" "${signer[@]}" ${3:+-addext "subjectAltName=$3"} 2>/dev/null
+}
+
+# A steady stream of `urls COUNT` into the live process, in pieces, with COMMAND run between them.
+say_in_pieces() {
+    local piece
+    urls "$1" | split -l $(($1 / 10)) - piece.
+    for piece in piece.*; do
+        cat "$piece" >&7 &
+        "${@:2}"
+        wait $!
+    done
+}

@@ -1,0 +1,50 @@
+// Any command line, with each word also tried as a Redis address, a filter's name and a message.
+#include "base/memory.h"
+#include "cli/parse.h"
+#include "cli/quote.h"
+#include "redis/address.h"
+#include "store/redis_keys.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#define MAX_WORDS 16
+
+static void try_word(const char *word) {
+    struct redis_address address;
+    if (redis_address_parse(word, NULL, &address, &(struct error){0})) {
+        assert(address.endpoint_count > 0 && address.endpoints[0].host[0]);
+    }
+    redis_address_free(&address);
+
+    struct buffer text = {0};
+    key_owner(span_of(word), &text);
+    struct redis_keys keys;
+    keys_init(&keys, word);
+    bool has_owner = key_owner(key_of_head(&keys, SCHEME_BLOCKED, 1).text, &text);
+    assert(!*word || (has_owner && strcmp(text.data, word) == 0));
+    keys_free(&keys);
+
+    text.size = 0;
+    quote_for_terminal(&text, word);
+    quote_for_json(&text, word);
+    assert(!strpbrk(text.data, "\n\r\033\177"));
+    buffer_free(&text);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    char *line = copy_text((const char *)data, size);
+    char *words[MAX_WORDS + 1] = {0};
+    for (size_t at = 0, count = 0; at < size && count < MAX_WORDS; at += strlen(line + at) + 1) {
+        words[count++] = line + at;
+        try_word(line + at);
+    }
+    struct options options;
+    struct error error = {0};
+    bool ok = options_parse(words, &options, &error);
+    assert(ok || error.message[0]);
+    assert(!ok || (options.wishes.settings.capacity <= MAX_CAPACITY && options.timeout >= 0));
+    options_free(&options);
+    free(line);
+    return 0;
+}

@@ -1,0 +1,171 @@
+// What the Redis layers work out without a server: addresses, slots, key names and replies.
+#include "base/memory.h"
+#include "redis/cluster.h"
+#include "store/redis_keys.h"
+#include "unit/testing.h"
+
+#include <stdlib.h>
+
+static const char *shown(const char *text) {
+    return text ? text : "-";
+}
+
+static void addresses_are_read_as_redis_py_reads_them(void **state) {
+    static const char *const cases[][3] = {
+        {"host", NULL, "host:6379 0 - - -"},
+        {":7000", NULL, "127.0.0.1:7000 0 - - -"},
+        {"redis://:pw@host:1/2", NULL, "host:1 2 - pw -"},
+        {"valkey://me:p@s/s?w@host/", NULL, "host:6379 0 me p@s/s?w -"},
+        {"redis://me:a%40b+c@[::1]:5?db=3", NULL, "[::1]:5 3 me a@b+c -"},
+        {"redis://x@host", NULL, "host:6379 0 - x -"},
+        {"redis://x@host", "env", "host:6379 0 x env -"},
+        {"redis://:url@host", "env", "host:6379 0 - url -"},
+        {"unix:///run/a@b.sock?db=2&password=p@w", NULL, "/run/a@b.sock 2 - p@w -"},
+        {"unix://:pw@/run/r.sock", NULL, "/run/r.sock 0 - pw -"},
+        {"redis+sentinel://:pw@a,b:2/main/4", NULL, "a:26379 4 - pw main"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct redis_address address;
+        struct buffer text = {0};
+        assert_true(redis_address_parse(cases[i][0], cases[i][1], &address, &(struct error){0}));
+        buffer_printf(&text, "%s %u %s %s %s", endpoint_name(&address.endpoints[0]).text,
+                      address.database, shown(address.server.user), shown(address.server.password),
+                      shown(address.master_name));
+        assert_string_equal(text.data, cases[i][2]);
+        buffer_free(&text);
+        redis_address_free(&address);
+    }
+}
+
+static void a_bad_address_is_refused_without_being_quoted(void **state) {
+    static const char *const urls[] = {
+        "http://:secret@host",    "redis://:secret@host/x", "redis://host:secret",
+        "redis://host?secret=1",  "redis://:secret@host:0", "redis://:secret@[::1",
+        "redis://:secret@a,b",    "unix://:secret@",        "redis+sentinel://:secret@host",
+        "redis://host?db=secret",
+    };
+    for (size_t i = 0; i < COUNT_OF(urls); i++) {
+        struct redis_address address;
+        struct error error;
+        assert_false(redis_address_parse(urls[i], NULL, &address, &error));
+        assert_null(strstr(error.message, "secret"));
+        redis_address_free(&address);
+    }
+}
+
+static void slots_are_those_of_redis(void **state) {
+    assert_int_equal(cluster_slot(span_of("123456789")), 12739);
+    assert_int_equal(cluster_slot(span_of("x{b}{c}")), 3300);
+    assert_int_equal(cluster_slot(span_of("{}b")), 6680);
+}
+
+static void any_name_keeps_a_shard_in_one_slot_and_can_be_read_back(void **state) {
+    static const char *const names[] = {"plain", "a{b}", "a{", "{}", "%7B", "a:{1}:head", "* \n"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct redis_keys keys;
+        struct buffer owner = {0};
+        keys_init(&keys, names[i]);
+        uint16_t slot = key_of_head(&keys, SCHEME_BLOCKED, 5).slot;
+        assert_int_not_equal(key_of_head(&keys, SCHEME_BLOCKED, 6).slot, slot);
+        assert_int_equal(key_of_head(&keys, SCHEME_SIMPLEHASH, 0).slot, key_of_name(&keys).slot);
+        struct redis_key layer = key_of_part(&keys, SCHEME_BLOCKED, 5, PART_FIRST_LAYER);
+        assert_int_equal(layer.slot, slot);
+        assert_true(key_owner(layer.text, &owner));
+        assert_string_equal(owner.data, names[i]);
+        assert_false(key_owner(span_of("plain:{1}:queue"), &owner));
+        buffer_free(&owner);
+        keys_free(&keys);
+    }
+}
+
+static void every_slot_has_a_side_tag(void **state) {
+    bool *is_hit = allocate(SLOT_COUNT, sizeof *is_hit);
+    size_t hit_count = 0;
+    struct buffer tag = {0};
+    for (unsigned number = 0; number < 110000; number++, tag.size = 0) {
+        buffer_printf(&tag, "%u", number);
+        uint16_t slot = cluster_slot(buffer_span(&tag));
+        hit_count += !is_hit[slot];
+        is_hit[slot] = true;
+    }
+    assert_int_equal(hit_count, SLOT_COUNT);
+    buffer_free(&tag);
+    free(is_hit);
+}
+
+// Feeds the bytes one at a time, as a slow network might.
+static enum decoding decode(const char *bytes, struct command *command) {
+    struct decoder decoder = {0};
+    struct span input = {bytes, 0};
+    enum decoding status = DECODING_NEEDS_MORE;
+    while (status == DECODING_NEEDS_MORE && input.data[input.size]) {
+        input.size++;
+        status = decoder_take(&decoder, &input, command);
+    }
+    decoder_free(&decoder);
+    return status;
+}
+
+static void replies_are_decoded_from_any_pieces(void **state) {
+    char sink[8] = {0};
+    struct command command = {.sink = sink, .sink_size = 7};
+    assert_int_equal(decode("$5\r\na\r\nbc\r\n", &command), DECODING_DONE);
+    assert_string_equal(sink, "a\r\nbc");
+    assert_int_equal(decode("*3\r\n:7\r\n*1\r\n$2\r\nhi\r\n$-1\r\n", &command), DECODING_DONE);
+    assert_string_equal(command.reply->element[1]->element[0]->str, "hi");
+    command_reset(&command);
+}
+
+static void sizes_in_replies_are_not_believed(void **state) {
+    static const char *const replies[] = {
+        "*2000000000\r\n",
+        "$8\r\n12345678\r\n",
+        "$-1\r\n",
+        "$2\r\n1234\r\n",
+        "*1\r\n$999999999\r\n",
+        "*-5\r\n",
+        "HTTP/1.1 400",
+        "+a\rb\r\n",
+        "*1\r\n*1\r\n*1\r\n*1\r\n*1\r\n*1\r\n*1\r\n*1\r\n",
+    };
+    for (size_t i = 0; i < COUNT_OF(replies); i++) {
+        char sink[7];
+        struct command command = {.sink = sink, .sink_size = sizeof sink};
+        assert_int_equal(decode(replies[i], &command), DECODING_MALFORMED);
+    }
+}
+
+static void redirects_name_their_node_in_several_ways(void **state) {
+    static const char *const cases[][2] = {
+        {"-MOVED 3300 other:7430\r\n", "other:7430"}, {"-MOVED 3300 :7430\r\n", "seed:7430"},
+        {"-ASK 1 ::1:7 and more\r\n", "[::1]:7"},     {"-MOVED 3300 ?:7430\r\n", NULL},
+        {"-MOVED 16384 other:7430\r\n", NULL},        {"-MOVED\r\n", NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct cluster cluster = {0};
+        struct command command = {0};
+        struct redirect redirect;
+        uint16_t seed = cluster_node(&cluster, &(struct endpoint){"seed", 1});
+        assert_int_equal(decode(cases[i][0], &command), DECODING_DONE);
+        bool is_known = cluster_learn_redirect(&cluster, command.reply, seed, &redirect);
+        assert_string_equal(is_known ? endpoint_name(&cluster.nodes[redirect.node].endpoint).text
+                                     : "-",
+                            shown(cases[i][1]));
+        command_reset(&command);
+        cluster_free(&cluster);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(addresses_are_read_as_redis_py_reads_them),
+        cmocka_unit_test(a_bad_address_is_refused_without_being_quoted),
+        cmocka_unit_test(slots_are_those_of_redis),
+        cmocka_unit_test(any_name_keeps_a_shard_in_one_slot_and_can_be_read_back),
+        cmocka_unit_test(every_slot_has_a_side_tag),
+        cmocka_unit_test(replies_are_decoded_from_any_pieces),
+        cmocka_unit_test(sizes_in_replies_are_not_believed),
+        cmocka_unit_test(redirects_name_their_node_in_several_ways),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
