@@ -22,7 +22,7 @@ static void finish_row(int width, const char *help) {
 void help_print(void) {
     printf("%s\nCommands:\n", examples);
     for (size_t i = 0; i < VERB_COUNT; i++) {
-        finish_row(printf("  %s %s", verb_specs[i].name, verb_specs[i].operands) + 4,
+        finish_row(printf("  %s %s", verb_specs[i].name, verb_specs[i].operands),
                    verb_specs[i].help);
     }
     printf("\nOptions:\n");

@@ -57,7 +57,7 @@ bool command_list(struct session *session, struct error *error) {
     struct buffer names = {0};
     bool ok;
     do {
-        ok = redis_store_list(session->client, &names, error);
+        ok = redis_store_list(session->filter.store, &names, error);
     } while (retry_again(&session->retry, ok, error));
     for (size_t at = 0; ok && at < names.size; at += strlen(names.data + at) + 1) {
         struct store *store =

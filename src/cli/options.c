@@ -8,7 +8,7 @@
 #include <bsd/stdlib.h>
 
 const struct verb_spec verb_specs[VERB_COUNT] = {
-    {"filter", "[FILE...]", "print and remember each line not seen before (the default)"},
+    {"filter", "[FILE...]", "print and remember each new line (the default)"},
     {"contains", "[URL...]", "print those already seen; change nothing"},
     {"insert", "[URL...]", "remember them; print nothing"},
     {"forget", "[URL...]", "make them new again"},

@@ -164,7 +164,11 @@ static bool send_round(struct redis_client *client, struct pipeline *pipeline,
     if (pipeline->needs_replicas && client->replica_count > 0) {
         queue_waits(&round, client->replica_count, &waits, error);
     }
-    bool ok = round_finish(&round, error) && are_acknowledged(client, &waits, error);
+    bool ok = round_finish(&round, error);
+    if (!ok && pipeline_count(&waits) > 0) {
+        error_append(error, " during a write that replicas must acknowledge (--wait)");
+    }
+    ok = ok && are_acknowledged(client, &waits, error);
     // A write that the replicas may lack is as good as unanswered.
     for (size_t i = 0; !ok && pipeline_count(&waits) > 0 && i < pipeline_count(pipeline); i++) {
         command_reset(pipeline_at(pipeline, i));

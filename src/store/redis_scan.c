@@ -46,6 +46,17 @@ static bool scan_master(struct redis_client *client, uint16_t slot, const char *
     return ok;
 }
 
+// A Cluster that will not tell its slots shows its masters only by redirecting.
+static bool meet_masters(struct redis_store *redis, struct error *error) {
+    struct pipeline pipeline = {0};
+    for (uint32_t shard = 0; shard < MAX_SHARDS; shard++) {
+        pipeline_key(&pipeline, "EXISTS", key_of_head(&redis->keys, SCHEME_BLOCKED, shard), 0);
+    }
+    bool ok = redis_run(redis->client, &pipeline, error);
+    pipeline_free(&pipeline);
+    return ok;
+}
+
 // Visits every key that matches and has the form of a filter's, on every master.
 static bool scan(struct redis_client *client, const char *pattern, key_visitor *visit,
                  void *context, struct error *error) {
@@ -95,8 +106,8 @@ static bool delete_filter(struct redis_store *redis, bool takes_name, bool *has_
     struct span side_root = key_of_root(&redis->keys, SCHEME_SIMPLEHASH).text;
     char *spared = copy_text(side_root.data, side_root.size);
     struct sweep sweep = {.name = redis->keys.name, .spared = spared};
-    bool ok;
-    while ((ok = scan(redis->client, keys_pattern(&redis->keys), sweep_key, &sweep, error)) &&
+    bool ok = meet_masters(redis, error);
+    while (ok && (ok = scan(redis->client, keys_pattern(&redis->keys), sweep_key, &sweep, error)) &&
            pipeline_count(&sweep.deletions) > 0 &&
            (ok = delete_keys(redis, &sweep.deletions, error))) {
         *has_dropped = true;
@@ -180,6 +191,7 @@ static void collect_name(void *context, struct span key, const char *owner) {
     }
 }
 
-bool redis_store_list(struct redis_client *client, struct buffer *names, struct error *error) {
-    return scan(client, ANY_FILTER_PATTERN, collect_name, names, error);
+bool redis_store_list(struct store *store, struct buffer *names, struct error *error) {
+    return meet_masters(as_redis(store), error) &&
+           scan(as_redis(store)->client, ANY_FILTER_PATTERN, collect_name, names, error);
 }

@@ -7,5 +7,6 @@
 // The client and the name must outlive the store. `place` names the server in messages.
 struct store *redis_store_open(struct redis_client *client, const char *place, const char *name);
 
-// Appends, in order and each with a NUL after it, the names under which filter keys exist.
-bool redis_store_list(struct redis_client *client, struct buffer *names, struct error *error);
+// Appends, in order and each with a NUL after it, the names under which the store's server has
+// filter keys.
+bool redis_store_list(struct store *store, struct buffer *names, struct error *error);

@@ -21,10 +21,6 @@ start_guarded_master() {
     export BFDEDUP_REDIS=redis+sentinel://$SENTINELS/main/2 BFDEDUP_SENTINEL_PASSWORD=watch
 }
 
-in_the_middle() {
-    if [[ $piece == piece.ae ]]; then "$@"; fi
-}
-
 # stream_across ARGUMENT COMMAND...
 stream_across() {
     start_live bfdedup "$1" --capacity 1000 --error-rate 1e-9
@@ -78,6 +74,6 @@ fail_over() {
     use_redis
     bfdedup create
     expect 2 '' bfdedup --wait 1 --timeout 1s <<<a
-    has "$errors" "0 replicas acknowledged"
+    has "$errors" replicas --wait
     expect 0 a bfdedup <<<a
 }

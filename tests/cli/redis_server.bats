@@ -132,7 +132,7 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
     use_redis
     urls 200 >in
     local capacity trips=()
-    for capacity in 20M 120M; do
+    for capacity in 20M 130M; do
         bfdedup create --capacity $capacity
         start_proxy delay 20
         bfdedup -r ":$PROXY_PORT" in | cmp - in

@@ -44,6 +44,11 @@ certify() {
         -keyout "$1.key" -out "$1.crt" "${signer[@]}" ${3:+-addext "subjectAltName=$3"} 2>/dev/null
 }
 
+# For say_in_pieces: runs the command only once, halfway.
+in_the_middle() {
+    if [[ $piece == piece.ae ]]; then "$@"; fi
+}
+
 # A steady stream of `urls COUNT` into the live process, in pieces, with COMMAND run between them.
 say_in_pieces() {
     local piece
