@@ -1,18 +1,24 @@
 #include "base/file.h"
 
 #include "base/buffer.h"
+#include "base/signals.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+#define SIGNAL_CHECK_MS 50
 
 // A negative offset means the file's own position.
 static bool write_from(int fd, const char *data, size_t size, off_t offset) {
     for (size_t done = 0; done < size;) {
         ssize_t count = offset < 0 ? write(fd, data + done, size - done)
                                    : pwrite(fd, data + done, size - done, offset + (off_t)done);
-        if (count < 0 && errno != EINTR) {
+        if (count < 0 && errno == EAGAIN && !signals_stop()) {
+            poll(&(struct pollfd){fd, POLLOUT, 0}, 1, SIGNAL_CHECK_MS);
+        } else if (count < 0 && errno != EINTR) {
             return false;
         }
         done += count > 0 ? (size_t)count : 0;

@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+// A descriptor that does not block is waited for, until a signal asks for an end.
 bool write_all(int fd, const void *data, size_t size);
 bool write_all_at(int fd, const void *data, size_t size, uint64_t offset);
 

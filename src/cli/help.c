@@ -34,6 +34,6 @@ void help_print(void) {
             printf("--%s%s%s", spec->name, is_separate ? " " : "", spec->value ? spec->value : "");
         finish_row(width, spec->help);
     }
-    printf("\nExit status: 0 done, 1 contains selected nothing, 2 failed, 3 some input was bad.\n"
+    printf("\nExit status: 0 done, 1 contains selected none, 2 failed, 3 some input was bad.\n"
            "More in bfdedup(1) and bfdedup-guide(7).\n");
 }

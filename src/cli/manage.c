@@ -6,6 +6,7 @@
 #include "store/redis_store.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 bool warn_of_settings(struct session *session, struct error *error) {
     struct survey survey;
@@ -83,11 +84,15 @@ bool command_export(struct session *session, struct error *error) {
     if (!session_open_existing(session, ACCESS_READ, error)) {
         return false;
     }
-    struct filter file = {.store = local_store_export(words_in(&session->options.operands)[0],
-                                                      session->filter.store->settings.id),
-                          .retry = &session->retry};
+    // The export is renamed into place, which would replace a symbolic link itself.
+    const char *path = words_in(&session->options.operands)[0];
+    char *target = realpath(path, NULL);
+    struct filter file = {
+        .store = local_store_export(target ? target : path, session->filter.store->settings.id),
+        .retry = &session->retry};
     bool ok = filter_copy(&session->filter, &file, error);
     file.store->operations->close(file.store);
+    free(target);
     return ok;
 }
 

@@ -33,6 +33,7 @@ struct options {
 
     const char *redis;
     const char *local;
+    bool has_store_flag; // the store is not from the environment, nor the default
     const char *key;
     struct tls_files tls;
     int64_t timeout;

@@ -135,13 +135,18 @@ static bool choose_store(struct options *options, struct error *error) {
     if (options->redis && options->local) {
         return fail(error, "--redis and --local name two stores; give one");
     }
-    if (!options->redis && !options->local) {
+    options->has_store_flag = options->redis || options->local;
+    if (!options->has_store_flag) {
         options->redis = environment_value("BFDEDUP_REDIS");
         options->local = environment_value("BFDEDUP_LOCAL");
     }
     if (options->redis && options->local) {
         return fail(error, "BFDEDUP_REDIS and BFDEDUP_LOCAL are both set; "
                            "unset one, or choose with --redis or --local");
+    }
+    if (options->verb == VERB_DROP && options->key && options->local && !options->has_store_flag) {
+        return fail(error, "--key names a filter in Redis, but BFDEDUP_LOCAL names a file; "
+                           "choose what to drop with --redis or --local");
     }
     options->redis = options->redis || options->local ? options->redis : DEFAULT_REDIS;
     options->key = options->key ? options->key : environment_value("BFDEDUP_KEY");

@@ -4,6 +4,7 @@
 
 #define LIBBSD_NETBSD_VIS // either would do, but the header warns unless one is chosen
 #include <bsd/vis.h>
+#include <ctype.h>
 
 // With C1, and the marks that make a terminal reorder text.
 static bool is_control(uint32_t point) {
@@ -42,4 +43,41 @@ void quote_for_json(struct buffer *into, const char *text) {
         rest = span_after(rest, size ? size : 1);
     }
     buffer_printf(into, "\"");
+}
+
+void quote_for_shell(struct buffer *into, const char *text) {
+    bool is_plain = true;
+    for (const char *at = text; *at; at++) {
+        is_plain &= isalnum((unsigned char)*at) || strchr("%+,-./:@_", *at);
+    }
+    buffer_printf(into, "%s", is_plain ? "" : "'");
+    for (; *text; text++) {
+        buffer_printf(into, *text == '\'' ? "'\\'%c" : "%c", *text);
+    }
+    buffer_printf(into, "%s", is_plain ? "" : "'");
+}
+
+// The size of what leads up to a secret at `text`, or 0.
+static size_t lead_size(const char *text, const char **secret_end) {
+    static const char *const schemes[] = {"redis", "valkey", "unix"};
+    size_t size = strspn(text, "abcdefghijklmnopqrstuvwxyz+");
+    for (size_t i = 0; i < COUNT_OF(schemes); i++) {
+        if (strncmp(text, schemes[i], strlen(schemes[i])) == 0 &&
+            strncmp(text + size, "://", 3) == 0 && (*secret_end = strrchr(text, '@'))) {
+            return size + 3;
+        }
+    }
+    size = strlen("password=");
+    *secret_end = text + strcspn(text, "& ");
+    return strncmp(text, "password=", size) == 0 ? size : 0;
+}
+
+void quote_without_passwords(struct buffer *into, const char *text) {
+    while (*text) {
+        const char *secret_end;
+        size_t size = lead_size(text, &secret_end);
+        buffer_printf(into, "%.*s%s", size ? (int)size : 1, text, size ? "***" : "");
+        text = size ? secret_end : text + 1;
+    }
+    *buffer_reserve(into, 1) = '\0';
 }

@@ -42,10 +42,14 @@ static void show(struct report *report, struct span text, bool is_progress) {
 }
 
 void report_notice(void *context, const char *message) {
+    // Messages repeat arguments, and an address may have been given in the wrong place.
+    struct buffer harmless = {0};
+    quote_without_passwords(&harmless, message);
     struct buffer line = {0};
     buffer_printf(&line, "bfdedup: ");
-    quote_for_terminal(&line, message);
+    quote_for_terminal(&line, harmless.data);
     show(context, buffer_span(&line), false);
+    buffer_free(&harmless);
     buffer_free(&line);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "cli/parse.h"
+#include "cli/quote.h"
 #include "store/local_store.h"
 #include "store/redis_store.h"
 
@@ -27,11 +28,22 @@ static bool parse_address(struct session *session, struct error *error) {
     return true;
 }
 
+// It names the filter, so that pasting it cannot delete another. An address may hold a password.
+static void compose_drop_command(struct session *session) {
+    const struct options *options = &session->options;
+    struct buffer *command = &session->drop_command;
+    buffer_printf(command, "bfdedup drop --yes %s ", options->local ? "--local" : "--key");
+    quote_for_shell(command, options->local ? options->local : options->key);
+    buffer_printf(command, "%s", options->redis && options->has_store_flag ? " --redis ..." : "");
+    session->filter.drop_command = command->data;
+}
+
 bool session_begin(struct session *session, struct error *error) {
     const struct options *options = &session->options;
     session->retry = (struct retry){.timeout = options->timeout,
                                     .observer = {report_notice, report_tick, &session->report}};
     session->filter.retry = &session->retry;
+    compose_drop_command(session);
     if (options->local) {
         if (options->redis_only_option && !options->is_quiet) {
             report_message(&session->report,
@@ -60,6 +72,7 @@ void session_end(struct session *session) {
     if (session->client) {
         redis_close(session->client);
     }
+    buffer_free(&session->drop_command);
     redis_address_free(&session->address);
     options_free(&session->options);
 }

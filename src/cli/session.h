@@ -19,6 +19,7 @@ struct session {
     struct endpoint_name place;
     struct redis_client *client; // NULL with --local
     struct filter filter;
+    struct buffer drop_command;
     enum status status; // if the command does not fail
 };
 

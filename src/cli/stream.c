@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,32 +18,40 @@ static bool is_same_file(const char *read_path, const char *written_path) {
            read.st_ino == written.st_ino;
 }
 
+// A file that is written while it is read would grow for ever.
+static bool check_input(const struct options *options, const char *path, bool prints,
+                        struct error *error) {
+    const char *other = prints && is_same_file(path, "-")                 ? "the output"
+                        : is_same_file(path, options->input.rejects_path) ? "the rejects file"
+                        : is_same_file(path, options->local)              ? "the filter's file"
+                                                                          : NULL;
+    return !other || fail(error, "%s: the input is also %s",
+                          strcmp(path, "-") == 0 ? "standard input" : path, other);
+}
+
 static bool check_files(const struct options *options, bool prints, struct error *error) {
     const struct reader_options *input = &options->input;
-    if (prints && input->path_count == 0 && input->literal_count == 0 && is_same_file("-", "-")) {
-        return fail(error, "standard input is also the output");
-    }
-    for (size_t i = 0; i < input->path_count; i++) {
-        if (prints && is_same_file(input->paths[i], "-")) {
-            return fail(error, "%s: the input file is also the output", input->paths[i]);
-        }
+    bool ok = input->path_count > 0 || input->literal_count > 0 ||
+              check_input(options, "-", prints, error);
+    for (size_t i = 0; ok && i < input->path_count; i++) {
+        ok = check_input(options, input->paths[i], prints, error);
     }
     if (is_same_file(options->local, "-") || is_same_file(options->local, input->rejects_path)) {
         return fail(error, "%s: the filter's file is also an output", options->local);
     }
-    return true;
+    return ok;
 }
 
-// A reader that cannot start must not leave a new filter behind.
-static bool check_reader(const struct reader_options *input, struct error *error) {
+// It stays open until the process ends. Without blocking, a signal can end a write to a full pipe.
+static bool open_rejects(struct reader_options *input, struct error *error) {
     if (!input->rejects_path) {
         return true;
     }
-    struct reader *reader = reader_open(input, error);
-    if (reader) {
-        reader_close(reader);
-    }
-    return reader != NULL;
+    input->rejects_fd =
+        open(input->rejects_path, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY | O_CLOEXEC, 0666);
+    return (input->rejects_fd >= 0 &&
+            fcntl(input->rejects_fd, F_SETFL, O_APPEND | O_NONBLOCK) == 0) ||
+           fail_errno(error, "cannot open the rejects file %s", input->rejects_path);
 }
 
 static void warn_of_file_names(struct session *session) {
@@ -87,7 +96,7 @@ static bool open_filter(struct session *session, enum task task, struct error *e
     struct filter *filter = &session->filter;
     enum access access =
         options->must_exist || task == TASK_FORGET ? ACCESS_WRITE : ACCESS_WRITE_OR_CREATE;
-    access = task == TASK_LOOK || task == TASK_PREVIEW ? ACCESS_READ : access;
+    access = task_writes(task) ? access : ACCESS_READ;
     return check_forgetting(task, &options->wishes.settings, error) &&
            filter_open(filter, &options->wishes, access, error) &&
            (filter->exists || (access == ACCESS_READ && !options->must_exist) ||
@@ -99,7 +108,7 @@ bool command_stream(struct session *session, struct error *error) {
     struct run_options run = plan_run(session);
     struct counts *counts = &session->report.counts;
     warn_of_file_names(session);
-    if (!check_files(&session->options, run.prints, error) || !check_reader(&run.input, error) ||
+    if (!open_rejects(&run.input, error) || !check_files(&session->options, run.prints, error) ||
         !open_filter(session, run.task, error)) {
         return false;
     }

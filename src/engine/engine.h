@@ -20,6 +20,10 @@ enum task {
     TASK_PREVIEW, // changes nothing, and judges as TASK_CLAIM would
 };
 
+static inline bool task_writes(enum task task) {
+    return task != TASK_LOOK && task != TASK_PREVIEW;
+}
+
 enum verdict {
     VERDICT_SEEN,
     VERDICT_NEW,

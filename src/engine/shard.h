@@ -95,7 +95,7 @@ struct engine {
 };
 
 static inline bool engine_writes(const struct engine *engine) {
-    return engine->task != TASK_LOOK && engine->task != TASK_PREVIEW;
+    return task_writes(engine->task);
 }
 
 static inline bool is_simplehash(const struct engine *engine) {

@@ -213,10 +213,6 @@ static bool copy_shards(struct filter *source, struct filter *target, struct err
     return ok || filter_explain(source, error);
 }
 
-static bool fail_taken(const struct filter *target, struct error *error) {
-    return fail(error, "%s exists already, and is never overwritten", target->store->description);
-}
-
 static bool begin_target(const struct filter *source, struct filter *target, uint64_t size,
                          struct error *error) {
     struct finding finding;
@@ -225,16 +221,15 @@ static bool begin_target(const struct filter *source, struct filter *target, uin
     }
     struct settings *settings = &target->store->settings;
     if (finding.kind != FOUND_NOTHING) {
-        fail_taken(target, error);
-        return finding.kind == FOUND_FILTER && settings->state == FILTER_IMPORTING &&
-               error_append(error,
-                            "; if an import was interrupted, 'bfdedup drop --yes' clears it");
+        bool is_filter = finding.kind == FOUND_FILTER;
+        return filter_fail_taken(target, is_filter ? settings->state : FILTER_READY, error);
     }
     *settings = source->store->settings;
     settings->id = random_id();
     settings->state = FILTER_IMPORTING;
     bool is_ours;
-    return filter_begin(target, size, &is_ours, error) && (is_ours || fail_taken(target, error));
+    return filter_begin(target, size, &is_ours, error) &&
+           (is_ours || filter_fail_taken(target, FILTER_READY, error));
 }
 
 bool filter_copy(struct filter *source, struct filter *target, struct error *error) {
@@ -248,7 +243,7 @@ bool filter_copy(struct filter *source, struct filter *target, struct error *err
         return false;
     }
     if (copy_shards(source, target, error) && filter_publish(target, &target->exists, error)) {
-        return target->exists || fail_taken(target, error);
+        return target->exists || filter_fail_taken(target, FILTER_READY, error);
     }
     target->store->operations->abandon(target->store, &(struct error){0});
     return false;

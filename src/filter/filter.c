@@ -141,22 +141,36 @@ bool filter_create_empty(struct filter *filter, struct error *error) {
            filter_publish(filter, &filter->exists, error);
 }
 
-static bool fail_exists(const struct filter *filter, struct error *error) {
-    return fail(error, "%s exists already, and is left as it is", filter->store->description);
+static bool advise_drop(const struct filter *filter, const char *lead, struct error *error) {
+    return filter->drop_command && error_append(error, "%s: %s", lead, filter->drop_command);
+}
+
+static bool fail_incomplete(const struct filter *filter, enum filter_state state,
+                            struct error *error) {
+    static const char *const jobs[] = {[FILTER_CREATING] = "its creation",
+                                       [FILTER_IMPORTING] = "an import",
+                                       [FILTER_DROPPING] = "a drop"};
+    fail(error, "%s is incomplete: %s is under way, or was interrupted", filter->store->description,
+         jobs[state]);
+    return advise_drop(filter, "; if so, clear it with", error);
+}
+
+bool filter_fail_taken(const struct filter *filter, enum filter_state state, struct error *error) {
+    if (state != FILTER_READY) {
+        return fail_incomplete(filter, state, error);
+    }
+    return fail(error, "%s exists already, and is never overwritten", filter->store->description);
 }
 
 static bool open_stored(struct filter *filter, const struct wishes *wishes, enum access access,
                         bool *is_decided, struct error *error) {
     const struct store *store = filter->store;
     enum filter_state state = store->settings.state;
-    if (state == FILTER_IMPORTING || state == FILTER_DROPPING) {
-        return fail(error,
-                    "%s is incomplete: %s is under way, or was interrupted; "
-                    "if so, clear it with 'bfdedup drop --yes'",
-                    store->description, state == FILTER_IMPORTING ? "an import" : "a drop");
-    }
     if (access == ACCESS_CREATE) {
-        return fail_exists(filter, error);
+        return filter_fail_taken(filter, state, error);
+    }
+    if (state == FILTER_IMPORTING || state == FILTER_DROPPING) {
+        return fail_incomplete(filter, state, error);
     }
     if (!wishes_check(wishes, &store->settings, store->description, error)) {
         return false;
@@ -190,7 +204,7 @@ static bool open_new(struct filter *filter, const struct wishes *wishes, enum ac
         return false;
     }
     if (has_bitmap && access == ACCESS_CREATE) {
-        return fail_exists(filter, error);
+        return filter_fail_taken(filter, FILTER_READY, error);
     }
     *is_decided = access == ACCESS_READ || (access == ACCESS_WRITE && !has_bitmap);
     if (*is_decided) {
@@ -234,11 +248,10 @@ bool filter_drop(struct filter *filter, const struct wishes *wishes, struct erro
 bool filter_explain(const struct filter *filter, struct error *error) {
     struct error cause = *error;
     if (cause.kind == ERROR_DAMAGED) {
-        return fail(error,
-                    "%s is damaged: %s. Its history cannot be trusted, as after an eviction, a "
-                    "flush or a restart without persistence. Clear what is left with 'bfdedup "
-                    "drop --yes', then 'bfdedup import' a backup or start afresh",
-                    filter->store->description, cause.message);
+        fail(error, "%s is damaged: %s. Its history cannot be trusted", filter->store->description,
+             cause.message);
+        return advise_drop(filter, ". To import a backup or start afresh, first clear it with",
+                           error);
     }
     if (cause.kind == ERROR_NO_ROOM) {
         return fail(error, "%s; nothing is lost: make room, and run the input again",

@@ -14,6 +14,7 @@ enum access {
 struct filter {
     struct store *store;
     struct retry *retry;
+    const char *drop_command; // for advice; NULL if the user did not name the filter as the store
     bool exists;
     bool is_bare; // a bitmap of the Python script that bfdedup has never written to
 };
@@ -38,6 +39,9 @@ bool filter_publish(struct filter *filter, bool *is_ours, struct error *error);
 
 // Makes a filter that has the store's settings, and no layers yet, in a place that is free.
 bool filter_create_empty(struct filter *filter, struct error *error);
+
+// For a place that was to get a new filter. `state` is that of the filter that is there.
+bool filter_fail_taken(const struct filter *filter, enum filter_state state, struct error *error);
 
 // Turns an error of damage or of a full store into a final one that says what to do. Returns false.
 bool filter_explain(const struct filter *filter, struct error *error);

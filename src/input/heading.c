@@ -43,33 +43,36 @@ static struct span value_of(struct heading *heading, struct span cell) {
     return trim(csv_cell_value(cell, buffer_reserve(&heading->scratch, cell.size)));
 }
 
-struct survey {
+struct row_shape {
     size_t cell_count;
-    size_t width; // the cells that are not empty
-    bool has_url;
+    size_t width;         // the cells that are not empty
+    uint64_t url_columns; // a bit for each cell that is a URL; the last is for all further ones
     bool has_name;
     size_t name_index;
 };
 
-static struct survey survey_row(struct heading *heading, struct span row, char delimiter) {
-    struct survey survey = {0};
+static uint64_t column_bit(size_t index) {
+    return (uint64_t)1 << MIN(index, 63);
+}
+
+static struct row_shape shape_of(struct heading *heading, struct span row, char delimiter) {
+    struct row_shape shape = {0};
     bool has_exact_name = false;
     struct csv_cells cells = csv_cells_of(row, delimiter);
     struct span cell;
-    for (; survey.cell_count < HEADER_MAX_SIZE && csv_next_cell(&cells, &cell);
-         survey.cell_count++) {
+    for (; shape.cell_count < HEADER_MAX_SIZE && csv_next_cell(&cells, &cell); shape.cell_count++) {
         struct span value = value_of(heading, cell);
-        survey.width += value.size > 0;
-        survey.has_url |= url_scheme_size(value) > 0;
+        shape.width += value.size > 0;
+        shape.url_columns |= url_scheme_size(value) > 0 ? column_bit(shape.cell_count) : 0;
         bool exact = span_equal(value, heading->name);
         if (exact ? !has_exact_name
-                  : !survey.has_name && equal_ignoring_case(value, heading->name)) {
-            survey.has_name = true;
-            survey.name_index = survey.cell_count;
+                  : !shape.has_name && equal_ignoring_case(value, heading->name)) {
+            shape.has_name = true;
+            shape.name_index = shape.cell_count;
             has_exact_name = exact;
         }
     }
-    return survey;
+    return shape;
 }
 
 // One that shows the wanted name beats one that does not. Then a tab wins, since URLs and text
@@ -79,15 +82,15 @@ static char choose_delimiter(struct heading *heading, struct span row) {
         return heading->given_delimiter;
     }
     char chosen = 0;
-    struct survey best = survey_row(heading, row, chosen);
+    struct row_shape best = shape_of(heading, row, chosen);
     for (const char *delimiter = USUAL_DELIMITERS; *delimiter; delimiter++) {
-        struct survey survey = survey_row(heading, row, *delimiter);
+        struct row_shape shape = shape_of(heading, row, *delimiter);
         bool is_inner_tab = *delimiter == '\t' && span_has(trim(row), '\t');
-        bool splits_better = survey.cell_count > (is_inner_tab ? 1 : best.cell_count);
-        bool by_name = heading->number == 0 && survey.has_name != best.has_name;
-        if (by_name ? survey.has_name : splits_better) {
+        bool splits_better = shape.cell_count > (is_inner_tab ? 1 : best.cell_count);
+        bool by_name = heading->number == 0 && shape.has_name != best.has_name;
+        if (by_name ? shape.has_name : splits_better) {
             chosen = *delimiter;
-            best = survey;
+            best = shape;
         }
     }
     return chosen;
@@ -134,19 +137,25 @@ static enum heading_verdict have_no_header(struct heading *heading) {
 }
 
 static enum heading_verdict seek_name(struct heading *heading, struct span row, char delimiter,
-                                      struct survey survey, struct place after) {
+                                      struct row_shape shape, struct place after) {
     // A row of data may hold the name by chance, and must not turn the rows above into titles.
-    bool is_header = survey.has_name && (!survey.has_url || heading->row_count == 1) &&
+    bool is_header = shape.has_name && (!shape.url_columns || heading->row_count == 1) &&
                      row.size <= HEADER_MAX_SIZE;
     if (is_header || heading->row_count == 1 ||
-        (survey.width > heading->fullest_width && !survey.has_url)) {
-        propose_header(heading, row, delimiter, survey.width, after);
+        (shape.width > heading->fullest_width && !shape.url_columns)) {
+        propose_header(heading, row, delimiter, shape.width, after);
     }
     if (is_header) {
-        heading->layout.column_index = survey.name_index;
+        heading->layout.column_index = shape.name_index;
+        heading->layout.skips_data = heading->url_row_width >= shape.cell_count &&
+                                     heading->url_columns & column_bit(shape.name_index);
         return HEADING_KNOWN;
     }
-    heading->url_row_count += survey.has_url;
+    heading->url_row_count += shape.url_columns != 0;
+    if (shape.url_columns && shape.cell_count >= heading->url_row_width) {
+        heading->url_row_width = shape.cell_count;
+        heading->url_columns = shape.url_columns;
+    }
     return heading->url_row_count > MOST_URL_ROWS || heading->row_count == MOST_ROWS_FOR_NAME
                ? HEADING_NO_COLUMN
                : HEADING_UNSURE;
@@ -167,26 +176,26 @@ static bool may_be_url(struct span value) {
 }
 
 static enum heading_verdict seek_url(struct heading *heading, struct span row, char delimiter,
-                                     struct survey survey, struct place after) {
+                                     struct row_shape shape, struct place after) {
     struct layout *layout = &heading->layout;
     // A header shows the delimiter better than a row with commas in its URL does.
-    if (survey.cell_count > 1 && heading->fullest_width > 1 &&
-        survey_row(heading, row, layout->delimiter).cell_count >= heading->fullest_width) {
+    if (shape.cell_count > 1 && heading->fullest_width > 1 &&
+        shape_of(heading, row, layout->delimiter).cell_count >= heading->fullest_width) {
         delimiter = layout->delimiter;
-        survey = survey_row(heading, row, delimiter);
+        shape = shape_of(heading, row, delimiter);
     }
     struct span value = numbered_value(heading, row, delimiter);
     bool is_filled = value.size > 0;
-    if (may_be_url(value) || survey.has_url || row.size > HEADER_MAX_SIZE) {
+    if (may_be_url(value) || shape.url_columns || row.size > HEADER_MAX_SIZE) {
         if (layout->header.size > 0) {
             return HEADING_KNOWN;
         }
         layout->delimiter = delimiter;
         return have_no_header(heading);
     }
-    if (is_filled && survey.width > heading->fullest_width) {
-        propose_header(heading, row, delimiter, survey.width, after);
-    } else if (is_filled && survey.width > 1 && survey.width == heading->fullest_width) {
+    if (is_filled && shape.width > heading->fullest_width) {
+        propose_header(heading, row, delimiter, shape.width, after);
+    } else if (is_filled && shape.width > 1 && shape.width == heading->fullest_width) {
         return have_no_header(heading); // a table of something other than URLs
     } else if (layout->header.size == 0) {
         layout->delimiter = delimiter;
@@ -201,16 +210,16 @@ enum heading_verdict heading_add_row(struct heading *heading, struct span row, s
     }
     row = trim_except(row, (char)(heading->given_delimiter ? heading->given_delimiter : '\t'));
     char delimiter = choose_delimiter(heading, row);
-    struct survey survey = survey_row(heading, row, delimiter);
-    if (survey.width == 0) {
+    struct row_shape shape = shape_of(heading, row, delimiter);
+    if (shape.width == 0) {
         if (heading->row_count == 0 && delimiter) {
             heading->layout.delimiter = delimiter;
         }
         return HEADING_UNSURE;
     }
     heading->row_count++;
-    return heading->number > 0 ? seek_url(heading, row, delimiter, survey, after)
-                               : seek_name(heading, row, delimiter, survey, after);
+    return heading->number > 0 ? seek_url(heading, row, delimiter, shape, after)
+                               : seek_name(heading, row, delimiter, shape, after);
 }
 
 enum heading_verdict heading_conclude(struct heading *heading) {

@@ -15,6 +15,7 @@ struct layout {
     size_t column_index;
     struct buffer header; // empty if there is none
     struct place data_start;
+    bool skips_data; // a full row above the header has a URL in the wanted column
 };
 
 enum heading_verdict {
@@ -34,6 +35,8 @@ struct heading {
     size_t fullest_width;
     size_t row_count;
     size_t url_row_count;
+    size_t url_row_width; // the cells of the widest of those
+    uint64_t url_columns; // in that row
     struct buffer scratch;
 };
 

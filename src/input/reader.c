@@ -66,24 +66,6 @@ static int64_t total_size_of(const struct reader_options *options) {
     return options->path_count > 0 ? total : -1;
 }
 
-// Such a file would grow for as long as it was read.
-static bool check_rejects_are_not_input(const struct reader *reader, struct error *error) {
-    struct stat rejects;
-    if (reader->rejects.fd < 0 || fstat(reader->rejects.fd, &rejects) != 0 ||
-        !S_ISREG(rejects.st_mode)) {
-        return true;
-    }
-    for (size_t i = 0; i < reader->options.path_count; i++) {
-        const char *path = reader->options.paths[i];
-        struct stat input;
-        if (source_stat(path, &input) && input.st_dev == rejects.st_dev &&
-            input.st_ino == rejects.st_ino) {
-            return fail(error, "%s: the input is also the rejects file", source_name(path));
-        }
-    }
-    return true;
-}
-
 struct reader *reader_open(const struct reader_options *options, struct error *error) {
     if (!key_options_check(&options->key, error)) {
         return NULL;
@@ -100,12 +82,8 @@ struct reader *reader_open(const struct reader_options *options, struct error *e
     reader->decode = decode_new(reader->unpack, options->raw || options->null_terminated);
     framer_init(&reader->framer, ending_for(options));
     records_init(&reader->records, &reader->options, &reader->framer, &reader->rejects);
-
-    if (!rejects_open(&reader->rejects, options->rejects_path, terminator_for(options), error) ||
-        !check_rejects_are_not_input(reader, error)) {
-        reader_close(reader);
-        return NULL;
-    }
+    rejects_init(&reader->rejects, options->rejects_path, options->rejects_fd,
+                 terminator_for(options));
     return reader;
 }
 
@@ -113,7 +91,7 @@ void reader_close(struct reader *reader) {
     if (!reader) {
         return;
     }
-    rejects_close(&reader->rejects);
+    rejects_finish(&reader->rejects);
     records_free(&reader->records);
     framer_free(&reader->framer);
     decode_free(reader->decode);

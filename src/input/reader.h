@@ -20,6 +20,7 @@ struct reader_options {
     bool raw;             // --raw
     struct key_options key;
     const char *rejects_path; // --rejects, or NULL
+    int rejects_fd;           // that file, opened by the caller
 
     void *context;
     // One call for each error, as "file:line: cause" or "file: cause".
@@ -55,7 +56,7 @@ enum reader_status {
 
 struct reader;
 
-// Fails on what must stop a run before it changes anything, such as an unwritable rejects file.
+// Fails if the key options do not go together.
 // The options are copied, but not what they point to. With no path and no literal, it reads "-".
 struct reader *reader_open(const struct reader_options *options, struct error *error);
 void reader_close(struct reader *reader);

@@ -188,6 +188,10 @@ static enum records_status seek_heading(struct records *records, struct chunk *c
         return RECORDS_GAVE_UP;
     }
     const struct layout *layout = &records->heading.layout;
+    if (layout->skips_data) {
+        report(records, chunk, layout->data_start.lines_before,
+               "the URLs above this header were skipped; move it to the top");
+    }
     key_maker_set_column(records->key_maker, layout->column_index, layout->delimiter);
     framer_rewind(records->framer, layout->data_start);
     records->rows = (struct rows){0};

@@ -3,19 +3,12 @@
 #include "base/file.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
 
 // A record below this size goes out in one write, so that workers can share the file.
 #define PENDING_LIMIT (64 * KIB)
 
-bool rejects_open(struct rejects *rejects, const char *path, char terminator, struct error *error) {
-    *rejects = (struct rejects){.path = path, .fd = -1, .terminator = terminator};
-    if (!path) {
-        return true;
-    }
-    rejects->fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY | O_CLOEXEC, 0666);
-    return rejects->fd >= 0 || fail_errno(error, "cannot open the rejects file %s", path);
+void rejects_init(struct rejects *rejects, const char *path, int fd, char terminator) {
+    *rejects = (struct rejects){.path = path, .fd = path ? fd : -1, .terminator = terminator};
 }
 
 static void write_out(struct rejects *rejects, struct span bytes) {
@@ -29,13 +22,12 @@ static void write_pending(struct rejects *rejects) {
     rejects->pending.size = 0;
 }
 
-void rejects_close(struct rejects *rejects) {
+void rejects_finish(struct rejects *rejects) {
     if (rejects->is_in_record) {
         rejects_add(rejects, span_of(""));
     }
     if (rejects->fd >= 0) {
         write_pending(rejects);
-        close(rejects->fd);
     }
     buffer_free(&rejects->pending);
 }

@@ -12,10 +12,10 @@ struct rejects {
     struct buffer pending;
 };
 
-bool rejects_open(struct rejects *rejects, const char *path, char terminator, struct error *error);
+void rejects_init(struct rejects *rejects, const char *path, int fd, char terminator);
 
 // Ends an unfinished record, so that what a later run appends is not joined to it.
-void rejects_close(struct rejects *rejects);
+void rejects_finish(struct rejects *rejects);
 
 // Adds the start or the middle of a record.
 void rejects_add_piece(struct rejects *rejects, struct span piece);

@@ -66,7 +66,7 @@ struct span csv_cell_value(struct span cell, char *scratch) {
     return span_between(scratch, out);
 }
 
-bool csv_cell_is_empty(struct span cell) {
+static bool csv_cell_is_empty(struct span cell) {
     cell = trim(cell);
     if (cell.size >= 2 && cell.data[0] == '"' && span_end(cell)[-1] == '"') {
         cell = trim((struct span){cell.data + 1, cell.size - 2});

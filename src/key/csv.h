@@ -24,8 +24,7 @@ bool csv_cell_at(struct span row, char delimiter, size_t index, struct span *cel
 // A part of the cell where possible, or else text at `scratch`, which must be as large as the cell.
 struct span csv_cell_value(struct span cell, char *scratch);
 
-// Whether the cell holds nothing but blanks, quoted or not.
-bool csv_cell_is_empty(struct span cell);
+// Whether its cells hold nothing but blanks, quoted or not.
 bool csv_row_is_empty(struct span row, char delimiter);
 
 enum csv_line_end {

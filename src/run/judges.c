@@ -19,8 +19,8 @@ static bool open_scratch_filter(struct judges *judges, struct error *error) {
     struct settings *settings = &judges->scratch.store->settings;
     *settings = *judges->settings;
     settings->window = 0;
+    settings->capacity = DEFAULT_CAPACITY;
     if (judges->engine) {
-        settings->capacity = DEFAULT_CAPACITY;
         settings->error_rate *= SCRATCH_RATE_SHARE;
     }
     return filter_create_empty(&judges->scratch, error) &&

@@ -30,7 +30,7 @@ struct run {
 };
 
 static bool writes(const struct run *run) {
-    return run->options->task != TASK_LOOK && run->options->task != TASK_PREVIEW;
+    return task_writes(run->options->task);
 }
 
 static bool may_go_on(struct run *run, struct error *error) {

@@ -81,7 +81,7 @@ static bool pin_if_free(struct table *table, const struct extent *wanted, uint64
         if ((errno != EAGAIN && errno != EACCES) ||
             control_lock(table->fd, F_OFD_GETLK, &other, F_WRLCK, wanted->offset,
                          wanted->capacity) != 0) {
-            return fail_errno(error, "cannot lock the filter's file");
+            return fail_errno(error, "cannot lock %s", table->description);
         }
         if (other.l_type != F_UNLCK) {
             *obstacle_end = other.l_len ? (uint64_t)(other.l_start + other.l_len) : ENDLESS;
@@ -117,12 +117,14 @@ static bool write_zeros(int fd, const struct extent *extent) {
     return true;
 }
 
-static bool reserve(int fd, const struct extent *extent, bool must_be_zero, struct error *error) {
+static bool reserve(const struct table *table, const struct extent *extent, bool must_be_zero,
+                    struct error *error) {
+    int fd = table->fd;
     bool ok = !must_be_zero || punch(fd, extent) || write_zeros(fd, extent);
     do {
         errno = ok ? posix_fallocate(fd, (off_t)extent->offset, (off_t)extent->capacity) : errno;
     } while (ok && errno == EINTR);
-    return errno == 0 || fail_errno(error, "cannot extend the filter's file");
+    return errno == 0 || fail_errno(error, "cannot extend %s", table->description);
 }
 
 bool space_take(struct space *space, uint64_t size, bool must_be_zero, struct extent *extent,
@@ -144,7 +146,7 @@ bool space_take(struct space *space, uint64_t size, bool must_be_zero, struct ex
             gap->offset += passed;
             gap->capacity -= passed;
             if (!obstacle_end) {
-                return reserve(space->table->fd, extent, must_be_zero, error);
+                return reserve(space->table, extent, must_be_zero, error);
             }
         }
     }
@@ -157,7 +159,7 @@ bool space_trim(struct space *space, struct error *error) {
     struct stat status;
     space_forget_gaps(space);
     if (fstat(table->fd, &status) != 0) {
-        return fail_errno(error, "cannot examine the filter's file");
+        return fail_errno(error, "cannot examine %s", table->description);
     }
     uint64_t file_size = (uint64_t)status.st_size;
     bool ok = find_gaps(space, error);
@@ -174,7 +176,7 @@ bool space_trim(struct space *space, struct error *error) {
         if (ok && extent_end(&gaps[i]) == ENDLESS &&
             (ok = pin_if_free(table, &gaps[i], &obstacle_end, error)) && !obstacle_end) {
             ok = ftruncate(table->fd, (off_t)hole.offset) == 0 ||
-                 fail_errno(error, "cannot shorten the filter's file");
+                 fail_errno(error, "cannot shorten %s", table->description);
         }
         space_unpin_all(space);
     }

@@ -34,7 +34,8 @@ static bool open_table(struct local_store *local, struct error *error) {
     uint32_t shard_count = local->store.settings.shard_count;
     local->turns = allocate(shard_count, sizeof *local->turns);
     local->space.table = &local->table;
-    return table_open(&local->table, local->fd, shard_count, local->is_writable, error);
+    return table_open(&local->table, local->fd, local->store.description, shard_count,
+                      local->is_writable, error);
 }
 
 static bool read_root(struct local_store *local, struct settings *settings, uint64_t *source_id,
@@ -84,8 +85,11 @@ static bool find(struct store *store, struct finding *finding, struct error *err
         return local->source_id && error->kind == ERROR_DAMAGED && !lseek(local->fd, 0, SEEK_END);
     }
     if (local->source_id) {
-        finding->kind = source_id == local->source_id ? FOUND_NOTHING : FOUND_FILTER;
-        return true;
+        return source_id == local->source_id ||
+               fail(error,
+                    "%s is never overwritten: it holds another filter, or was written to after "
+                    "its export",
+                    local->path);
     }
     // Only a file that never got its name is in any other state.
     if (store->settings.state != FILTER_READY) {
@@ -135,6 +139,10 @@ static bool begin(struct store *store, bool *is_ours, struct error *error) {
         return fail_errno(error, "cannot create %s", store->description);
     }
     *is_ours = true;
+    struct stat replaced;
+    if (local->path && local->source_id && stat(local->path, &replaced) == 0) {
+        fchmod(local->fd, replaced.st_mode & ACCESSPERMS);
+    }
     errno = posix_fallocate(local->fd, 0, (off_t)table_data_start(store->settings.shard_count));
     return (errno == 0 || fail_errno(error, "cannot create %s", store->description)) &&
            write_root(local, error) && open_table(local, error);

@@ -57,17 +57,21 @@ uint64_t table_data_start(uint32_t shard_count) {
     return roundup(POINTERS_OFFSET + (uint64_t)shard_count * sizeof(uint64_t), 4 * KIB);
 }
 
-bool table_open(struct table *table, int fd, uint32_t shard_count, bool is_writable,
-                struct error *error) {
+bool table_open(struct table *table, int fd, const char *description, uint32_t shard_count,
+                bool is_writable, struct error *error) {
     uint64_t data_start = table_data_start(shard_count);
     char *mapping =
         mmap(NULL, data_start, PROT_READ | (is_writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
     if (mapping == MAP_FAILED) {
-        return fail_errno(error, "cannot map the filter's file");
+        return fail_errno(error, "cannot map %s", description);
     }
     sigaction(SIGBUS, &(struct sigaction){.sa_handler = on_bus_error, .sa_flags = SA_NODEFER},
               NULL);
-    *table = (struct table){fd, shard_count, data_start, .mapping = mapping,
+    *table = (struct table){fd,
+                            description,
+                            shard_count,
+                            data_start,
+                            .mapping = mapping,
                             .directories = allocate(shard_count, sizeof *table->directories)};
     return true;
 }
@@ -161,7 +165,7 @@ static bool read_directory(struct table *table, uint32_t shard, uint64_t pointer
     directory->pointer = ok ? pointer : 0;
     buffer_free(&rest);
     if (count < 0) {
-        return fail_errno(error, "cannot read the filter's file");
+        return fail_errno(error, "cannot read %s", table->description);
     }
     return ok || fail_as(error, ERROR_DAMAGED, "the directory of shard %u is missing or malformed",
                          shard);

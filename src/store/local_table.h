@@ -25,6 +25,7 @@ struct directory {
 
 struct table {
     int fd;
+    const char *description; // for messages
     uint32_t shard_count;
     uint64_t data_start;
     uint64_t file_size; // when last looked at
@@ -34,8 +35,8 @@ struct table {
 
 uint64_t table_data_start(uint32_t shard_count);
 
-bool table_open(struct table *table, int fd, uint32_t shard_count, bool is_writable,
-                struct error *error);
+bool table_open(struct table *table, int fd, const char *description, uint32_t shard_count,
+                bool is_writable, struct error *error);
 void table_close(struct table *table);
 
 // The shard's present directory, valid until its next load; NULL on failure.

@@ -72,9 +72,26 @@ setup() {
     refuses "also the output" sh -c 'bfdedup in >>in'
     refuses "also the output" sh -c 'bfdedup <in >>in'
     refuses "also an output" sh -c 'bfdedup -l own.bf insert x; bfdedup -l own.bf in >>own.bf'
-    refuses rejects bfdedup in --rejects no/such/rejects
+    refuses "also the filter's file" bfdedup -l own.bf own.bf
+    refuses "also the rejects file" bfdedup in --rejects in
+    refuses "cannot open the rejects file /: Is a directory" bfdedup in --rejects /
     refuses "does not exist" bfdedup info
     equal "$(<in)" a
+}
+
+@test "rejects can go into a pipe, and a signal ends a run that waits for it" {
+    mkfifo pipe
+    cat pipe >rejects 3>&- &
+    expect 3 '' bfdedup --field 2 --rejects pipe <<<a
+    wait $!
+    equal "$(<rejects)" a
+
+    urls 100000 >in
+    exec 8<>pipe
+    start_live bfdedup --field 2 --rejects pipe in
+    until_true grep -q 'further errors' err
+    kill "$PID"
+    ends_with 143
 }
 
 @test "a URL is the same as a line, in JSON, in CSV and as a field" {

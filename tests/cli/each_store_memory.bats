@@ -80,7 +80,10 @@ is_new_again() {
     bfdedup insert a
     bfdedup export backup
     bfdedup insert b
-    bfdedup export backup
+    chmod 600 backup
+    ln -s backup link
+    bfdedup export link
+    equal "$(stat -c %a backup)" 600
     expect 0 "$(joined a b)" bfdedup -l backup contains a b
     bfdedup -l backup insert c
     refuses "never overwritten" bfdedup export backup

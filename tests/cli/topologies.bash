@@ -51,11 +51,12 @@ in_the_middle() {
 
 # A steady stream of `urls COUNT` into the live process, in pieces, with COMMAND run between them.
 say_in_pieces() {
-    local piece
+    local piece writer
     urls "$1" | split -l $(($1 / 10)) - piece.
     for piece in piece.*; do
         cat "$piece" >&7 &
+        writer=$!
         "${@:2}"
-        wait $!
+        wait $writer
     done
 }

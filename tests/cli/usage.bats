@@ -39,6 +39,28 @@ help_commands() {
     expect 0 a bfdedup inserts
 }
 
+@test "an address in the wrong place does not show its password" {
+    local place
+    for place in import --local --timeout --input filter; do
+        for address in redis://:s3cret@x/0 unix://u:s3@cret@/x 'rediss://x/?password=s3cret&db=1'; do
+            run ! bfdedup "$place" "$address" </dev/null
+            lacks "$output" cret
+        done
+    done
+}
+
+@test "advice to drop names the filter, and is never given for a backup" {
+    : >"it's.bf"
+    refuses "bfdedup drop --yes --local 'it'\\''s.bf'" bfdedup -l "it's.bf"
+    local advice=${errors#*clear it with: }
+    refuses "is damaged" bfdedup import "it's.bf"
+    lacks "$errors" drop
+    bfdedup create
+    refuses "choose what to drop" bfdedup drop --yes --key other
+    sh -c "${advice%%$'\n'*}"
+    equal "$(ls -- *.bf)" filter.bf
+}
+
 @test "options stand on either side of the command, and -- ends them" {
     bfdedup -q insert --stats json -- -v
     expect 0 -v bfdedup -l"$BFDEDUP_LOCAL" contains -- -v

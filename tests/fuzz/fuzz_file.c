@@ -5,8 +5,8 @@
 #include "unit/memory_store.h"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define LARGEST_FILE (64 * MIB)
@@ -56,7 +56,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     size_t directory = pointer_offset(load_u64(image.data + POINTERS_OFFSET));
     size_t checked_size = load_u32(image.data + directory) - sizeof(uint64_t);
     for (size_t i = 0; i + 3 <= size; i += 3) {
-        file.data[(directory + data[i] + (size_t)data[i + 1] * 256) % file.size] = (char)data[i + 2];
+        file.data[(directory + data[i] + (size_t)data[i + 1] * 256) % file.size] =
+            (char)data[i + 2];
     }
     store_u64(file.data + directory + checked_size,
               checksum_of((struct span){file.data + directory, checked_size}));

@@ -51,7 +51,8 @@ static bool make_parts_agree(struct memory_store *memory, struct head *head) {
         }
     }
     buffer_free(&sizes);
-    head->log.checksum = (uint64_t)head->log.count * head->log.count; // of entries that are all zero
+    head->log.checksum =
+        (uint64_t)head->log.count * head->log.count; // of entries that are all zero
     head->forgotten_checksum = checksum_of(buffer_span(&shard->parts[PART_FORGOTTEN]));
     head_encode(head, &memory->store.settings, 0, &shard->head);
     return total <= LARGEST_PARTS && head->next_part < MEMORY_PARTS / 2;

@@ -27,7 +27,8 @@ static size_t count_replies(struct span all, size_t piece_size, char *sink) {
     struct command command = {.sink = sink, .sink_size = sink ? SINK_SIZE : 0};
     struct span input = {all.data, 0};
     size_t count = 0;
-    for (enum decoding status; (status = decoder_take(&decoder, &input, &command)) != DECODING_MALFORMED;) {
+    for (enum decoding status;
+         (status = decoder_take(&decoder, &input, &command)) != DECODING_MALFORMED;) {
         size_t unseen = (size_t)(all.data + all.size - input.data) - input.size;
         if (status == DECODING_DONE) {
             count++;

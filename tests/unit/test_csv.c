@@ -66,6 +66,12 @@ TEST(an_unknown_column_names_the_others) {
     check(COLUMN("link"), "Title\nurl,n\nhttp://a/,1,2\nhttp://b/,link\nhttp://c/,3\n", expected);
 }
 
+TEST(data_above_the_header_is_an_error) {
+    check(COLUMN("url"), "http://a/,1\nurl,n\nhttp://b/,2\n",
+          EXPECT(.keys = "http://b/|", .header = "url,n",
+                 .reports = AT "2: the URLs above this header were skipped; move it to the top|"));
+}
+
 TEST(each_file_has_its_own_header) {
     check_files(COLUMN("url"), "url,n\na,1", "N;URL\n2;b\n",
                 EXPECT(.keys = "a|b|", .header = "url,n"));
@@ -140,6 +146,7 @@ int main(void) {
         cmocka_unit_test(empty_rows_are_blank),
         cmocka_unit_test(a_row_without_a_value_is_an_error),
         cmocka_unit_test(an_unknown_column_names_the_others),
+        cmocka_unit_test(data_above_the_header_is_an_error),
         cmocka_unit_test(each_file_has_its_own_header),
         cmocka_unit_test(a_numbered_column_has_a_header_only_above_urls),
         cmocka_unit_test(a_file_without_a_header_keeps_its_first_row),

@@ -3,6 +3,8 @@
 
 #include "key/normal_rules.h"
 
+#include <fcntl.h>
+
 #define SECOND_FIELD KEYED(.source = KEY_FIELD, .selector = "2")
 #define TOO_LONG ": the record is longer than 32 MiB|"
 
@@ -47,6 +49,7 @@ TEST(a_long_record_goes_whole_to_the_rejects) {
     struct scratch_file rejects = make_file(span_of(""));
     struct reader_options options = SECOND_FIELD;
     options.rejects_path = rejects.path;
+    options.rejects_fd = open(rejects.path, O_WRONLY | O_APPEND);
     struct reading reading;
     read_around(&reading, options, "1 a\n", 33 * MIB, "y\r\n3 b\nz\n");
     assert_reading(&reading,
@@ -79,6 +82,7 @@ TEST(rejects_are_appended_as_they_came) {
     struct scratch_file rejects = make_file(span_of("old\n"));
     struct reader_options options = SECOND_FIELD;
     options.rejects_path = rejects.path;
+    options.rejects_fd = open(rejects.path, O_WRONLY | O_APPEND);
     struct reading reading;
     read_input(&reading, options, span_of(" a \r\n\n1 b\nc"), 1);
     reading_free(&reading);
@@ -90,12 +94,8 @@ TEST(rejects_are_appended_as_they_came) {
 
 TEST(unwritable_rejects_stop_the_run) {
     struct reader_options options = SECOND_FIELD;
-    options.rejects_path = "/";
-    struct error error;
-    assert_null(reader_open(&options, &error));
-    assert_string_equal(error.message, "cannot open the rejects file /: Is a directory");
-
     options.rejects_path = "/dev/full";
+    options.rejects_fd = open("/dev/full", O_WRONLY);
     struct reading reading;
     reading_start_on_pipe(&reading, options);
     reading_feed(&reading, span_of("a\n"), LARGEST_PIECE);
@@ -104,18 +104,6 @@ TEST(unwritable_rejects_stop_the_run) {
                         "cannot write the rejects file /dev/full: No space left on device");
     reading_finish(&reading);
     reading_free(&reading);
-}
-
-TEST(the_rejects_cannot_be_an_input) {
-    struct scratch_file file = make_file(span_of("a\n"));
-    struct reader_options options = {
-        .paths = (const char *[]){file.path},
-        .path_count = 1,
-        .rejects_path = file.path,
-    };
-    struct error error;
-    assert_null(reader_open(&options, &error));
-    assert_non_null(strstr(error.message, "the input is also the rejects file"));
 }
 
 int main(void) {
@@ -128,7 +116,6 @@ int main(void) {
         cmocka_unit_test(a_long_record_ends_the_search_for_a_header),
         cmocka_unit_test(rejects_are_appended_as_they_came),
         cmocka_unit_test(unwritable_rejects_stop_the_run),
-        cmocka_unit_test(the_rejects_cannot_be_an_input),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
