@@ -79,6 +79,7 @@ bool engine_renew(struct engine *engine, const struct work *work, struct error *
 bool engine_release(struct engine *engine, struct error *error);
 
 // Folds the logs into the layers and frees expired layers, to leave the filter at rest.
+// Shards in which others hold claims are left to them.
 bool engine_tidy(struct engine *engine, struct error *error);
 
 // Adds to the lifetime count of errors with the next commit.

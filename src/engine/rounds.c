@@ -95,6 +95,11 @@ static bool wait_for_locks(struct engine *engine, struct round *round, struct er
 }
 
 static bool run_round(struct engine *engine, struct round *round, struct error *error) {
+    // While all is locked, one shard tells as much as many, and leaves the store to the holder.
+    if (round->pause > 0) {
+        round->shards[0] = round->shards[arc4random_uniform((uint32_t)round->count)];
+        round->count = 1;
+    }
     if (!read_heads(engine, round, error)) {
         return false;
     }

@@ -13,6 +13,9 @@
 #define BATCHES_PER_LOG 8
 #define MAX_VOID_CLAIMS 16
 
+// A run's first batches are small, and do not yet show whether it will keep a copy of the layers.
+#define STARTING_OPERATIONS 8
+
 struct waste {
     size_t claim_count;
     size_t entry_count;
@@ -29,9 +32,22 @@ static struct waste void_claims(const struct head *head) {
     return waste;
 }
 
+// A fold would cost the others their copies, and the last of them will tidy up.
+static bool is_in_use(const struct head *head, int64_t now) {
+    for (uint32_t i = 0; i < head->claim_count; i++) {
+        if (head->claims[i].expires > now) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool upkeep_is_untidy(const struct engine *engine, const struct head *head) {
     if (head->layer_count == 0 && engine->is_provisioning) {
         return true;
+    }
+    if (!engine->is_frugal && is_in_use(head, store_now(engine))) {
+        return false;
     }
     return head_settled_count(head) > 0 || void_claims(head).claim_count > 0 ||
            (head->layer_count > 0 &&
@@ -66,7 +82,8 @@ static size_t longest_log(const struct step *step, const struct layer *open) {
     if (layer_size(open) > MAX_TRANSFER_SIZE) {
         longest = MAX_PATCHED_BLOCKS / 2;
     }
-    if (!cache_layer(&step->shard->cache, open->part)->is_kept && step->entry_count > 0) {
+    if (!cache_layer(&step->shard->cache, open->part)->is_kept && step->entry_count > 0 &&
+        step->engine->operation > STARTING_OPERATIONS) {
         longest = MIN(longest, BATCHES_PER_LOG * step->entry_count);
     }
     return MAX(longest, SHORT_LOG_COUNT);
