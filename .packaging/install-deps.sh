@@ -7,7 +7,7 @@ packages="gcc libc6-dev pkg-config libhiredis-dev libbsd-dev libxxhash-dev zlib1
 for_tests="redis-server redis-tools bats libcmocka-dev libjson-c-dev liburiparser-dev openssl zstd
     jq procps bsdutils zsh"
 
-for target in ${*:-test}; do
+for target in "${@:-test}"; do
     case $target in
     test | test-sanitized | soak) packages="$packages $for_tests" ;;
     bench) packages="$packages $for_tests gawk" ;;

@@ -58,6 +58,7 @@ struct verb_spec {
     const char *help;
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that the table reads
 struct option_spec {
     const char *name;
     char letter;       // or 0

@@ -211,7 +211,7 @@ static bool open_new(struct filter *filter, const struct wishes *wishes, enum ac
         filter->exists = filter->is_bare = has_bitmap;
         return true;
     }
-    bool is_ours;
+    bool is_ours = false;
     return filter_begin(filter, sizing_full_size(settings) - finding->bitmap_size, &is_ours,
                         error) &&
            (!is_ours || finish_creating(filter, error));

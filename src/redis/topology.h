@@ -17,4 +17,4 @@ struct topology {
 bool topology_refresh(struct topology *topology, struct error *error);
 
 // The node's link, logged in; NULL if it cannot be opened.
-struct link *topology_link(struct topology *topology, uint16_t node, struct error *error);
+struct link *topology_link(struct topology *topology, uint16_t index, struct error *error);

@@ -79,7 +79,7 @@ static bool find(struct store *store, struct finding *finding, struct error *err
     if (local->fd < 0) {
         return errno == ENOENT || fail_errno(error, "cannot open %s", local->path);
     }
-    uint64_t source_id;
+    uint64_t source_id = 0;
     if (!read_root(local, &store->settings, &source_id, error)) {
         // An empty file, as from mktemp, has nothing that an export could destroy.
         return local->source_id && error->kind == ERROR_DAMAGED && !lseek(local->fd, 0, SEEK_END);
@@ -104,8 +104,8 @@ bool local_check_file(struct local_store *local, struct error *error) {
         return true;
     }
     struct stat status;
-    struct settings settings;
-    uint64_t source_id;
+    struct settings settings = {0};
+    uint64_t source_id = 0;
     bool is_same = fstat(local->fd, &status) == 0 && status.st_nlink > 0 &&
                    read_root(local, &settings, &source_id, error) &&
                    settings.id == local->store.settings.id;

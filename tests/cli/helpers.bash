@@ -23,6 +23,7 @@ teardown() {
     cd / && rm -rf "$SCRATCH"
 }
 
+# shellcheck disable=SC2120 # the server's arguments are optional
 use_redis() {
     start_redis "$@"
     export BFDEDUP_REDIS=127.0.0.1:$PORT

@@ -262,6 +262,7 @@ ends_with_a_and_b() {
     use_redis
     bfdedup insert a
     local reply
+    # shellcheck disable=SC2016 # the protocol's dollar sign
     for reply in '*2000000000\r\n' '$999999999\r\nx' ':1\r\n' 'HTTP/1.1 400 Bad Request\r\n\r\n'; do
         printf %b "$reply" >reply
         start_proxy forge HGET reply

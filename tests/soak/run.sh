@@ -18,7 +18,8 @@ WORKERS=()
 runs=0 lost=0 repeated=0
 
 start_worker() {
-    "$BFDEDUP" -q "${STORE[@]}" --capacity 1000 --error-rate 1e-10 in >"out.$((++runs))" 2>>log &
+    runs=$((runs + 1))
+    "$BFDEDUP" -q "${STORE[@]}" --capacity 1000 --error-rate 1e-10 in >"out.$runs" 2>>log &
     track
     WORKERS[$1]=$!
 }

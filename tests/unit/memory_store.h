@@ -141,10 +141,14 @@ static inline int64_t memory_now(struct store *store) {
 }
 
 static inline bool memory_agree(struct store *store, bool *is_ours, struct error *error) {
+    (void)store;
+    (void)error;
     return *is_ours = true;
 }
 
 static inline bool memory_survey(struct store *store, struct survey *survey, struct error *error) {
+    (void)store;
+    (void)error;
     *survey = (struct survey){0};
     return true;
 }

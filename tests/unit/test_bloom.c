@@ -29,7 +29,7 @@ static size_t count_present(const struct view *view, const struct entry *entries
     return count - absent;
 }
 
-static void simplehash_gives_the_scripts_offsets(void **state) {
+TEST(simplehash_gives_the_scripts_offsets) {
     static const struct {
         const char *text;
         uint32_t offsets[7];
@@ -54,7 +54,7 @@ static void simplehash_gives_the_scripts_offsets(void **state) {
     }
 }
 
-static void vector_and_portable_probes_agree(void **state) {
+TEST(vector_and_portable_probes_agree) {
     struct entry *entries = random_entries(1, 6000);
     for (uint32_t groups = 1; groups <= MAX_GROUPS; groups++) {
         struct view views[2];
@@ -77,7 +77,7 @@ static void vector_and_portable_probes_agree(void **state) {
     free(entries);
 }
 
-static void a_full_layer_errs_as_often_as_computed(void **state) {
+TEST(a_full_layer_errs_as_often_as_computed) {
     enum {
         TRIALS = 2000000
     };
@@ -100,7 +100,7 @@ static void a_full_layer_errs_as_often_as_computed(void **state) {
     free(strangers);
 }
 
-static void all_layers_together_keep_the_rate_and_the_size_limit(void **state) {
+TEST(all_layers_together_keep_the_rate_and_the_size_limit) {
     static const double rates[] = {MAX_ERROR_RATE, 1e-3, 1e-6, MIN_ERROR_RATE};
     for (size_t i = 0; i < COUNT_OF(rates); i++) {
         struct settings settings = {.shard_count = 64, .capacity = 1, .error_rate = rates[i]};
@@ -119,7 +119,7 @@ static void all_layers_together_keep_the_rate_and_the_size_limit(void **state) {
     }
 }
 
-static void a_sparse_view_holds_what_a_whole_one_does(void **state) {
+TEST(a_sparse_view_holds_what_a_whole_one_does) {
     struct entry *entries = random_entries(4, 300);
     struct view whole = {.layer = {.block_count = 5000, .group_count = 2}};
     struct view sparse = whole;
@@ -142,7 +142,7 @@ static void a_sparse_view_holds_what_a_whole_one_does(void **state) {
     free(entries);
 }
 
-static void the_forgotten_set_is_exact(void **state) {
+TEST(the_forgotten_set_is_exact) {
     struct entry *entries = random_entries(5, 4000);
     entries[0].fingerprint = 0;
     entries[1].fingerprint = UINT64_MAX;
@@ -164,7 +164,7 @@ static void the_forgotten_set_is_exact(void **state) {
 static const struct settings sample_settings = {
     .id = 7, .shard_count = 64, .capacity = 5, .error_rate = 1e-6, .window = MIN_WINDOW};
 
-static void a_root_refuses_every_flipped_byte_and_a_newer_version(void **state) {
+TEST(a_root_refuses_every_flipped_byte_and_a_newer_version) {
     struct buffer record = {0};
     struct settings decoded = {0};
     struct error error;
@@ -196,7 +196,7 @@ static bool decodes(struct layer layer, struct claim claim, uint32_t log_count) 
     return ok;
 }
 
-static void a_head_with_a_good_checksum_is_still_not_trusted(void **state) {
+TEST(a_head_with_a_good_checksum_is_still_not_trusted) {
     struct layer layer = {PART_FIRST_LAYER, 0, 10, 2, .capacity = 5};
     struct claim claim = {.start = 2, .count = 3};
     assert_true(decodes(layer, claim, 5));

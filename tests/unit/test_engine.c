@@ -16,6 +16,7 @@ static void open_filter(struct settings settings) {
 }
 
 static int close_filter(void **state) {
+    (void)state;
     worker_kill(&first);
     worker_kill(&second);
     memory_store_free(memory);
@@ -54,7 +55,7 @@ static struct census census(void) {
     return result;
 }
 
-static void a_claim_blocks_others_but_is_not_remembered(void **state) {
+TEST(a_claim_blocks_others_but_is_not_remembered) {
     open_filter(small_settings(SCHEME_BLOCKED, 0));
     assert_int_equal(judge_range(&first, TASK_CLAIM, 0, 100), 100);
     assert_int_equal(judge_range(&second, TASK_PREVIEW, 0, 100), 0);
@@ -64,7 +65,7 @@ static void a_claim_blocks_others_but_is_not_remembered(void **state) {
     assert_int_equal(print_range(&second, 0, 100), 70);
 }
 
-static void insert_does_not_rely_on_anothers_claim(void **state) {
+TEST(insert_does_not_rely_on_anothers_claim) {
     open_filter(small_settings(SCHEME_BLOCKED, 0));
     assert_int_equal(judge_range(&first, TASK_CLAIM, 0, 100), 100);
     assert_int_equal(judge_range(&second, TASK_INSERT, 0, 100), 100);
@@ -73,7 +74,7 @@ static void insert_does_not_rely_on_anothers_claim(void **state) {
     assert_int_equal(judge_range(&first, TASK_LOOK, 0, 100), 0);
 }
 
-static void a_renewed_claim_outlives_its_lease(void **state) {
+TEST(a_renewed_claim_outlives_its_lease) {
     open_filter(small_settings(SCHEME_BLOCKED, 0));
     assert_int_equal(judge_range(&first, TASK_CLAIM, 0, 100), 100);
     for (int i = 0; i < 5; i++) {
@@ -86,7 +87,7 @@ static void a_renewed_claim_outlives_its_lease(void **state) {
     assert_int_equal(print_range(&second, 0, 100), 100);
 }
 
-static void a_worker_that_wakes_late_gives_up_what_others_took(void **state) {
+TEST(a_worker_that_wakes_late_gives_up_what_others_took) {
     open_filter(small_settings(SCHEME_BLOCKED, 0));
     assert_int_equal(judge_range(&first, TASK_CLAIM, 0, 100), 100);
     engine_mark_printed(first.engine, 10);
@@ -101,7 +102,7 @@ static void a_worker_that_wakes_late_gives_up_what_others_took(void **state) {
     assert_int_equal(judge_range(&second, TASK_LOOK, 0, 10), 0);
 }
 
-static void forgetting_outlasts_a_settling_that_comes_after_it(void **state) {
+TEST(forgetting_outlasts_a_settling_that_comes_after_it) {
     open_filter(small_settings(SCHEME_BLOCKED, 0));
     for (int round = 0; round < 3; round++) {
         assert_int_equal(judge_range(&first, TASK_CLAIM, 0, 10), round == 0 ? 10 : 1);
@@ -114,7 +115,7 @@ static void forgetting_outlasts_a_settling_that_comes_after_it(void **state) {
     assert_int_equal(census().item_count, 10);
 }
 
-static void a_window_holds_wherever_in_an_epoch_it_starts(void **state) {
+TEST(a_window_holds_wherever_in_an_epoch_it_starts) {
     open_filter(small_settings(SCHEME_BLOCKED, 7 * DAY));
     for (uint32_t start = 0; start < 20 * 500; start += 500) {
         memory->now += DAY / 10 + 12345;
@@ -129,7 +130,7 @@ static void a_window_holds_wherever_in_an_epoch_it_starts(void **state) {
     }
 }
 
-static void a_steady_crawl_takes_steady_memory(void **state) {
+TEST(a_steady_crawl_takes_steady_memory) {
     open_filter(small_settings(SCHEME_BLOCKED, DAY));
     uint64_t early_size = 0;
     for (uint32_t hour = 0; hour < 24 * 20; hour++) {
@@ -146,7 +147,7 @@ static void a_steady_crawl_takes_steady_memory(void **state) {
     assert_int_equal(census().layer_size, 0);
 }
 
-static void a_full_store_still_settles(void **state) {
+TEST(a_full_store_still_settles) {
     open_filter(small_settings(SCHEME_BLOCKED, 0));
     assert_int_equal(judge_range(&first, TASK_CLAIM, 0, 5000), 5000);
     memory->is_full = true;
@@ -171,7 +172,7 @@ static void fill_layer_table(uint32_t shard) {
     head_free(&head);
 }
 
-static void a_filter_that_can_grow_no_further_says_so(void **state) {
+TEST(a_filter_that_can_grow_no_further_says_so) {
     open_filter(small_settings(SCHEME_BLOCKED, 0));
     fill_layer_table(0);
     assert_int_equal(judge_range(&first, TASK_CLAIM, 0, 100), 100);
@@ -181,7 +182,7 @@ static void a_filter_that_can_grow_no_further_says_so(void **state) {
     assert_int_equal(judge_range(&second, TASK_LOOK, 0, 100), 0);
 }
 
-static void few_lines_read_blocks_and_many_read_the_layer_once(void **state) {
+TEST(few_lines_read_blocks_and_many_read_the_layer_once) {
     struct settings settings = small_settings(SCHEME_BLOCKED, 0);
     settings.capacity = 200000;
     open_filter(settings);
@@ -198,7 +199,7 @@ static void few_lines_read_blocks_and_many_read_the_layer_once(void **state) {
     assert_int_equal(memory->read_size, sizing_first_size(&settings));
 }
 
-static void a_changed_log_is_damage(void **state) {
+TEST(a_changed_log_is_damage) {
     open_filter(small_settings(SCHEME_BLOCKED, 0));
     assert_int_equal(print_range(&first, 0, 100), 100);
     memory->shards[1].parts[PART_LOG].data[20] ^= 1;

@@ -110,7 +110,7 @@ static void claim(struct actor *actor) {
 static void look(struct actor *actor) {
     release(actor);
     pick_urls(actor);
-    bool must_be_seen[LONGEST_BATCH];
+    bool must_be_seen[LONGEST_BATCH] = {0};
     for (uint32_t i = 0; i < actor->count; i++) {
         must_be_seen[i] = model.allowance[actor->urls[i]] == 0 && model.faults <= FAULT_CUTS;
         for (size_t other = 0; other < WORKER_COUNT; other++) {
@@ -225,6 +225,7 @@ static void act(void) {
 
 // Others act in the middle of a worker's reads and commits.
 static bool interrupt(struct memory_store *memory) {
+    (void)memory;
     if (model.depth == 0 && below(12) == 0) {
         model.depth++;
         act();
@@ -287,21 +288,21 @@ static void play_seeds(enum scheme scheme, unsigned faults) {
     }
 }
 
-static void races_and_cuts_print_each_url_once(void **state) {
+TEST(races_and_cuts_print_each_url_once) {
     play_seeds(SCHEME_BLOCKED, FAULT_CUTS);
     play_seeds(SCHEME_SIMPLEHASH, FAULT_CUTS);
 }
 
-static void kills_and_stalls_repeat_only_what_was_unsettled(void **state) {
+TEST(kills_and_stalls_repeat_only_what_was_unsettled) {
     play_seeds(SCHEME_BLOCKED, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS);
     play_seeds(SCHEME_SIMPLEHASH, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS);
 }
 
-static void forgotten_urls_come_once_more(void **state) {
+TEST(forgotten_urls_come_once_more) {
     play_seeds(SCHEME_BLOCKED, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS | FAULT_FORGETTING);
 }
 
-static void rollbacks_lose_nothing(void **state) {
+TEST(rollbacks_lose_nothing) {
     play_seeds(SCHEME_BLOCKED, ~0U);
     play_seeds(SCHEME_SIMPLEHASH, ~(unsigned)FAULT_FORGETTING);
 }

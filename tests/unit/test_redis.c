@@ -10,7 +10,7 @@ static const char *shown(const char *text) {
     return text ? text : "-";
 }
 
-static void addresses_are_read_as_redis_py_reads_them(void **state) {
+TEST(addresses_are_read_as_redis_py_reads_them) {
     static const char *const cases[][3] = {
         {"host", NULL, "host:6379 0 - - -"},
         {":7000", NULL, "127.0.0.1:7000 0 - - -"},
@@ -37,7 +37,7 @@ static void addresses_are_read_as_redis_py_reads_them(void **state) {
     }
 }
 
-static void a_bad_address_is_refused_without_being_quoted(void **state) {
+TEST(a_bad_address_is_refused_without_being_quoted) {
     static const char *const urls[] = {
         "http://:secret@host",    "redis://:secret@host/x", "redis://host:secret",
         "redis://host?secret=1",  "redis://:secret@host:0", "redis://:secret@[::1",
@@ -53,13 +53,13 @@ static void a_bad_address_is_refused_without_being_quoted(void **state) {
     }
 }
 
-static void slots_are_those_of_redis(void **state) {
+TEST(slots_are_those_of_redis) {
     assert_int_equal(cluster_slot(span_of("123456789")), 12739);
     assert_int_equal(cluster_slot(span_of("x{b}{c}")), 3300);
     assert_int_equal(cluster_slot(span_of("{}b")), 6680);
 }
 
-static void any_name_keeps_a_shard_in_one_slot_and_can_be_read_back(void **state) {
+TEST(any_name_keeps_a_shard_in_one_slot_and_can_be_read_back) {
     static const char *const names[] = {"plain", "a{b}", "a{", "{}", "%7B", "a:{1}:head", "* \n"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         struct redis_keys keys;
@@ -78,7 +78,7 @@ static void any_name_keeps_a_shard_in_one_slot_and_can_be_read_back(void **state
     }
 }
 
-static void every_slot_has_a_side_tag(void **state) {
+TEST(every_slot_has_a_side_tag) {
     bool *is_hit = allocate(SLOT_COUNT, sizeof *is_hit);
     size_t hit_count = 0;
     struct buffer tag = {0};
@@ -106,7 +106,7 @@ static enum decoding decode(const char *bytes, struct command *command) {
     return status;
 }
 
-static void replies_are_decoded_from_any_pieces(void **state) {
+TEST(replies_are_decoded_from_any_pieces) {
     char sink[8] = {0};
     struct command command = {.sink = sink, .sink_size = 7};
     assert_int_equal(decode("$5\r\na\r\nbc\r\n", &command), DECODING_DONE);
@@ -116,7 +116,7 @@ static void replies_are_decoded_from_any_pieces(void **state) {
     command_reset(&command);
 }
 
-static void sizes_in_replies_are_not_believed(void **state) {
+TEST(sizes_in_replies_are_not_believed) {
     static const char *const replies[] = {
         "*2000000000\r\n",
         "$8\r\n12345678\r\n",
@@ -135,7 +135,7 @@ static void sizes_in_replies_are_not_believed(void **state) {
     }
 }
 
-static void redirects_name_their_node_in_several_ways(void **state) {
+TEST(redirects_name_their_node_in_several_ways) {
     static const char *const cases[][2] = {
         {"-MOVED 3300 other:7430\r\n", "other:7430"}, {"-MOVED 3300 :7430\r\n", "seed:7430"},
         {"-ASK 1 ::1:7 and more\r\n", "[::1]:7"},     {"-MOVED 3300 ?:7430\r\n", NULL},

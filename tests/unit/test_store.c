@@ -26,6 +26,7 @@ static uint64_t stamp;
 #define CALL(store, operation, ...) (store)->operations->operation(store, __VA_ARGS__, &error)
 
 static bool has_run_out(void *context, int64_t silence) {
+    (void)context;
     return silence > 60 * SECOND;
 }
 
@@ -69,16 +70,19 @@ static void make_filter(enum scheme scheme) {
 }
 
 static int make_blocked(void **state) {
+    (void)state;
     make_filter(SCHEME_BLOCKED);
     return 0;
 }
 
 static int make_simplehash(void **state) {
+    (void)state;
     make_filter(SCHEME_SIMPLEHASH);
     return 0;
 }
 
 static int drop_filter(void **state) {
+    (void)state;
     bool has_dropped = false;
     assert_true(CALL(ours, drop, false, &has_dropped));
     ours->operations->close(ours);
@@ -101,7 +105,7 @@ static bool part_holds(uint32_t part, size_t offset, struct span expected) {
     return holds;
 }
 
-static void a_name_is_won_once(void **state) {
+TEST(a_name_is_won_once) {
     bool is_ours;
     assert_true(wishes_for_new_filter(&(struct wishes){0}, &theirs->settings, &error));
     assert_true(CALL(theirs, begin, &is_ours));
@@ -109,7 +113,7 @@ static void a_name_is_won_once(void **state) {
     assert_int_equal(read_head(ours, 0, 0).stamp, stamp);
 }
 
-static void a_stale_stamp_changes_nothing(void **state) {
+TEST(a_stale_stamp_changes_nothing) {
     uint64_t stale = stamp;
     write_part(replacing("newer"));
     assert_int_equal(commit(theirs, &stale, "stale", replacing("stale")), OUTCOME_CONFLICT);
@@ -122,7 +126,7 @@ static void a_stale_stamp_changes_nothing(void **state) {
     buffer_free(&read.record);
 }
 
-static void a_lock_ends_with_its_commit(void **state) {
+TEST(a_lock_ends_with_its_commit) {
     stamp = read_head(ours, 0, 2 * SECOND).stamp;
     assert_int_equal(read_head(theirs, 0, SECOND).status, HEAD_BUSY);
     assert_int_equal(read_head(theirs, 0, 0).status, HEAD_FOUND);
@@ -130,7 +134,7 @@ static void a_lock_ends_with_its_commit(void **state) {
     assert_int_equal(read_head(theirs, 0, SECOND).status, HEAD_FOUND);
 }
 
-static void a_lock_lapses_and_its_holder_can_do_no_harm(void **state) {
+TEST(a_lock_lapses_and_its_holder_can_do_no_harm) {
     stamp = read_head(ours, 0, SECOND / 10).stamp;
     struct head_read read;
     while ((read = read_head(theirs, 0, SECOND)).status == HEAD_BUSY) {
@@ -141,7 +145,7 @@ static void a_lock_lapses_and_its_holder_can_do_no_harm(void **state) {
     assert_true(part_holds(PART_LOG, 0, span_of("theirs")));
 }
 
-static void parts_are_made_patched_appended_to_and_deleted(void **state) {
+TEST(parts_are_made_patched_appended_to_and_deleted) {
     write_part((struct write){WRITE_CREATE, LAYER, .size = 1000});
     struct patch patches[] = {{0, {"a\0\r\n", 4}}, {997, {"end", 3}}};
     write_part((struct write){WRITE_PATCH, LAYER, .size = 2, .patches = patches});
@@ -157,7 +161,7 @@ static void parts_are_made_patched_appended_to_and_deleted(void **state) {
     assert_false(part_holds(LAYER, 0, span_of("a")));
 }
 
-static void values_larger_than_a_request_arrive_whole(void **state) {
+TEST(values_larger_than_a_request_arrive_whole) {
     struct buffer value = {0};
     while (value.size < 20 * MIB) {
         put_u64(&value, value.size * 0x9e3779b97f4a7c15);
@@ -179,7 +183,7 @@ static void values_larger_than_a_request_arrive_whole(void **state) {
     buffer_free(&value);
 }
 
-static void a_wrong_size_is_damage(void **state) {
+TEST(a_wrong_size_is_damage) {
     const struct part_size sizes[] = {{PART_LOG, 4}, {LAYER, 64}};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         struct write write = replacing("other");
@@ -190,14 +194,14 @@ static void a_wrong_size_is_damage(void **state) {
     }
 }
 
-static void bits_are_numbered_as_setbit_numbers_them(void **state) {
+TEST(bits_are_numbered_as_setbit_numbers_them) {
     write_part((struct write){WRITE_CREATE, PART_BITMAP, .size = 4 * MIB});
     write_part(
         (struct write){WRITE_SET_BITS, PART_BITMAP, 3, .bit_offsets = (uint32_t[]){0, 7, 9}});
     assert_true(part_holds(PART_BITMAP, 0, (struct span){"\x81\x40\0", 3}));
 }
 
-static void a_drop_is_noticed(void **state) {
+TEST(a_drop_is_noticed) {
     bool has_dropped = false;
     assert_true(CALL(theirs, drop, false, &has_dropped) && has_dropped);
     struct head_read read = {0};
@@ -206,7 +210,7 @@ static void a_drop_is_noticed(void **state) {
 }
 
 // A process that is stopped in mid-commit keeps its pins, and may write there when it wakes.
-static void pinned_bytes_are_left_to_their_holder(void **state) {
+TEST(pinned_bytes_are_left_to_their_holder) {
     write_part((struct write){WRITE_CREATE, LAYER, .size = 1000});
     int sleeper = open(path, O_RDWR);
     uint64_t start = table_data_start(ours->settings.shard_count);
@@ -223,7 +227,7 @@ static void pinned_bytes_are_left_to_their_holder(void **state) {
     close(sleeper);
 }
 
-static void a_cut_that_is_filled_up_again_still_shows(void **state) {
+TEST(a_cut_that_is_filled_up_again_still_shows) {
     write_part((struct write){WRITE_CREATE, LAYER, .size = 100000});
     assert_true(part_holds(LAYER, 99999, (struct span){"", 1}));
     assert_true(truncate(path, 50000) == 0 && truncate(path, 200000) == 0);

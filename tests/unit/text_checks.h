@@ -6,8 +6,6 @@
 
 #include <sys/param.h>
 
-#define TEST(name) static void name(void **state __attribute__((unused)))
-
 static inline void assert_span(struct span actual, struct span expected) {
     if (!span_equal(actual, expected)) {
         fail_msg("got \"%.*s\" (%zu bytes), not \"%.*s\" (%zu bytes)", (int)MIN(actual.size, 400),
