@@ -70,7 +70,7 @@ void pipeline_sink(struct pipeline *pipeline, void *sink, size_t size) {
     last_command(pipeline)->sink_size = (uint32_t)size;
 }
 
-void pipeline_words(struct pipeline *pipeline, uint16_t slot, ...) {
+void pipeline_words(struct pipeline *pipeline, unsigned slot, ...) {
     va_list words;
     size_t count = 0;
     va_start(words, slot);
@@ -80,7 +80,7 @@ void pipeline_words(struct pipeline *pipeline, uint16_t slot, ...) {
     va_end(words);
 
     va_start(words, slot);
-    pipeline_begin(pipeline, slot, va_arg(words, const char *), count - 1);
+    pipeline_begin(pipeline, (uint16_t)slot, va_arg(words, const char *), count - 1);
     for (size_t i = 1; i < count; i++) {
         pipeline_text(pipeline, va_arg(words, const char *));
     }

@@ -36,7 +36,7 @@ void pipeline_payload(struct pipeline *pipeline, struct span last_argument);
 void pipeline_sink(struct pipeline *pipeline, void *sink, size_t size);
 
 // Adds a whole command: NULL-terminated words, the name first.
-void pipeline_words(struct pipeline *pipeline, uint16_t slot, ...) __attribute__((sentinel));
+void pipeline_words(struct pipeline *pipeline, unsigned slot, ...) __attribute__((sentinel));
 
 void pipeline_free(struct pipeline *pipeline);
 

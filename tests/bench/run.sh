@@ -133,6 +133,10 @@ run_dense_cases() {
     time_case redis start_afresh is_within_rate "${DEDUP[@]}" --capacity $CAPACITY urls
     SIZED_BYTES=$(bytes_per_url)
     time_case 'redis, second run' : is_empty "${DEDUP[@]}" urls
+    "$TOOLS/workload" distinct 99 100000 >failed
+    "${DEDUP[@]}" insert -i failed
+    "${DEDUP[@]}" forget -i failed
+    time_case 'redis, the same, 100,000 forgotten' : is_empty "${DEDUP[@]}" urls
     RUNS=201 time_case contains : is_one_line "$BFDEDUP" -r "127.0.0.1:$PORT" contains "$(head -1 urls)"
     RUNS=201 time_case 'redis-cli GETBIT' : is_one_line redis-cli -p "$PORT" getbit peer 1
     time_case 'redis, growing' start_afresh is_within_rate "${DEDUP[@]}" urls
@@ -159,14 +163,21 @@ run_tenfold_case() {
 }
 
 run_sparse_case() {
-    start_afresh
-    "${DEDUP[@]}" insert --capacity 200M -i urls
+    time_case 'redis, --capacity 200M' start_afresh is_within_rate "${DEDUP[@]}" --capacity 200M urls
     time_case 'redis, sparse' new_sparse_lines is_sparse_exact "${DEDUP[@]}" sparse
     LONGEST_COMMAND=$(longest_command)
     cli setbit peer $((2 ** 32 - 1)) 0 >/dev/null
     time_case 'SETBIT, sparse' new_sparse_lines is_sparse_exact \
         sh -c "exec '$TOOLS/peer' setbit $PORT peer 200000000 <sparse"
     start_afresh
+}
+
+run_small_case() {
+    "$TOOLS/workload" distinct $SEED 1000 >thousand
+    is_thousand_exact() { expect_output $SEED 1000 0 ordered out; }
+    # shellcheck disable=SC2016 # for awk
+    time_case 'a thousand lines, awk' : is_thousand_exact gawk '!s[$0]++' thousand
+    time_case 'a thousand lines, redis' start_afresh is_thousand_exact "${DEDUP[@]}" thousand
 }
 
 run_distant_case() {
@@ -225,6 +236,7 @@ run_peers
 run_dense_cases
 run_tenfold_case
 run_sparse_case
+run_small_case
 run_distant_case
 run_durable_cases
 print_results
