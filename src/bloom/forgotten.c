@@ -4,6 +4,9 @@
 
 #include <stdlib.h>
 
+// A search mispredicts branches, and so costs as much as sieving many items.
+#define SIEVED_PER_LOOKUP 16
+
 static uint64_t fingerprint_at(const struct buffer *set, size_t index) {
     return load_u64(set->data + index * FORGOTTEN_ITEM_SIZE);
 }
@@ -34,6 +37,16 @@ static char *find_time(const struct buffer *set, uint64_t fingerprint) {
 int64_t forgotten_at(const struct buffer *set, uint64_t fingerprint) {
     const char *time = find_time(set, fingerprint);
     return time ? (int64_t)load_u64(time) : 0;
+}
+
+void forgotten_make_sieve(const struct buffer *set, size_t lookup_count, struct sieve *sieve) {
+    size_t count = forgotten_count(set);
+    bool repays = count <= lookup_count * SIEVED_PER_LOOKUP;
+    memset(sieve->bits, repays ? 0 : UINT8_MAX, sizeof sieve->bits);
+    for (size_t i = 0; repays && i < count; i++) {
+        uint16_t bit = (uint16_t)fingerprint_at(set, i);
+        sieve->bits[bit / 8] |= (uint8_t)(1 << bit % 8);
+    }
 }
 
 static int compare_fingerprints(const void *a, const void *b) {

@@ -13,6 +13,18 @@ static inline size_t forgotten_count(const struct buffer *set) {
 // When it was forgotten, or 0.
 int64_t forgotten_at(const struct buffer *set, uint64_t fingerprint);
 
+// Rules out most fingerprints with one load, where forgotten_at() needs a search.
+struct sieve {
+    uint8_t bits[(UINT16_MAX + 1) / 8];
+};
+
+// For too few lookups to repay the work, the sieve lets everything pass.
+void forgotten_make_sieve(const struct buffer *set, size_t lookup_count, struct sieve *sieve);
+
+static inline bool sieve_passes(const struct sieve *sieve, uint64_t fingerprint) {
+    return sieve->bits[(uint16_t)fingerprint / 8] >> fingerprint % 8 & 1;
+}
+
 // The entries are distinct. They are put in order of fingerprint.
 void forgotten_add(struct buffer *set, struct entry *entries, size_t count, int64_t time);
 

@@ -17,14 +17,19 @@ static void absorb_log(struct step *step) {
 
 // Forgotten entries are candidates whatever the layers say.
 static void restore_forgotten(const struct step *step, struct candidates *candidates) {
+    const struct buffer *forgotten = &step->shard->cache.forgotten;
+    struct sieve sieve;
+    forgotten_make_sieve(forgotten, step->entry_count - candidates->count, &sieve);
+
     // Merged from the back, so that no index is overwritten before it is read.
     size_t remaining = candidates->count;
     size_t first = step->entry_count;
     for (size_t index = step->entry_count; index-- > 0;) {
         bool is_candidate = remaining > 0 && candidates->indexes[remaining - 1] == index;
         remaining -= is_candidate;
+        uint64_t fingerprint = step->entries[index].fingerprint;
         if (is_candidate ||
-            forgotten_at(&step->shard->cache.forgotten, step->entries[index].fingerprint)) {
+            (sieve_passes(&sieve, fingerprint) && forgotten_at(forgotten, fingerprint))) {
             candidates->indexes[--first] = (uint32_t)index;
         }
     }

@@ -161,6 +161,26 @@ TEST(the_forgotten_set_is_exact) {
     free(entries);
 }
 
+TEST(the_sieve_stops_most_others_and_nothing_forgotten) {
+    struct entry *entries = random_entries(6, 2000);
+    struct buffer set = {0};
+    struct sieve sieve;
+    forgotten_add(&set, entries, 1000, 10);
+    static const size_t lookup_counts[] = {1, 2000};
+    size_t others_passed = 0;
+    for (size_t round = 0; round < 2; round++) {
+        forgotten_make_sieve(&set, lookup_counts[round], &sieve);
+        others_passed = 0;
+        for (size_t i = 0; i < 1000; i++) {
+            assert_true(sieve_passes(&sieve, entries[i].fingerprint));
+            others_passed += sieve_passes(&sieve, entries[1000 + i].fingerprint);
+        }
+    }
+    assert_in_range(others_passed, 0, 50);
+    buffer_free(&set);
+    free(entries);
+}
+
 static const struct settings sample_settings = {
     .id = 7, .shard_count = 64, .capacity = 5, .error_rate = 1e-6, .window = MIN_WINDOW};
 
@@ -218,6 +238,7 @@ int main(void) {
         cmocka_unit_test(all_layers_together_keep_the_rate_and_the_size_limit),
         cmocka_unit_test(a_sparse_view_holds_what_a_whole_one_does),
         cmocka_unit_test(the_forgotten_set_is_exact),
+        cmocka_unit_test(the_sieve_stops_most_others_and_nothing_forgotten),
         cmocka_unit_test(a_root_refuses_every_flipped_byte_and_a_newer_version),
         cmocka_unit_test(a_head_with_a_good_checksum_is_still_not_trusted),
     };
