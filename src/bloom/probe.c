@@ -1,7 +1,8 @@
 #include "bloom/probe.h"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
-#define PREFETCH_DISTANCE 16
+#define PREFETCH_DISTANCE 32
+#define INTO_SECOND_LEVEL 2 // that cache can wait for more lines at once than the first
 
 typedef bool group_test(const char *group, uint64_t picks);
 typedef void group_set(char *group, uint64_t picks);
@@ -23,7 +24,7 @@ ALWAYS_INLINE uint64_t picks_for(uint64_t fingerprint, uint32_t group) {
 ALWAYS_INLINE void prefetch_block(const struct view *view, const struct entry *entry) {
     const char *block = view_block(view, view_block_of(view, entry));
     for (size_t group = 0; group < view->layer.group_count; group++) {
-        __builtin_prefetch(block + group * GROUP_SIZE);
+        __builtin_prefetch(block + group * GROUP_SIZE, 0, INTO_SECOND_LEVEL);
     }
 }
 
