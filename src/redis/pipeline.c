@@ -104,10 +104,19 @@ void command_reset(struct command *command) {
     command->is_answered = false;
 }
 
+// Redis 6 puts the place before an error that a script passes on: "@user_script: 11: -OOM ...".
+static struct span error_text(const redisReply *reply) {
+    struct span text = reply_span(reply);
+    const char *dash =
+        span_starts_with(text, "@user_script:") ? memchr(text.data, '-', text.size) : NULL;
+    return dash ? span_after(text, (size_t)(dash + 1 - text.data)) : text;
+}
+
 bool reply_is_error(const redisReply *reply, const char *code) {
-    if (!reply_is(reply, REDIS_REPLY_ERROR) || !span_starts_with(reply_span(reply), code)) {
+    if (!reply_is(reply, REDIS_REPLY_ERROR)) {
         return false;
     }
-    char next = reply->str[strlen(code)];
-    return next == ' ' || next == '\0';
+    struct span text = error_text(reply);
+    size_t size = strlen(code);
+    return span_starts_with(text, code) && (text.size == size || text.data[size] == ' ');
 }

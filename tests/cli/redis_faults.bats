@@ -63,8 +63,10 @@ ends_with_a_and_b() {
 }
 
 @test "a restart with persistence, and its LOADING, are waited out" {
-    use_redis --key-load-delay 3000 --loading-process-events-interval-bytes 1024
+    use_redis --key-load-delay 10000 --rdbcompression no
     start_settled
+    # A loading server answers once for every 2 MiB that it reads.
+    for n in {1..30}; do cli setrange "ballast$n" $((2 << 20)) x; done
     cli save
     stop_server "$PORT"
     say c

@@ -135,6 +135,28 @@ TEST(sizes_in_replies_are_not_believed) {
     }
 }
 
+TEST(an_error_is_known_by_its_first_word_also_from_a_script) {
+    static const struct {
+        const char *reply;
+        bool is_oom;
+    } cases[] = {
+        {"-OOM\r\n", true},
+        {"-OOM command not allowed\r\n", true},
+        {"-@user_script: 11: -OOM command not allowed\r\n", true},
+        {"-@user_script: 11: -\r\n", false},
+        {"-@user_script: 11: no dash\r\n", false},
+        {"-OOMPH\r\n", false},
+        {"-ERR no key -OOM here\r\n", false},
+        {"+OOM\r\n", false},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct command command = {0};
+        assert_int_equal(decode(cases[i].reply, &command), DECODING_DONE);
+        assert_int_equal(reply_is_error(command.reply, "OOM"), cases[i].is_oom);
+        command_reset(&command);
+    }
+}
+
 TEST(redirects_name_their_node_in_several_ways) {
     static const char *const cases[][2] = {
         {"-MOVED 3300 other:7430\r\n", "other:7430"}, {"-MOVED 3300 :7430\r\n", "seed:7430"},
@@ -165,6 +187,7 @@ int main(void) {
         cmocka_unit_test(every_slot_has_a_side_tag),
         cmocka_unit_test(replies_are_decoded_from_any_pieces),
         cmocka_unit_test(sizes_in_replies_are_not_believed),
+        cmocka_unit_test(an_error_is_known_by_its_first_word_also_from_a_script),
         cmocka_unit_test(redirects_name_their_node_in_several_ways),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
