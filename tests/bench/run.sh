@@ -72,6 +72,7 @@ time_case() {
     PEAK_OF[$1]=0
     for ((run = 0; run <= RUNS; run++)); do
         $2
+        sync --file-system . # or this run would share the cores with the last one's write-back
         read -r seconds peak status < <("$TOOLS/measure" out "${@:4}")
         [[ $status == 0 ]] || { echo "$1 ended with $status" >&2 && exit 1; }
         $3
