@@ -23,7 +23,8 @@ SEED=1
 DISTINCT=$((BENCH_LINES / 2))
 CAPACITY=$((DISTINCT * 102 / 100))
 SPARSE_LINES=100000
-declare -A SECONDS_OF PEAK_OF
+declare -A TIMES_OF SECONDS_OF PEAK_OF
+OUT=out
 
 calculate() {
     awk "BEGIN { printf \"%.${2:-2}f\", $1 }"
@@ -53,7 +54,7 @@ is_tenfold_within_rate() {
     expect_output $SEED $((10 * DISTINCT)) "$(most_lost $((10 * DISTINCT)))" ordered out
 }
 is_sparse_exact() { expect_output "$SPARSE_SEED" $SPARSE_LINES 1 ordered out; }
-is_empty() { [[ ! -s out ]]; }
+is_empty() { [[ ! -s $OUT ]]; }
 is_one_line() { (($(wc -l <out) == 1)); }
 
 start_afresh() {
@@ -66,21 +67,34 @@ new_sparse_lines() {
     "$TOOLS/workload" distinct "$SPARSE_SEED" $SPARSE_LINES >sparse
 }
 
-# time_case NAME PREPARE CHECK COMMAND...: notes the median time and the highest peak of memory.
-time_case() {
-    local run seconds peak status times=()
-    PEAK_OF[$1]=0
-    for ((run = 0; run <= RUNS; run++)); do
-        $2
-        sync --file-system . # or this run would share the cores with the last one's write-back
-        read -r seconds peak status < <("$TOOLS/measure" out "${@:4}")
-        [[ $status == 0 ]] || { echo "$1 ended with $status" >&2 && exit 1; }
-        $3
-        ((run == 0)) || times+=("$seconds")
-        PEAK_OF[$1]=$((peak > ${PEAK_OF[$1]} ? peak : ${PEAK_OF[$1]}))
+# time_once NAME PREPARE CHECK COMMAND...: one run of a case, in a round.
+time_once() {
+    local seconds peak status
+    $2
+    sync --file-system . # or this run would share the cores with the last one's write-back
+    read -r seconds peak status < <("$TOOLS/measure" "$OUT" "${@:4}")
+    [[ $status == 0 ]] || { echo "$1 ended with $status" >&2 && exit 1; }
+    $3
+    if ((ROUND == 0)); then CASES+=("$1"); else TIMES_OF[$1]+=$seconds$'\n'; fi
+    PEAK_OF[$1]=$((peak > ${PEAK_OF[$1]:-0} ? peak : ${PEAK_OF[$1]:-0}))
+}
+
+# in_rounds COMMAND...: repeats it, and notes the median of each case that it times. Cases that
+# take turns share the machine's slow spells.
+in_rounds() {
+    local name times
+    CASES=()
+    for ((ROUND = 0; ROUND <= RUNS; ROUND++)); do "$@"; done
+    for name in "${CASES[@]}"; do
+        mapfile -t times < <(printf %s "${TIMES_OF[$name]}" | sort -g)
+        SECONDS_OF[$name]=${times[(RUNS - 1) / 2]}
+        printf '%-34s %9.4f s %6d MiB   %.4f to %.4f s\n' "$name" "${SECONDS_OF[$name]}" \
+            $((${PEAK_OF[$name]} / 1024)) "${times[0]}" "${times[-1]}"
     done
-    SECONDS_OF[$1]=$(printf '%s\n' "${times[@]}" | sort -g | sed -n "$(((RUNS + 1) / 2))p")
-    printf '%-34s %9.4f s %6d MiB\n' "$1" "${SECONDS_OF[$1]}" $((${PEAK_OF[$1]} / 1024))
+}
+
+time_case() {
+    in_rounds time_once "$@"
 }
 
 RESULTS=()
@@ -106,54 +120,63 @@ bytes_per_url() {
     calculate "$total / $DISTINCT"
 }
 
+# Prints the milliseconds, and the command's name.
 longest_command() {
     cli --no-raw slowlog get 100000 |
         awk '$1 == "3)" && $2 == "(integer)" { time = $3 }
-             $1 == "4)" && $2 == "1)" && $3 !~ /flushall/ && time > most { most = time }
-             END { printf "%.1f", most / 1000 }'
+             $1 == "4)" && $2 == "1)" && $3 !~ /flushall/ && time > most { most = time; name = $3 }
+             END { printf "%.1f %s\n", most / 1000, name }'
 }
 
-run_peers() {
-    if command -v "$RUNIQ" >/dev/null; then
-        time_case runiq : is_exact "$RUNIQ" urls
-    else
-        echo "runiq is not installed, so its ratios are left out; set RUNIQ"
-    fi
+time_peers() {
+    [[ ! $HAS_RUNIQ ]] || time_once runiq : is_exact "$RUNIQ" urls
     # shellcheck disable=SC2016 # for awk
-    time_case awk : is_exact gawk '!s[$0]++' urls
-    time_case 'sort -u' : is_exact_set sort -u urls
-    if [[ -n $(cli command info bf.madd) ]]; then
-        time_case BF.MADD start_afresh is_within_rate \
-            sh -c "exec '$TOOLS/peer' madd $PORT peer $CAPACITY <urls"
-    else
-        echo "the server has no BF.MADD, so that peer is left out"
-    fi
+    time_once awk : is_exact gawk '!s[$0]++' urls
+    time_once 'sort -u' : is_exact_set sort -u urls
+    [[ ! $HAS_MADD ]] || time_once BF.MADD start_afresh is_within_rate \
+        sh -c "exec '$TOOLS/peer' madd $PORT peer $CAPACITY <urls"
+}
+
+# time_sized NAME [OPTION...]: the main case, on the server at $PORT.
+time_sized() {
+    time_once "$1" start_afresh is_within_rate \
+        "$BFDEDUP" -q -r "127.0.0.1:$PORT" --capacity $CAPACITY "${@:2}" urls
+}
+
+dense_round() {
+    time_peers
+    time_sized redis
+    SIZED_BYTES=$(bytes_per_url)
+    OUT=nothing time_once 'redis, second run' : is_empty "${DEDUP[@]}" urls
+    "${DEDUP[@]}" insert -i failed
+    "${DEDUP[@]}" forget -i failed
+    OUT=nothing time_once 'redis, the same, 100,000 forgotten' : is_empty "${DEDUP[@]}" urls
+    time_once 'redis, growing' start_afresh is_within_rate "${DEDUP[@]}" urls
+    GROWN_BYTES=$(bytes_per_url)
+    time_once 'redis, from a pipe' start_afresh is_within_rate \
+        sh -c 'cat urls | "$@"' - "${DEDUP[@]}" --capacity $CAPACITY
+    time_sized 'redis, --normalize' --normalize
+    time_once local start_afresh is_within_rate "$BFDEDUP" -q -l filter.bf --capacity $CAPACITY urls
+    PORT=$REPLICATED_PORT time_sized 'redis, a replica'
+    PORT=$REPLICATED_PORT time_sized 'redis, a replica, --wait 1' --wait 1
+    PORT=$APPENDING_PORT time_sized 'redis, append-only file'
+    # shellcheck disable=SC2016 # for sh
+    OUT=nothing time_once 'redis, eight processes' start_afresh is_shared_within_rate \
+        sh -c 'for part in part.*; do "$0" "out.$part" "$@" "$part" >/dev/null & done; wait' \
+        "$TOOLS/measure" "${DEDUP[@]}" --capacity $CAPACITY
 }
 
 run_dense_cases() {
-    time_case redis start_afresh is_within_rate "${DEDUP[@]}" --capacity $CAPACITY urls
-    SIZED_BYTES=$(bytes_per_url)
-    time_case 'redis, second run' : is_empty "${DEDUP[@]}" urls
     "$TOOLS/workload" distinct 99 100000 >failed
-    "${DEDUP[@]}" insert -i failed
-    "${DEDUP[@]}" forget -i failed
-    time_case 'redis, the same, 100,000 forgotten' : is_empty "${DEDUP[@]}" urls
-    RUNS=201 time_case contains : is_one_line "$BFDEDUP" -r "127.0.0.1:$PORT" contains "$(head -1 urls)"
-    RUNS=201 time_case 'redis-cli GETBIT' : is_one_line redis-cli -p "$PORT" getbit peer 1
-    time_case 'redis, growing' start_afresh is_within_rate "${DEDUP[@]}" urls
-    GROWN_BYTES=$(bytes_per_url)
-    time_case 'redis, from a pipe' start_afresh is_within_rate \
-        sh -c 'cat urls | "$@"' - "${DEDUP[@]}" --capacity $CAPACITY
-    time_case 'redis, --normalize' start_afresh is_within_rate \
-        "${DEDUP[@]}" --capacity $CAPACITY --normalize urls
-    time_case local start_afresh is_within_rate "$BFDEDUP" -q -l filter.bf --capacity $CAPACITY urls
-
     split -n l/8 -d urls part.
-    # shellcheck disable=SC2016 # for sh
-    time_case 'redis, eight processes' start_afresh is_shared_within_rate \
-        sh -c 'for part in part.*; do "$0" "out.$part" "$@" "$part" >/dev/null & done; wait' \
-        "$TOOLS/measure" "${DEDUP[@]}" --capacity $CAPACITY
+    in_rounds dense_round
     rm part.* out.*
+}
+
+# On the filter that the dense cases leave.
+lookup_round() {
+    time_once contains : is_one_line "$BFDEDUP" -r "127.0.0.1:$PORT" contains "$(head -1 urls)"
+    time_once 'redis-cli GETBIT' : is_one_line redis-cli -p "$PORT" getbit peer 1
 }
 
 run_tenfold_case() {
@@ -166,7 +189,7 @@ run_tenfold_case() {
 run_sparse_case() {
     time_case 'redis, --capacity 200M' start_afresh is_within_rate "${DEDUP[@]}" --capacity 200M urls
     time_case 'redis, sparse' new_sparse_lines is_sparse_exact "${DEDUP[@]}" sparse
-    LONGEST_COMMAND=$(longest_command)
+    read -r LONGEST_TIME LONGEST_COMMAND < <(longest_command)
     cli setbit peer $((2 ** 32 - 1)) 0 >/dev/null
     time_case 'SETBIT, sparse' new_sparse_lines is_sparse_exact \
         sh -c "exec '$TOOLS/peer' setbit $PORT peer 200000000 <sparse"
@@ -192,17 +215,6 @@ run_distant_case() {
         "$BFDEDUP" -q -r "127.0.0.1:$PROXY_PORT" million
 }
 
-run_durable_cases() {
-    local sized=("${DEDUP[@]}" --capacity "$CAPACITY" urls) master=$PORT
-    cli config set appendonly yes >/dev/null
-    time_case 'redis, append-only file' start_afresh is_within_rate "${sized[@]}"
-    cli config set appendonly no >/dev/null
-    start_replica "$master"
-    PORT=$master
-    time_case 'redis, a replica' start_afresh is_within_rate "${sized[@]}"
-    time_case 'redis, a replica, --wait 1' start_afresh is_within_rate "${sized[@]}" --wait 1
-}
-
 print_results() {
     ratio "File into Redis, times runiq's speed" runiq redis '>=' 3
     ratio "The same, growing" runiq 'redis, growing' '>=' 2
@@ -219,7 +231,7 @@ print_results() {
     ratio "One contains, times redis-cli GETBIT's time" contains 'redis-cli GETBIT' '<=' 1.25
     result "5 ms each way, seconds" "$(calculate "${SECONDS_OF['a million lines, 5 ms each way']}")" \
         '<=' "$(calculate "3 * ${SECONDS_OF['a million lines']} + 1")"
-    result "Longest command on the server, ms" "$LONGEST_COMMAND" '<=' 50
+    result "Longest command on the server, $LONGEST_COMMAND, ms" "$LONGEST_TIME" '<=' 50
     result "Peak memory, MiB" $((PEAK_OF[redis] / 1024)) '<=' 256
     result "Peak memory at ten times the input, MiB" $((${PEAK_OF['redis, ten times']} / 1024)) '<=' 256
     result "Redis bytes a URL, with --capacity" "$SIZED_BYTES" '<=' 5.5
@@ -227,17 +239,25 @@ print_results() {
     printf '%s\n' '' "${RESULTS[@]}"
 }
 
+start_redis --appendonly yes
+APPENDING_PORT=$PORT
+start_redis
+REPLICATED_PORT=$PORT
+start_replica "$REPLICATED_PORT"
 start_redis --slowlog-log-slower-than 1000 --slowlog-max-len 100000 \
     ${REDIS_MODULE:+--loadmodule "$REDIS_MODULE"}
 DEDUP=("$BFDEDUP" -q -r "127.0.0.1:$PORT")
 "$TOOLS/workload" mixed $SEED "$BENCH_LINES" >urls
 echo "$BENCH_LINES lines, $(wc -c <urls) bytes; $(nproc) cores; $("${REDIS_SERVER:-redis-server}" --version)"
 
-run_peers
+HAS_RUNIQ=$(command -v "$RUNIQ") || echo "runiq is not installed, so its ratios are left out; set RUNIQ"
+HAS_MADD=$(cli command info bf.madd)
+[[ $HAS_MADD ]] || echo "the server has no BF.MADD, so that peer is left out"
+
 run_dense_cases
+RUNS=201 in_rounds lookup_round
 run_tenfold_case
 run_sparse_case
 run_small_case
 run_distant_case
-run_durable_cases
 print_results
