@@ -29,9 +29,10 @@ setup() {
     expect 0 "$(<in)" bfdedup in
 }
 
+# The 48,010 URLs of kasztp/URL_Shortener, by way of ada-url/url-various-datasets.
 @test "a real list gives the reference results" {
-    local list=${URL_LIST:-$ROOT/../shared/data/web-urls.txt}
-    [[ -f $list ]] || skip "the reference list is not here"
+    local list=${URL_LIST:-}
+    [[ -n $list ]] || skip "URL_LIST does not name the reference list"
     has "$(bfdedup "$list" | sha256sum)" 5ef84c05e5512935a80bee6bcd2e8e4b3ff699cfb94c6469717617bd1a0ca46d
     expect 0 '' bfdedup "$list"
     bfdedup drop --yes
