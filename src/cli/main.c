@@ -17,8 +17,8 @@
 #include "cli/commands.h"
 #include "cli/help.h"
 #include "cli/parse.h"
+#include "run/output.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
@@ -74,14 +74,7 @@ static bool run_command(struct session *session, struct error *error) {
 // Some file systems report a failed write only now.
 static bool close_output(struct error *error) {
     bool has_failed = ferror(stdout);
-    if (fclose(stdout) == 0 && !has_failed) {
-        return true;
-    }
-    if (errno == EPIPE) {
-        signals_note_closed_pipe();
-        return fail_as(error, ERROR_INTERRUPTED, "the output was closed");
-    }
-    return fail(error, "cannot write to standard output: %s", strerror(errno));
+    return (fclose(stdout) == 0 && !has_failed) || fail_output(error);
 }
 
 int main(int argc, char **argv) {

@@ -28,6 +28,14 @@ void output_open(struct output *output, char terminator) {
                               0};
 }
 
+bool fail_output(struct error *error) {
+    if (errno == EPIPE) {
+        signals_note_closed_pipe();
+        return fail_as(error, ERROR_INTERRUPTED, "the output was closed");
+    }
+    return fail(error, "cannot write to standard output: %s", strerror(errno));
+}
+
 static bool write_some(const struct iovec *pieces, int count, size_t *written,
                        struct error *error) {
     ssize_t result = writev(STDOUT_FILENO, pieces, count);
@@ -39,11 +47,7 @@ static bool write_some(const struct iovec *pieces, int count, size_t *written,
         poll(&(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, NONBLOCKING_WAIT_MS);
         return true;
     }
-    if (errno == EPIPE) {
-        signals_note_closed_pipe();
-        return fail_as(error, ERROR_INTERRUPTED, "the output was closed");
-    }
-    return fail(error, "cannot write to standard output: %s", strerror(errno));
+    return fail_output(error);
 }
 
 bool output_line(struct output *output, struct span text, bool *is_whole, struct error *error) {

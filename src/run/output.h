@@ -24,3 +24,6 @@ bool output_line(struct output *output, struct span text, bool *is_whole, struct
 
 // Takes half a line back out of a file, so that the next run's output does not join it.
 void output_close(struct output *output);
+
+// Explains, from errno, a write to standard output that failed. Returns false.
+bool fail_output(struct error *error);
