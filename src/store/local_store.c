@@ -56,11 +56,8 @@ static bool read_root(struct local_store *local, struct settings *settings, uint
     if (!root_has_magic(root)) {
         return fail(error, "%s is not a bfdedup filter, and is left as it is", local->path);
     }
-    struct error cause;
-    if (!root_decode(root, settings, &cause)) {
-        *error = cause;
-        return cause.kind == ERROR_FATAL &&
-               fail(error, "cannot open %s: %s", local->store.description, cause.message);
+    if (!store_decode_root(&local->store, root, settings, error)) {
+        return false;
     }
     *source_id = load_u64(header + SOURCE_ID_OFFSET);
     local->table.file_size = (uint64_t)status.st_size;

@@ -31,11 +31,8 @@ static void queue_root_read(struct redis_store *redis, struct pipeline *pipeline
 
 static bool take_root(struct redis_store *redis, const redisReply *reply, enum scheme scheme,
                       struct finding *finding, struct error *error) {
-    struct error cause;
-    if (!root_decode(reply_span(reply), &redis->store.settings, &cause)) {
-        *error = cause;
-        return cause.kind == ERROR_FATAL &&
-               fail(error, "cannot open %s: %s", redis->store.description, cause.message);
+    if (!store_decode_root(&redis->store, reply_span(reply), &redis->store.settings, error)) {
+        return false;
     }
     finding->kind = FOUND_FILTER;
     redis->has_root = true;

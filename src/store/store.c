@@ -24,3 +24,14 @@ void list_parts(const struct settings *settings, const struct head *head, struct
         add_part(sizes, head->layers[i].part, layer_size(&head->layers[i]));
     }
 }
+
+bool store_decode_root(const struct store *store, struct span record, struct settings *settings,
+                       struct error *error) {
+    struct error cause;
+    if (root_decode(record, settings, &cause)) {
+        return true;
+    }
+    *error = cause;
+    return cause.kind == ERROR_FATAL &&
+           fail(error, "cannot open %s: %s", store->description, cause.message);
+}

@@ -134,3 +134,7 @@ bool fail_part_damaged(struct error *error, uint32_t shard, uint32_t part);
 
 // Appends a struct part_size for each part that the head implies.
 void list_parts(const struct settings *settings, const struct head *head, struct buffer *sizes);
+
+// As root_decode(), but a refusal names the filter. Damage gets the name further up.
+bool store_decode_root(const struct store *store, struct span record, struct settings *settings,
+                       struct error *error);
