@@ -12,7 +12,7 @@ BUILD ?= .build/release
 PROGRAM ?= bfdedup
 
 # Expanded only inside recipes: pkg-config finds nothing until `deps` has run.
-LIBRARIES := hiredis libbsd zlib libzstd openssl
+LIBRARIES := hiredis libbsd zlib libzstd openssl expat
 TEST_LIBRARIES := cmocka json-c liburiparser
 library_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $1))
 library_libs = $(shell $(PKG_CONFIG) --libs $1)

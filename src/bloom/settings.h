@@ -2,7 +2,7 @@
 // man/bfdedup-format.5.
 #pragma once
 
-#include "base/buffer.h"
+#include "key/normal_rules.h"
 
 #include <stdint.h>
 
@@ -42,6 +42,7 @@ struct settings {
     enum scheme scheme;
     uint32_t shard_count;
     uint32_t normal_form;
+    char ignored_params[IGNORED_PARAMS_SIZE];
     uint64_t capacity;
     double error_rate;
     int64_t window; // 0 is for ever

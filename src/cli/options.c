@@ -85,27 +85,16 @@ static bool take_normalize(struct options *options, const char *value, struct er
                               error);
 }
 
-static bool take_selector(struct options *options, enum key_source source, const char *value,
-                          struct error *error) {
-    struct key_options *key = &options->input.key;
-    if (key->source != KEY_WHOLE_RECORD && key->source != source) {
-        return fail(error, "only one of --json, --column and --field can be given");
-    }
-    key->source = source;
-    key->selector = value;
-    return true;
-}
-
 static bool take_json(struct options *options, const char *value, struct error *error) {
-    return take_selector(options, KEY_JSON, value, error);
+    return key_options_add(&options->input.key, KEY_JSON, value, error);
 }
 
 static bool take_column(struct options *options, const char *value, struct error *error) {
-    return take_selector(options, KEY_COLUMN, value, error);
+    return key_options_add(&options->input.key, KEY_COLUMN, value, error);
 }
 
 static bool take_field(struct options *options, const char *value, struct error *error) {
-    return take_selector(options, KEY_FIELD, value, error);
+    return key_options_add(&options->input.key, KEY_FIELD, value, error);
 }
 
 static bool take_delimiter(struct options *options, const char *value, struct error *error) {

@@ -49,6 +49,16 @@ static bool check_field(const char *selector, struct error *error) {
                 selector);
 }
 
+bool key_options_add(struct key_options *options, enum key_source source, const char *selector,
+                     struct error *error) {
+    if (options->source != KEY_WHOLE_RECORD && options->source != source) {
+        return fail(error, "only one of --json, --column and --field can be given");
+    }
+    options->source = source;
+    options->selector = selector;
+    return true;
+}
+
 bool key_options_check(const struct key_options *options, struct error *error) {
     if (options->delimiter && options->source != KEY_COLUMN && options->source != KEY_FIELD) {
         return fail(error, "-d works only with --column or --field");
@@ -78,6 +88,7 @@ struct key_maker *key_maker_new(const struct key_options *options, bool raw) {
     maker->options = *options;
     maker->raw = raw;
     maker->normalizer.rules = options->normal_form;
+    maker->normalizer.ignored_params = options->ignored_params;
     if (options->source == KEY_JSON) {
         maker->json_path = json_path_parse(options->selector);
     } else if (options->source == KEY_FIELD) {

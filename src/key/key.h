@@ -15,10 +15,15 @@ enum key_source {
 
 struct key_options {
     enum key_source source;
-    const char *selector; // the argument of --json, --column or --field
-    char delimiter;       // -d, or 0
-    uint32_t normal_form; // bits of enum normal_rule; 0 compares the text as it is
+    const char *selector;       // the argument of --json, --column or --field
+    char delimiter;             // -d, or 0
+    uint32_t normal_form;       // bits of enum normal_rule; 0 compares the text as it is
+    const char *ignored_params; // as in struct normalizer
 };
+
+// Takes one --json, --column or --field.
+bool key_options_add(struct key_options *options, enum key_source source, const char *selector,
+                     struct error *error);
 
 // Whether the selector and the delimiter make sense for the source.
 bool key_options_check(const struct key_options *options, struct error *error);

@@ -10,6 +10,7 @@
 // Set the rules and leave the rest zero.
 struct normalizer {
     uint32_t rules;
+    const char *ignored_params; // names, sorted, with '&' between them; NULL or empty for none
     struct buffer form;
     struct buffer query; // with its escapes in normal form
     struct buffer query_scratch;

@@ -17,6 +17,9 @@ enum normal_rule {
     NORMAL_SLASH = 1 << 6,
 };
 
+// The room for the list of --ignore-param names, with its NUL.
+#define IGNORED_PARAMS_SIZE 1024
+
 #define NORMAL_DEFAULT 0x0fU
 #define NORMAL_KNOWN 0x7fU
 

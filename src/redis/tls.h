@@ -11,6 +11,7 @@ struct tls_files {
     const char *authority;   // NULL for the system's trust store
     const char *certificate; // or NULL
     const char *key;         // NULL if the certificate's file holds it
+    bool is_insecure;        // the server's certificate is not checked
 };
 
 SSL_CTX *tls_context_new(const struct tls_files *files, struct error *error);

@@ -185,6 +185,7 @@ struct feeder *feeder_start(const struct reader_options *options, const struct s
 
     struct reader_options own = *options;
     own.key.normal_form = settings->normal_form;
+    own.key.ignored_params = settings->ignored_params;
     own.context = feeder;
     own.report = report;
     own.will_hold = will_hold;
