@@ -57,7 +57,7 @@ bool session_begin(struct session *session, struct error *error) {
         return true;
     }
     struct redis_options redis = {&session->address, options->tls, options->replica_count,
-                                  retry_patience(&session->retry)};
+                                  retry_wait_policy(&session->retry)};
     if (!parse_address(session, error) || !(session->client = redis_open(&redis, error))) {
         return false;
     }

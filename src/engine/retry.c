@@ -35,7 +35,7 @@ bool retry_check_signals(struct retry *retry, struct error *error) {
     return !must_stop(retry) || fail_as(error, ERROR_INTERRUPTED, "interrupted");
 }
 
-static bool has_run_out(void *context, int64_t silence) {
+static bool has_expired(void *context, int64_t silence) {
     struct retry *retry = context;
     if (silence >= SILENCE_AFTER_SIGNAL) {
         while_waiting(retry);
@@ -50,8 +50,8 @@ static bool has_run_out(void *context, int64_t silence) {
     return true;
 }
 
-struct patience retry_patience(struct retry *retry) {
-    return (struct patience){has_run_out, retry};
+struct wait_policy retry_wait_policy(struct retry *retry) {
+    return (struct wait_policy){has_expired, retry};
 }
 
 static void recover(struct retry *retry) {

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/patience.h"
+#include "base/wait_policy.h"
 
 struct observer {
     void (*notice)(void *context, const char *message); // from any thread
@@ -30,4 +30,4 @@ bool retry_again(struct retry *retry, bool has_succeeded, struct error *error);
 bool retry_check_signals(struct retry *retry, struct error *error);
 
 // For the waits inside an attempt.
-struct patience retry_patience(struct retry *retry);
+struct wait_policy retry_wait_policy(struct retry *retry);

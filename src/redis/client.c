@@ -32,7 +32,7 @@ struct redis_client *redis_open(const struct redis_options *options, struct erro
     struct redis_client *client = allocate(1, sizeof *client);
     client->topology.address = address;
     client->topology.link_options =
-        (struct link_options){tls, address->endpoints[0].host, options->patience};
+        (struct link_options){tls, address->endpoints[0].host, options->wait_policy};
     client->replica_count = options->replica_count;
     return client;
 }

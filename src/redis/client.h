@@ -9,7 +9,7 @@ struct redis_options {
     const struct redis_address *address; // must outlive the client
     struct tls_files tls;
     unsigned replica_count; // that must acknowledge each pipeline that writes
-    struct patience patience;
+    struct wait_policy wait_policy;
 };
 
 struct redis_client;

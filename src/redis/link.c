@@ -21,7 +21,7 @@ struct job {
 
 struct link {
     struct endpoint endpoint;
-    struct patience patience;
+    struct wait_policy wait_policy;
     int fd;
     SSL *tls;
     bool has_failed;
@@ -40,14 +40,14 @@ struct link {
 
 struct link *link_open(const struct endpoint *endpoint, const struct link_options *options,
                        struct error *error) {
-    int fd = socket_connect(endpoint, &options->patience, error);
+    int fd = socket_connect(endpoint, &options->wait_policy, error);
     if (fd < 0) {
         return NULL;
     }
     struct link *link = allocate(1, sizeof *link);
-    *link = (struct link){.endpoint = *endpoint, .patience = options->patience, .fd = fd};
+    *link = (struct link){.endpoint = *endpoint, .wait_policy = options->wait_policy, .fd = fd};
     if (options->tls && !(link->tls = tls_connect(options->tls, fd, endpoint, options->given_host,
-                                                  &options->patience, error))) {
+                                                  &options->wait_policy, error))) {
         link_close(link);
         return NULL;
     }
@@ -229,7 +229,7 @@ bool links_exchange(struct link *const *links, size_t count, struct error *error
         waits[i].revents = POLLOUT;
     }
     for (struct link *busy; (busy = advance_all(links, waits, count, error));) {
-        if (!poll_patiently(waits, count, &busy->patience)) {
+        if (!poll_with_policy(waits, count, &busy->wait_policy)) {
             fail_as(error, ERROR_TRANSIENT, "Redis at %s does not answer",
                     endpoint_name(&busy->endpoint).text);
             break;

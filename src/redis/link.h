@@ -7,7 +7,7 @@
 struct link_options {
     SSL_CTX *tls; // or NULL
     const char *given_host;
-    struct patience patience;
+    struct wait_policy wait_policy;
 };
 
 struct link;

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 // 0, or the errno of the failure.
-static int finish_connecting(int fd, const struct patience *patience) {
-    if (!poll_patiently(&(struct pollfd){fd, POLLOUT, 0}, 1, patience)) {
+static int finish_connecting(int fd, const struct wait_policy *wait_policy) {
+    if (!poll_with_policy(&(struct pollfd){fd, POLLOUT, 0}, 1, wait_policy)) {
         return ETIMEDOUT;
     }
     int code = 0;
@@ -18,12 +18,12 @@ static int finish_connecting(int fd, const struct patience *patience) {
 }
 
 static int connect_to(const struct sockaddr *peer, socklen_t size,
-                      const struct patience *patience) {
+                      const struct wait_policy *wait_policy) {
     int fd = socket(peer->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || connect(fd, peer, size) == 0) {
         return fd;
     }
-    int code = errno == EINPROGRESS ? finish_connecting(fd, patience) : errno;
+    int code = errno == EINPROGRESS ? finish_connecting(fd, wait_policy) : errno;
     if (code == 0) {
         return fd;
     }
@@ -32,15 +32,16 @@ static int connect_to(const struct sockaddr *peer, socklen_t size,
     return -1;
 }
 
-static int connect_unix(const char *path, const struct patience *patience, const char **cause) {
+static int connect_unix(const char *path, const struct wait_policy *wait_policy,
+                        const char **cause) {
     struct sockaddr_un peer = {.sun_family = AF_UNIX};
     strlcpy(peer.sun_path, path, sizeof peer.sun_path);
-    int fd = connect_to((struct sockaddr *)&peer, sizeof peer, patience);
+    int fd = connect_to((struct sockaddr *)&peer, sizeof peer, wait_policy);
     *cause = strerror(errno);
     return fd;
 }
 
-static int connect_tcp(const struct endpoint *endpoint, const struct patience *patience,
+static int connect_tcp(const struct endpoint *endpoint, const struct wait_policy *wait_policy,
                        const char **cause) {
     char port[8];
     snprintf(port, sizeof port, "%u", endpoint->port);
@@ -53,7 +54,7 @@ static int connect_tcp(const struct endpoint *endpoint, const struct patience *p
     }
     int fd = -1;
     for (struct addrinfo *peer = peers; peer && fd < 0; peer = peer->ai_next) {
-        fd = connect_to(peer->ai_addr, peer->ai_addrlen, patience);
+        fd = connect_to(peer->ai_addr, peer->ai_addrlen, wait_policy);
     }
     *cause = strerror(errno);
     freeaddrinfo(peers);
@@ -64,11 +65,11 @@ static int connect_tcp(const struct endpoint *endpoint, const struct patience *p
     return fd;
 }
 
-int socket_connect(const struct endpoint *endpoint, const struct patience *patience,
+int socket_connect(const struct endpoint *endpoint, const struct wait_policy *wait_policy,
                    struct error *error) {
     const char *cause;
-    int fd = endpoint->port == 0 ? connect_unix(endpoint->host, patience, &cause)
-                                 : connect_tcp(endpoint, patience, &cause);
+    int fd = endpoint->port == 0 ? connect_unix(endpoint->host, wait_policy, &cause)
+                                 : connect_tcp(endpoint, wait_policy, &cause);
     if (fd < 0) {
         fail_as(error, ERROR_TRANSIENT, "cannot connect to Redis at %s: %s",
                 endpoint_name(endpoint).text, cause);

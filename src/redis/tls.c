@@ -100,15 +100,15 @@ static short awaited_event(SSL *session, int result) {
     }
 }
 
-static bool shake_hands(SSL *session, const struct endpoint *peer, const struct patience *patience,
-                        struct error *error) {
+static bool shake_hands(SSL *session, const struct endpoint *peer,
+                        const struct wait_policy *wait_policy, struct error *error) {
     ERR_clear_error();
     for (int result; (result = SSL_connect(session)) != 1;) {
         struct pollfd wait = {SSL_get_fd(session), awaited_event(session, result), 0};
         if (!wait.events) {
             return explain(session, peer, error);
         }
-        if (!poll_patiently(&wait, 1, patience)) {
+        if (!poll_with_policy(&wait, 1, wait_policy)) {
             return fail_as(error, ERROR_TRANSIENT,
                            "%s does not answer the TLS handshake; a plain port takes redis://",
                            endpoint_name(peer).text);
@@ -140,7 +140,7 @@ static bool check_name(SSL *session, const struct endpoint *peer, const char *gi
 }
 
 SSL *tls_connect(SSL_CTX *context, int fd, const struct endpoint *peer, const char *given_host,
-                 const struct patience *patience, struct error *error) {
+                 const struct wait_policy *wait_policy, struct error *error) {
     SSL *session = SSL_new(context);
     if (!session || !SSL_set_fd(session, fd)) {
         SSL_free(session);
@@ -151,7 +151,7 @@ SSL *tls_connect(SSL_CTX *context, int fd, const struct endpoint *peer, const ch
     if (!is_ip_address(server_name)) {
         SSL_set_tlsext_host_name(session, server_name);
     }
-    if (!shake_hands(session, peer, patience, error) ||
+    if (!shake_hands(session, peer, wait_policy, error) ||
         !check_name(session, peer, given_host, error)) {
         SSL_free(session);
         return NULL;

@@ -1,7 +1,7 @@
 // TLS on a socket of our own: hiredis 0.14 has none, and that of 1.x checks no host name.
 #pragma once
 
-#include "base/patience.h"
+#include "base/wait_policy.h"
 #include "redis/address.h"
 
 #include <openssl/types.h>
@@ -20,7 +20,7 @@ void tls_context_free(SSL_CTX *context);
 // The certificate must be for the peer's host or for `given_host`, the one that the user named:
 // Cluster and Sentinel announce bare addresses, which certificates seldom list.
 SSL *tls_connect(SSL_CTX *context, int fd, const struct endpoint *peer, const char *given_host,
-                 const struct patience *patience, struct error *error);
+                 const struct wait_policy *wait_policy, struct error *error);
 void tls_close(SSL *session);
 
 // The bytes moved; 0 if the socket is not ready; -1 on failure.

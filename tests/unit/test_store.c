@@ -25,7 +25,7 @@ static uint64_t stamp;
 
 #define CALL(store, operation, ...) (store)->operations->operation(store, __VA_ARGS__, &error)
 
-static bool has_run_out(void *context, int64_t silence) {
+static bool has_expired(void *context, int64_t silence) {
     (void)context;
     return silence > 60 * SECOND;
 }
@@ -260,8 +260,8 @@ int main(void) {
                cmocka_run_group_tests(file_tests, NULL, NULL);
     }
     if (!redis_address_parse(url, NULL, &address, &error) ||
-        !(client =
-              redis_open(&(struct redis_options){&address, .patience = {has_run_out}}, &error))) {
+        !(client = redis_open(&(struct redis_options){&address, .wait_policy = {has_expired}},
+                              &error))) {
         return 1;
     }
     return cmocka_run_group_tests(tests, NULL, NULL);
