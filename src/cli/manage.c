@@ -28,7 +28,7 @@ bool warn_of_settings(struct session *session, struct error *error) {
 
 bool command_create(struct session *session, struct error *error) {
     struct store *store = session->filter.store;
-    return filter_open(&session->filter, &session->options.wishes, ACCESS_CREATE, error) &&
+    return filter_open(&session->filter, &session->options.requested, ACCESS_CREATE, error) &&
            store->operations->flush(store, error) && warn_of_settings(session, error);
 }
 
@@ -36,7 +36,7 @@ bool command_create(struct session *session, struct error *error) {
 static bool list_filter(struct session *session, struct store *store, const char *name,
                         struct error *error) {
     struct filter filter = {.store = store, .retry = &session->retry};
-    if (!filter_open(&filter, &(struct wishes){0}, ACCESS_READ, error)) {
+    if (!filter_open(&filter, &(struct requested_settings){0}, ACCESS_READ, error)) {
         if (error->kind != ERROR_DAMAGED && error->kind != ERROR_FATAL) {
             return false;
         }
@@ -76,7 +76,7 @@ bool command_drop(struct session *session, struct error *error) {
         return fail(error, "drop deletes %s for good; add --yes to do so",
                     filter->store->description);
     }
-    return filter_drop(filter, &session->options.wishes, error) &&
+    return filter_drop(filter, &session->options.requested, error) &&
            (filter->exists || fail_missing(filter, error));
 }
 
@@ -99,7 +99,7 @@ bool command_export(struct session *session, struct error *error) {
 bool command_import(struct session *session, struct error *error) {
     struct filter file = {.store = local_store_open(words_in(&session->options.operands)[0], false),
                           .retry = &session->retry};
-    bool ok = (filter_open(&file, &session->options.wishes, ACCESS_READ, error) ||
+    bool ok = (filter_open(&file, &session->options.requested, ACCESS_READ, error) ||
                filter_explain(&file, error)) &&
               (file.exists || fail_missing(&file, error)) &&
               filter_copy(&file, &session->filter, error) && warn_of_settings(session, error);

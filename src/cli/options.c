@@ -21,23 +21,23 @@ const struct verb_spec verb_specs[VERB_COUNT] = {
 };
 
 static bool take_capacity(struct options *options, const char *value, struct error *error) {
-    uint64_t *capacity = &options->wishes.settings.capacity;
+    uint64_t *capacity = &options->requested.settings.capacity;
     return (count_parse(value, capacity) && *capacity > 0 && *capacity <= MAX_CAPACITY) ||
            fail(error, "'%s' is not a count from 1 to 100G, such as 5000, 10M or 1e9", value);
 }
 
 static bool take_error_rate(struct options *options, const char *value, struct error *error) {
     char *end;
-    double rate = options->wishes.settings.error_rate = strtod(value, &end);
+    double rate = options->requested.settings.error_rate = strtod(value, &end);
     return (!*end && rate >= MIN_ERROR_RATE && rate <= MAX_ERROR_RATE) ||
            fail(error, "'%s' is not a number from %g to %g", value, MIN_ERROR_RATE, MAX_ERROR_RATE);
 }
 
 static bool take_scheme(struct options *options, const char *value, struct error *error) {
-    options->wishes.has_scheme = true;
+    options->requested.has_scheme = true;
     for (enum scheme scheme = SCHEME_BLOCKED; scheme <= SCHEME_SIMPLEHASH; scheme++) {
         if (strcmp(value, scheme_name(scheme)) == 0) {
-            options->wishes.settings.scheme = scheme;
+            options->requested.settings.scheme = scheme;
             return true;
         }
     }
@@ -45,9 +45,9 @@ static bool take_scheme(struct options *options, const char *value, struct error
 }
 
 static bool take_bits(struct options *options, const char *value, struct error *error) {
-    options->wishes.settings.bits =
+    options->requested.settings.bits =
         (uint32_t)strtonum(value, MIN_SIMPLEHASH_BITS, MAX_SIMPLEHASH_BITS, NULL);
-    return options->wishes.settings.bits > 0 ||
+    return options->requested.settings.bits > 0 ||
            fail(error, "'%s' is not an exponent from %d to %d; the script's is 25, for 2^25 bits",
                 value, MIN_SIMPLEHASH_BITS, MAX_SIMPLEHASH_BITS);
 }
@@ -65,14 +65,14 @@ static bool take_seeds(struct options *options, const char *value, struct error 
         }
     }
     free(list);
-    options->wishes.settings.seeds = seeds;
+    options->requested.settings.seeds = seeds;
     return !problem ||
            fail(error, "'%s' is not a list of up to %d numbers, such as 5,7,11", value, MAX_SEEDS);
 }
 
 static bool take_window(struct options *options, const char *value, struct error *error) {
-    int64_t *window = &options->wishes.settings.window;
-    options->wishes.has_window = true;
+    int64_t *window = &options->requested.settings.window;
+    options->requested.has_window = true;
     *window = 0;
     return strcmp(value, "forever") == 0 ||
            (duration_parse(value, window) && *window >= MIN_WINDOW && *window <= MAX_WINDOW) ||
@@ -80,8 +80,8 @@ static bool take_window(struct options *options, const char *value, struct error
 }
 
 static bool take_normalize(struct options *options, const char *value, struct error *error) {
-    options->wishes.has_normal_form = true;
-    return normal_rules_parse(value ? value : "default", &options->wishes.settings.normal_form,
+    options->requested.has_normal_form = true;
+    return normal_rules_parse(value ? value : "default", &options->requested.settings.normal_form,
                               error);
 }
 

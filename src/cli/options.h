@@ -1,7 +1,7 @@
 // What the command line and the environment ask for. One table drives parsing and help.
 #pragma once
 
-#include "filter/wishes.h"
+#include "filter/requested.h"
 #include "input/reader.h"
 #include "redis/tls.h"
 
@@ -40,7 +40,7 @@ struct options {
     unsigned replica_count;
     const char *redis_only_option; // the last one given, which --local would ignore
 
-    struct wishes wishes;
+    struct requested_settings requested;
     struct reader_options input;
     enum stats_form stats;
     bool must_exist;

@@ -82,7 +82,7 @@ bool fail_missing(const struct filter *filter, struct error *error) {
 }
 
 bool session_open_existing(struct session *session, enum access access, struct error *error) {
-    return filter_open(&session->filter, &session->options.wishes, access, error) &&
+    return filter_open(&session->filter, &session->options.requested, access, error) &&
            (session->filter.exists || fail_missing(&session->filter, error));
 }
 

@@ -97,8 +97,8 @@ static bool open_filter(struct session *session, enum task task, struct error *e
     enum access access =
         options->must_exist || task == TASK_FORGET ? ACCESS_WRITE : ACCESS_WRITE_OR_CREATE;
     access = task_writes(task) ? access : ACCESS_READ;
-    return check_forgetting(task, &options->wishes.settings, error) &&
-           filter_open(filter, &options->wishes, access, error) &&
+    return check_forgetting(task, &options->requested.settings, error) &&
+           filter_open(filter, &options->requested, access, error) &&
            (filter->exists || (access == ACCESS_READ && !options->must_exist) ||
             fail_missing(filter, error)) &&
            check_forgetting(task, &filter->store->settings, error);

@@ -162,8 +162,8 @@ bool filter_fail_taken(const struct filter *filter, enum filter_state state, str
     return fail(error, "%s exists already, and is never overwritten", filter->store->description);
 }
 
-static bool open_stored(struct filter *filter, const struct wishes *wishes, enum access access,
-                        bool *is_decided, struct error *error) {
+static bool open_stored(struct filter *filter, const struct requested_settings *requested,
+                        enum access access, bool *is_decided, struct error *error) {
     const struct store *store = filter->store;
     enum filter_state state = store->settings.state;
     if (access == ACCESS_CREATE) {
@@ -172,7 +172,7 @@ static bool open_stored(struct filter *filter, const struct wishes *wishes, enum
     if (state == FILTER_IMPORTING || state == FILTER_DROPPING) {
         return fail_incomplete(filter, state, error);
     }
-    if (!wishes_check(wishes, &store->settings, store->description, error)) {
+    if (!requested_check(requested, &store->settings, store->description, error)) {
         return false;
     }
     filter->exists = state == FILTER_READY;
@@ -180,10 +180,10 @@ static bool open_stored(struct filter *filter, const struct wishes *wishes, enum
     return *is_decided || finish_creating(filter, error);
 }
 
-static bool check_bitmap(const struct filter *filter, const struct wishes *wishes,
+static bool check_bitmap(const struct filter *filter, const struct requested_settings *requested,
                          uint64_t bitmap_size, struct error *error) {
     const struct store *store = filter->store;
-    if (wishes->settings.scheme != SCHEME_SIMPLEHASH) {
+    if (requested->settings.scheme != SCHEME_SIMPLEHASH) {
         return fail(error,
                     "cannot open %s: the key holds a plain string; if that is a bitmap of the "
                     "Python script, add --scheme simplehash, or else choose another --key",
@@ -195,12 +195,13 @@ static bool check_bitmap(const struct filter *filter, const struct wishes *wishe
                 simplehash_size(&store->settings));
 }
 
-static bool open_new(struct filter *filter, const struct wishes *wishes, enum access access,
-                     const struct finding *finding, bool *is_decided, struct error *error) {
+static bool open_new(struct filter *filter, const struct requested_settings *requested,
+                     enum access access, const struct finding *finding, bool *is_decided,
+                     struct error *error) {
     struct settings *settings = &filter->store->settings;
     bool has_bitmap = finding->kind == FOUND_BITMAP;
-    if (!wishes_for_new_filter(wishes, settings, error) ||
-        (has_bitmap && !check_bitmap(filter, wishes, finding->bitmap_size, error))) {
+    if (!requested_for_new_filter(requested, settings, error) ||
+        (has_bitmap && !check_bitmap(filter, requested, finding->bitmap_size, error))) {
         return false;
     }
     if (has_bitmap && access == ACCESS_CREATE) {
@@ -217,15 +218,15 @@ static bool open_new(struct filter *filter, const struct wishes *wishes, enum ac
            (!is_ours || finish_creating(filter, error));
 }
 
-bool filter_open(struct filter *filter, const struct wishes *wishes, enum access access,
-                 struct error *error) {
+bool filter_open(struct filter *filter, const struct requested_settings *requested,
+                 enum access access, struct error *error) {
     for (int attempt = 0; attempt < MAX_OPEN_ATTEMPTS; attempt++) {
         struct finding finding;
         bool is_decided = false;
         if (!filter_find(filter, &finding, error) ||
             !(finding.kind == FOUND_FILTER
-                  ? open_stored(filter, wishes, access, &is_decided, error)
-                  : open_new(filter, wishes, access, &finding, &is_decided, error))) {
+                  ? open_stored(filter, requested, access, &is_decided, error)
+                  : open_new(filter, requested, access, &finding, &is_decided, error))) {
             return false;
         }
         if (is_decided || filter->exists) {
@@ -236,8 +237,9 @@ bool filter_open(struct filter *filter, const struct wishes *wishes, enum access
                 filter->store->description);
 }
 
-bool filter_drop(struct filter *filter, const struct wishes *wishes, struct error *error) {
-    bool takes_bitmap = wishes->settings.scheme == SCHEME_SIMPLEHASH;
+bool filter_drop(struct filter *filter, const struct requested_settings *requested,
+                 struct error *error) {
+    bool takes_bitmap = requested->settings.scheme == SCHEME_SIMPLEHASH;
     bool ok;
     do {
         ok = filter->store->operations->drop(filter->store, takes_bitmap, &filter->exists, error);

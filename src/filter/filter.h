@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/engine.h"
-#include "filter/wishes.h"
+#include "filter/requested.h"
 
 enum access {
     ACCESS_READ,
@@ -20,14 +20,15 @@ struct filter {
 };
 
 // A missing filter is no failure. If it exists, the store has its settings afterwards.
-bool filter_open(struct filter *filter, const struct wishes *wishes, enum access access,
-                 struct error *error);
+bool filter_open(struct filter *filter, const struct requested_settings *requested,
+                 enum access access, struct error *error);
 
 // An engine that has found the filter whole; NULL on failure.
 struct engine *filter_start_engine(const struct filter *filter, unsigned char *previewed_bits,
                                    struct error *error);
 
-bool filter_drop(struct filter *filter, const struct wishes *wishes, struct error *error);
+bool filter_drop(struct filter *filter, const struct requested_settings *requested,
+                 struct error *error);
 
 bool filter_find(struct filter *filter, struct finding *finding, struct error *error);
 bool filter_survey(struct filter *filter, struct survey *survey, struct error *error);

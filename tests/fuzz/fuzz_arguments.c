@@ -43,7 +43,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct error error = {0};
     bool ok = options_parse(words, &options, &error);
     assert(ok || error.message[0]);
-    assert(!ok || (options.wishes.settings.capacity <= MAX_CAPACITY && options.timeout >= 0));
+    assert(!ok || (options.requested.settings.capacity <= MAX_CAPACITY && options.timeout >= 0));
     options_free(&options);
     free(line);
     return 0;

@@ -24,7 +24,8 @@ static void use_filter(bool is_new) {
         filter.store->settings.shard_count = 1;
     }
     if ((is_new ? filter_create_empty(&filter, &worker.error)
-                : filter_open(&filter, &(struct wishes){0}, ACCESS_WRITE, &worker.error)) &&
+                : filter_open(&filter, &(struct requested_settings){0}, ACCESS_WRITE,
+                              &worker.error)) &&
         (worker.engine = filter_start_engine(&filter, NULL, &worker.error)) &&
         worker_judge(&worker, TASK_CLAIM, (uint32_t[]){1, 2, is_new ? 3 : 4}, 3)) {
         engine_mark_printed(worker.engine, 3);

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/codec.h"
 #include "base/memory.h"
-#include "filter/wishes.h"
+#include "filter/requested.h"
 #include "store/local_space.h"
 #include "store/local_store.h"
 #include "store/redis_store.h"
@@ -59,8 +59,8 @@ static void make_filter(enum scheme scheme) {
     theirs = open_store();
     assert_true(CALL(ours, find, &finding));
     assert_int_equal(finding.kind, FOUND_NOTHING);
-    assert_true(wishes_for_new_filter(&(struct wishes){.settings.scheme = scheme}, &ours->settings,
-                                      &error));
+    assert_true(requested_for_new_filter(&(struct requested_settings){.settings.scheme = scheme},
+                                         &ours->settings, &error));
     assert_true(CALL(ours, begin, &is_ours) && is_ours);
     stamp = 0;
     write_part(replacing("log"));
@@ -107,7 +107,8 @@ static bool part_holds(uint32_t part, size_t offset, struct span expected) {
 
 TEST(a_name_is_won_once) {
     bool is_ours;
-    assert_true(wishes_for_new_filter(&(struct wishes){0}, &theirs->settings, &error));
+    assert_true(
+        requested_for_new_filter(&(struct requested_settings){0}, &theirs->settings, &error));
     assert_true(CALL(theirs, begin, &is_ours));
     assert_true(!is_ours || (CALL(theirs, publish, &is_ours) && !is_ours));
     assert_int_equal(read_head(ours, 0, 0).stamp, stamp);

@@ -1,4 +1,4 @@
-#include "filter/wishes.h"
+#include "filter/requested.h"
 
 #include "base/clock.h"
 #include "base/codec.h"
@@ -7,24 +7,24 @@
 #include "bloom/sizing.h"
 #include "key/normal_rules.h"
 
-static bool suit_scheme(const struct settings *wished, enum scheme scheme, struct error *error) {
+static bool suit_scheme(const struct settings *given, enum scheme scheme, struct error *error) {
     if (scheme == SCHEME_BLOCKED) {
-        return (!wished->bits && !wished->seeds.count) ||
+        return (!given->bits && !given->seeds.count) ||
                fail(error, "--bits and --seeds go with --scheme simplehash, and this filter's "
                            "scheme is blocked");
     }
-    if (wished->window) {
+    if (given->window) {
         return fail(error, "--window cannot work with --scheme simplehash: its one bitmap does "
                            "not record when a bit was set");
     }
-    return wished->error_rate == 0 ||
+    return given->error_rate == 0 ||
            fail(error, "--error-rate cannot work with --scheme simplehash, which has a fixed size "
                        "and promises no rate");
 }
 
-bool wishes_for_new_filter(const struct wishes *wishes, struct settings *settings,
-                           struct error *error) {
-    *settings = wishes->settings;
+bool requested_for_new_filter(const struct requested_settings *requested, struct settings *settings,
+                              struct error *error) {
+    *settings = requested->settings;
     settings->id = random_id();
     settings->state = FILTER_CREATING;
     settings->created = clock_wall();
@@ -38,7 +38,7 @@ bool wishes_for_new_filter(const struct wishes *wishes, struct settings *setting
         settings->error_rate = settings->error_rate > 0 ? settings->error_rate : DEFAULT_ERROR_RATE;
         settings->shard_count = sizing_shard_count(settings->capacity, settings->error_rate);
     }
-    return suit_scheme(&wishes->settings, settings->scheme, error);
+    return suit_scheme(&requested->settings, settings->scheme, error);
 }
 
 enum setting {
@@ -77,11 +77,11 @@ static void describe(const struct settings *settings, enum setting setting, stru
     }
 }
 
-static bool agree(const struct settings *wished, const struct settings *stored,
-                  enum setting setting, const char *filter, struct error *error) {
+static bool agree(const struct settings *given, const struct settings *stored, enum setting setting,
+                  const char *filter, struct error *error) {
     struct buffer asked = {0};
     struct buffer has = {0};
-    describe(wished, setting, &asked);
+    describe(given, setting, &asked);
     describe(stored, setting, &has);
     bool ok =
         strcmp(asked.data, has.data) == 0 ||
@@ -92,20 +92,20 @@ static bool agree(const struct settings *wished, const struct settings *stored,
     return ok;
 }
 
-bool wishes_check(const struct wishes *wishes, const struct settings *stored, const char *filter,
-                  struct error *error) {
-    const struct settings *wished = &wishes->settings;
-    if ((wishes->has_scheme && !agree(wished, stored, SCHEME, filter, error)) ||
-        !suit_scheme(wished, stored->scheme, error)) {
+bool requested_check(const struct requested_settings *requested, const struct settings *stored,
+                     const char *filter, struct error *error) {
+    const struct settings *given = &requested->settings;
+    if ((requested->has_scheme && !agree(given, stored, SCHEME, filter, error)) ||
+        !suit_scheme(given, stored->scheme, error)) {
         return false;
     }
     const bool is_given[SETTING_COUNT] = {
-        [ERROR_RATE] = wished->error_rate > 0,   [WINDOW] = wishes->has_window,
-        [NORMAL_FORM] = wishes->has_normal_form, [BITS] = wished->bits > 0,
-        [SEEDS] = wished->seeds.count > 0,
+        [ERROR_RATE] = given->error_rate > 0,       [WINDOW] = requested->has_window,
+        [NORMAL_FORM] = requested->has_normal_form, [BITS] = given->bits > 0,
+        [SEEDS] = given->seeds.count > 0,
     };
     for (enum setting setting = ERROR_RATE; setting < SETTING_COUNT; setting++) {
-        if (is_given[setting] && !agree(wished, stored, setting, filter, error)) {
+        if (is_given[setting] && !agree(given, stored, setting, filter, error)) {
             return false;
         }
     }

@@ -7,7 +7,7 @@
 #define DEFAULT_ERROR_RATE 1e-6
 
 // A field of the settings counts only if it is not 0, or is marked as given.
-struct wishes {
+struct requested_settings {
     struct settings settings;
     bool has_scheme;
     bool has_window;
@@ -15,9 +15,9 @@ struct wishes {
 };
 
 // The settings of a new filter, with the defaults filled in.
-bool wishes_for_new_filter(const struct wishes *wishes, struct settings *settings,
-                           struct error *error);
+bool requested_for_new_filter(const struct requested_settings *requested, struct settings *settings,
+                              struct error *error);
 
-// Fails, with both values, on the first wish that contradicts the filter.
-bool wishes_check(const struct wishes *wishes, const struct settings *stored, const char *filter,
-                  struct error *error);
+// Fails, with both values, on the first setting that contradicts the filter.
+bool requested_check(const struct requested_settings *requested, const struct settings *stored,
+                     const char *filter, struct error *error);
