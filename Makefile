@@ -25,13 +25,13 @@ REQUIRED_LIBS = -pthread -Wl,--as-needed $(call library_libs,$(LIBRARIES)) -lm
 TEST_CFLAGS = $(REQUIRED_CFLAGS) -Itests $(call library_cflags,$(TEST_LIBRARIES))
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-SOURCES := $(wildcard src/*/*.c)
+SOURCES := $(wildcard src/*/*.c src/*/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 ARCHIVE := $(BUILD)/libbfdedup.a
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
-C_FILES := $(wildcard src/*/*.[ch] tests/*/*.[ch])
+C_FILES := $(wildcard src/*/*.[ch] src/*/*/*.[ch] tests/*/*.[ch])
 SCRIPTS := .ci/run $(wildcard .ci/*.sh .packaging/*.sh tests/*.sh tests/*/*.sh tests/*/*.bash \
 	tests/*/*.bats src/cli/completions/*.bash)
 MANUALS := bfdedup.1 $(wildcard man/*.[57])
@@ -54,7 +54,7 @@ $(BUILD)/src/%.o: src/%.c Makefile | $(AFTER_DEPS)
 	@$(CC) $(REQUIRED_CFLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 $(ARCHIVE): $(filter-out %/main.o,$(OBJECTS))
-	@rm -f $@ && $(AR) rcs $@ $^
+	@rm -f $@ && $(AR) qcs $@ $^
 
 $(BUILD)/tests/%: tests/%.c $(ARCHIVE)
 	@mkdir -p $(@D)
