@@ -5,7 +5,7 @@
 #include "key/url.h"
 
 #define USUAL_DELIMITERS ",;\t"
-#define HEADER_MAX_SIZE (128 * KIB)
+#define HEADER_MAX_SIZE (4 * MIB)
 
 // When to stop looking for a header. A numbered column waits less, since its rows may be data.
 #define MOST_ROWS_FOR_NAME 100
@@ -17,16 +17,29 @@ static void give_delimiter(struct heading *heading, char delimiter) {
     heading->delimiters[1] = 0;
 }
 
+static const char *deciding_selector(const char *const *selectors) {
+    for (size_t i = 0; selectors[i]; i++) {
+        if (key_column_number(selectors[i]) == 0) {
+            return selectors[i];
+        }
+    }
+    return selectors[0];
+}
+
 void heading_restart(struct heading *heading, const struct key_options *options) {
-    size_t number = key_column_number(options);
+    const char *selector = deciding_selector(options->selectors);
     *heading = (struct heading){
-        .name = trim(span_of(options->selector)),
-        .number = number,
+        .selectors = options->selectors,
+        .name = trim(span_of(selector)),
+        .number = key_column_number(selector),
         .delimiters = USUAL_DELIMITERS,
-        .layout = {.column_index = number > 0 ? number - 1 : 0, .header = heading->layout.header},
+        .layout = {.header = heading->layout.header},
         .scratch = heading->scratch,
     };
     heading->layout.header.size = 0;
+    for (size_t i = 0; options->selectors[i]; i++) {
+        heading->layout.column_indexes[i] = MAX(key_column_number(options->selectors[i]), 1) - 1;
+    }
     if (options->delimiter) {
         give_delimiter(heading, options->delimiter);
     }
@@ -35,6 +48,11 @@ void heading_restart(struct heading *heading, const struct key_options *options)
 void heading_free(struct heading *heading) {
     buffer_free(&heading->layout.header);
     buffer_free(&heading->scratch);
+}
+
+// This file's header, the one that is printed, and the scratch space; each may have grown by half.
+size_t heading_memory(size_t row_size) {
+    return 4 * MIN(row_size, HEADER_MAX_SIZE);
 }
 
 // Lasts until the next call. The start of a huge cell tells all that is asked here.
@@ -136,6 +154,22 @@ static enum heading_verdict have_no_header(struct heading *heading) {
     return HEADING_KNOWN;
 }
 
+// If a name is missing, it becomes the one to explain.
+static enum heading_verdict find_named_columns(struct heading *heading, struct span header,
+                                               char delimiter) {
+    for (size_t i = 0; heading->selectors[i]; i++) {
+        if (key_column_number(heading->selectors[i]) == 0) {
+            heading->name = trim(span_of(heading->selectors[i]));
+            struct row_shape shape = shape_of(heading, header, delimiter);
+            if (!shape.has_name) {
+                return HEADING_NO_COLUMN;
+            }
+            heading->layout.column_indexes[i] = shape.name_index;
+        }
+    }
+    return HEADING_KNOWN;
+}
+
 static enum heading_verdict seek_name(struct heading *heading, struct span row, char delimiter,
                                       struct row_shape shape, struct place after) {
     // A row of data may hold the name by chance, and must not turn the rows above into titles.
@@ -146,11 +180,11 @@ static enum heading_verdict seek_name(struct heading *heading, struct span row, 
         propose_header(heading, row, delimiter, shape.width, after);
     }
     if (is_header) {
-        heading->layout.column_index = shape.name_index;
         heading->layout.skips_data = heading->url_row_width >= shape.cell_count &&
                                      heading->url_columns & column_bit(shape.name_index);
-        return HEADING_KNOWN;
+        return find_named_columns(heading, row, delimiter);
     }
+    heading->has_oversized_row |= shape.has_name && row.size > HEADER_MAX_SIZE;
     heading->url_row_count += shape.url_columns != 0;
     if (shape.url_columns && shape.cell_count >= heading->url_row_width) {
         heading->url_row_width = shape.cell_count;
@@ -164,7 +198,7 @@ static enum heading_verdict seek_name(struct heading *heading, struct span row, 
 // Empty if the row is too short.
 static struct span numbered_value(struct heading *heading, struct span row, char delimiter) {
     struct span cell;
-    bool present = csv_cell_at(row, delimiter, heading->layout.column_index, &cell);
+    bool present = csv_cell_at(row, delimiter, heading->number - 1, &cell);
     return present ? value_of(heading, cell) : span_of("");
 }
 
@@ -228,6 +262,10 @@ enum heading_verdict heading_conclude(struct heading *heading) {
 }
 
 void heading_explain(struct heading *heading, struct error *error) {
+    if (heading->has_oversized_row) {
+        fail(error, "the header is longer than %zu MiB", HEADER_MAX_SIZE / MIB);
+        return;
+    }
     const size_t longest_name = 60;
     fail(error, "no column \"%.*s\"; the columns are", (int)heading->name.size, heading->name.data);
     struct layout *layout = &heading->layout;

@@ -4,6 +4,7 @@
 // For a column that is named, the header is the first row that has the name. For a column that is
 // numbered, there is a header only if rows without a URL in that column come before one with a
 // URL; it is the first of the fullest among them. In doubt a row is data, so that none is lost.
+// Of several columns, the first that has a name decides, or else the first.
 #pragma once
 
 #include "base/buffer.h"
@@ -11,9 +12,9 @@
 #include "key/key.h"
 
 struct layout {
-    char delimiter; // 0 if there is one column
-    size_t column_index;
-    struct buffer header; // empty if there is none
+    char delimiter;                        // 0 if there is one column
+    size_t column_indexes[KEY_MAX_VALUES]; // one for each selector, from 0
+    struct buffer header;                  // empty if there is none
     struct place data_start;
     bool skips_data; // a full row above the header has a URL in the wanted column
 };
@@ -25,7 +26,8 @@ enum heading_verdict {
 };
 
 struct heading {
-    struct span name;
+    const char *const *selectors;
+    struct span name;     // of the column that decides
     size_t number;        // 0 if the column is named
     char given_delimiter; // by -d or a "sep=" line
     char delimiters[4];   // those that the file may have, as a string
@@ -34,6 +36,7 @@ struct heading {
     struct place first_row;
     size_t fullest_width;
     size_t row_count;
+    bool has_oversized_row;
     size_t url_row_count;
     size_t url_row_width; // the cells of the widest of those
     uint64_t url_columns; // in that row
@@ -43,6 +46,9 @@ struct heading {
 // Gets ready for the start of a file. The heading must be zero before the first time.
 void heading_restart(struct heading *heading, const struct key_options *options);
 void heading_free(struct heading *heading);
+
+// The most memory that the headers take, while no row is larger than `row_size`.
+size_t heading_memory(size_t row_size);
 
 // Takes the file's rows in turn until the verdict. `after` is where the next one starts.
 enum heading_verdict heading_add_row(struct heading *heading, struct span row, struct place after);

@@ -14,7 +14,7 @@ struct reader {
     int64_t total_size;    // of all inputs; -1 unless all are regular files
     struct queue literals; // as the lines of a file; no data if there are none
 
-    struct footprint footprint;
+    struct input_memory memory;
     struct source source;
     struct unpack *unpack;
     struct decode *decode;
@@ -75,10 +75,10 @@ struct reader *reader_open(const struct reader_options *options, struct error *e
     choose_inputs(&reader->options);
     reader->total_size = total_size_of(&reader->options);
     reader->literals = join_literals(options);
-    reader->footprint.will_hold = options->will_hold;
-    reader->footprint.context = options->context;
+    reader->memory.will_hold = options->will_hold;
+    reader->memory.context = options->context;
     reader->source.fd = -1;
-    reader->unpack = unpack_new(&reader->source, &reader->footprint, options->raw);
+    reader->unpack = unpack_new(&reader->source, &reader->memory, options->raw);
     reader->decode = decode_new(reader->unpack, options->raw || options->null_terminated);
     framer_init(&reader->framer, ending_for(options));
     records_init(&reader->records, &reader->options, &reader->framer, &reader->rejects);
@@ -102,8 +102,10 @@ void reader_close(struct reader *reader) {
 }
 
 static void announce_records(struct reader *reader, size_t capacity) {
-    footprint_raise(&reader->footprint, FOOTPRINT_RECORDS,
-                    capacity + key_maker_memory(reader->records.key_maker, capacity));
+    input_memory_raise(
+        &reader->memory, MEMORY_FOR_RECORDS,
+        capacity + key_maker_memory(reader->records.key_maker, capacity) +
+            (reader->options.key.source == KEY_COLUMN ? heading_memory(capacity) : 0));
 }
 
 static bool has_next_input(const struct reader *reader) {

@@ -1,5 +1,8 @@
 // Turns a list of files into records, each with the text that is compared. This is the only
 // header of src/input that src/run and src/cli include. One thread uses a reader at a time.
+//
+// A URL that comes by another way gets the key of a line from key/key.h alone: trim() it, unless
+// -z or --raw is given, then call key_maker_restart() and key_make() with KEY_WHOLE_RECORD.
 #pragma once
 
 #include "base/error.h"
@@ -18,6 +21,7 @@ struct reader_options {
 
     bool null_terminated; // -z
     bool raw;             // --raw
+    bool wants_origins;   // fills chunk.origins, at some cost in speed
     struct key_options key;
     const char *rejects_path; // --rejects, or NULL
     int rejects_fd;           // that file, opened by the caller
@@ -25,6 +29,9 @@ struct reader_options {
     void *context;
     // One call for each error, as "file:line: cause" or "file: cause".
     void (*report)(void *context, const char *message);
+    // Advice on the options, as "file: advice" or "advice". It is no error, and each kind is given
+    // once at most. May be NULL.
+    void (*hint)(void *context, const char *message);
     // Called before the reader's memory first passes READER_BASE_MEMORY, and before each later
     // rise, with all that it will then hold. May block while the caller makes room.
     void (*will_hold)(void *context, size_t bytes);
@@ -37,11 +44,19 @@ struct record {
     struct span key;  // what is compared; never empty
 };
 
+// What a command needs to be run for a record, and to be reported as "file:line: cause".
+struct origin {
+    struct span url;       // the first compared value as it came: unescaped, but not normalized
+    const char *file_name; // valid until reader_close()
+    uint64_t line;         // where the record starts, from 1
+};
+
 #define RECORDS_PER_CHUNK 1024
 
 // Spans stay valid until the next reader_next().
 struct chunk {
     struct record records[RECORDS_PER_CHUNK];
+    struct origin origins[RECORDS_PER_CHUNK]; // of those records, only if `wants_origins`
     size_t count;
     uint64_t blank_count; // skipped since the chunk before
     uint64_t error_count; // records and files, reported since the chunk before

@@ -79,12 +79,18 @@ static struct span text_of(const struct records *records, struct span line, char
 }
 
 static bool add_record(struct records *records, struct chunk *chunk, struct span text,
-                       struct error *error) {
+                       uint64_t line, struct error *error) {
     struct record *record = &chunk->records[chunk->count];
     record->text = text;
-    bool has_key = key_make(records->key_maker, text, &record->key, error);
-    chunk->count += has_key;
-    return has_key;
+    if (!key_make(records->key_maker, text, &record->key, error)) {
+        return false;
+    }
+    if (records->options->wants_origins) {
+        chunk->origins[chunk->count] =
+            (struct origin){key_maker_url(records->key_maker), records->file_name, line};
+    }
+    chunk->count++;
+    return true;
 }
 
 // The hot path: each line is its own key.
@@ -105,11 +111,16 @@ static void add_keyed_lines(struct records *records, struct chunk *chunk, const 
                             size_t line_count) {
     uint64_t first_line = records->framer->line_count - line_count + 1;
     for (size_t i = 0; i < line_count; i++) {
+        if (!key_maker_has_room(records->key_maker)) {
+            struct place place = framer_place_of(records->framer, lines[i]);
+            framer_rewind(records->framer, (struct place){place.offset, first_line + i - 1});
+            return;
+        }
         struct span text = text_of(records, lines[i], records->options->key.delimiter);
         struct error error;
         if (text.size == 0) {
             chunk->blank_count++;
-        } else if (!add_record(records, chunk, text, &error)) {
+        } else if (!add_record(records, chunk, text, first_line + i, &error)) {
             struct row row = {.text = lines[i], .line = first_line + i};
             reject(records, chunk, &row, error.message);
         }
@@ -120,7 +131,8 @@ static bool take_lines(struct records *records, struct chunk *chunk) {
     const struct key_options *key = &records->options->key;
     struct span lines[RECORDS_PER_CHUNK];
     size_t count = framer_split(records->framer, lines, COUNT_OF(lines));
-    if (key->source == KEY_WHOLE_RECORD && key->normal_form == 0) {
+    if (key->source == KEY_WHOLE_RECORD && !key_is_normalized(key) &&
+        !records->options->wants_origins) {
         add_plain_lines(records, chunk, lines, count);
     } else {
         add_keyed_lines(records, chunk, lines, count);
@@ -138,7 +150,7 @@ static void add_row(struct records *records, struct chunk *chunk, const struct r
         chunk->blank_count++;
     } else if (span_equal(text, buffer_span(&layout->header))) {
         return; // the header again, as after `cat a.csv b.csv`
-    } else if (!add_record(records, chunk, text, &error)) {
+    } else if (!add_record(records, chunk, text, row->line, &error)) {
         reject(records, chunk, row, error.message);
     }
 }
@@ -148,7 +160,7 @@ static bool take_rows(struct records *records, struct chunk *chunk) {
     const char delimiters[] = {layout->delimiter, 0};
     size_t count = 0;
     struct row row;
-    while (count < RECORDS_PER_CHUNK &&
+    while (count < RECORDS_PER_CHUNK && key_maker_has_room(records->key_maker) &&
            rows_next(&records->rows, records->framer, delimiters, &row)) {
         add_row(records, chunk, &row);
         count++;
@@ -192,7 +204,7 @@ static enum records_status seek_heading(struct records *records, struct chunk *c
         report(records, chunk, layout->data_start.lines_before,
                "the URLs above this header were skipped; move it to the top");
     }
-    key_maker_set_column(records->key_maker, layout->column_index, layout->delimiter);
+    key_maker_set_columns(records->key_maker, layout->column_indexes, layout->delimiter);
     framer_rewind(records->framer, layout->data_start);
     records->rows = (struct rows){0};
     records->seeks_heading = false;

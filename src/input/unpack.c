@@ -23,7 +23,7 @@ enum state {
 
 struct unpack {
     struct source *source;
-    struct footprint *footprint;
+    struct input_memory *memory;
     bool raw;
     enum state state;
     enum flow source_flow;
@@ -45,9 +45,9 @@ static const struct format {
     {{"PK\3\4", 4}, STATE_PLAIN, "zip and xlsx are not supported; unzip it, or save it as CSV"},
 };
 
-struct unpack *unpack_new(struct source *source, struct footprint *footprint, bool raw) {
+struct unpack *unpack_new(struct source *source, struct input_memory *memory, bool raw) {
     struct unpack *unpack = allocate(1, sizeof *unpack);
-    *unpack = (struct unpack){.source = source, .footprint = footprint, .raw = raw};
+    *unpack = (struct unpack){.source = source, .memory = memory, .raw = raw};
     unpack->packed.data = reallocate(NULL, PACKED_CAPACITY, 1);
     unpack->packed.capacity = PACKED_CAPACITY;
     return unpack;
@@ -188,7 +188,7 @@ static enum flow begin_zstd(struct unpack *unpack, struct error *error) {
         return fail_flow(error, "the zstd window is larger than 128 MiB; "
                                 "pipe the file through zstd -dc --long=31");
     }
-    footprint_raise(unpack->footprint, FOOTPRINT_ZSTD, MIN(window, content_size) + ZSTD_OVERHEAD);
+    input_memory_raise(unpack->memory, MEMORY_FOR_ZSTD, MIN(window, content_size) + ZSTD_OVERHEAD);
     if (!unpack->zstd) {
         unpack->zstd = ZSTD_createDCtx();
     }

@@ -2,13 +2,13 @@
 // Members and frames follow one another as they do for zcat.
 #pragma once
 
-#include "input/footprint.h"
+#include "input/input_memory.h"
 #include "input/source.h"
 
 struct unpack;
 
 // Unless `raw`, a file in a format that it knows but cannot undo, such as xz, is a failure.
-struct unpack *unpack_new(struct source *source, struct footprint *footprint, bool raw);
+struct unpack *unpack_new(struct source *source, struct input_memory *memory, bool raw);
 void unpack_free(struct unpack *unpack);
 
 // Gets ready for the start of a file.

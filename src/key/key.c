@@ -1,174 +1,189 @@
 #include "key/key.h"
 
 #include "base/memory.h"
+#include "base/xxh3.h"
 #include "key/csv.h"
 #include "key/field.h"
 #include "key/json.h"
 #include "key/normal.h"
 #include "key/text.h"
+#include "key/url.h"
 
+#include <assert.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
-struct key_maker {
-    struct key_options options;
-    bool raw;
+// No key is begun once this much is kept.
+#define KEPT_LIMIT (128 * KIB)
+
+// Where one value is found in a record.
+struct selector {
+    const char *text; // as the user wrote it
     char *json_path;
     struct field_choice field;
     size_t column_index;
-    char column_delimiter;
-    struct normalizer normalizer;
-    struct buffer keys; // those that are not a part of their record; never moves between restarts
 };
 
-static bool check_json(const char *selector, struct error *error) {
-    char *path = json_path_parse(selector);
-    if (!path) {
-        return fail(error, "--json needs a path such as url or request.endpoint, not \"%s\"",
-                    selector);
-    }
-    free(path);
-    return true;
-}
-
-static bool check_column(const struct key_options *options, struct error *error) {
-    struct span name = trim(span_of(options->selector));
-    bool negative = span_starts_with(name, "-");
-    size_t number = 0;
-    if (name.size == 0 ||
-        (parse_digits(span_after(name, negative), &number) && (negative || number == 0))) {
-        return fail(error, "--column needs a name or a number from 1, not \"%s\"",
-                    options->selector);
-    }
-    return options->delimiter != '"' || fail(error, "-d cannot be a quote with --column");
-}
-
-static bool check_field(const char *selector, struct error *error) {
-    struct field_choice choice;
-    return field_choice_parse(selector, 0, &choice) ||
-           fail(error, "--field needs a number from 1, or from -1 for the last, not \"%s\"",
-                selector);
-}
-
-bool key_options_add(struct key_options *options, enum key_source source, const char *selector,
-                     struct error *error) {
-    if (options->source != KEY_WHOLE_RECORD && options->source != source) {
-        return fail(error, "only one of --json, --column and --field can be given");
-    }
-    options->source = source;
-    options->selector = selector;
-    return true;
-}
-
-bool key_options_check(const struct key_options *options, struct error *error) {
-    if (options->delimiter && options->source != KEY_COLUMN && options->source != KEY_FIELD) {
-        return fail(error, "-d works only with --column or --field");
-    }
-    if (options->normal_form & ~NORMAL_KNOWN) {
-        return fail(error, "the normal form has rules that this version does not know");
-    }
-    switch (options->source) {
-    case KEY_JSON:
-        return check_json(options->selector, error);
-    case KEY_COLUMN:
-        return check_column(options, error);
-    case KEY_FIELD:
-        return check_field(options->selector, error);
-    default:
-        return true;
-    }
-}
-
-size_t key_column_number(const struct key_options *options) {
-    size_t number = 0;
-    return parse_digits(trim(span_of(options->selector)), &number) ? number : 0;
-}
+struct key_maker {
+    enum key_source source;
+    bool raw;
+    bool normalizes;
+    char column_delimiter;
+    struct selector selectors[KEY_MAX_VALUES];
+    size_t selector_count;
+    struct normalizer normalizer;
+    struct buffer kept; // text that is not a part of its record; never moves between restarts
+    struct span url;
+};
 
 struct key_maker *key_maker_new(const struct key_options *options, bool raw) {
     struct key_maker *maker = allocate(1, sizeof *maker);
-    maker->options = *options;
+    maker->source = options->source;
     maker->raw = raw;
+    maker->normalizes = key_is_normalized(options);
     maker->normalizer.rules = options->normal_form;
     maker->normalizer.ignored_params = options->ignored_params;
-    if (options->source == KEY_JSON) {
-        maker->json_path = json_path_parse(options->selector);
-    } else if (options->source == KEY_FIELD) {
-        field_choice_parse(options->selector, options->delimiter, &maker->field);
+    maker->selector_count = options->source == KEY_SITEMAP ? 0 : key_selector_count(options);
+    for (size_t i = 0; i < maker->selector_count; i++) {
+        struct selector *selector = &maker->selectors[i];
+        selector->text = options->selectors[i];
+        if (options->source == KEY_JSON) {
+            selector->json_path = json_path_parse(selector->text);
+        } else if (options->source == KEY_FIELD) {
+            field_choice_parse(selector->text, options->delimiter, &selector->field);
+        }
     }
     return maker;
 }
 
 void key_maker_free(struct key_maker *maker) {
-    free(maker->json_path);
+    for (size_t i = 0; i < maker->selector_count; i++) {
+        free(maker->selectors[i].json_path);
+    }
     normalizer_free(&maker->normalizer);
-    buffer_free(&maker->keys);
+    buffer_free(&maker->kept);
     free(maker);
 }
 
-void key_maker_set_column(struct key_maker *maker, size_t index, char delimiter) {
-    maker->column_index = index;
+void key_maker_set_columns(struct key_maker *maker, const size_t *indexes, char delimiter) {
+    for (size_t i = 0; i < maker->selector_count; i++) {
+        maker->selectors[i].column_index = indexes[i];
+    }
     maker->column_delimiter = delimiter;
 }
 
-static size_t keys_size(const struct key_maker *maker, size_t text_size) {
-    enum key_source source = maker->options.source;
-    bool rewrites = source == KEY_JSON || source == KEY_COLUMN || maker->options.normal_form;
-    return rewrites ? text_size + NORMAL_MAX_GROWTH : 0;
+// One record adds its unescaped URL, that URL's normal form, and the digests.
+static size_t kept_capacity(const struct key_maker *maker, size_t record_size) {
+    bool unescapes = maker->source == KEY_JSON || maker->source == KEY_COLUMN;
+    size_t form_size = MIN(record_size, URL_MAX_SIZE) + NORMAL_MAX_GROWTH;
+    return KEPT_LIMIT + (unescapes ? record_size : 0) + (maker->normalizes ? form_size : 0) +
+           KEY_MAX_VALUES * sizeof(XXH128_canonical_t);
 }
 
-void key_maker_restart(struct key_maker *maker, size_t text_size) {
-    maker->keys.size = 0;
-    if (maker->keys.capacity < keys_size(maker, text_size)) {
-        buffer_free(&maker->keys);
+void key_maker_restart(struct key_maker *maker, size_t record_size) {
+    maker->kept.size = 0;
+    if (maker->kept.capacity < kept_capacity(maker, record_size)) {
+        buffer_free(&maker->kept);
+        buffer_reserve(&maker->kept, kept_capacity(maker, record_size));
     }
-    buffer_reserve(&maker->keys, keys_size(maker, text_size));
 }
 
-size_t key_maker_memory(const struct key_maker *maker, size_t text_size) {
-    return keys_size(maker, text_size) +
-           (maker->options.normal_form ? normalizer_memory(text_size) : 0);
+size_t key_maker_memory(const struct key_maker *maker, size_t record_size) {
+    return kept_capacity(maker, record_size) +
+           (maker->normalizes ? normalizer_memory(record_size) : 0);
 }
 
-static const char *selected_noun(const struct key_maker *maker) {
-    return maker->options.source == KEY_COLUMN ? "column" : "field";
+bool key_maker_has_room(const struct key_maker *maker) {
+    return maker->kept.size < KEPT_LIMIT;
 }
 
-static bool find_value(const struct key_maker *maker, struct span record, char *scratch,
-                       struct span *value, struct error *error) {
-    if (maker->options.source == KEY_JSON) {
-        return json_find(record, maker->json_path, scratch, value, error);
+static char *unused_room(const struct key_maker *maker) {
+    return maker->kept.data + maker->kept.size;
+}
+
+static struct span keep(struct key_maker *maker, const void *data, size_t size) {
+    assert(size <= maker->kept.capacity - maker->kept.size);
+    struct span copy = {memcpy(unused_room(maker), data, size), size};
+    maker->kept.size += size;
+    return copy;
+}
+
+// The value is a part of the record, or is in the unused room.
+static bool find_value(const struct key_maker *maker, const struct selector *selector,
+                       struct span record, struct span *value, struct error *error) {
+    if (maker->source == KEY_JSON) {
+        return json_find(record, selector->json_path, unused_room(maker), value, error);
     }
-    if (maker->options.source == KEY_FIELD) {
-        return field_find(record, &maker->field, value) ||
-               fail(error, "no field %s", maker->options.selector);
+    if (maker->source == KEY_FIELD) {
+        return field_find(record, &selector->field, value) ||
+               fail(error, "no field %s", selector->text);
     }
-    if (!csv_cell_at(record, maker->column_delimiter, maker->column_index, value)) {
-        return fail(error, "the row ends before column \"%s\"", maker->options.selector);
+    if (!csv_cell_at(record, maker->column_delimiter, selector->column_index, value)) {
+        return fail(error, "the row ends before column \"%s\"", selector->text);
     }
-    *value = csv_cell_value(*value, scratch);
+    *value = csv_cell_value(*value, unused_room(maker));
+    return true;
+}
+
+static struct span trimmed(const struct key_maker *maker, struct span value) {
+    return maker->raw ? value : trim(value);
+}
+
+static bool find_url(struct key_maker *maker, struct span record, struct error *error) {
+    struct span found = {0};
+    if (!find_value(maker, &maker->selectors[0], record, &found, error)) {
+        return false;
+    }
+    maker->kept.size += found.data == unused_room(maker) ? found.size : 0;
+    maker->url = trimmed(maker, found);
+    return maker->url.size > 0 ||
+           fail(error, "%s \"%s\" is empty", maker->source == KEY_COLUMN ? "column" : "field",
+                maker->selectors[0].text);
+}
+
+static struct span normal_url(struct key_maker *maker) {
+    struct span form = maker->normalizes ? normalize(&maker->normalizer, maker->url) : maker->url;
+    return form.data == maker->url.data ? form : keep(maker, form.data, form.size);
+}
+
+static XXH128_canonical_t digest_of(struct span value) {
+    XXH128_canonical_t digest;
+    XXH128_canonicalFromHash(&digest, XXH3_128bits(value.data, value.size));
+    return digest;
+}
+
+// The URL comes last, since the other values borrow the room in which it may be kept.
+static bool make_of_several(struct key_maker *maker, struct span record, struct span *key,
+                            struct error *error) {
+    XXH128_canonical_t digests[KEY_MAX_VALUES];
+    for (size_t i = 1; i < maker->selector_count; i++) {
+        struct span value = {0};
+        if (!find_value(maker, &maker->selectors[i], record, &value, error)) {
+            return false;
+        }
+        digests[i] = digest_of(trimmed(maker, value));
+    }
+    if (!find_url(maker, record, error)) {
+        return false;
+    }
+    digests[0] = digest_of(normal_url(maker));
+    *key = keep(maker, digests, maker->selector_count * sizeof digests[0]);
     return true;
 }
 
 bool key_make(struct key_maker *maker, struct span record, struct span *key, struct error *error) {
-    char *scratch = maker->keys.data + maker->keys.size;
-    struct span value = record;
-    size_t used = 0;
-    if (maker->options.source != KEY_WHOLE_RECORD) {
-        struct span found = {0};
-        if (!find_value(maker, record, scratch, &found, error)) {
-            return false;
-        }
-        used = found.data == scratch ? found.size : 0;
-        value = maker->raw ? found : trim(found);
-        if (value.size == 0) {
-            return fail(error, "%s \"%s\" is empty", selected_noun(maker), maker->options.selector);
-        }
+    assert(key_maker_has_room(maker));
+    if (maker->selector_count > 1) {
+        return make_of_several(maker, record, key, error);
     }
-    struct span form = maker->options.normal_form ? normalize(&maker->normalizer, value) : value;
-    if (form.data != value.data) {
-        form.data = memcpy(scratch, form.data, form.size);
-        used = form.size;
+    maker->url = record;
+    if (maker->selector_count == 1 && !find_url(maker, record, error)) {
+        return false;
     }
-    maker->keys.size += used;
-    *key = form;
+    *key = normal_url(maker);
     return true;
+}
+
+struct span key_maker_url(const struct key_maker *maker) {
+    return maker->url;
 }

@@ -8,9 +8,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static struct reader_options options_for(uint8_t choice) {
     static const struct key_options keys[] = {
-        {KEY_WHOLE_RECORD, NULL, 0, 0}, {KEY_JSON, "u", 0, 0},     {KEY_COLUMN, "u", 0, 0},
-        {KEY_COLUMN, "1", 0, 0},        {KEY_COLUMN, "2", 0, 0},   {KEY_COLUMN, "u", ' ', 0},
-        {KEY_FIELD, "-2", 0, 0},        {KEY_FIELD, "2", '\t', 0},
+        {KEY_WHOLE_RECORD, {NULL}, 0, 0}, {KEY_JSON, {"u"}, 0, 0},     {KEY_COLUMN, {"u"}, 0, 0},
+        {KEY_COLUMN, {"1"}, 0, 0},        {KEY_COLUMN, {"2"}, 0, 0},   {KEY_COLUMN, {"u"}, ' ', 0},
+        {KEY_FIELD, {"-2"}, 0, 0},        {KEY_FIELD, {"2"}, '\t', 0},
     };
     struct reader_options options = {
         .key = keys[choice % COUNT_OF(keys)],

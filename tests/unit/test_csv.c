@@ -2,7 +2,7 @@
 
 #include "key/text.h"
 
-#define COLUMN(which) KEYED(.source = KEY_COLUMN, .selector = (which))
+#define COLUMN(which) KEYED(.source = KEY_COLUMN, .selectors = {(which)})
 #define UNCLOSED ": a quote is never closed|"
 
 TEST(quotes_protect_delimiters_and_line_breaks) {
@@ -22,7 +22,7 @@ TEST(the_header_shows_the_delimiter) {
 }
 
 TEST(the_delimiter_can_be_given) {
-    check(KEYED(.source = KEY_COLUMN, .selector = "b,c", .delimiter = ':'), "a:b,c\n1:x,y\n",
+    check(KEYED(.source = KEY_COLUMN, .selectors = {"b,c"}, .delimiter = ':'), "a:b,c\n1:x,y\n",
           EXPECT(.keys = "x,y|", .header = "a:b,c"));
     check(COLUMN("url"), UTF8_BOM "sep=!\r\na!url\r\n1!x,y\r\n",
           EXPECT(.keys = "x,y|", .header = "a!url"));

@@ -4,7 +4,7 @@
 
 #include <json-c/json.h>
 
-#define JSON(path) KEYED(.source = KEY_JSON, .selector = (path))
+#define JSON(path) KEYED(.source = KEY_JSON, .selectors = {(path)})
 
 static void check_value(const char *path, const char *record, const char *value) {
     struct buffer keys = {0};

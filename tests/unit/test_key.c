@@ -4,7 +4,7 @@
 #include "key/normal_rules.h"
 
 #define FIELD(number, separator)                                                                   \
-    KEYED(.source = KEY_FIELD, .selector = (number), .delimiter = (separator))
+    KEYED(.source = KEY_FIELD, .selectors = {(number)}, .delimiter = (separator))
 
 #define LONG_URL "http://example.com/longer/than/two/steps"
 
@@ -39,9 +39,9 @@ TEST(a_url_has_one_key_wherever_it_stands) {
     } cases[] = {
         {PLAIN, " HTTP://a?y=\"2&x=1\nhttp://b\n", NULL},
         {FIELD("-1", 0), "[url] - HTTP://a?y=\"2&x=1\nhttp://b\n", NULL},
-        {KEYED(.source = KEY_JSON, .selector = "u"),
+        {KEYED(.source = KEY_JSON, .selectors = {"u"}),
          "{\"u\":\" HTTP:\\/\\/a?y=\\\"2\\u0026x=1\\n\"}\n{\"u\":\"http://b\"}", NULL},
-        {KEYED(.source = KEY_COLUMN, .selector = "u"), "u\n\" HTTP://a?y=\"\"2&x=1\"\nhttp://b",
+        {KEYED(.source = KEY_COLUMN, .selectors = {"u"}), "u\n\" HTTP://a?y=\"\"2&x=1\"\nhttp://b",
          "u"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -56,19 +56,19 @@ TEST(a_url_has_one_key_wherever_it_stands) {
 
 TEST(senseless_options_are_refused) {
     static const struct key_options refused[] = {
-        {KEY_FIELD, "0", 0, 0},
-        {KEY_FIELD, "-", 0, 0},
-        {KEY_FIELD, "2x", 0, 0},
-        {KEY_COLUMN, "0", 0, 0},
-        {KEY_COLUMN, "-1", 0, 0},
-        {KEY_COLUMN, " ", 0, 0},
-        {KEY_COLUMN, "u", '"', 0},
-        {KEY_JSON, "", 0, 0},
-        {KEY_JSON, "a..b", 0, 0},
-        {KEY_JSON, "a.", 0, 0},
-        {KEY_JSON, "a", ',', 0},
-        {KEY_WHOLE_RECORD, NULL, ',', 0},
-        {KEY_WHOLE_RECORD, NULL, 0, NORMAL_KNOWN + 1},
+        {KEY_FIELD, {"0"}, 0, 0},
+        {KEY_FIELD, {"-"}, 0, 0},
+        {KEY_FIELD, {"2x"}, 0, 0},
+        {KEY_COLUMN, {"0"}, 0, 0},
+        {KEY_COLUMN, {"-1"}, 0, 0},
+        {KEY_COLUMN, {" "}, 0, 0},
+        {KEY_COLUMN, {"u"}, '"', 0},
+        {KEY_JSON, {""}, 0, 0},
+        {KEY_JSON, {"a..b"}, 0, 0},
+        {KEY_JSON, {"a."}, 0, 0},
+        {KEY_JSON, {"a"}, ',', 0},
+        {KEY_WHOLE_RECORD, {NULL}, ',', 0},
+        {KEY_WHOLE_RECORD, {NULL}, 0, NORMAL_KNOWN + 1},
     };
     for (size_t i = 0; i < COUNT_OF(refused); i++) {
         struct error error = {0};

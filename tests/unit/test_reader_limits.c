@@ -5,7 +5,7 @@
 
 #include <fcntl.h>
 
-#define SECOND_FIELD KEYED(.source = KEY_FIELD, .selector = "2")
+#define SECOND_FIELD KEYED(.source = KEY_FIELD, .selectors = {"2"})
 #define TOO_LONG ": the record is longer than 32 MiB|"
 
 static void read_around(struct reading *reading, struct reader_options options, const char *before,
@@ -27,7 +27,7 @@ TEST(ordinary_input_announces_no_memory) {
 
 TEST(the_longest_record_fits_in_bounded_memory) {
     struct reader_options options =
-        KEYED(.source = KEY_JSON, .selector = "u", .normal_form = NORMAL_DEFAULT);
+        KEYED(.source = KEY_JSON, .selectors = {"u"}, .normal_form = NORMAL_DEFAULT);
     size_t syntax_size = strlen("{\"u\":\"\\/\"}");
     struct reading reading;
     read_around(&reading, options, "\r\n{\"u\":\"\\/", RECORD_MAX_SIZE - syntax_size, "\"}\r\n");
@@ -65,7 +65,7 @@ TEST(a_long_record_goes_whole_to_the_rejects) {
 
 TEST(an_open_quote_is_given_up_at_the_size_limit) {
     struct reading reading;
-    read_around(&reading, KEYED(.source = KEY_COLUMN, .selector = "u"), "u\n\"a\nb\n",
+    read_around(&reading, KEYED(.source = KEY_COLUMN, .selectors = {"u"}), "u\n\"a\nb\n",
                 RECORD_MAX_SIZE + 1, "\nc\n");
     assert_reading(&reading, EXPECT(.keys = "b|c|", .header = "u",
                                     .reports = AT "2: a quote is never closed|" AT "4" TOO_LONG));
@@ -73,8 +73,8 @@ TEST(an_open_quote_is_given_up_at_the_size_limit) {
 
 TEST(a_long_record_ends_the_search_for_a_header) {
     struct reading reading;
-    read_around(&reading, KEYED(.source = KEY_COLUMN, .selector = "1"), "a\n", RECORD_MAX_SIZE + 1,
-                "\nc\n");
+    read_around(&reading, KEYED(.source = KEY_COLUMN, .selectors = {"1"}), "a\n",
+                RECORD_MAX_SIZE + 1, "\nc\n");
     assert_reading(&reading, EXPECT(.keys = "a|c|", .reports = AT "2" TOO_LONG));
 }
 

@@ -3,17 +3,17 @@
 
 #include <stddef.h>
 
-enum footprint_part {
-    FOOTPRINT_RECORDS,
-    FOOTPRINT_ZSTD,
-    FOOTPRINT_PART_COUNT,
+enum memory_part {
+    MEMORY_FOR_RECORDS,
+    MEMORY_FOR_ZSTD,
+    MEMORY_PART_COUNT,
 };
 
-struct footprint {
+struct input_memory {
     void (*will_hold)(void *context, size_t bytes); // may be NULL
     void *context;
-    size_t parts[FOOTPRINT_PART_COUNT];
+    size_t parts[MEMORY_PART_COUNT];
 };
 
 // Parts never shrink: input that needed the memory once tends to need it again.
-void footprint_raise(struct footprint *footprint, enum footprint_part part, size_t bytes);
+void input_memory_raise(struct input_memory *memory, enum memory_part part, size_t bytes);
