@@ -20,6 +20,16 @@ const struct verb_spec verb_specs[VERB_COUNT] = {
     {"import", "FILE", "copy FILE in as a new filter"},
 };
 
+bool verb_named(const char *name, enum verb *verb) {
+    for (enum verb each = 0; each < VERB_COUNT; each++) {
+        if (strcmp(name, verb_specs[each].name) == 0) {
+            *verb = each;
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool take_capacity(struct options *options, const char *value, struct error *error) {
     uint64_t *capacity = &options->requested.settings.capacity;
     return (count_parse(value, capacity) && *capacity > 0 && *capacity <= MAX_CAPACITY) ||
@@ -85,6 +95,10 @@ static bool take_normalize(struct options *options, const char *value, struct er
                               error);
 }
 
+static bool take_ignore_param(struct options *options, const char *value, struct error *error) {
+    return ignored_params_add(options->requested.settings.ignored_params, value, error);
+}
+
 static bool take_json(struct options *options, const char *value, struct error *error) {
     return key_options_add(&options->input.key, KEY_JSON, value, error);
 }
@@ -105,8 +119,35 @@ static bool take_delimiter(struct options *options, const char *value, struct er
 
 static bool take_input(struct options *options, const char *value, struct error *error) {
     (void)error;
-    buffer_append(&options->inputs, &value, sizeof value);
+    words_add(&options->inputs, value);
     return true;
+}
+
+static bool take_command(struct options *options, enum command_mode mode, const char *program,
+                         struct error *error) {
+    options->command_mode = mode;
+    return program[0] != '-' ||
+           fail(error, "the command must come next; bfdedup's own options go before");
+}
+
+static bool take_exec(struct options *options, const char *value, struct error *error) {
+    return take_command(options, COMMAND_EXEC, value, error);
+}
+
+static bool take_pipe(struct options *options, const char *value, struct error *error) {
+    return take_command(options, COMMAND_PIPE, value, error);
+}
+
+static bool take_jobs(struct options *options, const char *value, struct error *error) {
+    options->job_count = (unsigned)strtonum(value, 1, MAX_JOBS, NULL);
+    return options->job_count > 0 ||
+           fail(error, "'%s' is not a number from 1 to %d", value, MAX_JOBS);
+}
+
+static bool take_max_count(struct options *options, const char *value, struct error *error) {
+    options->has_max_count = true;
+    return count_parse(value, &options->max_count) ||
+           fail(error, "'%s' is not a count, such as 100 or 5k", value);
 }
 
 static bool take_stats(struct options *options, const char *value, struct error *error) {
@@ -135,30 +176,42 @@ static bool take_wait(struct options *options, const char *value, struct error *
 #define VERB(name) (1U << VERB_##name)
 #define ALL (~0U)
 #define STREAMS (VERB(FILTER) | VERB(CONTAINS) | VERB(INSERT) | VERB(FORGET))
+#define SELECTING (VERB(FILTER) | VERB(CONTAINS))
+#define CREATING (VERB(FILTER) | VERB(INSERT) | VERB(CREATE))
+#define READING (VERB(CONTAINS) | VERB(INFO) | VERB(LIST) | VERB(EXPORT))
 #define FIELD(name) .field = offsetof(struct options, name)
+#define SETTING(function) ALL, .ignored_by = VERB(LIST) | VERB(DROP), .take = (function)
 
 const struct option_spec option_specs[] = {
-    {"redis", 'r', "URL", "the Redis to use (127.0.0.1:6379)", ALL, FIELD(redis)},
-    {"local", 'l', "PATH", "keep the filter in a file instead", ALL, FIELD(local)},
-    {"key", 'k', "NAME", "the filter's name in Redis (bfdedup)", ALL, true, FIELD(key)},
-    {"capacity", 0, "N", "distinct URLs to expect; it grows past that (1M)", ALL,
-     .take = take_capacity},
-    {"error-rate", 0, "P", "most that a new URL may be taken for seen (1e-6)", ALL,
-     .take = take_error_rate},
-    {"window", 0, "TIME", "remember a URL this long: 90s, 12h, 7d (forever)", ALL,
-     .take = take_window},
-    {"normalize", 0, "[=RULES]", "compare URLs in a normal form", ALL, .take = take_normalize},
-    {"scheme", 0, "NAME", "blocked, or simplehash for the Python script's bitmap", ALL,
-     .take = take_scheme},
-    {"bits", 0, "N", "simplehash: 2^N bits (25)", ALL, .take = take_bits},
-    {"seeds", 0, "LIST", "simplehash: its seeds (5,7,11,13,31,37,61)", ALL, .take = take_seeds},
-    {"no-create", 0, NULL, "fail if the filter does not exist", ALL & ~VERB(CREATE) & ~VERB(IMPORT),
+    {"redis", 'r', "URL", "in this Redis (127.0.0.1:6379)", ALL, FIELD(redis),
+     .heading = "Where the filter is kept"},
+    {"key", 'k', "NAME", "under this name in Redis (bfdedup)", ALL, OPTION_REDIS_ONLY,
+     .ignored_by = VERB(LIST), FIELD(key)},
+    {"local", 'l', "PATH", "in a file, with no server", ALL, FIELD(local)},
+    {"temp", 0, NULL, "only until this run ends, with no server", VERB(FILTER),
+     FIELD(is_temporary)},
+    {"no-create", 0, NULL, "fail if it does not exist yet", ALL & ~VERB(CREATE) & ~VERB(IMPORT),
      FIELD(must_exist)},
-    {"input", 'i', "FILE", "read URLs from FILE", STREAMS, .take = take_input},
-    {"json", 0, "PATH", "compare one JSON value, such as request.endpoint", STREAMS,
-     .take = take_json},
-    {"column", 0, "NAME|N", "compare one CSV or TSV column", STREAMS, .take = take_column},
-    {"field", 0, "N", "compare one blank-separated field; -1 is the last", STREAMS,
+
+    {"exec", 0, "COMMAND...", "run it on each new URL; remember those that succeed", VERB(FILTER),
+     OPTION_TAKES_THE_REST, .take = take_exec, .heading = "What happens to new lines"},
+    {"jobs", 'j', "N", "run N of those at once (1)", VERB(FILTER), .take = take_jobs},
+    {"pipe", 0, "COMMAND...", "feed them all to it; remember them if it succeeds", VERB(FILTER),
+     OPTION_TAKES_THE_REST, .take = take_pipe},
+    {"max-count", 'm', "N", "stop after N of them", SELECTING, .take = take_max_count},
+    {"dry-run", 'n', NULL, "print them, but remember nothing", SELECTING, FIELD(is_dry_run)},
+    {"invert", 'v', NULL, "print the other lines, and remember nothing", SELECTING,
+     FIELD(is_inverted)},
+    {"coprocess", 0, NULL, "answer requests: has, add, claim, done, release, forget", VERB(FILTER),
+     FIELD(is_coprocess)},
+
+    {"input", 'i', "FILE", "read FILE, which may be compressed or an archive", STREAMS,
+     OPTION_ADDS_UP, .take = take_input, .heading = "Input"},
+    {"json", 0, "PATH", "compare this JSON value, such as request.endpoint", STREAMS,
+     OPTION_ADDS_UP, .take = take_json},
+    {"column", 0, "NAME|N", "compare this CSV or TSV column", STREAMS, OPTION_ADDS_UP,
+     .take = take_column},
+    {"field", 0, "N", "compare this blank-separated field; -1 is the last", STREAMS, OPTION_ADDS_UP,
      .take = take_field},
     {"delimiter", 'd', "CHAR", "the separator for --column or --field", STREAMS,
      .take = take_delimiter},
@@ -166,20 +219,51 @@ const struct option_spec option_specs[] = {
     {"raw", 0, NULL, "exact bytes: no trimming or decoding", STREAMS, FIELD(input.raw)},
     {"rejects", 0, "FILE", "append the records that are errors to FILE", STREAMS,
      FIELD(input.rejects_path)},
-    {"dry-run", 'n', NULL, "print what filter would; store nothing", VERB(FILTER) | VERB(CONTAINS),
-     FIELD(is_dry_run)},
-    {"invert", 'v', NULL, "print the other lines; store nothing", VERB(FILTER) | VERB(CONTAINS),
-     FIELD(is_inverted)},
-    {"stats", 0, "FORM", "closing counts as text, json or none", ALL, .take = take_stats},
+
+    {"normalize", 0, "[=RULES]", "take the spellings of one URL for the same",
+     SETTING(take_normalize), .heading = "Settings, which a new filter keeps"},
+    {"ignore-param", 0, "NAME", "leave this query parameter out; NAME may end in *",
+     SETTING(take_ignore_param), .traits = OPTION_ADDS_UP},
+    {"window", 0, "TIME", "remember a URL this long: 90s, 12h, 7d (forever)", SETTING(take_window)},
+    {"capacity", 0, "N", "distinct URLs to expect; it grows past that (1M)", ALL,
+     .ignored_by = ~CREATING, .take = take_capacity},
+    {"error-rate", 0, "P", "false-positive rate: new URLs dropped as seen (1e-6)",
+     SETTING(take_error_rate)},
+    {"scheme", 0, "NAME", "blocked, or simplehash for a Python SimpleHash bitmap", ALL,
+     .ignored_by = VERB(LIST), .take = take_scheme},
+    {"bits", 0, "N", "simplehash: 2^N bits (25)", SETTING(take_bits)},
+    {"seeds", 0, "LIST", "simplehash: its seeds (5,7,11,13,31,37,61)", SETTING(take_seeds)},
+
+    {"timeout", 0, "TIME", "keep trying a lost server this long (30s)", ALL, .take = take_timeout,
+     .heading = "Connection"},
+    {"wait", 0, "N", "print only once N replicas have acknowledged", ALL, OPTION_REDIS_ONLY,
+     .ignored_by = READING, .take = take_wait},
+    {"cacert", 0, "FILE", "TLS: the CA to trust (the system's)", ALL, OPTION_REDIS_ONLY,
+     FIELD(tls.authority)},
+    {"cert", 0, "FILE", "TLS: the client certificate", ALL, OPTION_REDIS_ONLY,
+     FIELD(tls.certificate)},
+    {"cert-key", 0, "FILE", "TLS: its key", ALL, OPTION_REDIS_ONLY, FIELD(tls.key)},
+    {"insecure", 0, NULL, "TLS: do not check the server's certificate", ALL, OPTION_REDIS_ONLY,
+     FIELD(tls.is_insecure)},
+
+    {"stats", 0, "FORM", "closing counts as text, json or none", ALL,
+     .ignored_by = ~(STREAMS | VERB(INFO)), .take = take_stats, .heading = "Other"},
+    {"stats-file", 0, "FILE", "write them to FILE as JSON, even after a failure", STREAMS,
+     FIELD(stats_path)},
     {"quiet", 'q', NULL, "no counts or progress; for contains, no lines", ALL, FIELD(is_quiet)},
-    {"timeout", 0, "TIME", "keep trying a lost server this long (30s)", ALL, .take = take_timeout},
-    {"wait", 0, "N", "print only once N replicas have acknowledged", ALL, true, .take = take_wait},
-    {"cacert", 0, "FILE", "TLS: the CA to trust (the system's)", ALL, true, FIELD(tls.authority)},
-    {"cert", 0, "FILE", "TLS: the client certificate", ALL, true, FIELD(tls.certificate)},
-    {"cert-key", 0, "FILE", "TLS: its key", ALL, true, FIELD(tls.key)},
     {"yes", 0, NULL, "confirm drop", VERB(DROP), FIELD(is_confirmed)},
     {"help", 'h', NULL, "show this help", ALL, FIELD(wants_help)},
     {"version", 'V', NULL, "show the version", ALL, FIELD(wants_version)},
 };
 
 const size_t option_spec_count = COUNT_OF(option_specs);
+_Static_assert(COUNT_OF(option_specs) <= MAX_OPTION_SPECS, "a set of options is a 64-bit mask");
+
+const struct option_spec *option_named(struct span name) {
+    for (size_t i = 0; i < option_spec_count; i++) {
+        if (span_equal(name, span_of(option_specs[i].name))) {
+            return &option_specs[i];
+        }
+    }
+    return NULL;
+}

@@ -26,23 +26,46 @@ enum stats_form {
     STATS_NONE,
 };
 
+#define MAX_JOBS 512
+
+// What is done with the new lines, other than printing them.
+enum command_mode {
+    COMMAND_NONE,
+    COMMAND_EXEC, // one run of the command for each
+    COMMAND_PIPE, // all on its standard input
+};
+
 struct options {
     enum verb verb;
-    struct buffer operands; // of const char *, as are the inputs
+    // Lists of words: see words_in().
+    struct buffer arguments; // the command line, in a copy that `command` points into
+    struct buffer operands;
     struct buffer inputs;
+    struct buffer warnings; // of what was given and has no effect; without "warning: "
 
+    // Exactly one of these three is set.
     const char *redis;
     const char *local;
+    bool is_temporary;
     bool has_store_flag; // the store is not from the environment, nor the default
     const char *key;
     struct tls_files tls;
     int64_t timeout;
     unsigned replica_count;
-    const char *redis_only_option; // the last one given, which --local would ignore
+    const char *redis_only_option; // never set: the warnings replace it
 
     struct requested_settings requested;
     struct reader_options input;
+
+    enum command_mode command_mode;
+    char *const *command; // with its arguments, then NULL
+    unsigned job_count;   // from 1 to MAX_JOBS
+    uint64_t max_count;   // may be 0
+    bool has_max_count;
+    bool is_coprocess;
+
     enum stats_form stats;
+    const char *stats_path;
     bool must_exist;
     bool is_dry_run;
     bool is_inverted;
@@ -58,22 +81,46 @@ struct verb_spec {
     const char *help;
 };
 
+enum option_trait {
+    OPTION_REDIS_ONLY = 1 << 0,    // other stores ignore it
+    OPTION_ADDS_UP = 1 << 1,       // a second one does not replace the first
+    OPTION_TAKES_THE_REST = 1 << 2 // its value is a command, and all that follows is for that
+};
+
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that the table reads
 struct option_spec {
     const char *name;
     char letter;       // or 0
     const char *value; // its name in the help; NULL for a switch, "[=...]" if it is optional
     const char *help;
-    unsigned verbs; // a bit for each that takes it
-    bool is_redis_only;
+    unsigned verbs;      // a bit for each that accepts it
+    unsigned traits;     // of enum option_trait
+    unsigned ignored_by; // a bit for each verb that accepts it, and has no use for it
+    const char *heading; // in the help, of the group that starts here
     // Takes the value; its message leaves out the option's name. NULL to store it as it is.
     bool (*take)(struct options *options, const char *value, struct error *error);
     size_t field; // where it is stored: a string, or for a switch a bool
 };
 
+#define MAX_OPTION_SPECS 64
+
 extern const struct verb_spec verb_specs[VERB_COUNT];
 extern const struct option_spec option_specs[];
 extern const size_t option_spec_count;
+
+// False if no command has this name.
+bool verb_named(const char *name, enum verb *verb);
+
+// NULL if no option has exactly this long name.
+const struct option_spec *option_named(struct span name);
+
+static inline bool option_needs_value(const struct option_spec *spec) {
+    return spec->value && spec->value[0] != '[';
+}
+
+static inline void words_add(struct buffer *words, const char *word) {
+    buffer_append(words, &word, sizeof word);
+}
 
 static inline size_t word_count(const struct buffer *words) {
     return words->size / sizeof(const char *);

@@ -1,8 +1,16 @@
 #include "cli/suggest.h"
 
+#include "key/text.h"
+
 #include <sys/param.h>
 
 #define LONGEST_WORD 24
+
+struct suggestion {
+    struct span typed;
+    const char *best; // NULL while none is close
+    size_t distance;
+};
 
 // Insertions, deletions, changes, and swaps of neighbours.
 static size_t edit_distance(struct span a, struct span b) {
@@ -24,7 +32,7 @@ static size_t edit_distance(struct span a, struct span b) {
     return table[a.size][b.size];
 }
 
-void suggestion_consider(struct suggestion *suggestion, const char *word) {
+static void consider(struct suggestion *suggestion, const char *word) {
     struct span typed = suggestion->typed;
     struct span known = span_of(word);
     if (typed.size > LONGEST_WORD || known.size > LONGEST_WORD) {
@@ -37,4 +45,89 @@ void suggestion_consider(struct suggestion *suggestion, const char *word) {
         suggestion->best = word;
         suggestion->distance = distance;
     }
+}
+
+const char *suggest_option(struct span typed) {
+    struct suggestion suggestion = {.typed = typed};
+    for (size_t i = 0; i < option_spec_count; i++) {
+        consider(&suggestion, option_specs[i].name);
+    }
+    return suggestion.best;
+}
+
+// Takes the text up to the next separator, and that separator.
+static struct span take_item(const char **list, const char *separators) {
+    struct span item = {*list, strcspn(*list, separators)};
+    *list += item.size + ((*list)[item.size] != 0);
+    return item;
+}
+
+static const char *command_for_synonym(struct span typed) {
+    static const char *const synonyms[][2] = {
+        {"filter", "dedup dedupe deduplicate uniq unique run"},
+        {"contains", "check query has exists exist mexists test lookup find search get seen member "
+                     "ismember iscontains match ask"},
+        {"insert", "add madd put set append push mark remember store update merge union"},
+        {"forget", "remove rm delete del unset erase discard"},
+        {"create", "init new make reserve"},
+        {"info", "stats stat status show count card size describe inspect"},
+        {"list", "ls keys"},
+        {"drop", "clear reset flush destroy purge wipe truncate"},
+        {"export", "dump save backup copy"},
+        {"import", "load restore"},
+        {"--coprocess", "coprocess serve"},
+        {"--version", "version"},
+    };
+    for (size_t i = 0; i < COUNT_OF(synonyms); i++) {
+        bool is_match = equal_ignoring_case(typed, span_of(synonyms[i][0]));
+        for (const char *rest = synonyms[i][1]; *rest && !is_match;) {
+            is_match = equal_ignoring_case(typed, take_item(&rest, " "));
+        }
+        if (is_match) {
+            return synonyms[i][0];
+        }
+    }
+    return NULL;
+}
+
+static bool looks_like_file_or_url(const char *word) {
+    return strpbrk(word, "./:0123456789");
+}
+
+const char *suggest_command(const char *typed) {
+    struct suggestion suggestion = {.typed = span_of(typed)};
+    const char *command = command_for_synonym(suggestion.typed);
+    if (command || looks_like_file_or_url(typed)) {
+        return command;
+    }
+    for (enum verb verb = 0; verb < VERB_COUNT; verb++) {
+        consider(&suggestion, verb_specs[verb].name);
+    }
+    return suggestion.best;
+}
+
+static bool resembles_value(const struct option_spec *option, struct span item) {
+    struct suggestion suggestion = {.typed = trim(item)};
+    if (strcmp(option->name, "sitemap") == 0) {
+        consider(&suggestion, "lastmod");
+        return suggestion.best;
+    }
+    for (size_t i = 0; normal_rule_name(i); i++) {
+        if (equal_ignoring_case(suggestion.typed, span_of(normal_rule_name(i)))) {
+            return true;
+        }
+        consider(&suggestion, normal_rule_name(i));
+    }
+    return suggestion.best;
+}
+
+bool is_meant_as_value(const struct option_spec *option, const char *word) {
+    if (!option->value || option_needs_value(option) || looks_like_file_or_url(word)) {
+        return false;
+    }
+    bool is_meant = word[0] == '=';
+    while (*word && !is_meant) {
+        is_meant = resembles_value(option, take_item(&word, ", "));
+    }
+    return is_meant;
 }

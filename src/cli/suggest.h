@@ -1,12 +1,13 @@
-// Finds the word that a mistyped one was meant to be.
+// Finds what a mistaken word was meant to be. The suggestions are NULL if nothing is close.
 #pragma once
 
-#include "base/span.h"
+#include "cli/options.h"
 
-struct suggestion {
-    struct span typed;
-    const char *best; // NULL while none is close
-    size_t distance;
-};
+// The name of a long option.
+const char *suggest_option(struct span typed);
 
-void suggestion_consider(struct suggestion *suggestion, const char *word);
+// For a misspelt command, or another program's word for it. What looks like a file gets none.
+const char *suggest_command(const char *typed);
+
+// Whether the word, which follows the option, looks like the value that it takes only after "=".
+bool is_meant_as_value(const struct option_spec *option, const char *word);

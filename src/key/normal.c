@@ -204,7 +204,7 @@ struct span normalize(struct normalizer *normalizer, struct span text) {
     if (is_plainly_normal(text, rules) || !url_split(text, &url)) {
         return text;
     }
-    char *start = buffer_reserve(&normalizer->form, text.size + NORMAL_MAX_GROWTH);
+    char *start = buffer_reserve(&normalizer->form, normal_size_limit(normalizer, text.size));
     char *out = put_scheme(start, url.scheme, rules);
     out = put_part(out, url.user, rules);
     out = put_host(out, url.host, rules);
@@ -212,6 +212,10 @@ struct span normalize(struct normalizer *normalizer, struct span text) {
     out = put_path(out, url.path, rules);
     out = put_query(out, url.query, normalizer);
     return span_between(start, put_fragment(out, url.fragment, rules));
+}
+
+size_t normal_size_limit(const struct normalizer *normalizer, size_t text_size) {
+    return text_size + (normalizer->rules & NORMAL_SYNTAX ? strlen("/") : 0); // of an empty path
 }
 
 size_t normalizer_memory(size_t text_size) {

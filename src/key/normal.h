@@ -20,6 +20,14 @@ struct normalizer {
 // next call, and must not be that call's argument.
 struct span normalize(struct normalizer *normalizer, struct span text);
 
+// Whether normalize() can change any text: there is a rule, or a parameter to ignore.
+static inline bool normalizer_is_active(const struct normalizer *normalizer) {
+    return normalizer->rules || (normalizer->ignored_params && normalizer->ignored_params[0]);
+}
+
+// The longest normal form of a text of this size. It is one byte more at most, under any rules.
+size_t normal_size_limit(const struct normalizer *normalizer, size_t text_size);
+
 // The most memory that a normalizer takes for texts of up to this size.
 size_t normalizer_memory(size_t text_size);
 

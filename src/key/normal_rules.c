@@ -53,3 +53,51 @@ void normal_rules_format(uint32_t rules, struct buffer *list) {
         buffer_printf(list, "none");
     }
 }
+
+const char *normal_rule_name(size_t index) {
+    return index < COUNT_OF(NAMES) ? NAMES[index].name : NULL;
+}
+
+static bool check_param_name(const char *name, struct error *error) {
+    for (const char *at = name; *at; at++) {
+        if (*at == '*' && at[1]) {
+            return fail(error, "'%s' has a * before its end; only a final one matches", name);
+        }
+        if (strchr("?&=#,;", *at) || (unsigned char)*at <= ' ') {
+            return fail(error,
+                        "'%s' is not one parameter's name; repeat the option for each, or write "
+                        "%%%02X if a name has that character",
+                        name, (unsigned)*at);
+        }
+    }
+    return true;
+}
+
+bool ignored_params_add(char *list, const char *name, struct error *error) {
+    if (!check_param_name(name, error)) {
+        return false;
+    }
+    struct span added = span_of(name);
+    char *at = list;
+    while (*at) {
+        struct span listed = {at, strcspn(at, "&")};
+        if (span_equal(listed, added)) {
+            return true;
+        }
+        if (strncmp(name, at, listed.size) < 0) {
+            break;
+        }
+        at += listed.size + (at[listed.size] == '&');
+    }
+    size_t size = strlen(list);
+    if (size + (size > 0) + added.size >= IGNORED_PARAMS_SIZE) {
+        return fail(error, "the names take more than %d bytes together", IGNORED_PARAMS_SIZE - 1);
+    }
+    if (*at) {
+        memmove(at + added.size + 1, at, strlen(at) + 1);
+        *(char *)mempcpy(at, name, added.size) = '&';
+    } else {
+        memcpy(stpcpy(at, size > 0 ? "&" : ""), name, added.size + 1);
+    }
+    return true;
+}

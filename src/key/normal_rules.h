@@ -28,3 +28,10 @@ bool normal_rules_parse(const char *list, uint32_t *rules, struct error *error);
 
 // Appends a list that normal_rules_parse() reads back, with a NUL after it.
 void normal_rules_format(uint32_t rules, struct buffer *list);
+
+// Each name that a list may hold, counting from 0; then NULL.
+const char *normal_rule_name(size_t index);
+
+// Adds a name to a list of IGNORED_PARAMS_SIZE bytes, which stays sorted and distinct, with "&"
+// between its names. So two lists are the same text if they have the same names.
+bool ignored_params_add(char *list, const char *name, struct error *error);
