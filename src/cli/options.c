@@ -111,6 +111,10 @@ static bool take_field(struct options *options, const char *value, struct error 
     return key_options_add(&options->input.key, KEY_FIELD, value, error);
 }
 
+static bool take_sitemap(struct options *options, const char *value, struct error *error) {
+    return key_options_add(&options->input.key, KEY_SITEMAP, value, error);
+}
+
 static bool take_delimiter(struct options *options, const char *value, struct error *error) {
     bool is_tab = strcmp(value, "\\t") == 0 || strcmp(value, "tab") == 0;
     options->input.key.delimiter = is_tab ? '\t' : value[0];
@@ -213,6 +217,8 @@ const struct option_spec option_specs[] = {
      .take = take_column},
     {"field", 0, "N", "compare this blank-separated field; -1 is the last", STREAMS, OPTION_ADDS_UP,
      .take = take_field},
+    {"sitemap", 0, "[=lastmod]", "read a sitemap or feed; a changed lastmod is new", STREAMS,
+     .take = take_sitemap},
     {"delimiter", 'd', "CHAR", "the separator for --column or --field", STREAMS,
      .take = take_delimiter},
     {"null", 'z', NULL, "records end in NUL", STREAMS, FIELD(input.null_terminated)},

@@ -38,7 +38,7 @@ static bool check_conflicts(const struct given_options *given, struct error *err
         {"pipe", {"dry-run", "invert"}, "do not go together"},
         {"coprocess",
          {"exec", "pipe", "max-count", "dry-run", "invert", "input", "json", "column", "field",
-          "delimiter", "rejects"},
+          "sitemap", "delimiter", "rejects"},
          "do not go together"},
     };
     for (size_t i = 0; i < COUNT_OF(conflicts); i++) {
