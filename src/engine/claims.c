@@ -42,7 +42,8 @@ static struct share unsettled_share(const struct holding *holding, const struct 
 
 bool claims_settle(struct step *step) {
     struct shard *shard = step->shard;
-    if (shard->holding.id == 0) {
+    // A claim that this operation made has yet to be printed, though its shard may be tidied.
+    if (shard->holding.id == 0 || shard->holding.operation == step->engine->operation) {
         return true;
     }
     struct claim *claim = head_find_claim(&step->next, shard->holding.id);

@@ -27,6 +27,8 @@ struct memory_store {
     struct memory_shard shards[MEMORY_SHARDS];
     int64_t now;
     bool is_full;
+    size_t commits_until_full; // 0 for never
+    bool regains_room;         // after one refusal
     size_t read_size;
     // Called before and after each piece of work. True makes the call fail there.
     bool (*interrupt)(struct memory_store *memory);
@@ -111,7 +113,11 @@ static inline bool memory_commit_one(struct memory_store *memory, struct commit 
             return fail_part_damaged(error, commit->shard, commit->sizes[i].part);
         }
     }
+    if (memory->commits_until_full > 0 && --memory->commits_until_full == 0) {
+        memory->is_full = true;
+    }
     if (memory->is_full && !commit->is_essential) {
+        memory->is_full = !memory->regains_room;
         return fail_as(error, ERROR_NO_ROOM, "full");
     }
     for (size_t i = 0; i < commit->write_count; i++) {

@@ -234,18 +234,22 @@ static bool interrupt(struct memory_store *memory) {
     return model.faults & FAULT_CUTS && below(40) == 0;
 }
 
+static void fill_batch(struct actor *actor, uint32_t first) {
+    for (actor->count = 0; actor->count < LONGEST_BATCH; actor->count++) {
+        actor->urls[actor->count] = first + actor->count;
+    }
+}
+
 static void offer_everything(struct actor *actor) {
     for (uint32_t first = 0; first < URL_COUNT; first += LONGEST_BATCH) {
-        for (actor->count = 0; actor->count < LONGEST_BATCH; actor->count++) {
-            actor->urls[actor->count] = first + actor->count;
-        }
+        fill_batch(actor, first);
         claim(actor);
         print(actor, actor->count);
     }
     release(actor);
 }
 
-static void play(uint64_t seed, enum scheme scheme, unsigned faults) {
+static void begin_play(uint64_t seed, enum scheme scheme, unsigned faults) {
     model = (struct model){.seed = seed, .random = seed, .faults = faults};
     model.memory = memory_store_new(small_settings(scheme, 0));
     model.snapshot = memory_store_new(small_settings(scheme, 0));
@@ -255,18 +259,10 @@ static void play(uint64_t seed, enum scheme scheme, unsigned faults) {
     for (size_t i = 0; i < WORKER_COUNT; i++) {
         start(&model.actors[i]);
     }
-    model.memory->interrupt = interrupt;
-    for (int i = 0; i < ACTIONS_PER_SEED; i++) {
-        act();
-    }
-    model.memory->interrupt = NULL;
+}
 
-    for (size_t i = 0; i < WORKER_COUNT; i++) {
-        release(&model.actors[i]);
-    }
-    if (faults & (FAULT_KILLS | FAULT_ROLLBACKS)) {
-        stall();
-    }
+// One more pass prints all that is owed, and the next one nothing.
+static void end_play(void) {
     offer_everything(&model.actors[0]);
     for (uint32_t url = 0; url < URL_COUNT; url++) {
         expect(!model.is_owed[url], "lost", url);
@@ -279,6 +275,62 @@ static void play(uint64_t seed, enum scheme scheme, unsigned faults) {
     }
     memory_store_free(model.memory);
     memory_store_free(model.snapshot);
+}
+
+static void play(uint64_t seed, enum scheme scheme, unsigned faults) {
+    begin_play(seed, scheme, faults);
+    model.memory->interrupt = interrupt;
+    for (int i = 0; i < ACTIONS_PER_SEED; i++) {
+        act();
+    }
+    model.memory->interrupt = NULL;
+
+    for (size_t i = 0; i < WORKER_COUNT; i++) {
+        release(&model.actors[i]);
+    }
+    if (faults & (FAULT_KILLS | FAULT_ROLLBACKS)) {
+        stall();
+    }
+    end_play();
+}
+
+// As a run does: it stops at the first failure, and always releases.
+static bool offer_until_refused(struct actor *actor) {
+    struct worker *worker = &actor->worker;
+    bool ok = true;
+    for (uint32_t first = 0; ok && first < URL_COUNT; first += LONGEST_BATCH) {
+        fill_batch(actor, first);
+        actor->printed = 0;
+        ok = worker_judge(worker, TASK_CLAIM, actor->urls, actor->count);
+        if (ok) {
+            print(actor, actor->count);
+        }
+    }
+    ok = engine_release(worker->engine, &worker->error) && ok;
+    ok = ok && engine_tidy(worker->engine, &worker->error);
+    expect(ok || worker->error.kind == ERROR_NO_ROOM, worker->error.message, 0);
+    return ok;
+}
+
+// The store fills up at each commit of a run in turn, whose number is the seed.
+static void fill_up_at_every_commit(enum scheme scheme, bool regains_room) {
+    size_t failure_count = 0;
+    bool has_filled = true;
+    for (size_t commit = 1; has_filled; commit++) {
+        begin_play(commit, scheme, 0);
+        model.memory->commits_until_full = commit;
+        model.memory->regains_room = regains_room;
+        bool ok = offer_until_refused(&model.actors[2]);
+        for (uint32_t url = 0; ok && url < URL_COUNT; url++) {
+            expect(!model.is_owed[url], "left out of a run that succeeded", url);
+        }
+        failure_count += !ok;
+        has_filled = model.memory->commits_until_full == 0;
+        model.memory->commits_until_full = 0;
+        model.memory->is_full = false;
+        end_play();
+    }
+    assert_int_equal(failure_count == 0, regains_room);
 }
 
 static void play_seeds(enum scheme scheme, unsigned faults) {
@@ -307,12 +359,24 @@ TEST(rollbacks_lose_nothing) {
     play_seeds(SCHEME_SIMPLEHASH, ~(unsigned)FAULT_FORGETTING);
 }
 
+TEST(a_moment_without_room_changes_nothing) {
+    fill_up_at_every_commit(SCHEME_BLOCKED, true);
+    fill_up_at_every_commit(SCHEME_SIMPLEHASH, true);
+}
+
+TEST(a_store_that_stays_full_leaves_exactly_the_rest) {
+    fill_up_at_every_commit(SCHEME_BLOCKED, false);
+    fill_up_at_every_commit(SCHEME_SIMPLEHASH, false);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(races_and_cuts_print_each_url_once),
         cmocka_unit_test(kills_and_stalls_repeat_only_what_was_unsettled),
         cmocka_unit_test(forgotten_urls_come_once_more),
         cmocka_unit_test(rollbacks_lose_nothing),
+        cmocka_unit_test(a_moment_without_room_changes_nothing),
+        cmocka_unit_test(a_store_that_stays_full_leaves_exactly_the_rest),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
