@@ -2,20 +2,21 @@
 
 #include "base/memory.h"
 #include "redis/refusal.h"
-#include "redis/topology.h"
+#include "redis/round.h"
+#include "redis/subscription.h"
 
 #include <stdlib.h>
 
-#define MAX_REDIRECTS 5
-#define REPLICA_WAIT_MS 2000
+// The first, five redirects, and a script that is sent again.
+#define MAX_ROUNDS 7
 
 // A port that hangs up this often before its first answer is not just flaky.
 #define MAX_MUTE_ATTEMPTS 7
 
 struct redis_client {
     struct topology topology;
-    unsigned replica_count;
-    bool has_written;
+    struct rounds rounds;
+    struct subscription subscription;
 };
 
 struct redis_client *redis_open(const struct redis_options *options, struct error *error) {
@@ -33,11 +34,14 @@ struct redis_client *redis_open(const struct redis_options *options, struct erro
     client->topology.address = address;
     client->topology.link_options =
         (struct link_options){tls, address->endpoints[0].host, options->wait_policy};
-    client->replica_count = options->replica_count;
+    client->rounds.topology = &client->topology;
+    client->rounds.replica_count = options->replica_count;
     return client;
 }
 
 void redis_close(struct redis_client *client) {
+    subscription_end(&client->subscription);
+    rounds_free(&client->rounds);
     cluster_free(&client->topology.cluster);
     if (client->topology.link_options.tls) {
         tls_context_free(client->topology.link_options.tls);
@@ -64,162 +68,16 @@ static bool connect_client(struct redis_client *client, struct error *error) {
     return false;
 }
 
-static struct endpoint_name node_name(const struct redis_client *client, uint16_t node) {
-    return endpoint_name(&client->topology.cluster.nodes[node].endpoint);
-}
-
-// One round trip to each node that has work.
-struct round {
-    struct topology *topology;
-    struct link **links; // by node; NULL if unused or down
-    bool *is_tried;
-    size_t node_count;
-    bool ok;
-};
-
-static struct round round_begin(struct topology *topology) {
-    size_t count = topology->cluster.node_count;
-    return (struct round){topology, allocate(count, sizeof(void *)), allocate(count, sizeof(bool)),
-                          count, true};
-}
-
-static void round_queue(struct round *round, uint16_t node, const struct pipeline *pipeline,
-                        size_t index, struct error *error) {
-    if (!round->is_tried[node]) {
-        round->is_tried[node] = true;
-        round->links[node] = topology_link(round->topology, node, error);
-        round->ok &= round->links[node] != NULL;
-    }
-    if (round->links[node]) {
-        link_queue(round->links[node], pipeline, index);
-    }
-}
-
-static bool round_finish(struct round *round, struct error *error) {
-    size_t count = 0;
-    for (size_t node = 0; node < round->node_count; node++) {
-        if (round->links[node]) {
-            round->links[count++] = round->links[node];
-        }
-    }
-    bool ok = links_exchange(round->links, count, error) && round->ok;
-    free(round->links);
-    free(round->is_tried);
-    return ok;
-}
-
-// Ends each node's share with WAIT, which covers what went before it on the same connection.
-static void queue_waits(struct round *round, unsigned replica_count, struct pipeline *waits,
-                        struct error *error) {
-    for (size_t node = 0; node < round->node_count; node++) {
-        if (round->links[node]) {
-            pipeline_begin(waits, 0, "WAIT", 2);
-            pipeline_number(waits, replica_count);
-            pipeline_number(waits, REPLICA_WAIT_MS);
-        }
-    }
-    for (size_t node = 0, index = 0; node < round->node_count; node++) {
-        if (round->links[node]) {
-            round_queue(round, (uint16_t)node, waits, index++, error);
-        }
-    }
-}
-
-static bool are_acknowledged(const struct redis_client *client, const struct pipeline *waits,
-                             struct error *error) {
-    for (size_t i = 0; i < pipeline_count(waits); i++) {
-        const redisReply *reply = pipeline_at(waits, i)->reply;
-        if (reply_is_error(reply, "NOPERM")) {
-            return redis_unexpected(client, pipeline_at(waits, i), error);
-        }
-        long long count = reply_is(reply, REDIS_REPLY_INTEGER) ? reply->integer : 0;
-        if (count < client->replica_count) {
-            return fail_as(error, ERROR_TRANSIENT,
-                           "%lld replicas acknowledged a write, and --wait asks for %u", count,
-                           client->replica_count);
-        }
-    }
-    return true;
-}
-
-// Sends every command that has no answer yet to the node that its route names.
-static bool send_round(struct redis_client *client, struct pipeline *pipeline,
-                       const struct redirect *routes, struct error *error) {
-    struct round round = round_begin(&client->topology);
-    struct pipeline asking = {0};
-    for (size_t i = 0; i < pipeline_count(pipeline); i++) {
-        if (!pipeline_at(pipeline, i)->is_answered && routes[i].is_temporary) {
-            pipeline_begin(&asking, 0, "ASKING", 0);
-        }
-    }
-    for (size_t i = 0, asked = 0; i < pipeline_count(pipeline); i++) {
-        if (!pipeline_at(pipeline, i)->is_answered) {
-            if (routes[i].is_temporary) {
-                round_queue(&round, routes[i].node, &asking, asked++, error);
-            }
-            round_queue(&round, routes[i].node, pipeline, i, error);
-        }
-    }
-    struct pipeline waits = {0};
-    if (pipeline->needs_replicas && client->replica_count > 0) {
-        queue_waits(&round, client->replica_count, &waits, error);
-    }
-    bool ok = round_finish(&round, error);
-    if (!ok && pipeline_count(&waits) > 0) {
-        error_append(error, " during a write that replicas must acknowledge (--wait)");
-    }
-    ok = ok && are_acknowledged(client, &waits, error);
-    // A write that the replicas may lack is as good as unanswered.
-    for (size_t i = 0; !ok && pipeline_count(&waits) > 0 && i < pipeline_count(pipeline); i++) {
-        command_reset(pipeline_at(pipeline, i));
-    }
-    pipeline_free(&asking);
-    pipeline_free(&waits);
-    return ok;
-}
-
-// Whether the reply is one that a change of master, or a little time, will mend.
-static bool is_passing(const struct redis_client *client, const redisReply *reply) {
-    bool may_fail_over =
-        client->has_written || client->topology.is_cluster || client->topology.address->master_name;
-    return refusal_is_passing(reply) || (may_fail_over && reply_is_error(reply, "READONLY"));
-}
-
-// Takes back the answers that settle nothing. False if any must wait for a later attempt.
-static bool review_round(struct redis_client *client, struct pipeline *pipeline,
-                         struct redirect *routes, bool *has_redirects, struct error *error) {
-    bool ok = true;
-    *has_redirects = false;
-    for (size_t i = 0; i < pipeline_count(pipeline); i++) {
-        struct command *command = pipeline_at(pipeline, i);
-        const redisReply *reply = command->reply;
-        if (!reply_is(reply, REDIS_REPLY_ERROR)) {
-            continue;
-        }
-        bool is_redirect = reply_is_error(reply, "MOVED") || reply_is_error(reply, "ASK");
-        if (is_redirect &&
-            cluster_learn_redirect(&client->topology.cluster, reply, routes[i].node, &routes[i])) {
-            client->topology.is_cluster = *has_redirects = true;
-        } else if (is_redirect || is_passing(client, reply)) {
-            ok = fail_as(error, ERROR_TRANSIENT, "Redis at %s is not ready (%.200s)",
-                         node_name(client, routes[i].node).text, reply->str);
-        } else {
-            continue;
-        }
-        command_reset(command);
-    }
-    return ok;
-}
-
-static bool follow_routes(struct redis_client *client, struct pipeline *pipeline,
-                          struct redirect *routes, struct error *error) {
-    for (int hops = 0; hops <= MAX_REDIRECTS; hops++) {
-        bool has_redirects;
-        bool was_sent = send_round(client, pipeline, routes, error);
-        if (!review_round(client, pipeline, routes, &has_redirects, error) || !was_sent) {
+static bool run_rounds(struct redis_client *client, struct pipeline *pipeline,
+                       struct error *error) {
+    rounds_begin(&client->rounds, pipeline);
+    for (int round = 0; round < MAX_ROUNDS; round++) {
+        bool needs_more;
+        if (!subscription_follow(&client->subscription, &client->topology, error) ||
+            !rounds_next(&client->rounds, pipeline, &needs_more, error)) {
             return false;
         }
-        if (!has_redirects) {
+        if (!needs_more) {
             return true;
         }
     }
@@ -227,24 +85,30 @@ static bool follow_routes(struct redis_client *client, struct pipeline *pipeline
 }
 
 bool redis_run(struct redis_client *client, struct pipeline *pipeline, struct error *error) {
-    if (!connect_client(client, error)) {
-        return false;
-    }
-    struct redirect *routes = allocate(pipeline_count(pipeline), sizeof *routes);
-    for (size_t i = 0; i < pipeline_count(pipeline); i++) {
-        routes[i].node = client->topology.cluster.slot_owners[pipeline_at(pipeline, i)->slot];
-    }
-    bool ok = follow_routes(client, pipeline, routes, error);
-    free(routes);
-    client->topology.is_current = ok;
-    client->has_written |= ok && pipeline->needs_replicas;
-    return ok;
+    client->topology.is_current =
+        connect_client(client, error) && run_rounds(client, pipeline, error);
+    return client->topology.is_current;
+}
+
+bool redis_subscribe(struct redis_client *client, uint16_t slot, const char *channel,
+                     struct error *error) {
+    return connect_client(client, error) &&
+           subscription_start(&client->subscription, &client->topology, slot, channel, error);
+}
+
+bool redis_is_subscribed(const struct redis_client *client) {
+    return client->subscription.link != NULL;
+}
+
+uint64_t redis_connection_count(const struct redis_client *client) {
+    return client->topology.link_count;
 }
 
 bool redis_unexpected(const struct redis_client *client, const struct command *command,
                       struct error *error) {
-    uint16_t node = client->topology.cluster.slot_owners[command->slot];
-    return refusal_explain(command->reply, node_name(client, node).text, error);
+    const struct cluster *cluster = &client->topology.cluster;
+    const struct node *node = &cluster->nodes[cluster->slot_owners[command->slot]];
+    return refusal_explain(command->reply, endpoint_name(&node->endpoint).text, error);
 }
 
 bool redis_list_masters(struct redis_client *client, struct buffer *slots, struct error *error) {

@@ -1,5 +1,6 @@
 #include "redis/link.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "redis/socket.h"
 
@@ -14,9 +15,13 @@
 // Replies that we have not read yet lie in the server's memory and count against its limit.
 #define MAX_AWAITED_SIZE (4 * MIB)
 
+// The shortest idle timeout that a server can have is a second.
+#define QUIET_TIME (800 * MILLISECOND)
+
 struct job {
-    struct command *command;
-    const char *wire;
+    const struct pipeline *pipeline;
+    size_t index;
+    struct span script_call; // goes after the command's first line
 };
 
 struct link {
@@ -25,6 +30,8 @@ struct link {
     int fd;
     SSL *tls;
     bool has_failed;
+    int64_t last_used;
+    struct script_cache scripts;
 
     struct buffer jobs;
     size_t loaded_count; // jobs that have gone into `output` whole
@@ -46,6 +53,7 @@ struct link *link_open(const struct endpoint *endpoint, const struct link_option
     }
     struct link *link = allocate(1, sizeof *link);
     *link = (struct link){.endpoint = *endpoint, .wait_policy = options->wait_policy, .fd = fd};
+    link->last_used = clock_steady();
     if (options->tls && !(link->tls = tls_connect(options->tls, fd, endpoint, options->given_host,
                                                   &options->wait_policy, error))) {
         link_close(link);
@@ -65,12 +73,23 @@ void link_close(struct link *link) {
     buffer_free(&link->jobs);
     buffer_free(&link->output);
     buffer_free(&link->input);
+    script_cache_free(&link->scripts);
     decoder_free(&link->decoder);
     free(link);
 }
 
-bool link_has_failed(const struct link *link) {
-    return link->has_failed;
+const struct endpoint *link_endpoint(const struct link *link) {
+    return &link->endpoint;
+}
+
+bool link_is_usable(struct link *link) {
+    if (link && !link->has_failed && clock_steady() - link->last_used >= QUIET_TIME) {
+        struct pipeline ping = {0}; // a refusal is as good as PONG
+        pipeline_words(&ping, 0, "PING", NULL);
+        link_run(link, &ping, &(struct error){0});
+        pipeline_free(&ping);
+    }
+    return link && !link->has_failed;
 }
 
 static size_t job_count(const struct link *link) {
@@ -81,17 +100,30 @@ static struct job *job_at(const struct link *link, size_t index) {
     return (struct job *)link->jobs.data + index;
 }
 
+static struct command *job_command(const struct job *job) {
+    return pipeline_at(job->pipeline, job->index);
+}
+
 void link_queue(struct link *link, const struct pipeline *pipeline, size_t index) {
-    struct command *command = pipeline_at(pipeline, index);
-    struct job job = {command, pipeline->wire.data + command->start};
-    buffer_append(&link->jobs, &job, sizeof job);
+    struct job *job = buffer_extend(&link->jobs, sizeof *job);
+    *job = (struct job){.pipeline = pipeline, .index = index};
+    if (job_command(job)->script) {
+        job->script_call = script_cache_call(&link->scripts, job_command(job));
+    }
 }
 
 // The job's next bytes from `offset` on; empty at its end.
 static struct span job_bytes(const struct job *job, size_t offset) {
-    const struct command *command = job->command;
-    struct span pieces[] = {
-        {job->wire, command->size}, command->payload, {"\r\n", command->payload.size ? 2 : 0}};
+    const struct command *command = job_command(job);
+    struct span wire = {job->pipeline->wire.data + command->start, command->size};
+    size_t split = command->script
+                       ? (size_t)((const char *)memchr(wire.data, '\n', wire.size) + 1 - wire.data)
+                       : 0;
+    struct span pieces[] = {{wire.data, split},
+                            job->script_call,
+                            span_after(wire, split),
+                            command->payload,
+                            {"\r\n", command->payload.size ? 2 : 0}};
     for (size_t i = 0; i < COUNT_OF(pieces); offset -= pieces[i++].size) {
         if (offset < pieces[i].size) {
             return span_after(pieces[i], offset);
@@ -106,7 +138,7 @@ static void load_output(struct link *link) {
         const struct job *job = job_at(link, link->loaded_count);
         struct span bytes = job_bytes(job, link->loaded_size);
         if (bytes.size == 0) {
-            link->awaited_size += job->command->sink_size;
+            link->awaited_size += job_command(job)->sink_size;
             link->loaded_count++;
             link->loaded_size = 0;
             continue;
@@ -153,7 +185,7 @@ static bool send_some(struct link *link, struct error *error) {
 static bool decode_input(struct link *link, struct error *error) {
     struct span rest = buffer_span(&link->input);
     while (link->answered_count < link->loaded_count) {
-        struct command *command = job_at(link, link->answered_count)->command;
+        struct command *command = job_command(job_at(link, link->answered_count));
         enum decoding status = decoder_take(&link->decoder, &rest, command);
         if (status == DECODING_MALFORMED) {
             return fail(error, "%s sent a malformed reply; is it a Redis server, and not on TLS?",
@@ -162,6 +194,7 @@ static bool decode_input(struct link *link, struct error *error) {
         if (status == DECODING_NEEDS_MORE) {
             break;
         }
+        script_cache_observe(&link->scripts, command);
         link->awaited_size -= command->sink_size;
         link->answered_count++;
     }
@@ -224,7 +257,8 @@ static struct link *advance_all(struct link *const *links, struct pollfd *waits,
 }
 
 bool links_exchange(struct link *const *links, size_t count, struct error *error) {
-    struct pollfd *waits = allocate(count, sizeof *waits);
+    struct pollfd sole_wait;
+    struct pollfd *waits = count == 1 ? &sole_wait : allocate(count, sizeof *waits);
     for (size_t i = 0; i < count; i++) {
         waits[i].revents = POLLOUT;
     }
@@ -235,15 +269,17 @@ bool links_exchange(struct link *const *links, size_t count, struct error *error
             break;
         }
     }
-    free(waits);
+    if (waits != &sole_wait) {
+        free(waits);
+    }
 
     bool ok = true;
     for (size_t i = 0; i < count; i++) {
         struct link *link = links[i];
         link->has_failed |= is_busy(link);
         ok &= !link->has_failed;
-        buffer_free(&link->jobs);
-        link->loaded_count = link->answered_count = 0;
+        link->last_used = clock_steady();
+        link->jobs.size = link->loaded_count = link->answered_count = 0;
     }
     return ok;
 }

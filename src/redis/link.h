@@ -2,6 +2,7 @@
 #pragma once
 
 #include "redis/decoder.h"
+#include "redis/scripts.h"
 #include "redis/tls.h"
 
 struct link_options {
@@ -16,10 +17,14 @@ struct link *link_open(const struct endpoint *endpoint, const struct link_option
                        struct error *error);
 void link_close(struct link *link);
 
-// A link that has failed is good only for closing.
-bool link_has_failed(const struct link *link);
+const struct endpoint *link_endpoint(const struct link *link);
 
-// The pipeline must not change until the exchange is over.
+// False for NULL, and for a link that has failed: that is good only for closing. One that has been
+// quiet is tested with PING, since servers and firewalls close those. Sending the next write
+// instead would leave it unknown whether that ran.
+bool link_is_usable(struct link *link);
+
+// Until the exchange, commands may be added to the pipeline, and nothing else may change.
 void link_queue(struct link *link, const struct pipeline *pipeline, size_t index);
 
 // Sends what is queued and reads the replies. If one link fails, the others still finish.

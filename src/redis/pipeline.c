@@ -32,12 +32,23 @@ static void add_header(struct pipeline *pipeline, char type, size_t count) {
     add_wire(pipeline, start, (size_t)(end - start));
 }
 
-void pipeline_begin(struct pipeline *pipeline, uint16_t slot, const char *name,
-                    size_t argument_count) {
+static void add_command(struct pipeline *pipeline, uint16_t slot, size_t word_count) {
     struct command *command = buffer_extend(&pipeline->commands, sizeof *command);
     *command = (struct command){.start = pipeline->wire.size, .slot = slot};
-    add_header(pipeline, '*', argument_count + 1);
+    add_header(pipeline, '*', word_count);
+}
+
+void pipeline_begin(struct pipeline *pipeline, uint16_t slot, const char *name,
+                    size_t argument_count) {
+    add_command(pipeline, slot, 1 + argument_count);
     pipeline_text(pipeline, name);
+}
+
+void pipeline_eval(struct pipeline *pipeline, const struct script *script, uint16_t slot,
+                   size_t key_count, size_t argument_count) {
+    add_command(pipeline, slot, 3 + key_count + argument_count);
+    last_command(pipeline)->script = script;
+    pipeline_number(pipeline, key_count);
 }
 
 void pipeline_bytes(struct pipeline *pipeline, struct span argument) {
@@ -65,9 +76,15 @@ void pipeline_payload(struct pipeline *pipeline, struct span last_argument) {
     last_command(pipeline)->payload = last_argument;
 }
 
+void pipeline_repeatable(struct pipeline *pipeline) {
+    last_command(pipeline)->is_repeatable = true;
+}
+
 void pipeline_sink(struct pipeline *pipeline, void *sink, size_t size) {
-    last_command(pipeline)->sink = sink;
-    last_command(pipeline)->sink_size = (uint32_t)size;
+    struct command *command = last_command(pipeline);
+    command->sink = sink;
+    command->sink_size = (uint32_t)size;
+    command->is_repeatable |= !command->script;
 }
 
 void pipeline_words(struct pipeline *pipeline, unsigned slot, ...) {
@@ -87,10 +104,16 @@ void pipeline_words(struct pipeline *pipeline, unsigned slot, ...) {
     va_end(words);
 }
 
-void pipeline_free(struct pipeline *pipeline) {
+void pipeline_clear(struct pipeline *pipeline) {
     for (size_t i = 0; i < pipeline_count(pipeline); i++) {
         command_reset(pipeline_at(pipeline, i));
     }
+    pipeline->wire.size = pipeline->commands.size = 0;
+    pipeline->needs_replicas = false;
+}
+
+void pipeline_free(struct pipeline *pipeline) {
+    pipeline_clear(pipeline);
     buffer_free(&pipeline->wire);
     buffer_free(&pipeline->commands);
 }

@@ -7,16 +7,25 @@
 #include <hiredis/hiredis.h>
 #include <stdint.h>
 
+// A Lua script. It is known by its address, so it must be static.
+struct script {
+    const char *source;
+};
+
 struct command {
     size_t start; // in the pipeline's wire bytes
     size_t size;
-    struct span payload; // a last argument that is sent from where it lies
-    char *sink;          // where a bulk reply goes, without a reply object; or NULL
+    struct span payload;         // a last argument that is sent from where it lies
+    const struct script *script; // or NULL; the wire bytes then lack the first two words
+    char *sink;                  // where a bulk reply goes, without a reply object; or NULL
     uint32_t sink_size;
     uint32_t sunk_size;
     redisReply *reply;
     uint16_t slot;
     bool is_answered;
+    bool is_repeatable; // it only reads
+    bool is_hashed;     // it was last sent as EVALSHA
+    bool needs_source;  // EVALSHA was refused
 };
 
 // All zero is an empty pipeline.
@@ -29,14 +38,36 @@ struct pipeline {
 // Starts a command. Exactly `argument_count` arguments must follow the name.
 void pipeline_begin(struct pipeline *pipeline, uint16_t slot, const char *name,
                     size_t argument_count);
+
+// Starts a call of a script. Its keys and then its arguments must follow. A connection's first call
+// goes as EVAL and later ones as EVALSHA, so neither costs a further round trip.
+//
+// If the server has lost the script (NOSCRIPT) or denies EVALSHA, it did not run, and redis_run()
+// sends it again as EVAL. The commands behind it have run by then. Those of its slot that are
+// repeatable are sent again behind it, and so see its writes; the others keep their answers. So a
+// write that must come after a script belongs in that script, or in the next pipeline.
+void pipeline_eval(struct pipeline *pipeline, const struct script *script, uint16_t slot,
+                   size_t key_count, size_t argument_count);
+
+// Each adds one argument to the last command. Only a payload is not copied: it must last until the
+// pipeline has run.
 void pipeline_bytes(struct pipeline *pipeline, struct span argument);
 void pipeline_text(struct pipeline *pipeline, const char *argument);
 void pipeline_number(struct pipeline *pipeline, uint64_t argument);
 void pipeline_payload(struct pipeline *pipeline, struct span last_argument);
+
+// Says that the last command only reads, so that it may be sent twice.
+void pipeline_repeatable(struct pipeline *pipeline);
+
+// A bulk reply to the last command goes to `sink`, and sets `sunk_size` in place of `reply`; a
+// longer one, or nil, is malformed. Unless it is a script, the command is taken to be repeatable.
 void pipeline_sink(struct pipeline *pipeline, void *sink, size_t size);
 
 // Adds a whole command: NULL-terminated words, the name first.
 void pipeline_words(struct pipeline *pipeline, unsigned slot, ...) __attribute__((sentinel));
+
+// Frees the replies and makes the pipeline empty, `needs_replicas` too, but keeps its memory.
+void pipeline_clear(struct pipeline *pipeline);
 
 void pipeline_free(struct pipeline *pipeline);
 

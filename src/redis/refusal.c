@@ -26,13 +26,16 @@ bool refusal_is_passing(const redisReply *reply) {
     return false;
 }
 
+bool refusal_not_ready(const redisReply *reply, const char *server, struct error *error) {
+    return fail_as(error, ERROR_TRANSIENT, "Redis at %s is not ready (%.200s)", server, reply->str);
+}
+
 bool refusal_explain(const redisReply *reply, const char *server, struct error *error) {
     if (!reply_is(reply, REDIS_REPLY_ERROR)) {
         return fail(error, "Redis at %s sent a malformed reply", server);
     }
     if (refusal_is_passing(reply)) {
-        return fail_as(error, ERROR_TRANSIENT, "Redis at %s is not ready (%.200s)", server,
-                       reply->str);
+        return refusal_not_ready(reply, server, error);
     }
     for (size_t i = 0; i < COUNT_OF(lasting); i++) {
         if (reply_is_error(reply, lasting[i].code)) {

@@ -4,21 +4,27 @@
 #include "redis/refusal.h"
 #include "redis/sentinel.h"
 
-struct link *topology_link(struct topology *topology, uint16_t index, struct error *error) {
-    struct node *node = &topology->cluster.nodes[index];
-    if (node->link && !link_has_failed(node->link)) {
-        return node->link;
-    }
-    link_close(node->link);
-    node->link = link_open(&node->endpoint, &topology->link_options, error);
-    if (!node->link) {
+struct link *topology_open(struct topology *topology, uint16_t index, struct error *error) {
+    const struct endpoint *endpoint = &topology->cluster.nodes[index].endpoint;
+    struct link *link = link_open(endpoint, &topology->link_options, error);
+    if (!link) {
         return NULL;
     }
     topology->was_reached = true;
-    if (!login_authenticate(node->link, &node->endpoint, &topology->address->server, error) ||
-        !login_select(node->link, &node->endpoint, topology->address->database, error)) {
+    if (!login_authenticate(link, endpoint, &topology->address->server, error) ||
+        !login_select(link, endpoint, topology->address->database, error)) {
+        link_close(link);
+        return NULL;
+    }
+    return link;
+}
+
+struct link *topology_link(struct topology *topology, uint16_t index, struct error *error) {
+    struct node *node = &topology->cluster.nodes[index];
+    if (!link_is_usable(node->link)) {
         link_close(node->link);
-        node->link = NULL;
+        node->link = topology_open(topology, index, error);
+        node->link_serial = ++topology->link_count;
     }
     return node->link;
 }
@@ -78,6 +84,11 @@ static bool discover(struct topology *topology, struct error *error) {
 }
 
 bool topology_refresh(struct topology *topology, struct error *error) {
+    // Where a connection has closed, the sentinels may name another master by now.
+    if (topology->is_current && !topology->is_cluster) {
+        const struct cluster *cluster = &topology->cluster;
+        topology->is_current = link_is_usable(cluster->nodes[cluster->slot_owners[0]].link);
+    }
     if (!topology->is_current) {
         topology->is_current = discover(topology, error);
         topology->refresh_count++;
