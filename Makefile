@@ -1,10 +1,13 @@
-VERSION := 1.0.0
+VERSION := 2.0.0
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 DATADIR ?= $(PREFIX)/share
 MANDIR ?= $(DATADIR)/man
 ZSHDIR ?= $(DATADIR)/zsh/site-functions
+PYTHON ?= python3
+PYTHONDIR ?= $(shell $(PYTHON) .packaging/site_dir.py "$(PREFIX)" 2>/dev/null || \
+	echo "$(PREFIX)/lib/python3/dist-packages")
 
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
@@ -12,16 +15,17 @@ BUILD ?= .build/release
 PROGRAM ?= bfdedup
 
 # Expanded only inside recipes: pkg-config finds nothing until `deps` has run.
-LIBRARIES := hiredis libbsd zlib libzstd openssl expat
+LIBRARIES := hiredis libbsd libmd zlib libzstd openssl expat
+LOADED_LIBRARIES := libarchive # with dlopen, so that only a run that needs one pays for it
 TEST_LIBRARIES := cmocka json-c liburiparser
 library_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $1))
 library_libs = $(shell $(PKG_CONFIG) --libs $1)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwrite-strings \
-	-Wstrict-prototypes -Wmissing-prototypes
+	-Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 REQUIRED_CFLAGS = -std=gnu11 -pthread -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 \
-	-DBFDEDUP_VERSION='"$(VERSION)"' -Isrc $(call library_cflags,$(LIBRARIES))
-REQUIRED_LIBS = -pthread -Wl,--as-needed $(call library_libs,$(LIBRARIES)) -lm
+	-DBFDEDUP_VERSION='"$(VERSION)"' -Isrc $(call library_cflags,$(LIBRARIES) $(LOADED_LIBRARIES))
+REQUIRED_LIBS = -pthread -Wl,--as-needed $(call library_libs,$(LIBRARIES)) -lm -ldl
 TEST_CFLAGS = $(REQUIRED_CFLAGS) -Itests $(call library_cflags,$(TEST_LIBRARIES))
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
@@ -34,6 +38,8 @@ FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 C_FILES := $(wildcard src/*/*.[ch] src/*/*/*.[ch] tests/*/*.[ch])
 SCRIPTS := .ci/run $(wildcard .ci/*.sh .packaging/*.sh tests/*.sh tests/*/*.sh tests/*/*.bash \
 	tests/*/*.bats src/cli/completions/*.bash)
+PYTHON_MODULES := $(wildcard src/python/*.py)
+PYTHON_FILES := $(PYTHON_MODULES) $(wildcard .packaging/*.py tests/*/*.py tests/*/*/*.py)
 MANUALS := bfdedup.1 $(wildcard man/*.[57])
 WITH_BUILD = BFDEDUP=$(abspath $(PROGRAM)) BUILD=$(abspath $(BUILD))
 
@@ -68,6 +74,12 @@ demo: $(PROGRAM)
 test: $(PROGRAM) $(UNIT_TESTS) $(TOOLS)
 	@$(WITH_BUILD) tests/run.sh $(ONLY)
 
+test-scrapy: $(PROGRAM) $(TOOLS)
+	@$(WITH_BUILD) tests/run.sh cli/scrapy.bats
+
+test-all: | $(AFTER_DEPS)
+	@$(if $(ONLY),$(MAKE) --no-print-directory test SLOW=1,.ci/all.sh)
+
 test-sanitized: | $(AFTER_DEPS)
 	@IS_SANITIZED=1 $(MAKE) --no-print-directory BUILD=.build/sanitized \
 		PROGRAM=.build/sanitized/bfdedup CFLAGS='$(SANITIZERS)' test
@@ -85,9 +97,10 @@ soak bench: $(PROGRAM) $(TOOLS)
 lint: $(addprefix tidy/,$(filter %.c,$(C_FILES))) | $(AFTER_DEPS)
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck --external-sources $(SCRIPTS)
+	flake8 --max-line-length 100 $(PYTHON_FILES)
+	mypy --strict --cache-dir .build/mypy $(filter-out tests/%,$(PYTHON_FILES))
 	mandoc -T lint -W warning $(MANUALS)
-	$(MAKE) --no-print-directory BUILD=.build/strict PROGRAM=.build/strict/bfdedup \
-		CFLAGS='-O2 -Werror'
+	$(MAKE) --no-print-directory BUILD=.build/strict PROGRAM=.build/strict/bfdedup WERROR=-Werror
 
 tidy/%: | $(AFTER_DEPS)
 	@clang-tidy --quiet $* -- $(TEST_CFLAGS) -fno-caret-diagnostics
@@ -100,15 +113,17 @@ install: $(PROGRAM)
 		install -Dm644 -t "$(DESTDIR)$(MANDIR)/man$${page##*.}" $$page || exit; done
 	install -Dm644 src/cli/completions/bfdedup.bash "$(DESTDIR)$(BASH_COMPLETION)"
 	install -Dm644 src/cli/completions/bfdedup.zsh "$(DESTDIR)$(ZSHDIR)/_bfdedup"
+	for module in $(PYTHON_MODULES); do install -Dm644 -t "$(DESTDIR)$(PYTHONDIR)" $$module; done
 
 uninstall:
+	rm -f "$(DESTDIR)$(PYTHONDIR)/bfdedup.py" "$(DESTDIR)$(PYTHONDIR)"/__pycache__/bfdedup.*.pyc
 	rm -f "$(DESTDIR)$(BINDIR)/bfdedup" "$(DESTDIR)$(BASH_COMPLETION)" "$(DESTDIR)$(ZSHDIR)/_bfdedup"
 	for page in $(notdir $(MANUALS)); do \
 		rm -f "$(DESTDIR)$(MANDIR)/man$${page##*.}/$$page"; done
 
 dist:
 	@mkdir -p .build
-	tar -czf .build/bfdedup-$(VERSION).tar.gz --owner=0 --group=0 --sort=name \
+	tar -czf .build/bfdedup-$(VERSION).tar.gz --owner=0 --group=0 --sort=name --exclude=__pycache__ \
 		--transform 's,^,bfdedup-$(VERSION)/,' Makefile README bfdedup.1 src man tests \
 		.packaging .ci .clang-format .clang-tidy .gitignore
 
@@ -118,8 +133,8 @@ deb: | $(AFTER_DEPS)
 clean:
 	rm -rf .build bfdedup
 
-.PHONY: all deps demo test test-sanitized fuzz run-fuzzers soak bench lint install uninstall dist \
-	deb clean
+.PHONY: all deps demo test test-scrapy test-all test-sanitized fuzz run-fuzzers soak bench lint \
+	install uninstall dist deb clean
 .DELETE_ON_ERROR:
 
 -include $(OBJECTS:.o=.d) $(addsuffix .d,$(UNIT_TESTS) $(TOOLS) $(FUZZERS))

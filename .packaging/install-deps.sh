@@ -3,16 +3,17 @@
 set -eu
 
 packages="gcc libc6-dev pkg-config libhiredis-dev libbsd-dev libxxhash-dev zlib1g-dev libzstd-dev
-    libssl-dev libexpat1-dev libarchive-dev"
+    libmd-dev libssl-dev libexpat1-dev libarchive-dev"
 for_tests="redis-server redis-tools bats libcmocka-dev libjson-c-dev liburiparser-dev openssl zstd
     jq procps bsdutils zsh xz-utils bzip2 lz4 zip faketime curl python3"
 
 for target in "${@:-test}"; do
     case $target in
-    test | test-sanitized | soak) packages="$packages $for_tests" ;;
-    bench) packages="$packages $for_tests gawk" ;;
+    test | test-all | test-sanitized | soak) packages="$packages $for_tests" ;;
+    test-scrapy) packages="$packages $for_tests python3-scrapy" ;;
+    bench) packages="$packages $for_tests gawk expat" ;;
     fuzz) packages="$packages $for_tests clang libclang-rt-dev" ;;
-    lint) packages="$packages $for_tests clang-format clang-tidy shellcheck mandoc" ;;
+    lint) packages="$packages $for_tests clang-format clang-tidy shellcheck mandoc flake8 mypy" ;;
     deb) packages="$packages dpkg-dev" ;;
     esac
 done

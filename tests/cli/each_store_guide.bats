@@ -29,10 +29,11 @@ setup() {
 @test "retrying failed fetches" {
     joined good bad >urls.txt
     # shellcheck disable=SC2317 # the recipe calls it
-    fetch() { echo "$1" >>fetched && [[ $1 == good ]]; }
+    fetch() { cat >/dev/null && echo "$1" && [[ $1 == good ]]; }
     export -f fetch
-    for _ in 1 2 3; do bash -c "$(guide_example 'Retrying failed fetches')"; done
+    for _ in 1 2 3; do bash -c "$(guide_example 'Retrying failed fetches')" >>fetched; done
     equal "$(<fetched)" "$(joined good bad bad bad)"
+    equal "$(<failed.txt)" bad
 }
 
 @test "moving from the Python script" {
