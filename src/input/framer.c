@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "input/reader.h"
-#include "key/lanes.h"
+#include "key/simd.h"
 
 #include <stdlib.h>
 
@@ -33,16 +33,17 @@ void framer_restart(struct framer *framer) {
     };
 }
 
-static inline uint64_t find_in_lanes(const char *bytes, lanes one, lanes other) {
-    lanes loaded = lanes_load(bytes);
-    return lanes_mask((loaded == one) | (loaded == other));
+static inline uint64_t find_in_vector(const char *bytes, simd_bytes one, simd_bytes other) {
+    simd_bytes loaded = simd_load(bytes);
+    return simd_mask((loaded == one) | (loaded == other));
 }
 
 // A bit for each of the first `size` bytes of the block that equals either byte.
-static inline uint64_t find_in_block(const char *block, size_t size, lanes one, lanes other) {
+static inline uint64_t find_in_block(const char *block, size_t size, simd_bytes one,
+                                     simd_bytes other) {
     uint64_t found =
-        find_in_lanes(block, one, other) | find_in_lanes(block + 16, one, other) << 16 |
-        find_in_lanes(block + 32, one, other) << 32 | find_in_lanes(block + 48, one, other) << 48;
+        find_in_vector(block, one, other) | find_in_vector(block + 16, one, other) << 16 |
+        find_in_vector(block + 32, one, other) << 32 | find_in_vector(block + 48, one, other) << 48;
     return size < BLOCK_SIZE ? found & (((uint64_t)1 << size) - 1) : found;
 }
 
@@ -56,8 +57,8 @@ static bool completes_crlf(const struct framer *framer, size_t offset) {
 static size_t split_ended_lines(struct framer *framer, struct span *lines, size_t limit) {
     unsigned char usual_end = framer->ending == ENDS_IN_NUL ? 0 : '\n';
     unsigned char other_end = framer->ending == ENDS_IN_CR_OR_LF ? '\r' : usual_end;
-    lanes one = (lanes){0} + usual_end;
-    lanes other = (lanes){0} + other_end;
+    simd_bytes one = (simd_bytes){0} + usual_end;
+    simd_bytes other = (simd_bytes){0} + other_end;
 
     const char *data = framer->text.data;
     size_t end = framer->text.end;

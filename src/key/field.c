@@ -1,6 +1,6 @@
 #include "key/field.h"
 
-#include "key/lanes.h"
+#include "key/simd.h"
 #include "key/text.h"
 
 bool field_choice_parse(const char *selector, char delimiter, struct field_choice *choice) {
@@ -14,14 +14,14 @@ static bool is_separator(char c, char delimiter) {
 }
 
 static uint32_t find_separators(const char *at, char delimiter) {
-    lanes bytes = lanes_load(at);
-    return lanes_mask(delimiter ? bytes == (unsigned char)delimiter
-                                : (bytes == ' ') | ((bytes >= '\t') & (bytes <= '\r')));
+    simd_bytes bytes = simd_load(at);
+    return simd_mask(delimiter ? bytes == (unsigned char)delimiter
+                               : (bytes == ' ') | ((bytes >= '\t') & (bytes <= '\r')));
 }
 
 static struct span first_field(struct span text, char delimiter) {
     size_t size = 0;
-    for (; size + LANE_COUNT <= text.size; size += LANE_COUNT) {
+    for (; size + SIMD_WIDTH <= text.size; size += SIMD_WIDTH) {
         uint32_t found = find_separators(text.data + size, delimiter);
         if (found) {
             return (struct span){text.data, size + (size_t)__builtin_ctz(found)};
@@ -35,8 +35,8 @@ static struct span first_field(struct span text, char delimiter) {
 
 static struct span last_field(struct span text, char delimiter) {
     size_t start = text.size;
-    while (start >= LANE_COUNT && !find_separators(text.data + start - LANE_COUNT, delimiter)) {
-        start -= LANE_COUNT;
+    while (start >= SIMD_WIDTH && !find_separators(text.data + start - SIMD_WIDTH, delimiter)) {
+        start -= SIMD_WIDTH;
     }
     while (start > 0 && !is_separator(text.data[start - 1], delimiter)) {
         start--;

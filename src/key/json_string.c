@@ -1,6 +1,6 @@
 #include "key/json_string.h"
 
-#include "key/lanes.h"
+#include "key/simd.h"
 #include "key/text.h"
 
 #define UNIT_ESCAPE_SIZE 6 // a backslash, a u and four digits
@@ -16,9 +16,9 @@ static char short_escape(char letter) {
 
 // Stops at a quote, a backslash or a control character.
 static const char *skip_ordinary(const char *at, const char *end) {
-    for (; end - at >= LANE_COUNT; at += LANE_COUNT) {
-        lanes bytes = lanes_load(at);
-        uint32_t stops = lanes_mask((bytes == '"') | (bytes == '\\') | (bytes < ' '));
+    for (; end - at >= SIMD_WIDTH; at += SIMD_WIDTH) {
+        simd_bytes bytes = simd_load(at);
+        uint32_t stops = simd_mask((bytes == '"') | (bytes == '\\') | (bytes < ' '));
         if (stops) {
             return at + __builtin_ctz(stops);
         }

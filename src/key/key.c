@@ -14,7 +14,7 @@
 #include <sys/param.h>
 
 // No key is begun once this much is kept.
-#define KEPT_LIMIT (128 * KIB)
+#define KEPT_LIMIT (64 * KIB)
 
 // Where one value is found in a record.
 struct selector {

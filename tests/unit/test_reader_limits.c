@@ -20,7 +20,7 @@ static void read_around(struct reading *reading, struct reader_options options, 
 
 TEST(ordinary_input_announces_no_memory) {
     struct reading reading;
-    read_around(&reading, KEYED(.normal_form = NORMAL_KNOWN), "http://a/", 70000, "\nb\n");
+    read_around(&reading, SECOND_FIELD, "1 http://a/", 70000, "\nb\n");
     assert_int_equal(reading.held, 0);
     reading_free(&reading);
 }
