@@ -2,10 +2,10 @@
 
 #include "base/memory.h"
 #include "base/span.h"
+#include "redis/parameters.h"
 
 #include <bsd/stdlib.h>
-#include <ctype.h>
-#include <limits.h>
+#include <bsd/string.h>
 #include <stdio.h>
 #include <sys/un.h>
 
@@ -40,27 +40,6 @@ static char *cut(char *text, char separator) {
     return found + 1;
 }
 
-static char *percent_decode(const char *text) {
-    char *decoded = copy_text(text, strlen(text));
-    char *end = decoded;
-    while (*text) {
-        if (text[0] == '%' && isxdigit((unsigned char)text[1]) &&
-            isxdigit((unsigned char)text[2])) {
-            *end++ = (char)strtol((char[]){text[1], text[2], '\0'}, NULL, 16);
-            text += 3;
-        } else {
-            *end++ = *text++;
-        }
-    }
-    *end = '\0';
-    return decoded;
-}
-
-static void set_decoded(char **field, const char *text) {
-    free(*field);
-    *field = *text ? percent_decode(text) : NULL;
-}
-
 // A password may hold a bare '?', so only one that is followed by "name=" starts the query.
 static char *cut_query(char *text) {
     for (char *mark = strchr(text, '?'); mark; mark = strchr(mark + 1, '?')) {
@@ -75,41 +54,20 @@ static char *cut_query(char *text) {
 static void parse_userinfo(char *userinfo, bool has_ambient_password, struct credentials *into) {
     char *password = cut(userinfo, ':');
     if (password) {
-        set_decoded(&into->user, userinfo);
-        set_decoded(&into->password, password);
+        parameter_set_text(&into->user, userinfo);
+        parameter_set_text(&into->password, password);
     } else {
-        set_decoded(has_ambient_password ? &into->user : &into->password, userinfo);
+        parameter_set_text(has_ambient_password ? &into->user : &into->password, userinfo);
     }
 }
 
-static bool parse_database(const char *text, struct redis_address *address, struct error *error) {
-    const char *problem;
-    address->database = (unsigned)strtonum(text, 0, INT_MAX, &problem);
-    return !problem || fail(error, "the database in the Redis address is not a number");
-}
-
-static bool parse_query(char *query, struct redis_address *address, struct error *error) {
-    for (char *name; (name = strsep(&query, "&"));) {
-        const char *value = cut(name, '=');
-        value = value ? value : "";
-        if (strcmp(name, "db") == 0) {
-            if (!parse_database(value, address, error)) {
-                return false;
-            }
-        } else if (strcmp(name, "username") == 0) {
-            set_decoded(&address->server.user, value);
-        } else if (strcmp(name, "password") == 0) {
-            set_decoded(&address->server.password, value);
-        } else if (strcmp(name, "sentinel_username") == 0) {
-            set_decoded(&address->sentinel.user, value);
-        } else if (strcmp(name, "sentinel_password") == 0) {
-            set_decoded(&address->sentinel.password, value);
-        } else {
-            return fail(error, "the Redis address has an unknown parameter; the known ones are db, "
-                               "username, password, sentinel_username and sentinel_password");
-        }
+// The part of the path that names it, which may have slashes around it.
+static bool parse_database(char *text, struct redis_address *address, struct error *error) {
+    text += strspn(text, "/");
+    for (char *end = strchr(text, '\0'); end > text && strchr("/?", end[-1]);) {
+        *--end = '\0';
     }
-    return true;
+    return parameter_set_database(text, address, error);
 }
 
 static bool parse_endpoint(char *host, long long port, struct endpoint *into, struct error *error) {
@@ -132,10 +90,10 @@ static bool parse_endpoint(char *host, long long port, struct endpoint *into, st
 }
 
 static bool parse_socket_path(const char *text, struct endpoint *into, struct error *error) {
-    char *path = percent_decode(text);
-    size_t size = strlen(path);
+    char *path = NULL;
+    parameter_set_text(&path, text);
+    size_t size = strlcpy(into->host, path ? path : "", sizeof into->host);
     size_t limit = sizeof((struct sockaddr_un){0}).sun_path - 1;
-    snprintf(into->host, sizeof into->host, "%s", path);
     free(path);
     if (size == 0) {
         return fail(error, "the Redis address names no socket; write unix:///path/to/redis.sock");
@@ -150,7 +108,7 @@ static bool parse_sentinels(char *hosts, const char *master, struct redis_addres
         return fail(error, "the Redis address names no master; write "
                            "redis+sentinel://HOST:PORT[,HOST:PORT]/MASTER[/DB]");
     }
-    address->master_name = percent_decode(master);
+    parameter_set_text(&address->master_name, master);
     address->endpoint_count = 0;
     for (char *host; (host = strsep(&hosts, ","));) {
         if (address->endpoint_count == REDIS_MAX_SENTINELS) {
@@ -173,7 +131,7 @@ static bool parse_location(char *text, const struct url_scheme *scheme,
     }
     char *path = cut(text, '/');
     char *database = scheme->is_sentinel && path ? cut(path, '/') : path;
-    if (database && *database && !parse_database(database, address, error)) {
+    if (database && !parse_database(database, address, error)) {
         return false;
     }
     if (scheme->is_sentinel) {
@@ -216,7 +174,7 @@ bool redis_address_parse(const char *url, const char *ambient_password,
         parse_userinfo(text, ambient_password != NULL, &address->server);
     }
     bool ok = parse_location(location, scheme, address, error) &&
-              (!query || parse_query(query, address, error));
+              (!query || parameters_apply(query, address, error));
     free(text);
 
     if (!address->server.password && ambient_password) {
@@ -232,6 +190,9 @@ void redis_address_free(struct redis_address *address) {
     free(address->server.password);
     free(address->sentinel.user);
     free(address->sentinel.password);
+    free(address->tls.authority);
+    free(address->tls.certificate);
+    free(address->tls.key);
 }
 
 bool endpoint_set(struct endpoint *endpoint, const char *host, size_t host_size, long long port) {

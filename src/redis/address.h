@@ -23,6 +23,15 @@ struct credentials {
     bool is_ambient; // from the environment, so perhaps meant for another server
 };
 
+// From the query. Options on the command line go before these.
+struct tls_parameters {
+    char *authority; // each may be NULL
+    char *certificate;
+    char *key;
+    bool is_insecure;
+    bool accepts_any_name;
+};
+
 struct redis_address {
     struct endpoint endpoints[REDIS_MAX_SENTINELS]; // the server, or the sentinels
     size_t endpoint_count;
@@ -30,6 +39,7 @@ struct redis_address {
     unsigned database;
     struct credentials server;
     struct credentials sentinel;
+    struct tls_parameters tls;
     bool uses_tls;
     bool excludes_tls; // the scheme has a TLS twin, or none is possible
 };
@@ -39,5 +49,8 @@ bool redis_address_parse(const char *url, const char *ambient_password,
                          struct redis_address *address, struct error *error);
 void redis_address_free(struct redis_address *address);
 
+// False if the host is too long or the port out of range.
 bool endpoint_set(struct endpoint *endpoint, const char *host, size_t host_size, long long port);
+
+// HOST:PORT, or the path, for messages.
 struct endpoint_name endpoint_name(const struct endpoint *endpoint);

@@ -10,9 +10,6 @@
 // The first, five redirects, and a script that is sent again.
 #define MAX_ROUNDS 7
 
-// A port that hangs up this often before its first answer is not just flaky.
-#define MAX_MUTE_ATTEMPTS 7
-
 struct redis_client {
     struct topology topology;
     struct rounds rounds;
@@ -20,20 +17,13 @@ struct redis_client {
 };
 
 struct redis_client *redis_open(const struct redis_options *options, struct error *error) {
-    const struct redis_address *address = options->address;
-    bool has_tls_files = options->tls.authority || options->tls.certificate;
-    if (has_tls_files && address->excludes_tls) {
-        fail(error, "--cacert and --cert are for TLS, so the Redis address must be rediss://");
-        return NULL;
-    }
-    SSL_CTX *tls = NULL;
-    if ((address->uses_tls || has_tls_files) && !(tls = tls_context_new(&options->tls, error))) {
+    struct dialer dialer = {.wait_policy = options->wait_policy};
+    if (!tls_context_new(options->address, &options->tls, &dialer.tls, error)) {
         return NULL;
     }
     struct redis_client *client = allocate(1, sizeof *client);
-    client->topology.address = address;
-    client->topology.link_options =
-        (struct link_options){tls, address->endpoints[0].host, options->wait_policy};
+    client->topology.address = options->address;
+    client->topology.dialer = dialer;
     client->rounds.topology = &client->topology;
     client->rounds.replica_count = options->replica_count;
     return client;
@@ -43,29 +33,8 @@ void redis_close(struct redis_client *client) {
     subscription_end(&client->subscription);
     rounds_free(&client->rounds);
     cluster_free(&client->topology.cluster);
-    if (client->topology.link_options.tls) {
-        tls_context_free(client->topology.link_options.tls);
-    }
+    tls_context_free(client->topology.dialer.tls);
     free(client);
-}
-
-// At the start, a server that is not there is a mistake rather than an outage.
-static bool connect_client(struct redis_client *client, struct error *error) {
-    struct topology *topology = &client->topology;
-    if (topology_refresh(topology, error)) {
-        return true;
-    }
-    if (error->kind != ERROR_TRANSIENT || topology->has_spoken) {
-        return false;
-    }
-    if (!topology->was_reached) {
-        error->kind = ERROR_FATAL;
-    } else if (topology->refresh_count >= MAX_MUTE_ATTEMPTS) {
-        error->kind = ERROR_FATAL;
-        error_append(error, topology->link_options.tls ? "; does it want a client certificate?"
-                                                       : "; a TLS port takes rediss://");
-    }
-    return false;
 }
 
 static bool run_rounds(struct redis_client *client, struct pipeline *pipeline,
@@ -86,13 +55,13 @@ static bool run_rounds(struct redis_client *client, struct pipeline *pipeline,
 
 bool redis_run(struct redis_client *client, struct pipeline *pipeline, struct error *error) {
     client->topology.is_current =
-        connect_client(client, error) && run_rounds(client, pipeline, error);
+        topology_refresh(&client->topology, error) && run_rounds(client, pipeline, error);
     return client->topology.is_current;
 }
 
 bool redis_subscribe(struct redis_client *client, uint16_t slot, const char *channel,
                      struct error *error) {
-    return connect_client(client, error) &&
+    return topology_refresh(&client->topology, error) &&
            subscription_start(&client->subscription, &client->topology, slot, channel, error);
 }
 
@@ -112,7 +81,7 @@ bool redis_unexpected(const struct redis_client *client, const struct command *c
 }
 
 bool redis_list_masters(struct redis_client *client, struct buffer *slots, struct error *error) {
-    if (!connect_client(client, error)) {
+    if (!topology_refresh(&client->topology, error)) {
         return false;
     }
     const struct cluster *cluster = &client->topology.cluster;
@@ -128,5 +97,5 @@ bool redis_list_masters(struct redis_client *client, struct buffer *slots, struc
 }
 
 bool redis_is_absent(const struct redis_client *client) {
-    return client->topology.refresh_count > 0 && !client->topology.was_reached;
+    return client->topology.refresh_count > 0 && client->topology.dialer.contact == CONTACT_NONE;
 }

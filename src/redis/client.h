@@ -43,5 +43,5 @@ bool redis_unexpected(const struct redis_client *client, const struct command *c
 // Appends one uint16_t slot for each master, to address commands that have no key.
 bool redis_list_masters(struct redis_client *client, struct buffer *slots, struct error *error);
 
-// Whether connecting was tried, and has never worked.
+// Whether connecting was tried, and nothing has ever listened.
 bool redis_is_absent(const struct redis_client *client);

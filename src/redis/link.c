@@ -45,20 +45,22 @@ struct link {
     struct decoder decoder;
 };
 
-struct link *link_open(const struct endpoint *endpoint, const struct link_options *options,
+struct link *link_open(const struct endpoint *endpoint, struct dialer *dialer,
                        struct error *error) {
-    int fd = socket_connect(endpoint, &options->wait_policy, error);
+    int fd = socket_connect(endpoint, &dialer->wait_policy, error);
     if (fd < 0) {
         return NULL;
     }
+    dialer->contact = MAX(dialer->contact, CONTACT_SOCKET);
     struct link *link = allocate(1, sizeof *link);
-    *link = (struct link){.endpoint = *endpoint, .wait_policy = options->wait_policy, .fd = fd};
-    link->last_used = clock_steady();
-    if (options->tls && !(link->tls = tls_connect(options->tls, fd, endpoint, options->given_host,
-                                                  &options->wait_policy, error))) {
+    *link = (struct link){.endpoint = *endpoint, .wait_policy = dialer->wait_policy, .fd = fd};
+    if (dialer->tls &&
+        !(link->tls = tls_connect(dialer->tls, fd, endpoint, &dialer->wait_policy, error))) {
         link_close(link);
         return NULL;
     }
+    dialer->contact = MAX(dialer->contact, CONTACT_LINK);
+    link->last_used = clock_steady();
     return link;
 }
 
@@ -82,14 +84,17 @@ const struct endpoint *link_endpoint(const struct link *link) {
     return &link->endpoint;
 }
 
+bool link_answers(struct link *link) {
+    struct pipeline ping = {0};
+    pipeline_words(&ping, 0, "PING", NULL);
+    bool ok = link_run(link, &ping, &(struct error){0});
+    pipeline_free(&ping);
+    return ok;
+}
+
 bool link_is_usable(struct link *link) {
-    if (link && !link->has_failed && clock_steady() - link->last_used >= QUIET_TIME) {
-        struct pipeline ping = {0}; // a refusal is as good as PONG
-        pipeline_words(&ping, 0, "PING", NULL);
-        link_run(link, &ping, &(struct error){0});
-        pipeline_free(&ping);
-    }
-    return link && !link->has_failed;
+    return link && !link->has_failed &&
+           (clock_steady() - link->last_used < QUIET_TIME || link_answers(link));
 }
 
 static size_t job_count(const struct link *link) {

@@ -5,19 +5,31 @@
 #include "redis/scripts.h"
 #include "redis/tls.h"
 
-struct link_options {
-    SSL_CTX *tls; // or NULL
-    const char *given_host;
+// How far the best attempt so far has come. It decides what a failure means.
+enum contact {
+    CONTACT_NONE,
+    CONTACT_SOCKET, // something listens
+    CONTACT_LINK,   // and passed the TLS handshake, if there is one
+    CONTACT_REDIS,  // and answered as Redis does
+};
+
+// What all links of a client share.
+struct dialer {
+    struct tls_context *tls; // or NULL
     struct wait_policy wait_policy;
+    enum contact contact;
 };
 
 struct link;
 
-struct link *link_open(const struct endpoint *endpoint, const struct link_options *options,
-                       struct error *error);
+// Connects, and raises the dialer's `contact`. NULL on failure.
+struct link *link_open(const struct endpoint *endpoint, struct dialer *dialer, struct error *error);
 void link_close(struct link *link);
 
 const struct endpoint *link_endpoint(const struct link *link);
+
+// Whether PING gets a reply; a refusal will do.
+bool link_answers(struct link *link);
 
 // False for NULL, and for a link that has failed: that is good only for closing. One that has been
 // quiet is tested with PING, since servers and firewalls close those. Sending the next write

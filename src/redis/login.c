@@ -18,8 +18,8 @@ static bool judge_authentication(const redisReply *reply, const char *server,
     return fail(error, "authentication failed at %s: wrong user or password", server);
 }
 
-bool login_authenticate(struct link *link, const struct endpoint *endpoint,
-                        const struct credentials *credentials, struct error *error) {
+bool login_authenticate(struct link *link, const struct credentials *credentials,
+                        struct error *error) {
     if (!credentials->user && !credentials->password) {
         return true;
     }
@@ -31,14 +31,13 @@ bool login_authenticate(struct link *link, const struct endpoint *endpoint,
         pipeline_words(&pipeline, 0, "AUTH", password, NULL);
     }
     bool ok = link_run(link, &pipeline, error) &&
-              judge_authentication(pipeline_at(&pipeline, 0)->reply, endpoint_name(endpoint).text,
-                                   credentials, error);
+              judge_authentication(pipeline_at(&pipeline, 0)->reply,
+                                   endpoint_name(link_endpoint(link)).text, credentials, error);
     pipeline_free(&pipeline);
     return ok;
 }
 
-bool login_select(struct link *link, const struct endpoint *endpoint, unsigned database,
-                  struct error *error) {
+bool login_select(struct link *link, unsigned database, struct error *error) {
     if (database == 0) {
         return true;
     }
@@ -48,7 +47,7 @@ bool login_select(struct link *link, const struct endpoint *endpoint, unsigned d
     bool ok = link_run(link, &pipeline, error);
     const redisReply *reply = pipeline_at(&pipeline, 0)->reply;
     if (ok && !reply_is(reply, REDIS_REPLY_STATUS)) {
-        refusal_explain(reply, endpoint_name(endpoint).text, error);
+        refusal_explain(reply, endpoint_name(link_endpoint(link)).text, error);
         ok = error_append(error, " when selecting database %u", database);
     }
     pipeline_free(&pipeline);

@@ -5,8 +5,7 @@
 #include "redis/link.h"
 
 // Does nothing if the credentials are empty.
-bool login_authenticate(struct link *link, const struct endpoint *endpoint,
-                        const struct credentials *credentials, struct error *error);
+bool login_authenticate(struct link *link, const struct credentials *credentials,
+                        struct error *error);
 
-bool login_select(struct link *link, const struct endpoint *endpoint, unsigned database,
-                  struct error *error);
+bool login_select(struct link *link, unsigned database, struct error *error);

@@ -23,43 +23,65 @@ static bool read_master(const redisReply *reply, const char *sentinel, const cha
     return ok || refusal_explain(reply, sentinel, error);
 }
 
-static bool ask(struct link *link, const struct endpoint *sentinel,
-                const struct redis_address *address, struct endpoint *master, struct error *error) {
+static bool ask(struct link *link, const struct redis_address *address, struct endpoint *master,
+                struct error *error) {
     struct pipeline pipeline = {0};
     pipeline_words(&pipeline, 0, "SENTINEL", "get-master-addr-by-name", address->master_name, NULL);
     struct command *question = pipeline_at(&pipeline, 0);
-    bool ok = login_authenticate(link, sentinel, &address->sentinel, error) &&
-              link_run(link, &pipeline, error);
+    bool ok =
+        login_authenticate(link, &address->sentinel, error) && link_run(link, &pipeline, error);
     // Sentinels often share the servers' password.
     if (ok && reply_is_error(question->reply, "NOAUTH") &&
-        login_authenticate(link, sentinel, &address->server, error)) {
+        login_authenticate(link, &address->server, error)) {
         command_reset(question);
         ok = link_run(link, &pipeline, error);
     }
-    ok = ok && read_master(question->reply, endpoint_name(sentinel).text, address->master_name,
-                           master, error);
+    ok = ok && read_master(question->reply, endpoint_name(link_endpoint(link)).text,
+                           address->master_name, master, error);
     pipeline_free(&pipeline);
     return ok;
 }
 
-bool sentinel_find_master(const struct redis_address *address, size_t first,
-                          const struct link_options *options, struct endpoint *master,
-                          bool *was_reached, struct error *error) {
-    for (size_t i = 0; i < address->endpoint_count; i++) {
-        const struct endpoint *sentinel =
-            &address->endpoints[(first + i) % address->endpoint_count];
-        struct error attempt;
-        struct link *link = link_open(sentinel, options, &attempt);
-        *was_reached |= link != NULL;
-        bool ok = link && ask(link, sentinel, address, master, &attempt);
-        link_close(link);
-        if (ok) {
-            return true;
-        }
-        // A refusal says more than a sentinel that is down.
-        if (i == 0 || error->kind == ERROR_TRANSIENT) {
-            *error = attempt;
+bool sentinel_find_master(const struct redis_address *address, size_t index, struct dialer *dialer,
+                          struct endpoint *master, struct error *error) {
+    struct link *link = link_open(&address->endpoints[index], dialer, error);
+    bool ok = link && ask(link, address, master, error);
+    link_close(link);
+    return ok;
+}
+
+static bool is_text(const redisReply *reply, const char *text) {
+    return reply_is(reply, REDIS_REPLY_STRING) && span_equal(reply_span(reply), span_of(text));
+}
+
+// The reply to HELLO is names and values in turn. NULL if it has no role.
+static const redisReply *role_in_greeting(const redisReply *reply) {
+    for (size_t i = 0; reply_is_array(reply, i + 2); i += 2) {
+        if (is_text(reply->element[i], "role")) {
+            return reply->element[i + 1];
         }
     }
-    return false;
+    return NULL;
+}
+
+// HELLO comes first because no ACL can deny it, while -@dangerous denies ROLE and INFO.
+bool sentinel_confirm_master(struct link *link, struct error *error) {
+    struct pipeline pipeline = {0};
+    pipeline_words(&pipeline, 0, "HELLO", "2", NULL);
+    bool ok = link_run(link, &pipeline, error);
+    const redisReply *role = role_in_greeting(pipeline_at(&pipeline, 0)->reply);
+    if (ok && !role) {
+        pipeline_clear(&pipeline);
+        pipeline_words(&pipeline, 0, "ROLE", NULL);
+        ok = link_run(link, &pipeline, error);
+        const redisReply *reply = pipeline_at(&pipeline, 0)->reply;
+        role = reply_is_array(reply, 1) ? reply->element[0] : NULL;
+    }
+    if (role && !is_text(role, "master")) {
+        ok = fail_as(error, ERROR_TRANSIENT,
+                     "a sentinel names %s as the master, but it is a replica",
+                     endpoint_name(link_endpoint(link)).text);
+    }
+    pipeline_free(&pipeline);
+    return ok;
 }

@@ -1,9 +1,12 @@
-// Asks the sentinels where the master is.
+// Asks a sentinel where the master is, and the server whether that is true.
 #pragma once
 
 #include "redis/link.h"
 
-// Starts with the sentinel at index `first`. Sets *was_reached if any of them answered.
-bool sentinel_find_master(const struct redis_address *address, size_t first,
-                          const struct link_options *options, struct endpoint *master,
-                          bool *was_reached, struct error *error);
+// Asks the sentinel at this index of the address.
+bool sentinel_find_master(const struct redis_address *address, size_t index, struct dialer *dialer,
+                          struct endpoint *master, struct error *error);
+
+// A sentinel that has missed a failover names a replica, whose data may be old: a transient error.
+// A server that will not tell its role is believed to be the master.
+bool sentinel_confirm_master(struct link *link, struct error *error);

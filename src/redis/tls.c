@@ -1,10 +1,20 @@
 #include "redis/tls.h"
 
+#include "base/memory.h"
+
 #include <arpa/inet.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 #include <string.h>
+
+#define INSECURE_HINT "skip the check with --insecure"
+
+struct tls_context {
+    SSL_CTX *ssl;
+    const char *given_host;
+    bool checks_name;
+};
 
 static const char *last_reason(void) {
     unsigned long code = ERR_peek_error();
@@ -16,9 +26,10 @@ static const char *last_reason(void) {
 }
 
 static bool load_files(SSL_CTX *context, const struct tls_files *files, struct error *error) {
-    if (!files->authority) {
+    if (!files->authority && !files->is_insecure) {
         SSL_CTX_set_default_verify_paths(context);
-    } else if (!SSL_CTX_load_verify_locations(context, files->authority, NULL)) {
+    }
+    if (files->authority && !SSL_CTX_load_verify_locations(context, files->authority, NULL)) {
         return fail(error, "cannot load the CA certificate %s: %s", files->authority,
                     last_reason());
     }
@@ -38,15 +49,41 @@ static bool load_files(SSL_CTX *context, const struct tls_files *files, struct e
     return true;
 }
 
-SSL_CTX *tls_context_new(const struct tls_files *files, struct error *error) {
+static struct tls_files merge_files(const struct tls_files *options,
+                                    const struct tls_parameters *query) {
+    struct tls_files files = *options;
+    files.authority = files.authority ? files.authority : query->authority;
+    files.is_insecure |= query->is_insecure;
+    if (!files.certificate) {
+        files.certificate = query->certificate;
+        files.key = files.key ? files.key : query->key;
+    }
+    return files;
+}
+
+// OpenSSL calls this when the server asks for a certificate and we have none. TLS 1.2 has one alert
+// for that and for a lack of common ciphers.
+static int note_certificate_request(SSL *session, X509 **certificate, EVP_PKEY **key) {
+    (void)certificate;
+    (void)key;
+    SSL_set_app_data(session, session);
+    return 0;
+}
+
+static bool lacks_requested_certificate(const SSL *session) {
+    return SSL_get_app_data(session) != NULL;
+}
+
+static SSL_CTX *configure(const struct tls_files *files, struct error *error) {
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
     if (!context) {
         fail(error, "cannot set up TLS: %s", last_reason());
         return NULL;
     }
     SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_verify(context, files->is_insecure ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
     SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE);
+    SSL_CTX_set_client_cert_cb(context, note_certificate_request);
     if (!load_files(context, files, error)) {
         SSL_CTX_free(context);
         return NULL;
@@ -54,23 +91,60 @@ SSL_CTX *tls_context_new(const struct tls_files *files, struct error *error) {
     return context;
 }
 
-void tls_context_free(SSL_CTX *context) {
-    SSL_CTX_free(context);
+bool tls_context_new(const struct redis_address *address, const struct tls_files *options,
+                     struct tls_context **context, struct error *error) {
+    *context = NULL;
+    struct tls_files files = merge_files(options, &address->tls);
+    if (!address->uses_tls && !files.authority && !files.certificate && !files.is_insecure) {
+        return true;
+    }
+    if (address->excludes_tls) {
+        return fail(error, "--cacert, --cert, --insecure and ssl_ parameters are for TLS, so the "
+                           "Redis address must be rediss://");
+    }
+    SSL_CTX *ssl = configure(&files, error);
+    if (!ssl) {
+        return false;
+    }
+    *context = allocate(1, sizeof **context);
+    **context = (struct tls_context){ssl, address->endpoints[0].host,
+                                     !files.is_insecure && !address->tls.accepts_any_name};
+    return true;
+}
+
+void tls_context_free(struct tls_context *context) {
+    if (context) {
+        SSL_CTX_free(context->ssl);
+        free(context);
+    }
+}
+
+static bool explain_verdict(long verdict, const char *server, struct error *error) {
+    bool is_out_of_date =
+        verdict == X509_V_ERR_CERT_HAS_EXPIRED || verdict == X509_V_ERR_CERT_NOT_YET_VALID;
+    return fail(error, "the TLS certificate of %s is not trusted: %s; %s" INSECURE_HINT, server,
+                X509_verify_cert_error_string(verdict),
+                is_out_of_date ? "" : "name its CA with --cacert, or ");
 }
 
 // Only what a new connection cannot mend is fatal.
 static bool explain(SSL *session, const struct endpoint *peer, struct error *error) {
     struct endpoint_name name = endpoint_name(peer);
     long verdict = SSL_get_verify_result(session);
-    if (verdict != X509_V_OK) {
-        return fail(error,
-                    "the TLS certificate of %s is not trusted: %s; name its CA with --cacert",
-                    name.text, X509_verify_cert_error_string(verdict));
+    if (verdict != X509_V_OK && SSL_get_verify_mode(session) != SSL_VERIFY_NONE) {
+        return explain_verdict(verdict, name.text, error);
     }
     switch (ERR_GET_LIB(ERR_peek_error()) == ERR_LIB_SSL ? ERR_GET_REASON(ERR_peek_error()) : 0) {
     case SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED:
     case SSL_R_SSLV3_ALERT_HANDSHAKE_FAILURE:
-        return fail(error, "%s wants a TLS client certificate (%s); give --cert and --cert-key",
+    case SSL_R_TLSV1_ALERT_INSUFFICIENT_SECURITY:
+    case SSL_R_TLSV1_ALERT_PROTOCOL_VERSION:
+    case SSL_R_UNSUPPORTED_PROTOCOL:
+        if (lacks_requested_certificate(session)) {
+            return fail(error, "%s wants a TLS client certificate (%s); give --cert and --cert-key",
+                        name.text, last_reason());
+        }
+        return fail(error, "%s has no TLS version or cipher in common with this client (%s)",
                     name.text, last_reason());
     case SSL_R_TLSV1_ALERT_UNKNOWN_CA:
     case SSL_R_SSLV3_ALERT_BAD_CERTIFICATE:
@@ -135,24 +209,25 @@ static bool check_name(SSL *session, const struct endpoint *peer, const char *gi
     bool matches = certificate &&
                    (is_for_host(certificate, peer->host) || is_for_host(certificate, given_host));
     X509_free(certificate);
-    return matches || fail(error, "the TLS certificate of %s does not match the host name %s",
-                           endpoint_name(peer).text, peer->host);
+    return matches ||
+           fail(error, "the TLS certificate of %s does not match the host name %s; " INSECURE_HINT,
+                endpoint_name(peer).text, peer->host);
 }
 
-SSL *tls_connect(SSL_CTX *context, int fd, const struct endpoint *peer, const char *given_host,
+SSL *tls_connect(const struct tls_context *context, int fd, const struct endpoint *peer,
                  const struct wait_policy *wait_policy, struct error *error) {
-    SSL *session = SSL_new(context);
+    SSL *session = SSL_new(context->ssl);
     if (!session || !SSL_set_fd(session, fd)) {
         SSL_free(session);
         fail(error, "cannot set up TLS: %s", last_reason());
         return NULL;
     }
-    const char *server_name = is_ip_address(peer->host) ? given_host : peer->host;
+    const char *server_name = is_ip_address(peer->host) ? context->given_host : peer->host;
     if (!is_ip_address(server_name)) {
         SSL_set_tlsext_host_name(session, server_name);
     }
     if (!shake_hands(session, peer, wait_policy, error) ||
-        !check_name(session, peer, given_host, error)) {
+        (context->checks_name && !check_name(session, peer, context->given_host, error))) {
         SSL_free(session);
         return NULL;
     }

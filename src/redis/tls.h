@@ -14,12 +14,17 @@ struct tls_files {
     bool is_insecure;        // the server's certificate is not checked
 };
 
-SSL_CTX *tls_context_new(const struct tls_files *files, struct error *error);
-void tls_context_free(SSL_CTX *context);
+struct tls_context;
 
-// The certificate must be for the peer's host or for `given_host`, the one that the user named:
-// Cluster and Sentinel announce bare addresses, which certificates seldom list.
-SSL *tls_connect(SSL_CTX *context, int fd, const struct endpoint *peer, const char *given_host,
+// Leaves *context NULL if neither the address nor the options ask for TLS. The address must outlive
+// the context.
+bool tls_context_new(const struct redis_address *address, const struct tls_files *options,
+                     struct tls_context **context, struct error *error);
+void tls_context_free(struct tls_context *context);
+
+// The certificate must be for the peer's host or for the one in the address: Cluster and Sentinel
+// announce bare addresses, which certificates seldom list.
+SSL *tls_connect(const struct tls_context *context, int fd, const struct endpoint *peer,
                  const struct wait_policy *wait_policy, struct error *error);
 void tls_close(SSL *session);
 

@@ -5,17 +5,16 @@
 
 struct topology {
     const struct redis_address *address;
-    struct link_options link_options;
+    struct dialer dialer;
     struct cluster cluster;
     bool is_cluster;
-    bool is_current;  // false makes topology_refresh() look again
-    bool was_reached; // a connection has opened
-    bool has_spoken;  // and Redis has answered on one
+    bool is_current; // false makes topology_refresh() look again
     size_t refresh_count;
     uint64_t link_count; // opened so far
 };
 
-// Finds out which node serves which slot, unless that is known.
+// Finds out which node serves which slot, unless that is known. Until Redis has answered once, a
+// server that is not there is a mistake rather than an outage, and the error is fatal.
 bool topology_refresh(struct topology *topology, struct error *error);
 
 // A further link to the node, logged in, for the caller to close; or NULL.

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The client alone, whatever is stored through it.
+# The client, whatever is stored through it.
 # shellcheck source=tests/cli/topologies.bash
 source "$BATS_TEST_DIRNAME/topologies.bash"
 
@@ -11,4 +11,37 @@ source "$BATS_TEST_DIRNAME/topologies.bash"
 @test "scripts and subscriptions in a Cluster" {
     start_cluster
     "$TOOLS/client_checks" cluster ":${MASTERS[0]}" ":${MASTERS[1]}"
+}
+
+@test "an address from redis-py works" {
+    start_redis
+    bfdedup -r "redis://127.0.0.1:$PORT/3/?socket_timeout=5&protocol=3" insert a
+    expect 0 a bfdedup -r ":$PORT/3" contains a
+}
+
+is_alone() {
+    [[ $(cli client list type normal | wc -l) == 1 ]]
+}
+
+@test "a connection that the server closed for being idle is replaced without a message" {
+    use_redis
+    start_live bfdedup --stats=json
+    say a
+    until_true has_lines out 1
+    cli config set timeout 1
+    until_true is_alone
+    say a b
+    hang_up
+    ends_with 0
+    equal "$(<out)" "$(joined a b)"
+    equal "$(jq -c '[.new, .duplicate]' err)" '[2,1]' # and nothing else is there
+}
+
+@test "a proxy that hangs up on CLUSTER SLOTS is named, and TLS is not blamed" {
+    start_redis
+    start_proxy refuse CLUSTER
+    refuses "hangs up on CLUSTER SLOTS" bfdedup -r ":$PROXY_PORT"
+    lacks "$errors" TLS
+    start_proxy refuse SELECT
+    refuses "hangs up on SELECT" bfdedup -r ":$PROXY_PORT/1"
 }

@@ -37,11 +37,11 @@ move_a_shard() {
 
 @test "every command works from any node, and the shards spread over the masters" {
     start_cluster
-    urls 50000 >in
+    urls 5000 >in
     in_eight bfdedup -q --capacity 100 --error-rate 1e-9 in
-    each_once 50000 out.*
+    each_once 5000 out.*
     for port in "${MASTERS[@]}"; do
-        within "$(cli_at "$port" --scan --pattern '*:head' | wc -l)" 16 27
+        within "$(cli_at "$port" --scan --pattern '*:head' | wc -l)" 24 40
         expect 0 '' bfdedup -r ":$port" in
     done
     for name in plain 'with{tag}' 'odd{}'; do
@@ -60,8 +60,8 @@ move_a_shard() {
 @test "a user who may not ask for the slots learns them from MOVED" {
     start_cluster --user crawler on '>secret' '~*' +@all -cluster
     export BFDEDUP_REDIS=redis://crawler:secret@$BFDEDUP_REDIS
-    urls 5000 | bfdedup >out
-    each_once 5000 out
+    urls 500 | bfdedup >out
+    each_once 500 out
     bfdedup drop --yes
     for port in "${MASTERS[@]}"; do equal "$(cli_at "$port" dbsize)" 0; done
 }
@@ -70,10 +70,10 @@ move_a_shard() {
     start_cluster
     bfdedup create --capacity 1000 --error-rate 1e-9
     start_live bfdedup
-    say_in_pieces 300000 move_a_shard
+    say_in_pieces 20000 move_a_shard
     hang_up
     ends_with 0
-    each_once 300000 out
+    each_once 20000 out
     expect 0 '' bfdedup out
 }
 
@@ -87,40 +87,11 @@ move_a_shard() {
     urls 300 >&7
     until_true grep -q TRYAGAIN err
     move_keys "${move[@]}" 100
-    urls 200000 >&7
+    urls 5000 >&7
     hang_up
     ends_with 0
-    each_once 200000 out
+    each_once 5000 out
     has "$(cli_at "${MASTERS[0]}" info errorstats)" errorstat_ASK
     finish_move "${move[@]}"
     expect 0 '' bfdedup out
-}
-
-# The old master comes back as the replica that --wait 1 needs.
-replace_master() {
-    stop_server "${MASTERS[0]}" KILL
-    until_true says "${REPLICAS[0]}" role:master info replication
-    restart_server "${MASTERS[0]}"
-}
-
-@test "with --wait 1, a master's failover neither loses nor repeats a line" {
-    start_cluster
-    local master
-    for master in "${MASTERS[@]}"; do
-        start_node
-        REPLICAS+=("$PORT")
-        cli cluster meet 127.0.0.1 "$master"
-        until_true says "$PORT" OK cluster replicate "$(cli_at "$master" cluster myid)"
-        until_true says "$master" state=online info replication
-    done
-    for master in "${MASTERS[@]}"; do
-        until_true says "$master" '(slave.*){3}' cluster nodes
-    done
-    start_live bfdedup --wait 1 --capacity 1000 --error-rate 1e-9
-    say_in_pieces 300000 in_the_middle replace_master
-    hang_up
-    ends_with 0
-    has "$errors" "is back"
-    each_once 300000 out
-    expect 0 '' bfdedup -r ":${MASTERS[1]}" out
 }

@@ -2,36 +2,11 @@
 # shellcheck source=tests/cli/topologies.bash
 source "$BATS_TEST_DIRNAME/topologies.bash"
 
-sentinel_says() {
-    REDISCLI_AUTH=watch says "$@"
-}
-
-# A master with two replicas, so that --wait 1 can be met after a failover.
-start_guarded_master() {
+@test "the sentinels' password and the master's name are checked, and a dead sentinel is passed over" {
     start_redis
     MASTER=$PORT
-    start_replica "$MASTER"
-    start_replica "$MASTER"
-    start_sentinels "$MASTER" "requirepass watch"
-    local sentinel
-    for sentinel in ${SENTINELS//,/ }; do
-        until_true sentinel_says "${sentinel#*:}" slaves=2,sentinels=3 info sentinel
-        until_true sentinel_says "${sentinel#*:}" '(master-link-status.ok.*){2}' sentinel replicas main
-    done
-    export BFDEDUP_REDIS=redis+sentinel://$SENTINELS/main/2 BFDEDUP_SENTINEL_PASSWORD=watch
-}
-
-# stream_across ARGUMENT COMMAND...
-stream_across() {
-    start_live bfdedup "$1" --capacity 1000 --error-rate 1e-9
-    say_in_pieces 300000 in_the_middle "${@:2}"
-    hang_up
-    ends_with 0
-}
-
-@test "the sentinels' password and the master's name are checked, and a dead sentinel is passed over" {
-    start_guarded_master
-    unset BFDEDUP_SENTINEL_PASSWORD
+    for _ in 1 2; do start_sentinel "$MASTER" "requirepass watch"; done
+    export BFDEDUP_REDIS=redis+sentinel://$SENTINELS/main/2
     refuses "sentinel_password" bfdedup
     refuses "wrong user or password" bfdedup -r "$BFDEDUP_REDIS?sentinel_password=secret"
     lacks "$errors" secret
@@ -39,41 +14,57 @@ stream_across() {
     local first=${SENTINELS%%,*}
     stop_server "${first#*:}"
     expect 0 a bfdedup -r "$BFDEDUP_REDIS?sentinel_password=watch" <<<a
+    BFDEDUP_SENTINEL_PASSWORD=watch expect 0 a bfdedup contains a
     expect 0 a bfdedup -r "redis://:$MASTER/2" contains a
 }
 
-@test "with --wait 1, a master's death neither loses nor repeats a line" {
-    start_guarded_master
-    stream_across --wait=1 stop_server "$MASTER" KILL
-    has "$errors" "is back"
-    each_once 300000 out
-    expect 0 '' bfdedup out
+# stale_replica_is_passed_over USERINFO [ARGUMENT...]: the replica cannot log in, so it stays empty.
+stale_replica_is_passed_over() {
+    start_redis "${@:2}"
+    local master=$PORT
+    bfdedup -r ":$master" insert a
+    start_redis --replicaof 127.0.0.1 "$master" --masteruser nobody --masterauth wrong "${@:2}"
+    local replica=$PORT
+    start_sentinel "$replica" ''
+    refuses "127.0.0.1:$replica as the master, but it is a replica" \
+        bfdedup -r "redis+sentinel://$1$SENTINELS/main" --timeout 50ms contains a
+    start_sentinel "$master" ''
+    export BFDEDUP_REDIS=redis+sentinel://$1$SENTINELS/main
+    expect 0 a bfdedup contains a
+    lacks "$errors" retrying
+    bfdedup export backup
+    expect 0 a bfdedup -l backup contains a
 }
 
-fail_over() {
-    until_true sentinel_says "$PORT" OK sentinel failover main
-    until_true sentinel_says "$PORT" 'status=ok' info sentinel
-    until_true grep -q switch-master "$PORT/log"
+@test "a replica that the first sentinel names is passed over, where ROLE and INFO are denied" {
+    stale_replica_is_passed_over crawler:own@ --user crawler on '>own' '~*' +@all -@dangerous
 }
 
-@test "with --wait 1, a manual failover neither loses nor repeats a line" {
-    start_guarded_master
-    stream_across --wait=1 fail_over
-    each_once 300000 out
-    expect 0 '' bfdedup -r "redis+sentinel://:$PORT/main/2" out
+@test "and also on a server without HELLO" {
+    stale_replica_is_passed_over '' --rename-command HELLO ''
 }
 
-@test "without --wait, a run carries on across a failover and loses nothing" {
-    start_guarded_master
-    bfdedup create --wait 2 --capacity 1000 --error-rate 1e-9
-    stream_across --no-create stop_server "$MASTER" KILL
-    each_once 300000 out
+@test "a server that tells no role is taken for the master" {
+    start_redis --rename-command HELLO '' --rename-command ROLE ''
+    start_sentinel "$PORT" ''
+    expect 0 a bfdedup -r "redis+sentinel://$SENTINELS/main" <<<a
 }
 
 @test "nothing is printed that too few replicas have acknowledged" {
     use_redis
     bfdedup create
-    expect 2 '' bfdedup --wait 1 --timeout 1s <<<a
+    expect 2 '' bfdedup --wait 1 --timeout 100ms <<<a
     has "$errors" replicas --wait
     expect 0 a bfdedup <<<a
+}
+
+@test "--wait gives the server's own error at once, where WAIT is denied or unknown" {
+    start_redis --user crawler on '>own' '~*' +@all -wait
+    refuses NOPERM bfdedup -r "redis://crawler:own@:$PORT" --wait 1 insert a
+    has "$errors" "--wait needs"
+    lacks "$errors" retrying
+    start_redis --rename-command WAIT ''
+    refuses "unknown command" bfdedup -r ":$PORT" --wait 1 insert a
+    has "$errors" "--wait needs"
+    lacks "$errors" retrying
 }

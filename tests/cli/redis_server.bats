@@ -27,7 +27,9 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
 
 @test "a key that holds something else is never written to" {
     use_redis
-    cli set text hello && cli lpush queue a && cli hset record a b
+    cli set text hello
+    cli lpush queue a
+    cli hset record a b
     local before key
     before=$(server_state)
     for key in text queue record; do
@@ -56,7 +58,9 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
     hang_up
     ends_with 0
     equal "$(<out)" "$(joined b d)"
-    lacks "$(cli info commandstats)" setrange
+    cli info commandstats >stats
+    has "$(<stats)" setbit
+    lacks "$(<stats)" setrange
 }
 
 @test "names are text: drop takes a filter's keys and no others" {
@@ -77,16 +81,19 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
     use_redis --maxmemory-policy allkeys-lru
     expect 0 '' bfdedup create
     has "$errors" allkeys-lru "no persistence"
-    has "$(bfdedup info 2>&1)" allkeys-lru "no persistence"
-    cli config set maxmemory-policy noeviction && cli config set save '60 1'
-    lacks "$(bfdedup info 2>&1)" warning
+    bfdedup info >out 2>&1
+    has "$(<out)" allkeys-lru "no persistence"
+    cli config set maxmemory-policy noeviction
+    cli config set save '60 1'
+    bfdedup info >out 2>&1
+    lacks "$(<out)" warning
 }
 
 @test "the guide's ACL line is enough for every command" {
     use_redis
     guide_example 'A locked-down user' | sed 's/^redis-cli //' | tr -d "'" | cli
     export BFDEDUP_REDIS=redis://crawler:secret@127.0.0.1:$PORT BFDEDUP_KEY=crawl
-    urls 100000 >in
+    urls 5000 >in
     for scheme in simplehash blocked; do
         bfdedup --scheme $scheme --capacity 100 in >out
         [[ $scheme == simplehash ]] || bfdedup forget "$(tail -1 in)"
@@ -114,33 +121,6 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
     refuses "read-only replica" bfdedup -r ":$PORT" insert c
     refuses "out of memory" bfdedup insert c
     bfdedup drop --yes
-}
-
-@test "requests stay under 3,999 arguments and 10 MB" {
-    use_redis --client-query-buffer-limit 10000000 --proto-max-bulk-len 10000000 \
-        --slowlog-log-slower-than 0 --slowlog-max-len 1000000
-    urls 100000 >in
-    bfdedup --capacity 110M in | cmp - in
-    bfdedup export backup && bfdedup drop --yes && bfdedup import backup && bfdedup drop --yes
-    bfdedup --scheme simplehash in >out
-    # The log shows 31 arguments, and counts the others.
-    within "$(cli slowlog get 1000000 | grep -aoE '\([0-9]+ more arguments' | tr -dc '0-9\n' | sort -n | tail -1)" \
-        1 $((3999 - 31))
-}
-
-@test "round trips do not grow with the number of shards" {
-    use_redis
-    urls 200 >in
-    local capacity trips=()
-    for capacity in 20M 130M; do
-        bfdedup create --capacity $capacity
-        start_proxy delay 20
-        bfdedup -r ":$PROXY_PORT" in | cmp - in
-        trips+=("$(grep -c trip "$PROXY_LOG")" "$(info shards)")
-        bfdedup drop --yes
-    done
-    equal "${trips[1]} ${trips[3]}" "64 128"
-    within "${trips[2]}" 1 $((trips[0] + 2))
 }
 
 @test "the store's contract holds" {

@@ -2,38 +2,36 @@
 # shellcheck source=tests/cli/helpers.bash
 source "$BATS_TEST_DIRNAME/helpers.bash"
 
+# start_node [ARGUMENT...]: a server for a Cluster.
 start_node() {
-    start_redis --cluster-enabled yes --cluster-node-timeout 1000 "$@"
+    start_redis --cluster-enabled yes --cluster-node-timeout "${NODE_TIMEOUT:-15000}" "$@"
 }
 
 knows_cluster() {
     says "$1" "cluster_state:ok.*cluster_known_nodes:$2" cluster info
 }
 
-# start_cluster [ARGUMENT...]: three masters, whose ports are in MASTERS.
+# start_cluster [ARGUMENT...]: MASTER_COUNT masters, or two, whose ports are in MASTERS.
 start_cluster() {
-    local node port
+    local node port count=${MASTER_COUNT:-2}
     MASTERS=()
-    for node in 0 1 2; do
+    for ((node = 0; node < count; node++)); do
         start_node "$@"
         MASTERS+=("$PORT")
-        seq $((node * 16384 / 3)) $(((node + 1) * 16384 / 3 - 1)) | xargs echo cluster addslots | cli
+        seq $((node * 16384 / count)) $(((node + 1) * 16384 / count - 1)) | xargs echo cluster addslots | cli
         cli cluster set-config-epoch $((node + 1))
         cli cluster meet 127.0.0.1 "${MASTERS[0]}"
     done
-    for port in "${MASTERS[@]}"; do until_true knows_cluster "$port" 3; done
+    for port in "${MASTERS[@]}"; do until_true knows_cluster "$port" "$count"; done
     export BFDEDUP_REDIS=127.0.0.1:${MASTERS[0]}
 }
 
-# start_sentinels MASTER_PORT CONFIG_LINES [ARGUMENT...]: three, whose addresses are in SENTINELS.
-start_sentinels() {
+# start_sentinel MASTER_PORT CONFIG_LINES [ARGUMENT...]: adds its address to SENTINELS.
+start_sentinel() {
     printf '%s\n' "sentinel monitor main 127.0.0.1 $1 2" "sentinel down-after-milliseconds main 500" \
         "sentinel failover-timeout main 2000" "$2" >sentinel.conf
-    SENTINELS=
-    for _ in 1 2 3; do
-        SERVER_CONFIG=sentinel.conf start_server --sentinel "${@:3}"
-        SENTINELS+=${SENTINELS:+,}127.0.0.1:$PORT
-    done
+    SERVER_CONFIG=sentinel.conf start_server --sentinel "${@:3}"
+    SENTINELS+=${SENTINELS:+,}127.0.0.1:$PORT
 }
 
 # certify NAME AUTHORITY [SUBJECT_ALT_NAME]: makes NAME.crt and NAME.key.

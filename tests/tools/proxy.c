@@ -5,6 +5,7 @@
 //   proxy PORT delay MILLISECONDS    each way
 //   proxy PORT cut SEED ODDS         cuts one transfer in ODDS: before, within or after its bytes
 //   proxy PORT lose TEXT             passes on the first request with TEXT, and loses its reply
+//   proxy PORT refuse TEXT           hangs up on each request with TEXT
 //   proxy PORT forge TEXT FILE       answers a request with TEXT by the file's bytes
 #include "base/buffer.h"
 #include "base/clock.h"
@@ -88,7 +89,8 @@ static bool pass_on(struct direction *direction, int to, struct span bytes) {
         !atomic_exchange(&has_lost_reply, true)) {
         connection->loses_replies = true;
     }
-    bool is_cut = !direction->is_request && connection->loses_replies;
+    bool is_cut =
+        direction->is_request ? is_mode("refuse") && has_text(bytes) : connection->loses_replies;
     size_t size = is_cut ? 0 : bytes.size;
     if (is_mode("cut") && seeded_below(&direction->random, (uint64_t)number_at(4)) == 0) {
         size_t sizes[] = {0, seeded_below(&direction->random, size), size};

@@ -22,6 +22,13 @@ TEST(addresses_are_read_as_redis_py_reads_them) {
         {"redis://:url@host", "env", "host:6379 0 - url -"},
         {"unix:///run/a@b.sock?db=2&password=p@w", NULL, "/run/a@b.sock 2 - p@w -"},
         {"unix://:pw@/run/r.sock", NULL, "/run/r.sock 0 - pw -"},
+        {"redis://host/2/", NULL, "host:6379 2 - - -"},
+        {"redis://host//2?", NULL, "host:6379 2 - - -"},
+        {"redis://host/2?db=&", NULL, "host:6379 2 - - -"},
+        {"redis://host/2?db=5&socket_timeout=0.5&protocol=3", NULL, "host:6379 5 - - -"},
+        {"redis://:pw@host?client_name=a@b&decode_responses=True", NULL, "host:6379 0 - pw -"},
+        {"unix:///r.sock?health_check_interval=30", NULL, "/r.sock 0 - - -"},
+        {"redis+sentinel://a/main/4/", NULL, "a:26379 4 - - main"},
         {"redis+sentinel://:pw@a,b:2/main/4", NULL, "a:26379 4 - pw main"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -39,16 +46,47 @@ TEST(addresses_are_read_as_redis_py_reads_them) {
 
 TEST(a_bad_address_is_refused_without_being_quoted) {
     static const char *const urls[] = {
-        "http://:secret@host",    "redis://:secret@host/x", "redis://host:secret",
-        "redis://host?secret=1",  "redis://:secret@host:0", "redis://:secret@[::1",
-        "redis://:secret@a,b",    "unix://:secret@",        "redis+sentinel://:secret@host",
+        "http://:secret@host",
+        "redis://:secret@host/x",
+        "redis://host:secret",
+        "redis://host?secret=1",
+        "redis://:secret@host:0",
+        "redis://:secret@[::1",
+        "redis://:secret@a,b",
+        "unix://:secret@",
+        "redis+sentinel://:secret@host",
         "redis://host?db=secret",
+        "redis://:secret@host/1/2",
+        "rediss://host?ssl_cert_reqs=secret",
+        "rediss://host?ssl_password=secret",
     };
     for (size_t i = 0; i < COUNT_OF(urls); i++) {
         struct redis_address address;
         struct error error;
         assert_false(redis_address_parse(urls[i], NULL, &address, &error));
         assert_null(strstr(error.message, "secret"));
+        redis_address_free(&address);
+    }
+}
+
+TEST(only_a_plain_no_turns_a_tls_check_off) {
+    static const struct {
+        const char *url;
+        bool is_insecure;
+        bool accepts_any_name;
+    } cases[] = {
+        {"rediss://host?ssl_cert_reqs=none", true, false},
+        {"rediss://host?ssl_cert_reqs=CERT_NONE", true, false},
+        {"rediss://host?ssl_cert_reqs=optional", false, false},
+        {"rediss://host?ssl_cert_reqs=&ssl_check_hostname=", false, false},
+        {"rediss://host?ssl_check_hostname=False", false, true},
+        {"rediss://host?ssl_check_hostname=true", false, false},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct redis_address address;
+        assert_true(redis_address_parse(cases[i].url, NULL, &address, &(struct error){0}));
+        assert_int_equal(address.tls.is_insecure, cases[i].is_insecure);
+        assert_int_equal(address.tls.accepts_any_name, cases[i].accepts_any_name);
         redis_address_free(&address);
     }
 }
@@ -182,6 +220,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(addresses_are_read_as_redis_py_reads_them),
         cmocka_unit_test(a_bad_address_is_refused_without_being_quoted),
+        cmocka_unit_test(only_a_plain_no_turns_a_tls_check_off),
         cmocka_unit_test(slots_are_those_of_redis),
         cmocka_unit_test(any_name_keeps_a_shard_in_one_slot_and_can_be_read_back),
         cmocka_unit_test(every_slot_has_a_side_tag),
