@@ -75,7 +75,7 @@ void key_maker_set_columns(struct key_maker *maker, const size_t *indexes, char 
 // One record adds its unescaped URL, that URL's normal form, and the digests.
 static size_t kept_capacity(const struct key_maker *maker, size_t record_size) {
     bool unescapes = maker->source == KEY_JSON || maker->source == KEY_COLUMN;
-    size_t form_size = MIN(record_size, URL_MAX_SIZE) + NORMAL_MAX_GROWTH;
+    size_t form_size = normal_size_limit(&maker->normalizer, MIN(record_size, URL_MAX_SIZE));
     return KEPT_LIMIT + (unescapes ? record_size : 0) + (maker->normalizes ? form_size : 0) +
            KEY_MAX_VALUES * sizeof(XXH128_canonical_t);
 }

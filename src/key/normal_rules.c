@@ -7,19 +7,23 @@ static const struct {
     const char *name;
     uint32_t rules;
 } NAMES[] = {
-    {"default", NORMAL_DEFAULT}, {"syntax", NORMAL_SYNTAX},     {"fragment", NORMAL_FRAGMENT},
-    {"query", NORMAL_QUERY},     {"tracking", NORMAL_TRACKING}, {"scheme", NORMAL_SCHEME},
-    {"www", NORMAL_WWW},         {"slash", NORMAL_SLASH},       {"none", 0},
+    {"default", NORMAL_DEFAULT},   {"syntax", NORMAL_SYNTAX},
+    {"fragment", NORMAL_FRAGMENT}, {"query", NORMAL_QUERY},
+    {"tracking", NORMAL_TRACKING}, {"scheme", NORMAL_SCHEME},
+    {"www", NORMAL_WWW},           {"slash", NORMAL_SLASH},
+    {"host", NORMAL_HOST},         {"bare", NORMAL_BARE},
+    {"escapes", NORMAL_ESCAPES},   {"session", NORMAL_SESSION},
+    {"values", NORMAL_VALUES},     {"none", 0},
 };
 
 static bool add_rule(struct span name, uint32_t *rules, struct error *error) {
     for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
         if (equal_ignoring_case(name, span_of(NAMES[i].name))) {
-            *rules |= NAMES[i].rules;
+            *rules |= NAMES[i].rules ? NAMES[i].rules | NORMAL_REVISION_2 : 0;
             return true;
         }
     }
-    fail(error, "--normalize has no rule \"%.*s\"; choose from", (int)name.size, name.data);
+    fail(error, "there is no rule \"%.*s\"; choose from", (int)name.size, name.data);
     for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
         error_append(error, "%s %s", i > 0 ? "," : "", NAMES[i].name);
     }
@@ -52,6 +56,10 @@ void normal_rules_format(uint32_t rules, struct buffer *list) {
     if (*comma == 0) {
         buffer_printf(list, "none");
     }
+}
+
+unsigned normal_rules_revision(uint32_t rules) {
+    return rules == 0 ? 0 : rules & NORMAL_REVISION_2 ? 2 : 1;
 }
 
 const char *normal_rule_name(size_t index) {

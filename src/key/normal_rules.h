@@ -15,19 +15,34 @@ enum normal_rule {
     NORMAL_SCHEME = 1 << 4,
     NORMAL_WWW = 1 << 5,
     NORMAL_SLASH = 1 << 6,
+    NORMAL_HOST = 1 << 7,
+    NORMAL_BARE = 1 << 8,
+    NORMAL_ESCAPES = 1 << 9,
+    NORMAL_SESSION = 1 << 10,
+    NORMAL_VALUES = 1 << 11,
+
+    // Not a rule. Revision 1 took some different URLs for one; a filter that was made with it has
+    // this bit clear, and keeps it, so as to know what it has stored.
+    NORMAL_REVISION_2 = 1 << 30,
 };
 
 // The room for the list of --ignore-param names, with its NUL.
 #define IGNORED_PARAMS_SIZE 1024
 
 #define NORMAL_DEFAULT 0x0fU
-#define NORMAL_KNOWN 0x7fU
+#define NORMAL_ALL_RULES 0xfffU
+#define NORMAL_KNOWN (NORMAL_ALL_RULES | NORMAL_REVISION_2)
 
-// Reads a comma-separated list of rule names, "default" and "none" among them.
+// Reads a comma-separated list of rule names, "default" and "none" among them. Any rule brings
+// the newest revision with it.
 bool normal_rules_parse(const char *list, uint32_t *rules, struct error *error);
 
-// Appends a list that normal_rules_parse() reads back, with a NUL after it.
+// Appends a list that normal_rules_parse() reads back, with a NUL after it. It does not
+// show the revision, so that asking for the same rules agrees with a filter of either.
 void normal_rules_format(uint32_t rules, struct buffer *list);
+
+// 1 or 2; or 0 if there is no rule.
+unsigned normal_rules_revision(uint32_t rules);
 
 // Each name that a list may hold, counting from 0; then NULL.
 const char *normal_rule_name(size_t index);

@@ -1,6 +1,6 @@
 #include "key/url.h"
 
-#include "key/lanes.h"
+#include "key/simd.h"
 #include "key/text.h"
 
 static bool is_scheme_character(char c) {
@@ -18,12 +18,12 @@ size_t url_scheme_size(struct span text) {
 
 static bool has_control_character(struct span text) {
     size_t at = 0;
-    lane_flags found = {0};
-    for (; at + LANE_COUNT <= text.size; at += LANE_COUNT) {
-        found |= lanes_load(text.data + at) < ' ';
+    simd_flags found = {0};
+    for (; at + SIMD_WIDTH <= text.size; at += SIMD_WIDTH) {
+        found |= simd_load(text.data + at) < ' ';
     }
     if (at > 0) {
-        return lanes_mask(found | (lanes_load(span_end(text) - LANE_COUNT) < ' ')) != 0;
+        return simd_mask(found | (simd_load(span_end(text) - SIMD_WIDTH) < ' ')) != 0;
     }
     while (at < text.size && (unsigned char)text.data[at] >= ' ') {
         at++;
@@ -53,14 +53,58 @@ static bool split_authority(struct span authority, struct url *url) {
            (url->port.size <= 1 || parse_digits(span_after(url->port, 1), &number));
 }
 
-bool url_split(struct span text, struct url *url) {
-    url->scheme = (struct span){text.data, url_scheme_size(text)};
-    if (url->scheme.size == 0 || text.size > URL_MAX_SIZE || has_control_character(text)) {
+void url_split_tail(struct span tail, struct url *url) {
+    url->fragment = cut_from(&tail, '#');
+    url->query = cut_from(&tail, '?');
+    url->path = tail;
+}
+
+static bool split_after(struct span text, size_t scheme_size, size_t slashes_size,
+                        struct url *url) {
+    if (text.size > URL_MAX_SIZE || has_control_character(text)) {
         return false;
     }
-    struct span rest = span_after(text, url->scheme.size + strlen("://"));
-    url->fragment = cut_from(&rest, '#');
-    url->query = cut_from(&rest, '?');
-    url->path = cut_from(&rest, '/');
-    return split_authority(rest, url);
+    url->scheme = (struct span){text.data, scheme_size};
+    url->slashes = (struct span){text.data + scheme_size, slashes_size};
+    url->is_for_web = scheme_size == 0 || url_default_port(url->scheme);
+    url_split_tail(span_after(text, scheme_size + slashes_size), url);
+    struct span authority = url->path;
+    url->path = cut_from(&authority, '/');
+    return split_authority(authority, url);
+}
+
+bool url_split(struct span text, struct url *url) {
+    size_t scheme_size = url_scheme_size(text);
+    return scheme_size > 0 && split_after(text, scheme_size, strlen("://"), url);
+}
+
+static bool looks_like_domain(struct span host) {
+    for (size_t i = 0; i < host.size; i++) {
+        char c = host.data[i];
+        if (!is_letter(c) && !is_digit(c) && !strchr("-._", c) && (unsigned char)c < 0x80) {
+            return false;
+        }
+    }
+    const char *dot = span_find(host, '.');
+    return dot > host.data && span_end(host) - dot > 1;
+}
+
+bool url_split_bare(struct span text, struct url *url) {
+    bool has_slashes = span_starts_with(text, "//");
+    if (!split_after(text, 0, has_slashes ? strlen("//") : 0, url)) {
+        return false;
+    }
+    return span_starts_with(text, "/") ||
+           (url->user.size == 0 && looks_like_domain(url->host) && url->port.size != strlen(":"));
+}
+
+const char *url_default_port(struct span scheme) {
+    static const char *const ports[][2] = {
+        {"https", "443"}, {"http", "80"}, {"wss", "443"}, {"ws", "80"}, {"ftp", "21"}};
+    for (size_t i = 0; i < COUNT_OF(ports); i++) {
+        if (equal_ignoring_case(scheme, span_of(ports[i][0]))) {
+            return ports[i][1];
+        }
+    }
+    return NULL;
 }

@@ -1,23 +1,30 @@
-// A normal form is bounded in size and is its own normal form. The first byte chooses the rules.
+// A normal form is bounded in size and is its own normal form. Two bytes choose the rules.
 #include "key/normal.h"
 
-#include <stdlib.h>
+#include <assert.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+static struct normalizer choose_rules(uint32_t choice) {
+    if (choice & 0x8000) {
+        return (struct normalizer){.rules = choice & (NORMAL_HOST - 1)}; // in revision 1
+    }
+    return (struct normalizer){.rules = (choice & NORMAL_ALL_RULES) | NORMAL_REVISION_2,
+                               .ignored_params = choice & 0x4000 ? "%20&a&b*" : NULL};
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    if (size < 2) {
+    if (size < 3) {
         return 0;
     }
-    struct normalizer first = {.rules = data[0] & NORMAL_KNOWN};
+    struct normalizer first = choose_rules(data[0] | (uint32_t)data[1] << 8);
     struct normalizer second = first;
-    struct span text = {(const char *)data + 1, size - 1};
+    struct span text = {(const char *)data + 2, size - 2};
     struct span form = normalize(&first, text);
-    if (form.size == 0 || form.size > text.size + NORMAL_MAX_GROWTH ||
-        !span_equal(normalize(&second, form), form) ||
-        (first.rules == 0 && !span_equal(form, text))) {
-        abort();
-    }
+    assert(form.size > 0 && form.size <= normal_size_limit(&first, text.size));
+    struct span again = normalize(&second, form);
+    assert(span_equal(again, form));
+    assert((first.rules & NORMAL_ALL_RULES) || first.ignored_params || span_equal(form, text));
     normalizer_free(&first);
     normalizer_free(&second);
     return 0;

@@ -1,0 +1,139 @@
+#include "key/normal/query.h"
+
+#include "key/normal_rules.h"
+
+#include <stdlib.h>
+
+// Takes the "?" or "&" at the start of the text, and the parameter after it.
+static inline struct parameter take_parameter(struct span *rest) {
+    const char *start = rest->data + 1;
+    const char *end = span_end(*rest);
+    const char *at = start;
+    while (at < end && *at != '=' && *at != '&') {
+        at++;
+    }
+    *rest = span_between(span_find(span_between(at, end), '&'), end);
+    return (struct parameter){span_between(start, rest->data), span_between(start, at)};
+}
+
+// Some servers split at ";" too, a second "?" is often a slip for "&", and a space may end the URL.
+static bool may_hold_more(struct span text, uint32_t rules) {
+    return (rules & NORMAL_REVISION_2) &&
+           (span_has(text, ';') || span_has(text, '?') || span_has(text, ' '));
+}
+
+static inline bool is_dropped(const struct parameter *parameter, struct param_rules params) {
+    if (parameter->text.size == 0) {
+        return params.rules & NORMAL_QUERY;
+    }
+    bool is_ignored = ((params.rules & NORMAL_TRACKING) && is_tracking_name(parameter->name)) ||
+                      ((params.rules & NORMAL_SESSION) && is_session_parameter(parameter)) ||
+                      (params.ignored && name_matches_any(parameter->name, params.ignored));
+    return is_ignored && !may_hold_more(parameter->text, params.rules);
+}
+
+// Without a name, the "=" stays: an empty parameter is another thing.
+static struct span kept_text(const struct parameter *parameter, uint32_t rules) {
+    if (!(rules & NORMAL_VALUES) || parameter->text.size == 0 ||
+        may_hold_more(parameter->text, rules)) {
+        return parameter->text;
+    }
+    return parameter->name.size > 0 ? parameter->name : span_of("=");
+}
+
+static int compare_decoded(struct span a, struct span b) {
+    while (a.size > 0 && b.size > 0) {
+        int order = take_name_byte(&a) - take_name_byte(&b);
+        if (order != 0) {
+            return order;
+        }
+    }
+    return (a.size > 0) - (b.size > 0);
+}
+
+// Revision 2 decodes them, since "a[]" and "a%5B%5D" are one list, whose order counts.
+static inline int compare_names(struct span a, struct span b, uint32_t rules) {
+    for (size_t i = 0; i < a.size && i < b.size; i++) {
+        int left = (unsigned char)a.data[i];
+        int right = (unsigned char)b.data[i];
+        if ((left <= '+' || right <= '+') && (rules & NORMAL_REVISION_2)) { // and so "%"
+            return compare_decoded(span_after(a, i), span_after(b, i));
+        }
+        if (left != right) {
+            return left - right;
+        }
+    }
+    return (a.size > b.size) - (a.size < b.size);
+}
+
+bool is_normal_query(struct span query, struct param_rules params) {
+    uint32_t rules = params.rules;
+    if ((rules & NORMAL_VALUES) && span_has(query, '=')) {
+        return false;
+    }
+    for (struct span last_name = {0}; query.size > 0;) {
+        struct parameter parameter = take_parameter(&query);
+        if (is_dropped(&parameter, params) ||
+            ((rules & NORMAL_QUERY) && compare_names(last_name, parameter.name, rules) > 0)) {
+            return false;
+        }
+        last_name = parameter.name;
+    }
+    return true;
+}
+
+// Where a parameter is in its query. Small, since a query may have a million.
+struct entry {
+    uint32_t offset;
+    uint32_t name_size;
+};
+
+struct sorting {
+    const char *query;
+    uint32_t rules;
+};
+
+static struct span name_of(const struct entry *entry, const struct sorting *sorting) {
+    return (struct span){sorting->query + entry->offset + 1, entry->name_size};
+}
+
+// Equal names keep their order, which servers take as the order of a list.
+static int compare_entries(const void *left, const void *right, void *context) {
+    const struct entry *a = left;
+    const struct entry *b = right;
+    const struct sorting *sorting = context;
+    int order = compare_names(name_of(a, sorting), name_of(b, sorting), sorting->rules);
+    return order != 0 ? order : (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+char *put_normal_query(char *start, struct span query, struct param_rules params,
+                       struct buffer *scratch) {
+    if (query.size == 0) {
+        return start;
+    }
+    struct entry *entries = (void *)buffer_reserve(scratch, query.size * sizeof *entries);
+    size_t count = 0;
+    bool drops_any = false;
+    for (struct span rest = query; rest.size > 0;) {
+        uint32_t offset = (uint32_t)(rest.data - query.data);
+        struct parameter parameter = take_parameter(&rest);
+        if (is_dropped(&parameter, params)) {
+            drops_any = true;
+        } else {
+            entries[count++] = (struct entry){offset, (uint32_t)parameter.name.size};
+        }
+    }
+    if ((params.rules & NORMAL_QUERY) && count > 1) {
+        qsort_r(entries, count, sizeof *entries, compare_entries,
+                &(struct sorting){query.data, params.rules});
+    }
+    char *out = start;
+    for (size_t i = 0; i < count; i++) {
+        struct span rest = span_after(query, entries[i].offset);
+        struct parameter parameter = take_parameter(&rest);
+        struct span text = kept_text(&parameter, params.rules);
+        *out++ = i == 0 ? '?' : '&';
+        out = mempcpy(out, text.data, text.size);
+    }
+    return drops_any && out == start + 1 ? start : out;
+}
