@@ -38,3 +38,11 @@ setup() {
     joined 'http://a.test/?ref=1&id=1' 'http://a.test/?id=1&t_x=2' 'http://a.test/?id=2&ref=1' >urls
     expect 0 "$(sed 2d urls)" bfdedup --ignore-param ref --ignore-param 't_*' urls
 }
+
+@test "a filter made with revision 1 keeps it, and --normalize agrees with it" {
+    gzip -dc "$ROOT/tests/data/format-1-blocked.bf.gz" >filter.bf
+    joined 'https://example.com/x\y/../1' 'https://example.com/2?utm_source=x;id=5' >merged
+    expect 0 "$(<merged)" bfdedup contains --normalize -i merged
+    expect 0 '' bfdedup --normalize merged
+    expect 0 '' bfdedup merged
+}
