@@ -29,10 +29,10 @@ stale_replica_is_passed_over() {
     refuses "127.0.0.1:$replica as the master, but it is a replica" \
         bfdedup -r "redis+sentinel://$1$SENTINELS/main" --timeout 50ms contains a
     start_sentinel "$master" ''
-    export BFDEDUP_REDIS=redis+sentinel://$1$SENTINELS/main
-    expect 0 a bfdedup contains a
+    local url=redis+sentinel://$1$SENTINELS/main
+    expect 0 a bfdedup -r "$url" contains a
     lacks "$errors" retrying
-    bfdedup export backup
+    bfdedup -r "$url" export backup
     expect 0 a bfdedup -l backup contains a
 }
 

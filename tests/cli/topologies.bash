@@ -12,6 +12,7 @@ knows_cluster() {
 }
 
 # start_cluster [ARGUMENT...]: MASTER_COUNT masters, or two, whose ports are in MASTERS.
+# shellcheck disable=SC2120 # the servers' arguments are optional
 start_cluster() {
     local node port count=${MASTER_COUNT:-2}
     MASTERS=()

@@ -7,6 +7,7 @@
 #include "redis/cluster.h"
 #include "unit/testing.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 #define KEY "{06S}text" // in slot 0
@@ -50,6 +51,7 @@ static const redisReply *run(struct peer *peer) {
         fail_msg("%s", error.message);
     }
     const redisReply *reply = pipeline_at(&peer->pipeline, 0)->reply;
+    assert(reply);
     if (reply_is(reply, REDIS_REPLY_ERROR)) {
         fail_msg("%s", reply->str);
     }

@@ -93,7 +93,7 @@ static bool pass_on(struct direction *direction, int to, struct span bytes) {
         direction->is_request ? is_mode("refuse") && has_text(bytes) : connection->loses_replies;
     size_t size = is_cut ? 0 : bytes.size;
     if (is_mode("cut") && seeded_below(&direction->random, (uint64_t)number_at(4)) == 0) {
-        size_t sizes[] = {0, seeded_below(&direction->random, size), size};
+        size_t sizes[] = {0, seeded_below(&direction->random, bytes.size), size};
         size = sizes[seeded_below(&direction->random, COUNT_OF(sizes))];
         is_cut = true;
     }
