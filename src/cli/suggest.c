@@ -56,8 +56,8 @@ const char *suggest_option(struct span typed) {
 }
 
 // Takes the text up to the next separator, and that separator.
-static struct span take_item(const char **list, const char *separators) {
-    struct span item = {*list, strcspn(*list, separators)};
+static struct span take_item(const char **list, char separator) {
+    struct span item = span_between(*list, strchrnul(*list, separator));
     *list += item.size + ((*list)[item.size] != 0);
     return item;
 }
@@ -81,7 +81,7 @@ static const char *command_for_synonym(struct span typed) {
     for (size_t i = 0; i < COUNT_OF(synonyms); i++) {
         bool is_match = equal_ignoring_case(typed, span_of(synonyms[i][0]));
         for (const char *rest = synonyms[i][1]; *rest && !is_match;) {
-            is_match = equal_ignoring_case(typed, take_item(&rest, " "));
+            is_match = equal_ignoring_case(typed, take_item(&rest, ' '));
         }
         if (is_match) {
             return synonyms[i][0];
@@ -106,28 +106,32 @@ const char *suggest_command(const char *typed) {
     return suggestion.best;
 }
 
-static bool resembles_value(const struct option_spec *option, struct span item) {
-    struct suggestion suggestion = {.typed = trim(item)};
-    if (strcmp(option->name, "sitemap") == 0) {
-        consider(&suggestion, "lastmod");
-        return suggestion.best;
-    }
-    for (size_t i = 0; normal_rule_name(i); i++) {
-        if (equal_ignoring_case(suggestion.typed, span_of(normal_rule_name(i)))) {
-            return true;
-        }
-        consider(&suggestion, normal_rule_name(i));
-    }
-    return suggestion.best;
+static bool resembles(struct span item, const char *value, bool allows_typos) {
+    struct suggestion suggestion = {.typed = item};
+    consider(&suggestion, value);
+    return equal_ignoring_case(item, span_of(value)) || (allows_typos && suggestion.best);
 }
 
-bool is_meant_as_value(const struct option_spec *option, const char *word) {
+static bool resembles_value(const struct option_spec *option, struct span item, bool allows_typos) {
+    if (strcmp(option->name, "sitemap") == 0) {
+        return resembles(item, "lastmod", allows_typos);
+    }
+    for (size_t i = 0; normal_rule_name(i); i++) {
+        if (resembles(item, normal_rule_name(i), allows_typos)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool is_meant_as_value(const struct option_spec *option, const char *word, enum verb verb) {
     if (!option->value || option_needs_value(option) || looks_like_file_or_url(word)) {
         return false;
     }
+    bool takes_any_word = is_stream_verb(verb) && verb != VERB_FILTER;
     bool is_meant = word[0] == '=';
     while (*word && !is_meant) {
-        is_meant = resembles_value(option, take_item(&word, ", "));
+        is_meant = resembles_value(option, trim(take_item(&word, ',')), !takes_any_word);
     }
     return is_meant;
 }

@@ -44,6 +44,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     bool ok = options_parse(words, &options, &error);
     assert(ok || error.message[0]);
     assert(!ok || (options.requested.settings.capacity <= MAX_CAPACITY && options.timeout >= 0));
+    if (ok && !options.wants_help && !options.wants_version) {
+        assert(!!options.redis + !!options.local + options.is_temporary == 1);
+        assert(options.command_mode == COMMAND_NONE ? !options.command : options.command[0][0]);
+        assert(options.job_count >= 1 && options.job_count <= MAX_JOBS);
+    }
     options_free(&options);
     free(line);
     return 0;
