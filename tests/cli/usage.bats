@@ -8,35 +8,31 @@ setup() {
 }
 
 help_options() {
-    bfdedup --help | sed -n '/^Options/,$p' | grep -oE '^  (-., )?--[a-z-]+' | grep -o -- '--.*' | sort
+    bfdedup --help | grep -oE '^  (-., )?--[a-z-]+' | grep -o -- '--.*' | sort
 }
 
 help_commands() {
     bfdedup --help | sed -n '/^Commands/,/^$/p' | awk '/^  / { print $1 }' | sort
 }
 
-@test "a bad option or value is named, and changes nothing" {
-    local bad
-    for bad in --capacity={0,-1,1.5,ten,1e30,0x10,} --error-rate={0,1,nan,1e-99,1%} \
-        --window={0,7x,d,-1s,500ms} --scheme=x --bits={2,33} --seeds={a,1\,} --stats=xml \
-        --timeout=soon --wait=-1 --normalize=colour --field={0,x} --raw=1 --yes --column; do
-        refuses "${bad%%=*}" bfdedup "$bad"
-    done
-    refuses "only one of" bfdedup --json a --field 1
-    refuses "does not go with drop" bfdedup drop --yes --dry-run
-    refuses "two stores" bfdedup -r :1 -l x
-    refuses "takes no arguments" bfdedup drop --yes name
-    refuses "one file" bfdedup export
-    equal "$(ls)" errors
+# The unit tests have the whole table of what is refused.
+@test "wrong usage is status 2 with the cause, and changes nothing" {
+    echo http://a.test/ >urls.txt
+    refuses "--capacity: 'ten' is not a count" bfdedup --capacity ten urls.txt
+    refuses "did you mean 'contains'" bfdedup check urls.txt
+    refuses "as in --normalize=default,www" bfdedup --normalize default,www urls.txt
+    refuses "a command goes before the files" bfdedup urls.txt contains
+    equal "$(ls)" "$(joined errors urls.txt)"
 }
 
-@test "a mistyped command or option gets a suggestion" {
-    refuses "did you mean 'contains'" bfdedup contians a
-    refuses "did you mean --capacity" bfdedup --capcity 5
-    refuses "unknown option" bfdedup --reids=redis://:secret@host
-    lacks "$errors" secret
-    echo a >inserts
-    expect 0 a bfdedup inserts
+@test "a file is read whatever its name, and one that is only missing costs status 3" {
+    echo a >check
+    echo b >default
+    echo c >info
+    expect 0 "$(joined a b c)" bfdedup check --normalize default info
+    echo d >urls
+    expect 3 d bfdedup monday urls
+    expect 3 '' bfdedup filter query
 }
 
 @test "an address in the wrong place does not show its password" {
@@ -44,6 +40,8 @@ help_commands() {
     for place in import --local --timeout --input filter; do
         for address in redis://:s3cret@x/0 unix://u:s3@cret@/x 'rediss://x/?password=s3cret&db=1'; do
             run ! bfdedup "$place" "$address" </dev/null
+            within "$status" 2 3
+            has "$output" bfdedup:
             lacks "$output" cret
         done
     done
@@ -81,12 +79,18 @@ help_commands() {
     has "$errors" 'no\033[2J\012file\377'
 }
 
-@test "the help starts with examples and fits two screens" {
+@test "the help opens with examples that are valid, and fits a narrow terminal" {
     bfdedup --help >help
-    equal "$(head -1 help)" Examples:
-    within "$(wc -l <help)" 1 60
+    within "$(wc -l <help)" 1 90
     within "$(wc -L <help)" 1 80
-    has "$(bfdedup -V)" "bfdedup $(sed -n 's/^VERSION := //p' "$ROOT/Makefile")"
+    local example count=0
+    while read -r example; do
+        # shellcheck disable=SC2086 # its words
+        expect 0 "$(bfdedup -V)" bfdedup -V $example
+        count=$((count + 1))
+    done < <(head -24 help | sed -n 's/^  .* bfdedup \(-[^>,]*\).*/\1/p')
+    equal $count 5
+    equal "$(bfdedup -V)" "bfdedup $(sed -n 's/^VERSION := //p' "$ROOT/Makefile")"
 }
 
 @test "the manual has every option and command, and no others" {
@@ -104,13 +108,23 @@ bash_completions() {
     joined "${COMPREPLY[@]}" | sort
 }
 
-@test "the completions have every option and command" {
+@test "the completions have every option, command and rule" {
+    local rules
+    refuses "choose from" bfdedup --normalize=x
+    rules=$(sed 's/.*choose from //; s/ (.*//; s/, /\n/g' <<<"$errors" | sort)
+    has "$rules" values
+    equal "$(bash_completions --normalize =)" "$rules"
+    equal "$(bash_completions --normalize = default,w)" default,www
+    equal "$(bash_completions --sitemap =)" lastmod
+    has "$(bash_completions --exec bfded)" bfdedup
+    equal "$(bash_completions --exec curl --)" ''
     equal "$(bash_completions --)" "$(help_options)"
     equal "$(bash_completions --key name '')" "$(help_commands)"
     equal "$(bash_completions --scheme = s)" simplehash
     local script=$ROOT/src/cli/completions/bfdedup.zsh
     zsh -n "$script"
-    equal "$(grep -oE -- '--[a-z][a-z-]+' "$script" | sort -u)" "$(help_options)"
+    equal "$(sed -n 's/^local -a rules=(\(.*\))/\1/p' "$script" | tr ' ' '\n' | sort)" "$rules"
+    equal "$(sed "s/^ *'([^)]*)//" "$script" | grep -oE -- '--[a-z][a-z-]+' | sort)" "$(help_options)"
     equal "$(sed -n "s/^    '\([a-z]*\):.*/\1/p" "$script" | sort)" "$(help_commands)"
 }
 
