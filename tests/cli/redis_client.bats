@@ -19,17 +19,13 @@ source "$BATS_TEST_DIRNAME/topologies.bash"
     expect 0 a bfdedup -r ":$PORT/3" contains a
 }
 
-is_alone() {
-    [[ $(cli client list type normal | wc -l) == 1 ]]
-}
-
 @test "a connection that the server closed for being idle is replaced without a message" {
     use_redis
     start_live bfdedup --stats=json
     say a
     until_true has_lines out 1
     cli config set timeout 1
-    until_true is_alone
+    until_true has_no_worker "$PORT"
     say a b
     hang_up
     ends_with 0

@@ -32,3 +32,16 @@ replace_master() {
     each_once 300000 out
     expect 0 '' bfdedup -r ":${MASTERS[1]}" out
 }
+
+@test "connections that the nodes closed for being idle are replaced without a message" {
+    start_cluster --timeout 1
+    start_live bfdedup
+    urls 500 >&7
+    until_true has_lines out 500
+    for port in "${MASTERS[@]}"; do until_true has_no_worker "$port"; done
+    urls 1000 >&7
+    hang_up
+    ends_with 0
+    each_once 1000 out
+    equal "$(wc -l <err)" 1 # the counts
+}

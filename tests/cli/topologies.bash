@@ -35,6 +35,11 @@ start_sentinel() {
     SENTINELS+=${SENTINELS:+,}127.0.0.1:$PORT
 }
 
+# has_no_worker PORT: the only ordinary connection is the one that asks.
+has_no_worker() {
+    [[ $(cli_at "$1" client list type normal | wc -l) == 1 ]]
+}
+
 # certify NAME AUTHORITY [SUBJECT_ALT_NAME]: makes NAME.crt and NAME.key.
 certify() {
     local signer=(-CA "$2.crt" -CAkey "$2.key" -addext basicConstraints=CA:FALSE)
