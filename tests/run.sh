@@ -1,6 +1,9 @@
 #!/bin/bash
 # Runs test files side by side: tests/run.sh [PART...], for those whose paths contain a part.
-# Files named slow_* are left out unless SLOW is set, and scrapy.bats unless it is asked for.
+# scrapy.bats runs only when it is named.
+#
+#   SLOW=1      adds the files named slow_*, and gives the others their full workloads
+#   VERBOSE=1   shows every test with its time
 set -uo pipefail
 cd "$(dirname "$0")" || exit
 

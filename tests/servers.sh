@@ -7,18 +7,27 @@ unset BFDEDUP_REDIS BFDEDUP_LOCAL BFDEDUP_KEY BFDEDUP_PASSWORD BFDEDUP_SENTINEL_
 
 # until_true COMMAND...: polls for a condition, and fails after a minute.
 until_true() {
-    local deadline=$((SECONDS + 60))
+    local deadline=$((SECONDS + 60)) milliseconds=10
     until "$@"; do
         if ((SECONDS > deadline)); then
             echo "timed out waiting for: $*" >&2
             return 1
         fi
-        sleep 0.01
+        # Ever less often, so that a long wait leaves the processor to other tests.
+        sleep "${milliseconds}e-3"
+        milliseconds=$((milliseconds < 150 ? milliseconds * 3 / 2 : milliseconds))
     done
 }
 
+# Prints nothing, and forks nothing: sets the caller's `state` and `parent`.
+read_process() {
+    local line
+    read -r line 2>/dev/null <"/proc/$1/stat" && read -r state parent _ <<<"${line##*) }"
+}
+
 is_running() {
-    [[ $(ps -o stat= -p "$1") == [^Z]* ]]
+    local state parent
+    read_process "$1" && [[ $state != Z ]]
 }
 
 has_ended() {
@@ -31,22 +40,23 @@ track() {
 }
 
 stop_all() {
-    local pid
+    local pid state parent children
     [[ -f $SCRATCH/pids ]] || return 0
     while read -r pid; do
         # A number that has passed to another process no longer has this shell for its parent.
-        if (($(ps -o ppid= -p "$pid") + 0 == BASHPID)); then
-            pkill -9 -P "$pid" || true
-            kill -9 "$pid" || true
+        if read_process "$pid" && ((parent == BASHPID)); then
+            children=()
+            read -ra children <"/proc/$pid/task/$pid/children" || true
+            kill -9 "${children[@]}" "$pid" || true
             wait "$pid" || true
         fi
     done <"$SCRATCH/pids" 2>/dev/null
-    rm "$SCRATCH/pids"
+    : >"$SCRATCH/pids"
 }
 
 # Only its own log shows that a server holds the port: a ping might reach a stranger.
 has_started_or_ended() {
-    grep -qE 'Ready to accept|Sentinel ID is|monitor master' "$SCRATCH/$1/log" ||
+    [[ $(<"$SCRATCH/$1/log") =~ Ready\ to\ accept|Sentinel\ ID\ is|monitor\ master ]] ||
         has_ended "$(<"$SCRATCH/$1/pid")"
 }
 

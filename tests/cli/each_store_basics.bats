@@ -4,6 +4,7 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
 
 setup() {
     use_store
+    set -o pipefail
 }
 
 @test "new lines come out once, in order, and a second run prints nothing" {
@@ -29,21 +30,29 @@ setup() {
     expect 0 "$(<in)" bfdedup in
 }
 
-# The 48,010 URLs of kasztp/URL_Shortener, by way of ada-url/url-various-datasets.
-@test "a real list gives the reference results" {
-    local list=${URL_LIST:-}
-    [[ -n $list ]] || skip "URL_LIST does not name the reference list"
-    has "$(bfdedup "$list" | sha256sum)" 5ef84c05e5512935a80bee6bcd2e8e4b3ff699cfb94c6469717617bd1a0ca46d
-    expect 0 '' bfdedup "$list"
-    bfdedup drop --yes
-    has "$(bfdedup --scheme simplehash "$list" | sha256sum)" \
-        2d4331d8ac2a8ec9ab924953a366617dad0dd82c0235cba17b4cbc89488e79b4
-    [[ $STORE == redis ]] || return 0
-    equal "$(cli bitcount bfdedup)" 271861
-    local size
-    size=$(cli --raw get bfdedup | od -An -v -tu1 -w1 | awk 'NR <= 2^22 && $1 { n = NR } END { print n }')
-    has "$(cli --raw get bfdedup | head -c "$size" | sha256sum)" \
-        7980c0b9dfcd392b9688027c5c617e66d90104478f853e6e6a6826047f918a6a
+# As lists are found: repeats, shared tails, other alphabets, a BOM, and no line end at the end.
+untidy_list() {
+    "$TOOLS/workload" mixed 1 6000 | awk '
+        BEGIN { printf "\357\273\277" }
+        NR % 7 == 0 { $0 = $0 "/one-of-many-pages/index.html" }
+        NR % 11 == 0 { $0 = $0 "/é/東京/😀" }
+        { printf "%s%s", (NR > 1 ? "\n" : ""), $0 }'
+}
+
+@test "an untidy list gives what awk gives" {
+    untidy_list >in
+    tail -c +4 in | awk '!seen[$0]++' >expected
+    within "$(wc -l <expected)" 3000 5000
+    bfdedup in | cmp - expected
+    expect 0 '' bfdedup in
+}
+
+@test "under simplehash it gives the lines and the bitmap of the script's formula" {
+    untidy_list >in
+    python3 "$BATS_TEST_DIRNAME/simplehash.py" bitmap <in >expected
+    within "$(wc -l <expected)" 2000 $(($(sort -u in | wc -l) - 100)) # the shared tails collide
+    bfdedup --scheme simplehash in | cmp - expected
+    [[ $STORE == local ]] || cli --raw get bfdedup | cmp - <(cat bitmap && echo)
 }
 
 @test "contains selects, inverts, and changes nothing" {
@@ -105,10 +114,12 @@ setup() {
 }
 
 @test "eight processes print each URL once, while the filter is made and grows" {
-    urls 100000 >in
+    local count
+    count=$(sized 40000 100000)
+    urls "$count" >in
     in_eight bfdedup -q --capacity 100 --error-rate 1e-9 in
-    each_once 100000 out.*
-    info_is layers '> 1 and .items == 100000 and .in_flight == 0'
+    each_once "$count" out.*
+    info_is layers "> 1 and .items == $count and .in_flight == 0"
 }
 
 @test "eight simplehash processes print each URL once" {
@@ -118,17 +129,19 @@ setup() {
 }
 
 @test "workers that share one pipe keep their lines whole" {
-    urls 100000 | split -n r/8 - part.
+    urls 40000 | split -n r/8 - part.
     joined part.* | xargs -P8 -n1 bfdedup -q | cat >out
-    each_once 100000 out
+    each_once 40000 out
 }
 
-@test "the error rate holds at two thousand times the capacity" {
-    local printed
-    printed=$(urls 2000000 | bfdedup -q --capacity 1000 --error-rate 0.001 | wc -l)
-    within "$printed" 1998000 2000000
-    within "$(urls 1000000 2 | bfdedup contains | wc -l)" 0 1000
-    within "$(info items)" 1980000 2020000
+@test "the error rate holds far past the capacity" {
+    local count printed
+    count=$(sized 400000 2000000)
+    printed=$(urls "$count" | bfdedup -q --capacity 1000 --error-rate 0.001 | wc -l)
+    within "$printed" $((count - count / 1000)) "$count"
+    urls $((count / 2)) 2 | bfdedup contains -v | wc -l >unseen
+    within "$(<unseen)" $((count / 2 - count / 2000)) $((count / 2))
+    within "$(info items)" $((count * 99 / 100)) $((count * 101 / 100))
     info_is present_error_rate '< 0.001'
 }
 
@@ -178,8 +191,8 @@ setup() {
     [[ -z ${IS_SANITIZED:-} ]] || skip "the sanitizer has memory of its own"
     { urls 1500000 && printf '%*s\n' 33000000 x 33000000 y | tr ' ' z && urls 500000 2; } >in
     local capacity peak ending
-    for capacity in 50M 80M; do
-        read -r _ peak ending < <("$TOOLS/measure" out bfdedup -q --capacity $capacity in)
+    for capacity in $(sized 50M '50M 80M'); do
+        read -r _ peak ending < <("$TOOLS/measure" out bfdedup -q --capacity "$capacity" in)
         equal "$ending" 0
         cmp in out
         within "$peak" 1 $((256 * 1024))

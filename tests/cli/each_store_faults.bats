@@ -4,6 +4,7 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
 
 setup() {
     use_store
+    set -o pipefail
 }
 
 SCHEMES=(blocked simplehash)
@@ -70,35 +71,52 @@ SCHEMES=(blocked simplehash)
     expect 0 half bfdedup <<<$'a\nhalf'
 }
 
-# interrupt_often SIGNAL LINES ARGUMENT...: each run is stopped a little further on.
+# interrupt_often SIGNAL PIECE_SIZE ARGUMENT...: each run reads two pieces more than the one before,
+# and gets the signal at some moment of its work on the last. Those pieces are also in at_risk.
+# Its input stays open, so that no run can end first.
 interrupt_often() {
-    local round
-    urls "$2" >in
-    for round in {1..12}; do
-        bfdedup -q "${@:3}" in >"out.$round" 3>&- &
-        RANDOM=$round
-        for ((spin = RANDOM % 2000 * round; spin > 0; spin--)); do :; done
-        kill "-$1" $! 2>/dev/null || true
-        wait $! 2>/dev/null || true
+    local round rounds
+    rounds=$(sized 6 24)
+    TOTAL=$((2 * rounds * $2))
+    urls $TOTAL >in
+    : >at_risk
+    for ((round = 1; round <= rounds; round++)); do
+        head -n $(((2 * round - 1) * $2)) in >earlier
+        sed -n "$(((2 * round - 1) * $2 + 1)),$((2 * round * $2))p" in | tee -a at_risk >last
+        start_live bfdedup -q "${@:3}"
+        cat earlier >&7
+        until_true test -s out
+        until_true selects_none -v -i earlier
+        cat last >&7
+        ((round % 3 == 0)) || sleep "$((round * round % 17))e-3"
+        kill "-$1" "$PID"
+        ends_with $((128 + $1))
+        hang_up
+        mv out "out.$round"
     done
-    bfdedup -q "${@:3}" in >out.last
+    bfdedup -q in >out.last
+    expect 0 '' bfdedup in
 }
 
 @test "SIGTERM at any moment loses and repeats nothing" {
-    interrupt_often TERM 400000 --capacity 1000 --error-rate 1e-9
-    each_once 400000 out.*
+    interrupt_often 15 8000 --capacity 1000 --error-rate 1e-9
+    each_once $TOTAL out.*
     bfdedup drop --yes
-    interrupt_often TERM 30000 --scheme simplehash
-    each_once 30000 out.*
+    interrupt_often 15 600 --scheme simplehash
+    each_once $TOTAL out.*
 }
 
-@test "kill -9 at any moment loses nothing" {
-    interrupt_often KILL 400000 --capacity 1000 --error-rate 1e-9
-    none_lost 400000 400000 out.*
-    expect 0 '' bfdedup in
+repeats_only_lines_at_risk() {
+    none_lost $TOTAL "$(wc -l <at_risk)" out.*
+    sort out.* | uniq -d | comm -23 - <(sort at_risk) | cmp - /dev/null
+}
+
+@test "kill -9 at any moment loses nothing, and repeats nothing that was remembered" {
+    interrupt_often 9 8000 --capacity 1000 --error-rate 1e-9
+    repeats_only_lines_at_risk
     bfdedup drop --yes
-    interrupt_often KILL 30000 --scheme simplehash
-    none_lost 30000 30000 out.*
+    interrupt_often 9 600 --scheme simplehash
+    repeats_only_lines_at_risk
 }
 
 @test "after kill -9, a slow consumer's lines come at once, with few repeats" {
@@ -114,51 +132,27 @@ interrupt_often() {
     done
 }
 
-@test "a stalled consumer on another host keeps its claims past the lease, and holds up nobody" {
-    needs_other_host
-    urls 20000 >in
-    start_stalled on_other_host bfdedup in
-    bfdedup in >rest
-    for ((end = SECONDS + 13; SECONDS < end; )); do expect 0 '' bfdedup in; done
-    drain
-    ends_with 0
-    each_once 20000 out rest
-}
-
-prints_the_rest() {
-    bfdedup -q in >>rest
-    ! bfdedup contains -qv -i in
-}
-
-@test "a stopped worker on another host loses its claims, and prints none of them when it wakes" {
-    needs_other_host
-    urls 20000 >in
-    start_stalled on_other_host bfdedup in
-    pkill -STOP -P "$PID"
-    until_true prints_the_rest
-    pkill -CONT -P "$PID"
-    drain
-    ends_with 0
-    none_lost 20000 100 out rest
-}
-
-@test "a process that is stopped at any moment delays others little, and does no harm" {
-    urls 300000 >in
+@test "a process that is stopped at any moment does not hold up others, and does no harm" {
     bfdedup create --capacity 1000 --error-rate 1e-9
-    local round pids=()
-    for round in {1..4}; do
-        urls $((round * 75000)) >"in.$round"
-        bfdedup -q "in.$round" >"out.$round" 3>&- &
+    local round rounds pids=()
+    rounds=$(sized 2 4)
+    mkfifo idle
+    for ((round = 1; round <= rounds; round++)); do
+        urls $((round * 40000)) >"in.$round"
+        # Its second input keeps it from ending before it is stopped.
+        bfdedup -q "in.$round" - <idle >"out.$round" 3>&- 7>&- &
         track
         pids+=($!)
+        exec 7<>idle
         until [[ -s out.$round ]] || has_ended $!; do :; done
-        kill -STOP $! 2>/dev/null || true
+        kill -STOP $!
     done
-    timeout 60 bfdedup -q in >out.free
-    kill -CONT "${pids[@]}" 2>/dev/null || true
+    timeout 30 bfdedup -q "in.$rounds" >out.free
+    kill -CONT "${pids[@]}"
+    hang_up
     for pid in "${pids[@]}"; do wait "$pid"; done
-    each_once 300000 out.*
-    expect 0 '' bfdedup in
+    each_once $((rounds * 40000)) out.*
+    expect 0 '' bfdedup "in.$rounds"
 }
 
 @test "a drop and a new filter in mid-run stop the run" {

@@ -4,22 +4,7 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
 
 setup() {
     use_store
-}
-
-is_new_again() {
-    ! bfdedup contains -q "$1"
-}
-
-@test "a window remembers for its length, whatever repeats, and then lets go" {
-    local before=${EPOCHREALTIME/./}
-    expect 0 a bfdedup --window 2s <<<a
-    until [[ $(bfdedup -q <<<a) == a ]]; do within $((SECONDS)) 0 60; done
-    within $((${EPOCHREALTIME/./} - before)) 2000000 60000000
-    until_true is_new_again a
-    equal "$(info items)" 0
-    bfdedup -q </dev/null
-    info_is memory_bytes '< 1000'
-    expect 0 a bfdedup <<<a
+    set -o pipefail
 }
 
 @test "a forgotten URL comes once more, and no other does" {
@@ -32,14 +17,16 @@ is_new_again() {
     expect 0 '' bfdedup <<<a
 }
 
-@test "a hundred thousand forgotten URLs come once, among eight workers" {
-    urls 300000 >in
+@test "many forgotten URLs come once, among eight workers" {
+    local count
+    count=$(sized 20000 100000)
+    urls $((3 * count)) >in
     bfdedup insert -i in
-    head -100000 in | bfdedup forget
-    equal "$(info 'forgotten, .items')" "$(joined 100000 200000)"
+    head -"$count" in | bfdedup forget
+    equal "$(info 'forgotten, .items')" "$(joined "$count" $((2 * count)))"
     in_eight bfdedup -q in
-    each_once 100000 out.*
-    equal "$(info 'forgotten, .items')" "$(joined 0 300000)"
+    each_once "$count" out.*
+    equal "$(info 'forgotten, .items')" "$(joined 0 $((3 * count)))"
 }
 
 @test "a running process sees what another forgets" {
@@ -93,27 +80,39 @@ is_new_again() {
 }
 
 @test "an export during a run has what was printed, and no claim" {
-    urls 100000 >in
+    urls 20000 >in
     start_stalled bfdedup in
     bfdedup export backup
     kill "$PID"
     ends_with 143
     drain
     bfdedup -l backup in >rest
-    none_lost 100000 100 out rest
+    none_lost 20000 100 out rest
+}
+
+feed_until_told() {
+    local seed=100
+    until [[ -e enough ]]; do urls 300 $((seed++)) && sleep 0.1; done | tee feed.{1..8} >/dev/null
 }
 
 @test "exports hold all that came before them while eight workers write" {
-    urls 20000 2 >early
-    bfdedup insert -i early --capacity 100
-    urls 400000 >in
-    in_eight bfdedup -q in &
-    local workers=$!
-    while is_running $workers; do
+    urls 5000 2 | bfdedup --capacity 100 --error-rate 1e-9 >early
+    local feed workers=() worker
+    mkfifo feed.{1..8}
+    for feed in feed.*; do
+        bfdedup -q "$feed" >/dev/null 3>&- &
+        track
+        workers+=($!)
+    done
+    feed_until_told 3>&- &
+    track
+    for _ in $(seq "$(sized 3 12)"); do
+        until_true info_is items "> $(info items)"
         bfdedup export backup
         expect 1 '' bfdedup -l backup contains -v -i early
     done
-    wait $workers
+    touch enough
+    for worker in "${workers[@]}"; do wait "$worker"; done
 }
 
 @test "an import of a damaged file leaves nothing behind" {

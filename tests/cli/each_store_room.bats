@@ -13,7 +13,7 @@ setup() {
 # The room that the store takes now, in KiB.
 room_taken() {
     if [[ $STORE == redis ]]; then
-        echo $(($(cli info memory | sed -n 's/^used_memory:\([0-9]*\).*/\1/p') / 1024))
+        echo $(($(used_memory) / 1024))
     else
         echo $(($(stat -c %s filter.bf) / 1024))
     fi
@@ -35,8 +35,8 @@ with_room() (
 # the check with its status.
 sweep() {
     local room status statuses=
-    for room in 0 100 200 300 450 600 800 1000 1300 1600 2400 30000; do
-        with_room $room "${@:2}" 2>errors | cat >first
+    for room in 0 $(sized '100 200 400 800 1300 2000' "$(seq 50 50 3000)") 30000; do
+        with_room "$room" "${@:2}" 2>errors | cat >first
         status=${PIPESTATUS[0]}
         echo "with $room KiB: status $status, $(<errors)"
         [[ $status == 0 ]] || has "$status $(<errors)" "2 bfdedup: " "nothing is lost"

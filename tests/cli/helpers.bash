@@ -31,6 +31,10 @@ use_redis() {
 
 use_store() {
     enter_scratch
+    open_store
+}
+
+open_store() {
     if [[ $STORE == redis ]]; then use_redis; else export BFDEDUP_LOCAL=$SCRATCH/filter.bf; fi
 }
 
@@ -51,7 +55,14 @@ lacks() {
 }
 
 within() {
-    (($2 <= $1 && $1 <= $3)) || { echo "$1 is not from $2 to $3" >&2 && return 1; }
+    if [[ $1 != ?(-)+([0-9]) ]] || (($1 < $2 || $1 > $3)); then
+        echo "'$1' is not from $2 to $3" >&2 && return 1
+    fi
+}
+
+# sized QUICK FULL: the size of a workload, which is full under `make test-all`.
+sized() {
+    if [[ -n ${SLOW:-} ]]; then echo "$2"; else echo "$1"; fi
 }
 
 # expect STATUS OUTPUT COMMAND...: leaves standard error in $errors.
@@ -99,9 +110,16 @@ info() {
     bfdedup info --stats=json "${@:2}" 2>/dev/null | jq -r ".$1"
 }
 
-# info_is FIELD COMPARISON
+# info_is FIELD COMPARISON: to jq, a missing field would be less than any number.
 info_is() {
-    [[ $(info "$1 $2") == true ]]
+    [[ $(info "$1 != null and .$1 $2") == true ]]
+}
+
+# selects_none ARGUMENT...: unlike `! bfdedup contains`, it does not pass on a failure.
+selects_none() {
+    local status=0
+    bfdedup contains -q "$@" || status=$?
+    ((status == 1))
 }
 
 has_lines() {
@@ -168,6 +186,37 @@ needs_other_host() {
 
 on_other_host() {
     exec unshare -rpf --mount-proc --kill-child "$@"
+}
+
+# Before any server starts: it and bfdedup get clocks that `set_clock` moves, all at once.
+use_movable_clock() {
+    local program
+    mkdir "$SCRATCH/clocked"
+    set_clock 0
+    for program in "$BFDEDUP" "$(command -v "${REDIS_SERVER:-redis-server}")"; do
+        # libfaketime hangs on jemalloc's malloc, so libc's goes first. ASan must keep its own.
+        local preload="/usr/\$LIB/faketime/libfaketimeMT.so.1"
+        [[ $program == "$BFDEDUP" ]] || preload+=" libc.so.6"
+        cat >"$SCRATCH/clocked/${program##*/}" <<END
+#!/bin/sh
+export LD_PRELOAD='$preload' ASAN_OPTIONS=verify_asan_link_order=0
+export FAKETIME_TIMESTAMP_FILE='$SCRATCH/clock' FAKETIME_NO_CACHE=1 NO_FAKE_STAT=1
+exec '$program' "\$@"
+END
+    done
+    chmod +x "$SCRATCH"/clocked/*
+    PATH=$SCRATCH/clocked:$PATH
+    REDIS_SERVER=$SCRATCH/clocked/${program##*/}
+}
+
+# set_clock SECONDS: ahead of the real time.
+set_clock() {
+    printf '%+d\n' "$1" >"$SCRATCH/clock.new"
+    mv "$SCRATCH/clock.new" "$SCRATCH/clock"
+}
+
+used_memory() {
+    cli info memory | sed -n 's/^used_memory:\([0-9]*\).*/\1/p'
 }
 
 # Every key with a digest of its value.

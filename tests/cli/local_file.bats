@@ -5,6 +5,7 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
 setup() {
     enter_scratch
     export BFDEDUP_LOCAL=$SCRATCH/filter.bf
+    set -o pipefail
 }
 
 @test "a foreign file is refused and left as it is" {
@@ -37,7 +38,7 @@ setup() {
         say a
         until_true bfdedup contains -q a 2>/dev/null
         truncate -s $size filter.bf
-        urls 1000 >&7
+        urls 1000 >&7 || true # it may have noticed already
         ends_with 2
         has "$errors" damaged
         rm filter.bf

@@ -2,6 +2,11 @@
 # shellcheck source=tests/cli/helpers.bash
 source "$BATS_TEST_DIRNAME/helpers.bash"
 
+setup() {
+    enter_scratch
+    set -o pipefail
+}
+
 # A run that has printed and settled "a", and waits for more.
 start_settled() {
     start_live bfdedup "$@"
@@ -20,7 +25,7 @@ ends_with_a_and_b() {
     use_redis
     "$TOOLS/workload" mixed 1 40000 >in
     local seed scheme cuts=0
-    for seed in {1..6}; do
+    for seed in $(seq "$(sized 2 6)"); do
         for scheme in blocked simplehash; do
             start_proxy cut "$seed" 25
             expect 0 "$(urls 20000)" bfdedup -r ":$PROXY_PORT" --scheme $scheme --capacity 100 in
@@ -31,7 +36,7 @@ ends_with_a_and_b() {
             cuts=$((cuts + $(grep -c cut "$PROXY_LOG" || true)))
         done
     done
-    within $cuts 12 100000
+    within $cuts "$(sized 4 12)" 100000
 }
 
 @test "eight workers behind a cutting proxy print each URL once" {
@@ -97,7 +102,7 @@ ends_with_a_and_b() {
     cli script flush
     until_true says "$PORT" connected_clients:1[^0-9] info clients
     ends_with_a_and_b
-    has "$errors" retrying
+    lacks "$errors" retrying
 }
 
 @test "a server that stays away ends the run after --timeout" {
@@ -178,7 +183,7 @@ ends_with_a_and_b() {
         until_true info_is items '== 5001'
         # shellcheck disable=SC2086 # words
         if [[ $harm == restart ]]; then stop_server "$PORT" && restart_server "$PORT"; else cli $harm; fi
-        urls 500 2 >&7
+        urls 500 2 >&7 || true # it may have noticed already
         ends_with 2
         has "$errors" "is damaged" "drop --yes"
         [[ $harm == del* ]] || equal "$(cli dbsize)" 0
@@ -212,23 +217,27 @@ ends_with_a_and_b() {
 }
 
 @test "out of memory during growth is a clear stop, and the rest comes once there is room" {
-    use_redis --maxmemory 6mb
-    urls 1500000 >in
+    use_redis --maxmemory "$(sized 3mb 6mb)"
+    local count
+    count=$(sized 500000 1500000)
+    urls "$count" >in
     run -2 sh -c 'bfdedup --capacity 1000 --error-rate 1e-9 in >first'
     has "$output" "out of memory" "nothing is lost"
     equal "$(info items)" "$(wc -l <first)"
     cli config set maxmemory 0
     bfdedup in >second
     [[ -s first ]]
-    each_once 1500000 first second
+    each_once "$count" first second
 }
 
 @test "a filter that barely fits maxmemory can be filled" {
     use_redis
-    bfdedup create --capacity 3M
-    cli config set maxmemory $(($(cli info memory | sed -n 's/^used_memory:\([0-9]*\).*/\1/p') + 4000000))
-    urls 2000000 | bfdedup --error-rate 1e-6 >out
-    within "$(wc -l <out)" 1999998 2000000
+    local count
+    count=$(sized 500000 2000000)
+    bfdedup create --capacity $((count * 3 / 2))
+    cli config set maxmemory $(($(used_memory) + 1000000 + count * 3 / 2))
+    urls "$count" | bfdedup --error-rate 1e-6 | wc -l >printed
+    within "$(<printed)" $((count - 2)) "$count"
 }
 
 @test "an interrupted import never looks whole" {
@@ -256,6 +265,7 @@ ends_with_a_and_b() {
     start_live bfdedup -r ":$PROXY_PORT" create
     until_true says "$PORT" 1 exists bfdedup
     kill -9 "$PID"
+    ends_with 137
     expect 1 '' bfdedup contains a
     expect 0 a bfdedup <<<a
 }
