@@ -94,13 +94,22 @@ run-fuzzers: $(FUZZERS)
 soak bench: $(PROGRAM) $(TOOLS)
 	@$(WITH_BUILD) tests/$@/run.sh
 
-lint: $(addprefix tidy/,$(filter %.c,$(C_FILES))) | $(AFTER_DEPS)
-	clang-format --dry-run --Werror $(C_FILES)
+lint: lint-scripts lint-text lint-warnings $(addprefix tidy/,$(filter %.c,$(C_FILES)))
+
+lint-scripts: | $(AFTER_DEPS)
 	shellcheck --external-sources $(SCRIPTS)
 	flake8 --max-line-length 100 $(PYTHON_FILES)
 	mypy --strict --cache-dir .build/mypy $(filter-out tests/%,$(PYTHON_FILES))
+
+lint-text: | $(AFTER_DEPS)
+	@clang-format --dry-run --Werror $(C_FILES)
 	mandoc -T lint -W warning $(MANUALS)
-	$(MAKE) --no-print-directory BUILD=.build/strict PROGRAM=.build/strict/bfdedup WERROR=-Werror
+
+lint-warnings: | $(AFTER_DEPS)
+	@$(MAKE) --no-print-directory BUILD=.build/strict PROGRAM=.build/strict/bfdedup WERROR=-Werror
+
+check-musl: | $(AFTER_DEPS)
+	@.ci/musl.sh $(REQUIRED_CFLAGS) $(SOURCES)
 
 tidy/%: | $(AFTER_DEPS)
 	@clang-tidy --quiet $* -- $(TEST_CFLAGS) -fno-caret-diagnostics
@@ -134,7 +143,7 @@ clean:
 	rm -rf .build bfdedup
 
 .PHONY: all deps demo test test-scrapy test-all test-sanitized fuzz run-fuzzers soak bench lint \
-	install uninstall dist deb clean
+	lint-scripts lint-text lint-warnings check-musl install uninstall dist deb clean
 .DELETE_ON_ERROR:
 
 -include $(OBJECTS:.o=.d) $(addsuffix .d,$(UNIT_TESTS) $(TOOLS) $(FUZZERS))

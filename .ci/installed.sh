@@ -17,8 +17,22 @@ as_root() {
 # check_job PROGRAM STORE_OPTION...
 check_job() (
     cd "$SCRATCH"
-    diff <(printf '%s\n' a b) <(printf '%s\n' a b a | "$@")
-    diff <(printf '%s\n' c) <(printf '%s\n' b c | "$@")
+    printf '%s\n' a b a | "$@" | diff <(printf '%s\n' a b) -
+    printf '%s\n' b c | "$@" | diff <(printf '%s\n' c) -
+)
+
+# check_module PREFIX PYTHON: after check_installation, whose filter it asks.
+check_module() (
+    [[ -e src/python/bfdedup.py ]] || return 0
+    cd "$SCRATCH"
+    PATH=$1/bin:$PATH "$2" - "$1" <<'END'
+import sys
+import bfdedup
+
+assert bfdedup.__file__.startswith(sys.argv[1] + "/lib/"), bfdedup.__file__
+seen = bfdedup.BloomFilter("--local", "seen.bf")
+assert [seen.add(text) for text in "cdd"] == [False, True, False]
+END
 )
 
 # check_installation PREFIX
@@ -34,13 +48,15 @@ check_files() {
         "$1"/share/bash-completion/completions/bfdedup "$1"/share/zsh/*/_bfdedup
 }
 
-# from_source FOLDER
+# from_source FOLDER PYTHON: with `false` for Python, as on a system that has none.
 from_source() {
-    make -C "$1" install PREFIX="$SCRATCH/prefix" >/dev/null
+    make -C "$1" install PREFIX="$SCRATCH/prefix" PYTHON="$2" >/dev/null
     mv "$1" "$SCRATCH/moved"
     check_files "$SCRATCH/prefix"
     check_installation "$SCRATCH/prefix"
-    make -C "$SCRATCH/moved" uninstall DESTDIR="$SCRATCH" PREFIX=/prefix >/dev/null
+    # The prefix stands for ~/.local.
+    [[ $2 == false ]] || PYTHONUSERBASE=$SCRATCH/prefix check_module "$SCRATCH/prefix" "$2"
+    make -C "$SCRATCH/moved" uninstall DESTDIR="$SCRATCH" PREFIX=/prefix PYTHON="$2" >/dev/null
     diff /dev/null <(find "$SCRATCH/prefix" -type f)
 }
 
@@ -51,13 +67,15 @@ from_deb() {
     fi
     rm -f .build/*.deb
     make deps deb
-    dpkg-deb --field .build/*.deb Depends | grep 'libbsd.*libhiredis'
+    dpkg-deb --field .build/*.deb Depends | grep 'libbsd.*libhiredis.*libarchive'
+    [[ $(dpkg-deb --field .build/*.deb Depends Recommends) != *python* ]]
     # Some systems have dpkg leave out manuals, so the files are looked for in the package.
     dpkg-deb --extract .build/*.deb "$SCRATCH/contents"
     check_files "$SCRATCH/contents/usr"
     trap 'stop_all; rm -rf "$SCRATCH"; as_root dpkg --remove bfdedup' EXIT
     as_root dpkg --install .build/*.deb
     check_installation /usr
+    check_module /usr /usr/bin/python3
 }
 
 case $1 in
@@ -66,11 +84,11 @@ tarball)
     rm -f .build/*.tar.gz
     make dist
     tar -xf .build/*.tar.gz -C "$SCRATCH"
-    from_source "$SCRATCH"/bfdedup-*
+    from_source "$SCRATCH"/bfdedup-* /usr/bin/python3
     ;;
 clone)
     git clone --quiet . "$SCRATCH/clone"
-    from_source "$SCRATCH/clone"
+    from_source "$SCRATCH/clone" false
     ;;
 *) echo "usage: $0 deb|tarball|clone" >&2 && exit 2 ;;
 esac

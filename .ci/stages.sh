@@ -8,9 +8,10 @@ MAKEFLAGS="-j$(nproc) --no-print-directory"
 export MAKEFLAGS
 
 stage() {
-    local status=0 good=1 bad=0 start=$SECONDS
+    local status=0 good=1 bad=0
     echo "== $*"
-    "$@" 2>&1 </dev/null | tee "$log" | grep -avE '^(cc|clang) ' | sed -u 's/^/   | /'
+    local TIMEFORMAT='   %0R s, of which %0U user and %0S system'
+    time "$@" 2>&1 </dev/null | tee "$log" | sed -uE '/^(cc|clang) /d; s/^/   | /'
     status=${PIPESTATUS[0]}
     if [[ $(grep -aE '^[0-9]+ passed, [0-9]+ failed$' "$log" | tail -1) =~ ([0-9]+).*\ ([0-9]+) ]]; then
         good=${BASH_REMATCH[1]} bad=${BASH_REMATCH[2]}
@@ -18,17 +19,16 @@ stage() {
         good=0
     fi
     ((status == 0 || bad > 0)) || bad=1
-    echo "   $( ((bad == 0)) && echo ok || echo FAILED) after $((SECONDS - start)) s"
+    echo "   $( ((bad == 0)) && echo ok || echo FAILED)"
     passed=$((passed + good)) failed=$((failed + bad))
 }
 
-# on_other_versions PACKAGE...: a stage for each.
 on_other_versions() {
-    local package
+    local package packages=(redis-server=6.2 redis-server=8 valkey-server=9 libhiredis=1)
     if command -v micromamba >/dev/null; then
-        for package in "$@"; do stage .ci/version.sh "$package"; done
+        for package in "${packages[@]}"; do stage .ci/version.sh "$package"; done
     else
-        echo "== skipped, for lack of micromamba: $*"
+        echo "== skipped, for lack of micromamba: ${packages[*]}"
     fi
 }
 

@@ -1,7 +1,12 @@
 #!/bin/bash
 # Runs the Redis tests with a server or a hiredis from conda-forge: .ci/version.sh PACKAGE=VERSION
+# It takes a few of their files, or all with SLOW=1.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+
+# The guide's tests also move a filter from that server to the system's.
+only='unit/test_redis cli/redis_server cli/redis_client guide'
+[[ -z ${SLOW:-} ]] || only='redis each_store_'
 
 name=${1%%=*}
 prefix=$PWD/.build/versions/${1/=/-}
@@ -13,10 +18,9 @@ if [[ $name == libhiredis ]]; then
     version=$(pkg-config --modversion hiredis)
     echo "hiredis $version"
     [[ $version == "${1#*=}".* ]]
-    make BUILD=.build/hiredis PROGRAM=.build/hiredis/bfdedup CFLAGS='-O2 -g -Werror' \
-        LDFLAGS="-Wl,-rpath,$prefix/lib" test ONLY=redis
+    make BUILD=.build/hiredis PROGRAM=.build/hiredis/bfdedup CFLAGS=-O0 WERROR=-Werror \
+        LDFLAGS="-Wl,-rpath,$prefix/lib" test ONLY="$only"
 else
     "$prefix/bin/$name" --version
-    # The guide's tests also move a filter from this server to the system's.
-    REDIS_SERVER=$prefix/bin/$name OTHER_SERVER=redis-server make test ONLY='cli/redis_ guide'
+    REDIS_SERVER=$prefix/bin/$name OTHER_SERVER=redis-server make test ONLY="$only"
 fi

@@ -5,15 +5,17 @@ set -eu
 packages="gcc libc6-dev pkg-config libhiredis-dev libbsd-dev libxxhash-dev zlib1g-dev libzstd-dev
     libmd-dev libssl-dev libexpat1-dev libarchive-dev"
 for_tests="redis-server redis-tools bats libcmocka-dev libjson-c-dev liburiparser-dev openssl zstd
-    jq procps bsdutils zsh xz-utils bzip2 lz4 zip faketime curl python3"
+    jq procps bsdutils zsh xz-utils bzip2 lz4 zip faketime curl python3 nodejs"
 
 for target in "${@:-test}"; do
     case $target in
-    test | test-all | test-sanitized | soak) packages="$packages $for_tests" ;;
+    test | test-sanitized | soak) packages="$packages $for_tests" ;;
     test-scrapy) packages="$packages $for_tests python3-scrapy" ;;
     bench) packages="$packages $for_tests gawk expat" ;;
-    fuzz) packages="$packages $for_tests clang libclang-rt-dev" ;;
+    fuzz | test-all) packages="$packages $for_tests clang libclang-rt-dev" ;;
     lint) packages="$packages $for_tests clang-format clang-tidy shellcheck mandoc flake8 mypy" ;;
+    check-musl) packages="$packages musl-tools" ;;
+    ci) packages="$packages ccache git" ;;
     deb) packages="$packages dpkg-dev" ;;
     esac
 done
