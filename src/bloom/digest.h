@@ -1,13 +1,20 @@
-// From the compared text to its shard and entry.
+// A URL as the filter knows it: independent parts of one XXH3-128 hash.
 #pragma once
 
+#include "base/span.h"
 #include "base/xxh3.h"
-#include "bloom/entry.h"
+
+#include <stdint.h>
+
+struct digest {
+    uint64_t fingerprint; // chooses the bits of a block
+    uint32_t block;       // scaled to a layer's number of blocks
+    uint32_t shard;
+};
 
 // `shard_count` is a power of two.
-static inline uint32_t digest_key(struct span key, uint32_t shard_count, struct entry *entry) {
-    XXH128_hash_t digest = XXH3_128bits(key.data, key.size);
-    entry->fingerprint = digest.low64;
-    entry->block = (uint32_t)(digest.high64 >> 32);
-    return (uint32_t)digest.high64 & (shard_count - 1);
+static inline struct digest digest_of(struct span key, uint32_t shard_count) {
+    XXH128_hash_t hash = XXH3_128bits(key.data, key.size);
+    return (struct digest){hash.low64, (uint32_t)(hash.high64 >> 32),
+                           (uint32_t)hash.high64 & (shard_count - 1)};
 }

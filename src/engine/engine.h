@@ -1,89 +1,120 @@
-// Claim, print, settle: the filter's logic, written once for every store and scheme.
+// The engine lets any number of processes share a filter so that one of them delivers each URL.
 //
-//     engine_judge(TASK_CLAIM)   new lines become this process's claim
-//     engine_mark_printed()      as lines are written, with engine_renew() whenever it is due
-//     engine_release()           settles what was printed and gives up the rest
+// THE PROTOCOL
 //
-// The next engine_judge() does the release on the same trip. Every call retries by itself.
+// A filter is shards of Bloom layers, which change seldom, and one append-only journal. The order
+// of the journal's records decides everything, so nobody takes a lock. A process
+//
+//   1. looks its lines up, in the journal as far as it has read it and then in the layers;
+//   2. appends a CLAIM on those that it did not find, and reads on through its own record;
+//   3. replays what it read. A line is its own unless an earlier record holds or has settled it;
+//   4. delivers the line: prints it, runs a command on it, or answers "new";
+//   5. appends a SETTLE, or a RELEASE if that failed. This rides on the next claim if one is near.
+//
+// So a URL moves between three states (journal/segment.c):
+//
+//              CLAIM              SETTLE
+//       free ---------> held ----------------> settled        INSERT goes straight to settled.
+//         ^               |                       |
+//         +---------------+-----------------------+
+//       RELEASE, VOID, FORGET          FORGET, or the window ends
+//
+// Every record renews its writer's lease. A claim is live until someone appends a VOID for its
+// writer, who must be known to be dead (owner.h) or have been silent for the whole lease.
+//
+// The journal is cut into segments. A SEAL ends one: records behind it count for nothing, and are
+// sent again to the next. While the others carry on there, the sealer folds (fold.h): it sets the
+// settled entries' bits shard by shard, stores the claims that were open at the seal as the next
+// segment's checkpoint, and only then deletes the sealed segment. Each of these writes is a
+// compare-and-swap, and a shard notes its last fold, so anyone can take over or repeat a fold.
+//
+// INVARIANTS
+//
+//   A. Replay is a pure function of a checkpoint and the records after it, so all agree on it.
+//   B. A URL has at most one live claim.
+//   C. Only a URL that was delivered or inserted is ever settled, or has its bits set.
+//   D. A record is made from a lookup in the very segment that it counts in. So a claim needs no
+//      check against older segments, and one that lands behind a seal is looked up afresh.
+//   E. A record counts once, however often it is sent: its writer numbers it.
+//   F. At most one segment is sealed, and it stays until every shard has its entries.
+//   G. A line is delivered only on a lease that has seconds to go (engine_confirm).
+//
+// A server that goes back in time shows in a journal that does not continue where a process left
+// it. The process then reads it anew. That can repeat lines, but by C it loses none.
+//
+// USE
+//
+// One thread uses an engine. Every call retries by itself while the store is away. After a
+// failure, only engine_settle(), engine_release(), engine_leave() and engine_close() may follow.
 #pragma once
 
-#include "bloom/entry.h"
-#include "engine/owner.h"
-#include "engine/retry.h"
-#include "store/store.h"
+#include "engine/scheme.h"
 
-enum task {
-    TASK_CLAIM,   // others' claims count as seen
-    TASK_INSERT,  // they do not, since their owners may die
-    TASK_FORGET,  // VERDICT_SEEN means that it is now forgotten
-    TASK_LOOK,    // changes nothing, and knows only what is settled
-    TASK_PREVIEW, // changes nothing, and judges as TASK_CLAIM would
-};
-
-static inline bool task_writes(enum task task) {
-    return task != TASK_LOOK && task != TASK_PREVIEW;
-}
-
-enum verdict {
-    VERDICT_SEEN,
-    VERDICT_NEW,
-};
-
-// A batch, sorted into shards. An entry's position is its line, and rises within a shard.
-struct work {
-    struct entry *entries; // those of shard s start at s * stride
-    uint32_t *counts;      // for each shard
-    size_t stride;
-    uint8_t *verdicts;     // for each line
-    uint32_t *bit_offsets; // simplehash: for each line, one for each seed
-};
+// In all the processes of a filter together. A claim past this fails the run.
+#define MAX_OPEN_CLAIMS (3U << 20)
 
 struct engine_options {
     struct store *store;
-    struct retry *retry;
-    struct owner owner;
-    bool is_bare;                  // a simplehash bitmap without a head, which is only read
-    unsigned char *previewed_bits; // simplehash: where TASK_PREVIEW notes the bits it would set
+    const struct settings *settings; // must outlive the engine
+    const struct scheme_operations *scheme;
+    const struct owner *owner;
+    bool writes;
+    bool has_no_journal; // the filter may lack one, and is then only read
+    bool is_bare;        // a simplehash bitmap with nothing beside it
 };
 
 struct engine;
 
-struct engine *engine_open(const struct engine_options *options);
+// Reads the journal, and checks that every part of the filter is there. NULL on failure.
+struct engine *engine_open(const struct engine_options *options, struct error *error);
 void engine_close(struct engine *engine);
 
-// Bytes for what is kept between batches, and for the shards that are being worked on.
-void engine_set_memory(struct engine *engine, size_t keep_limit, size_t work_limit);
+// The most bytes that the engine may hold from now on, and those with which it could keep all the
+// layers. With fewer it reads layers again for each call, so that larger works are cheaper.
+void engine_set_memory(struct engine *engine, size_t limit);
+size_t engine_wanted_memory(const struct engine *engine);
 
-// Reads every head, and checks that every part is there in full.
-bool engine_audit(struct engine *engine, struct error *error);
-
-// Gives each shard that has no layer its first.
-bool engine_provision(struct engine *engine, struct error *error);
-
+// Sets each line's verdict, in one round trip if the layers are at hand. What engine_settle() and
+// engine_release() have noted goes along. Duplicates are added to the filter's lifetime counts.
 bool engine_judge(struct engine *engine, enum task task, const struct work *work,
                   struct error *error);
 
-// Every new line before `line` has been written whole.
-void engine_mark_printed(struct engine *engine, uint32_t line);
+// Call this before each delivery, and at least once a second while one blocks, with the claimed
+// lines that are still to be delivered. It seldom does more than read the clock: it renews the
+// lease, and sends what has been settled for half a second. If the claims had lapsed, it claims
+// those lines again, and the verdicts of those that others took change.
+bool engine_confirm(struct engine *engine, const struct work *undelivered, struct error *error);
 
-// How often printed lines are settled while the output is slow.
+// The lines of the work that have VERDICT_NEW were delivered; or are given up. Each claimed line
+// may be named once, in any order and at any time. These only take note, and copy what they need.
+void engine_settle(struct engine *engine, const struct work *work);
+void engine_release(struct engine *engine, const struct work *work);
+
+// Adds to the filter's lifetime counts: errors, and duplicates that TASK_LOOK found.
+void engine_count(struct engine *engine, uint64_t duplicate_count, uint64_t error_count);
+
+// Sends what has been noted, so that other processes see it.
+bool engine_flush(struct engine *engine, struct error *error);
+
+// Whether lines are settled that the store does not know of yet.
+bool engine_has_unsent_lines(const struct engine *engine);
+
+// Upkeep: sends what has been noted for a few milliseconds, renews the lease, takes a step of a
+// fold, checks and syncs the filter. Call it after each work is delivered, and whenever the steady
+// clock reaches engine_next_tick() (INT64_MAX: never) while waiting for anything else.
+bool engine_tick(struct engine *engine, struct error *error);
+int64_t engine_next_tick(const struct engine *engine);
+
+// The longest that a delivered line should go without engine_settle() and engine_confirm().
 int64_t engine_settle_interval(const struct engine *engine);
 
-// Whether engine_renew() must come before more is printed.
-bool engine_is_renewal_due(struct engine *engine);
+// Ends a writer's work: sends what has been noted, gives up all other claims, and syncs.
+bool engine_leave(struct engine *engine, struct error *error);
 
-// Settles what was printed, and extends the claim on the rest. If the claim had lapsed, the rest
-// is judged again, and its verdicts may change.
-bool engine_renew(struct engine *engine, const struct work *work, struct error *error);
-
-bool engine_release(struct engine *engine, struct error *error);
-
-// Folds the logs into the layers and frees expired layers, to leave the filter at rest.
-// Shards in which others hold claims are left to them.
+// After engine_leave(), for a run that went well: folds the journal if it is long and nobody else
+// is at work, so that the next process starts quickly.
 bool engine_tidy(struct engine *engine, struct error *error);
 
-// Adds to the lifetime count of errors with the next commit.
-void engine_count_errors(struct engine *engine, uint64_t count);
-
-// As last seen.
-const struct head *engine_head(const struct engine *engine, uint32_t shard);
+// For counting and copying a filter: the journal and the shards as last read.
+const struct mirror *engine_mirror(const struct engine *engine);
+struct cache *engine_cache(struct engine *engine);

@@ -4,8 +4,9 @@
 #include "redis/client.h"
 #include "store/store.h"
 
-// The client and the name must outlive the store. `place` names the server in messages.
-struct store *redis_store_open(struct redis_client *client, const char *place, const char *name);
+// All but `place`, which names the server in messages, must outlive the store.
+struct store *redis_store_open(struct redis_client *client, const char *place, const char *name,
+                               struct retry *retry);
 
 // Appends, in order and each with a NUL after it, the names under which the store's server has
 // filter keys.
