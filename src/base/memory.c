@@ -3,31 +3,60 @@
 #include "base/span.h"
 
 #include <bsd/stdlib.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 
 // Neighbouring mappings of this size share huge pages; smaller ones would only waste them.
 #define MIN_HUGE_PAGED_SIZE (256 * KIB)
 
+#define RESERVE_SIZE (4 * MIB)
+
 static void (*exhaustion_handler)(void) = abort;
+static void *_Atomic reserve;
+static atomic_bool is_short;
 
 void memory_on_exhaustion(void (*handler)(void)) {
     exhaustion_handler = handler;
 }
 
-static void *require(void *memory) {
-    if (!memory) {
+static void *map_pages(size_t size) {
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
+void memory_keep_reserve(void) {
+    reserve = map_pages(RESERVE_SIZE);
+}
+
+bool memory_is_short(void) {
+    return is_short;
+}
+
+// After a failed allocation. It returns only if another try may succeed.
+static void spend_reserve(void) {
+    void *pages = atomic_exchange(&reserve, NULL);
+    if (!pages) {
         exhaustion_handler();
         abort();
+    }
+    is_short = true;
+    pages_free(pages, RESERVE_SIZE);
+}
+
+void *allocate(size_t count, size_t size) {
+    void *memory;
+    while (!(memory = calloc(count ? count : 1, size))) {
+        spend_reserve();
     }
     return memory;
 }
 
-void *allocate(size_t count, size_t size) {
-    return require(calloc(count ? count : 1, size));
-}
-
 void *reallocate(void *memory, size_t count, size_t size) {
-    return require(reallocarray(memory, count ? count : 1, size));
+    void *moved;
+    while (!(moved = reallocarray(memory, count ? count : 1, size))) {
+        spend_reserve();
+    }
+    return moved;
 }
 
 char *copy_text(const char *text, size_t size) {
@@ -39,8 +68,10 @@ char *copy_text(const char *text, size_t size) {
 }
 
 void *pages_allocate(size_t size) {
-    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    require(pages == MAP_FAILED ? NULL : pages);
+    void *pages;
+    while (!(pages = map_pages(size))) {
+        spend_reserve();
+    }
     // Bloom probes land anywhere, so small pages would miss the TLB every time.
     if (size >= MIN_HUGE_PAGED_SIZE) {
         madvise(pages, size, MADV_HUGEPAGE);

@@ -2,51 +2,96 @@
 
 #include "base/clock.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stddef.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
 #include <sys/time.h>
 
 static volatile sig_atomic_t first_stop;
+static volatile sig_atomic_t latest_stop;
 static volatile sig_atomic_t stop_count;
 static volatile sig_atomic_t has_query;
+static int wake_fd = -1; // readable once a signal has come, even just before a wait
+static int64_t tick_interval;
+static int64_t deferred_since;
 
 static void note(int number) {
+    if (number == SIGALRM) {
+        return;
+    }
     if (number == SIGUSR1) {
         has_query = true;
-    } else if (number != SIGALRM) {
+    } else if (number != SIGCHLD) {
         first_stop = first_stop ? first_stop : number;
+        latest_stop = number;
         stop_count++;
     }
+    int saved = errno;
+    eventfd_write(wake_fd, 1); // NOLINT(bugprone-signal-handler): it is write()
+    errno = saved;
 }
 
-void signals_watch(void) {
-    struct sigaction action = {.sa_handler = note};
+static void watch(int number, int flags) {
+    struct sigaction action = {.sa_handler = note, .sa_flags = flags};
     sigfillset(&action.sa_mask);
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    sigaction(SIGUSR1, &action, NULL);
-    sigaction(SIGALRM, &action, NULL);
+    sigaction(number, &action, NULL);
+}
 
+// For the signals that the run itself depends on, which an inherited mask must not hold back.
+static void unblock(int number) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+}
+
+bool signals_watch(void) {
+    if ((wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
+        return false;
+    }
+    watch(SIGINT, 0);
+    watch(SIGTERM, 0);
+    watch(SIGUSR1, 0);
+    watch(SIGALRM, 0);
+    unblock(SIGALRM);
     struct sigaction hangup;
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) { // not under nohup
-        sigaction(SIGHUP, &action, NULL);
+        watch(SIGHUP, 0);
     }
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    return true;
+}
 
-    // Leases are renewed on the tick, so a mask that was inherited must not hold it back.
-    sigset_t tick;
-    sigemptyset(&tick);
-    sigaddset(&tick, SIGALRM);
-    sigprocmask(SIG_UNBLOCK, &tick, NULL);
+void signals_watch_children(void) {
+    watch(SIGCHLD, SA_RESTART | SA_NOCLDSTOP);
+    unblock(SIGCHLD);
 }
 
 int signals_stop(void) {
     return first_stop;
 }
 
+int signals_latest_stop(void) {
+    return latest_stop;
+}
+
 int signals_stop_count(void) {
     return stop_count;
+}
+
+void signals_defer_stop(bool defers) {
+    deferred_since = defers ? clock_steady() : 0;
+}
+
+int64_t signals_deferred_since(void) {
+    return deferred_since;
+}
+
+bool signals_must_stop(void) {
+    return deferred_since ? stop_count > 1 : first_stop != 0;
 }
 
 void signals_note_closed_pipe(void) {
@@ -62,6 +107,25 @@ bool signals_take_query(void) {
 }
 
 void signals_tick(int64_t interval) {
-    struct timeval time = {interval / SECOND, interval % SECOND};
-    setitimer(ITIMER_REAL, &(struct itimerval){time, time}, NULL);
+    if (interval != tick_interval) {
+        struct timeval time = {interval / SECOND, interval % SECOND};
+        setitimer(ITIMER_REAL, &(struct itimerval){time, time}, NULL);
+        tick_interval = interval;
+    }
+}
+
+void signals_wait(struct pollfd *awaited, int64_t deadline) {
+    struct pollfd fds[] = {{wake_fd, POLLIN, 0}, awaited ? *awaited : (struct pollfd){-1, 0, 0}};
+    int64_t time = deadline == INT64_MAX ? 0 : deadline - clock_steady();
+    time = MAX(time, 0);
+    struct timespec timeout = {time / SECOND, time % SECOND * 1000};
+    if (ppoll(fds, 2, deadline == INT64_MAX ? NULL : &timeout, NULL) < 0) {
+        signals_tick(0);
+    }
+    if (fds[0].revents) {
+        eventfd_read(wake_fd, &(eventfd_t){0});
+    }
+    if (awaited) {
+        awaited->revents = fds[1].revents;
+    }
 }

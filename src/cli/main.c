@@ -3,12 +3,13 @@
 //   base/     spans, buffers, errors, time, signals
 //   key/      from a record to the text that is compared: field, column, JSON, normal form
 //   input/    from bytes to records: files, decompression, encodings, lines, CSV
-//   bloom/    the stored records, digests, sizing and bit probes; no I/O
+//   bloom/    settings, digests, layers, sizing and bit probes; no I/O
+//   journal/  records, and their replay into "settled, claimed, forgotten"; no I/O
 //   redis/    addresses, transport, TLS, Cluster, Sentinel; knows nothing of filters
-//   store/    read and commit, in Redis or in a local file (start at store.h)
-//   engine/   claim, print, settle, for one filter (start at engine.h); the retry policy
+//   store/    bytes in Redis or in a local file, and the retry policy (start at store.h)
+//   engine/   lookup, claims and folds, for one filter (start at engine.h)
 //   filter/   a filter as a whole: open, create, drop, count, copy
-//   run/      the pipeline: batches, the reading thread, output, the memory budget
+//   run/      the pipeline: batches, and where new lines go (start at run.h)
 //   cli/      options, commands and reports; the only place that prints messages or exits
 
 #include "base/file.h"
@@ -17,6 +18,7 @@
 #include "cli/commands.h"
 #include "cli/help.h"
 #include "cli/parse.h"
+#include "cli/stats_file.h"
 #include "run/output.h"
 
 #include <fcntl.h>
@@ -65,8 +67,8 @@ static bool run_command(struct session *session, struct error *error) {
         puts("bfdedup " BFDEDUP_VERSION);
         return true;
     }
-    signals_watch();
-    return session_begin(session, error) &&
+    return (signals_watch() || fail_errno(error, "cannot watch for signals")) &&
+           session_begin(session, error) &&
            (is_stream_verb(options->verb) ? command_stream : commands[options->verb])(session,
                                                                                       error);
 }
@@ -93,6 +95,10 @@ int main(int argc, char **argv) {
         session_report_failure(&session, &error);
     }
     if (is_stream_verb(options->verb) && !options->wants_help && !options->wants_version) {
+        if (!write_stats_file(options, &session.report.counts, &error)) {
+            report_notice(&session.report, error.message);
+            ok = false;
+        }
         report_closing_counts(&session.report);
     }
     session_end(&session);

@@ -14,7 +14,6 @@
 
 #define SHOWN_PROBLEMS 10
 #define FIRST_PROGRESS SECOND
-#define PROGRESS_INTERVAL (250 * MILLISECOND)
 #define CLEAR_LINE "\r\033[K"
 
 void report_begin(struct report *report, const struct options *options) {
@@ -22,8 +21,11 @@ void report_begin(struct report *report, const struct options *options) {
     bool prints_lines = options->verb == VERB_FILTER || is_contains;
     enum stats_form usual = is_contains ? STATS_NONE : STATS_TEXT;
     report->form = options->is_quiet ? STATS_NONE : options->stats ? options->stats : usual;
+    // A command, or the program above a coprocess, has its own use for the terminal.
+    bool shares_terminal = options->command_mode != COMMAND_NONE || options->is_coprocess;
     report->shows_progress = is_stream_verb(options->verb) && !options->is_quiet &&
-                             isatty(STDERR_FILENO) && !(prints_lines && isatty(STDOUT_FILENO));
+                             !shares_terminal && isatty(STDERR_FILENO) &&
+                             !(prints_lines && isatty(STDOUT_FILENO));
     report->counts.progress = -1;
     report->started = clock_steady();
     report->next_progress = report->started + FIRST_PROGRESS;
@@ -71,17 +73,21 @@ void report_problem(void *context, const char *message) {
     }
 }
 
+void report_hint(void *context, const char *message) {
+    report_message(context, "hint: %s", message);
+}
+
 static uint64_t read_count(const struct counts *counts) {
     return counts->new_count + counts->duplicate_count + counts->error_count + counts->blank_count;
 }
 
-static void format_counts(const struct counts *counts, bool is_json, struct buffer *line) {
+void format_counts(const struct counts *counts, bool is_json, struct buffer *line) {
     if (is_json) {
         buffer_printf(line,
                       "{\"read\":%" PRIu64 ",\"new\":%" PRIu64 ",\"duplicate\":%" PRIu64
-                      ",\"error\":%" PRIu64 ",\"blank\":%" PRIu64 "}",
+                      ",\"error\":%" PRIu64 ",\"blank\":%" PRIu64 ",\"busy\":%" PRIu64 "}",
                       read_count(counts), counts->new_count, counts->duplicate_count,
-                      counts->error_count, counts->blank_count);
+                      counts->error_count, counts->blank_count, counts->busy_count);
         return;
     }
     buffer_printf(
@@ -116,8 +122,7 @@ static void show_progress(struct report *report, int64_t now) {
     buffer_free(&line);
 }
 
-void report_tick(void *context) {
-    struct report *report = context;
+void report_tick(struct report *report) {
     if (signals_take_query()) {
         show_counts(report);
     }

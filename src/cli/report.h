@@ -1,10 +1,13 @@
 // Everything that goes to standard error: messages, progress and counts.
 #pragma once
 
+#include "base/clock.h"
 #include "cli/options.h"
 #include "run/run.h"
 
 #include <stdatomic.h>
+
+#define PROGRESS_INTERVAL (250 * MILLISECOND)
 
 struct report {
     enum stats_form form;
@@ -21,9 +24,15 @@ void report_begin(struct report *report, const struct options *options);
 
 void report_message(struct report *report, const char *format, ...) PRINTF_LIKE(2);
 
-// For struct observer and struct reader_options, with the report as their context.
+// These take the report as their context, and work on any thread. Only the first problems show.
 void report_notice(void *context, const char *message);
-void report_tick(void *context);
 void report_problem(void *context, const char *message);
+void report_hint(void *context, const char *message);
+
+// Shows the progress if it is due, and the counts if a signal has asked for them.
+void report_tick(struct report *report);
+
+// Appends them as one line, without its end.
+void format_counts(const struct counts *counts, bool is_json, struct buffer *line);
 
 void report_closing_counts(struct report *report);

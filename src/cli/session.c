@@ -1,12 +1,17 @@
 #include "cli/session.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
+#include "base/signals.h"
 #include "cli/parse.h"
 #include "cli/quote.h"
-#include "store/local_store.h"
-#include "store/redis_store.h"
+#include "store/local/store.h"
+#include "store/redis/store.h"
 
 #include <stdio.h>
+
+// A shorter wait after a signal is not worth a message, nor worth cutting short.
+#define NOTICEABLE_WAIT (500 * MILLISECOND)
 
 static bool parse_address(struct session *session, struct error *error) {
     const char *password = environment_value("BFDEDUP_PASSWORD");
@@ -38,22 +43,46 @@ static void compose_drop_command(struct session *session) {
     session->filter.drop_command = command->data;
 }
 
+static void notice(void *context, const char *message) {
+    report_notice(&((struct session *)context)->report, message);
+}
+
+// One signal ends any wait, but for the one in which delivered lines are recorded.
+static bool may_go_on(void *context) {
+    struct session *session = context;
+    report_tick(&session->report);
+    int64_t since = signals_deferred_since();
+    if (!signals_stop() || !since) {
+        return !signals_stop();
+    }
+    if (!session->retry.failing_since && clock_steady() - since < NOTICEABLE_WAIT) {
+        return true;
+    }
+    if (!signals_must_stop() && !session->has_explained_wait) {
+        session->has_explained_wait = true;
+        notice(session, "waiting for the store to note what was printed; "
+                        "another signal ends the wait, and those lines may come again");
+    }
+    return !signals_must_stop();
+}
+
 bool session_begin(struct session *session, struct error *error) {
     const struct options *options = &session->options;
-    session->retry = (struct retry){.timeout = options->timeout,
-                                    .observer = {report_notice, report_tick, &session->report}};
-    session->filter.retry = &session->retry;
+    session->observer = (struct observer){notice, may_go_on, session};
+    session->retry = (struct retry){.timeout = options->timeout, .observer = &session->observer};
+    for (size_t i = 0; i < word_count(&options->warnings) && !options->is_quiet; i++) {
+        report_message(&session->report, "warning: %s", words_in(&options->warnings)[i]);
+    }
+    if (options->is_temporary) {
+        session->filter.store = local_store_scratch(&session->retry);
+        return true;
+    }
     compose_drop_command(session);
     if (options->local) {
-        if (options->redis_only_option && !options->is_quiet) {
-            report_message(&session->report,
-                           "warning: --%s is for Redis; a local filter ignores it",
-                           options->redis_only_option);
-        }
         enum verb verb = options->verb;
         bool only_reads = verb == VERB_CONTAINS || verb == VERB_INFO || verb == VERB_LIST ||
                           verb == VERB_EXPORT || options->is_dry_run || options->is_inverted;
-        session->filter.store = local_store_open(options->local, !only_reads);
+        session->filter.store = local_store_open(options->local, !only_reads, &session->retry);
         return true;
     }
     struct redis_options redis = {&session->address, options->tls, options->replica_count,
@@ -61,13 +90,14 @@ bool session_begin(struct session *session, struct error *error) {
     if (!parse_address(session, error) || !(session->client = redis_open(&redis, error))) {
         return false;
     }
-    session->filter.store = redis_store_open(session->client, session->place.text, options->key);
+    session->filter.store =
+        redis_store_open(session->client, session->place.text, options->key, &session->retry);
     return true;
 }
 
 void session_end(struct session *session) {
     if (session->filter.store) {
-        session->filter.store->operations->close(session->filter.store);
+        store_close(session->filter.store);
     }
     if (session->client) {
         redis_close(session->client);
@@ -94,8 +124,8 @@ void session_report_failure(struct session *session, struct error *error) {
         filter_explain(&session->filter, error);
     }
     if (session->client && redis_is_absent(session->client)) {
-        error_append(error, "; start Redis, name another with --redis, or keep the filter in a "
-                            "file with --local PATH");
+        error_append(error, "; start Redis, name another with --redis, keep the filter in a "
+                            "file with --local PATH, or keep none with --temp");
     }
     report_notice(&session->report, error->message);
 }

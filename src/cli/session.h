@@ -3,6 +3,7 @@
 
 #include "cli/report.h"
 #include "redis/client.h"
+#include "store/retry.h"
 
 enum status {
     STATUS_DONE = 0,
@@ -14,10 +15,12 @@ enum status {
 struct session {
     struct options options;
     struct report report;
+    struct observer observer;
+    bool has_explained_wait;
     struct retry retry;
     struct redis_address address;
     struct endpoint_name place;
-    struct redis_client *client; // NULL with --local
+    struct redis_client *client; // NULL with --local and --temp
     struct filter filter;
     struct buffer drop_command;
     enum status status; // if the command does not fail

@@ -2,20 +2,19 @@
 // One that does not is read again for each batch, so then the batches get the memory.
 #pragma once
 
-#include "filter/census.h"
+#include "bloom/settings.h"
+
+#include <stddef.h>
 
 struct demands {
-    const struct settings *settings;
-    uint64_t layer_size;  // of all the filters in use
-    uint32_t most_layers; // in one shard
-    size_t input_memory;  // beyond the reader's base
+    size_t engine_memory; // with which the engines would keep all their layers
+    size_t other_memory;  // the reader's beyond its base, and the sink's
     size_t batch_memory;  // that the batches hold now
 };
 
 struct budget {
     uint32_t line_limit; // of a batch
-    size_t keep_limit;
-    size_t work_limit;
+    size_t engine_limit;
 };
 
-struct budget budget_plan(const struct demands *demands);
+struct budget budget_plan(const struct settings *settings, const struct demands *demands);

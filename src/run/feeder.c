@@ -1,228 +1,204 @@
 #include "run/feeder.h"
 
-#include "base/clock.h"
 #include "base/memory.h"
+#include "run/filler.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define LONGEST_BATCH_AGE (100 * MILLISECOND)
+// Input is bulk once this much has come without a gap. It is well above a page's links.
+#define BULK_LINES 4096
+#define BULK_SIZE (2 * MIB)
 
-// A writer that is only slow to be scheduled has not paused.
+// Smaller batches are taken for a trickle without a look at the input.
+#define FEWEST_FLOWING_LINES 4
+
+// In bulk, a writer that is only slow to be scheduled has not paused.
 #define PAUSE_MS 1
 
-// The threads talk over a socket pair: poll() can wait for that and the input at once, a signal
-// interrupts it, and closing it stops the feeder wherever it waits.
+// The threads take turns with the filler, and talk over a socket pair, which poll() can wait for.
+// The main thread sends "go on". The other answers with the memory that the reader is about to
+// hold, or with BATCH_IS_FILLED.
+#define BATCH_IS_FILLED 0
 enum {
     MAIN_END,
-    FEEDER_END
+    THREAD_END
 };
 
 struct feeder {
-    struct reader *reader;
-    struct reader_options caller;
-    const struct settings *settings;
-    int ends[2];
+    struct feeder_options options;
+    struct filler filler;
+    struct batch batches[FEEDER_BATCH_COUNT];
+    struct batch *taken;
+    struct batch *ahead; // the thread's, or NULL
+    size_t flow_lines;   // since the last gap
+    size_t flow_size;
+    bool has_thread;
     pthread_t thread;
-
-    // The feeder thread's own.
-    struct batch *spares[FEEDER_BATCH_COUNT];
-    size_t spare_count;
-    bool is_granted;
-    struct chunk chunk;
-    size_t taken_count;
-    enum reader_status status;
-    struct error error;
+    int ends[2];
 };
 
-static void send_delivery(int fd, struct delivery delivery) {
-    while (send(fd, &delivery, sizeof delivery, MSG_NOSIGNAL) < 0 && errno == EINTR) {
+static void send_message(int fd, size_t message) {
+    while (send(fd, &message, sizeof message, MSG_NOSIGNAL) < 0 && errno == EINTR) {
     }
 }
 
 // False once the main thread has hung up.
-static bool receive(struct feeder *feeder) {
-    struct delivery delivery;
-    if (read(feeder->ends[FEEDER_END], &delivery, sizeof delivery) != sizeof delivery) {
-        return false;
-    }
-    if (delivery.batch) {
-        feeder->spares[feeder->spare_count++] = delivery.batch;
-    } else {
-        feeder->is_granted = true;
-    }
-    return true;
+static bool await_turn(const struct feeder *feeder) {
+    size_t message;
+    return read(feeder->ends[THREAD_END], &message, sizeof message) == sizeof message;
 }
 
-static bool await_spares(struct feeder *feeder, size_t count) {
-    while (feeder->spare_count < count) {
-        if (!receive(feeder)) {
-            return false;
-        }
+static void *read_ahead(void *context) {
+    struct feeder *feeder = context;
+    while (await_turn(feeder)) {
+        filler_fill(&feeder->filler, feeder->ahead, PAUSE_MS);
+        send_message(feeder->ends[THREAD_END], BATCH_IS_FILLED);
     }
-    return true;
+    return NULL;
 }
 
 static void will_hold(void *context, size_t bytes) {
-    struct feeder *feeder = context;
-    feeder->is_granted = false;
-    send_delivery(feeder->ends[FEEDER_END], (struct delivery){.input_memory = bytes});
-    while (!feeder->is_granted && receive(feeder)) {
+    const struct feeder *feeder = context;
+    if (feeder->ahead) {
+        send_message(feeder->ends[THREAD_END], bytes);
+        await_turn(feeder);
+    } else {
+        feeder->options.make_room(feeder->options.context, bytes);
     }
 }
 
 static void report(void *context, const char *message) {
-    const struct feeder *feeder = context;
-    feeder->caller.report(feeder->caller.context, message);
+    const struct reader_options *input = &((struct feeder *)context)->options.input;
+    input->report(input->context, message);
 }
 
-enum wait_result {
-    INPUT_IS_READY,
-    INPUT_PAUSES,
-    MAIN_HUNG_UP
-};
-
-static enum wait_result wait_for_input(struct feeder *feeder, int timeout_ms) {
-    bool is_idle = feeder->status == READER_IDLE;
-    struct pollfd waits[] = {{feeder->ends[FEEDER_END], POLLRDHUP, 0},
-                             {is_idle ? reader_fd(feeder->reader) : -1, POLLIN, 0}};
-    int ready_count = poll(waits, COUNT_OF(waits), is_idle ? timeout_ms : 0);
-    return waits[0].revents          ? MAIN_HUNG_UP
-           : is_idle && !ready_count ? INPUT_PAUSES
-                                     : INPUT_IS_READY;
-}
-
-static void take_records(struct feeder *feeder, struct batch *batch) {
-    struct chunk *chunk = &feeder->chunk;
-    batch->blank_count += chunk->blank_count;
-    batch->error_count += chunk->error_count;
-    chunk->blank_count = chunk->error_count = 0;
-    feeder->taken_count += batch_add(batch, feeder->settings, chunk->records + feeder->taken_count,
-                                     chunk->count - feeder->taken_count);
-    batch->is_last = feeder->taken_count == chunk->count &&
-                     (feeder->status == READER_END || feeder->status == READER_FAILED);
-}
-
-// False if the main thread has hung up.
-static bool fill(struct feeder *feeder, struct batch *batch) {
-    int64_t deadline = INT64_MAX;
-    for (take_records(feeder, batch); !batch->is_full && !batch->is_last;
-         take_records(feeder, batch)) {
-        int64_t now = clock_steady();
-        if (deadline == INT64_MAX &&
-            (batch->line_count || batch->blank_count || batch->error_count)) {
-            deadline = now + LONGEST_BATCH_AGE;
-        }
-        if (now >= deadline) {
-            break;
-        }
-        // While records flow, the batch fills soon enough without a look at the main thread.
-        if (feeder->status == READER_IDLE || feeder->chunk.count == 0) {
-            enum wait_result result = wait_for_input(feeder, deadline == INT64_MAX ? -1 : PAUSE_MS);
-            if (result != INPUT_IS_READY) {
-                return result == INPUT_PAUSES;
-            }
-        }
-        feeder->status = reader_next(feeder->reader, &feeder->chunk, &feeder->error);
-        feeder->taken_count = 0;
+static void hint(void *context, const char *message) {
+    const struct reader_options *input = &((struct feeder *)context)->options.input;
+    if (input->hint) {
+        input->hint(input->context, message);
     }
-    return true;
 }
 
-static void *feed(void *context) {
-    struct feeder *feeder = context;
-    for (size_t needed = 1; await_spares(feeder, needed);) {
-        struct batch *batch = feeder->spares[--feeder->spare_count];
-        if (!fill(feeder, batch)) {
-            break;
-        }
-        batch->header = batch->line_count ? reader_header(feeder->reader) : (struct span){0};
-        batch->progress = reader_progress(feeder->reader);
-        needed = batch->is_borrowed ? FEEDER_BATCH_COUNT : 1;
-        bool is_last = batch->is_last;
-        send_delivery(feeder->ends[FEEDER_END], (struct delivery){.batch = batch});
-        if (is_last) {
-            break;
-        }
-    }
-    return NULL;
+static void close_ends(const struct feeder *feeder) {
+    close(feeder->ends[MAIN_END]);
+    close(feeder->ends[THREAD_END]);
 }
 
 // Signals must reach the main thread, whose writes they are to interrupt.
 static bool start_thread(struct feeder *feeder) {
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, feeder->ends) != 0) {
+        return false;
+    }
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    errno = pthread_create(&feeder->thread, NULL, feed, feeder);
+    feeder->has_thread = pthread_create(&feeder->thread, NULL, read_ahead, feeder) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return errno == 0;
+    if (!feeder->has_thread) {
+        close_ends(feeder);
+    }
+    return feeder->has_thread;
 }
 
-static void free_feeder(struct feeder *feeder) {
-    for (size_t i = 0; i < COUNT_OF(feeder->ends); i++) {
-        if (feeder->ends[i] >= 0) {
-            close(feeder->ends[i]);
-        }
+struct feeder *feeder_open(const struct feeder_options *options, struct error *error) {
+    struct feeder *feeder = allocate(1, sizeof *feeder);
+    feeder->options = *options;
+    feeder->taken = &feeder->batches[0];
+    feeder->filler.holds_errors = options->holds_errors;
+    struct reader_options *input = &feeder->filler.options;
+    *input = options->input;
+    input->context = feeder;
+    input->report = report;
+    input->hint = hint;
+    input->will_hold = will_hold;
+    if (!filler_open(&feeder->filler, error)) {
+        free(feeder);
+        return NULL;
     }
-    if (feeder->reader) {
-        reader_close(feeder->reader);
+    return feeder;
+}
+
+void feeder_close(struct feeder *feeder) {
+    if (feeder->has_thread) {
+        shutdown(feeder->ends[MAIN_END], SHUT_RDWR);
+        pthread_join(feeder->thread, NULL);
+        close_ends(feeder);
+    }
+    filler_close(&feeder->filler);
+    for (size_t i = 0; i < FEEDER_BATCH_COUNT; i++) {
+        batch_free(&feeder->batches[i]);
     }
     free(feeder);
 }
 
-struct feeder *feeder_start(const struct reader_options *options, const struct settings *settings,
-                            struct error *error) {
-    struct feeder *feeder = allocate(1, sizeof *feeder);
-    feeder->caller = *options;
-    feeder->settings = settings;
-    feeder->ends[MAIN_END] = feeder->ends[FEEDER_END] = -1;
-    feeder->status = READER_MORE;
+int feeder_fd(const struct feeder *feeder) {
+    return feeder->ahead ? feeder->ends[MAIN_END] : filler_fd(&feeder->filler);
+}
 
-    struct reader_options own = *options;
-    own.key.normal_form = settings->normal_form;
-    own.key.ignored_params = settings->ignored_params;
-    own.context = feeder;
-    own.report = report;
-    own.will_hold = will_hold;
-    if ((feeder->reader = reader_open(&own, error))) {
-        if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, feeder->ends) == 0 &&
-            start_thread(feeder)) {
-            return feeder;
-        }
-        fail_errno(error, "cannot start reading");
+static bool take_from_thread(struct feeder *feeder) {
+    size_t message;
+    if (recv(feeder->ends[MAIN_END], &message, sizeof message, MSG_DONTWAIT) != sizeof message) {
+        return false;
     }
-    free_feeder(feeder);
-    return NULL;
-}
-
-void feeder_give(struct feeder *feeder, struct batch *batch) {
-    send_delivery(feeder->ends[MAIN_END], (struct delivery){.batch = batch});
-}
-
-void feeder_grant(struct feeder *feeder) {
-    feeder_give(feeder, NULL);
-}
-
-bool feeder_take(struct feeder *feeder, int timeout_ms, struct delivery *delivery) {
-    int fd = feeder->ends[MAIN_END];
-    return poll(&(struct pollfd){fd, POLLIN, 0}, 1, timeout_ms) > 0 &&
-           read(fd, delivery, sizeof *delivery) == sizeof *delivery;
-}
-
-bool feeder_result(const struct feeder *feeder, struct error *error) {
-    if (feeder->status == READER_FAILED) {
-        return fail(error, "%s", feeder->error.message);
+    if (message != BATCH_IS_FILLED) {
+        feeder->options.make_room(feeder->options.context, message);
+        send_message(feeder->ends[MAIN_END], 0);
+        return false;
     }
+    feeder->taken = feeder->ahead;
+    feeder->ahead = NULL;
+    feeder->flow_lines = feeder->flow_size = 0;
     return true;
 }
 
-void feeder_stop(struct feeder *feeder) {
-    shutdown(feeder->ends[MAIN_END], SHUT_RDWR);
-    pthread_join(feeder->thread, NULL);
-    free_feeder(feeder);
+static bool should_read_ahead(const struct feeder *feeder) {
+    return (feeder->flow_lines >= BULK_LINES || feeder->flow_size >= BULK_SIZE) &&
+           !feeder->taken->is_last && !feeder->taken->is_borrowed && !feeder->options.holds_errors;
+}
+
+struct batch *feeder_take(struct feeder *feeder, const struct batch_shape *shape) {
+    if (!feeder->ahead) {
+        batch_reset(feeder->taken, shape);
+        filler_fill(&feeder->filler, feeder->taken, 0);
+    } else if (!take_from_thread(feeder)) {
+        return NULL;
+    }
+    struct batch *batch = feeder->taken;
+    feeder->flow_lines += batch->work.count;
+    feeder->flow_size += batch->ends[batch->work.count];
+    // Without a second thread, the first does all the reading.
+    if (should_read_ahead(feeder) && (feeder->has_thread || start_thread(feeder))) {
+        feeder->ahead = &feeder->batches[batch == feeder->batches];
+        batch_reset(feeder->ahead, shape);
+        send_message(feeder->ends[MAIN_END], 0);
+    }
+    return batch;
+}
+
+void feeder_check_flow(struct feeder *feeder) {
+    struct pollfd input = {feeder->ahead ? -1 : filler_fd(&feeder->filler), POLLIN, 0};
+    if (input.fd >= 0 &&
+        (feeder->taken->work.count < FEWEST_FLOWING_LINES || poll(&input, 1, 0) <= 0)) {
+        feeder->flow_lines = feeder->flow_size = 0;
+    }
+}
+
+uint64_t feeder_report_errors(struct feeder *feeder, uint64_t record_count) {
+    return feeder->options.holds_errors ? filler_report_errors(&feeder->filler, record_count) : 0;
+}
+
+size_t feeder_batch_memory(const struct feeder *feeder) {
+    return feeder->batches[0].memory_size + feeder->batches[1].memory_size;
+}
+
+bool feeder_result(const struct feeder *feeder, struct error *error) {
+    return feeder->filler.status != READER_FAILED ||
+           fail(error, "%s", feeder->filler.error.message);
 }

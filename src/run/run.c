@@ -1,14 +1,13 @@
 #include "run/run.h"
 
 #include "base/clock.h"
-#include "base/signals.h"
+#include "base/memory.h"
+#include "run/coprocess.h"
 #include "run/feeder.h"
-#include "run/judges.h"
-#include "run/output.h"
+#include "run/sink.h"
 
+#include <poll.h>
 #include <sys/param.h>
-
-#define TICK (200 * MILLISECOND)
 
 // Claimed lines are kept from other workers, so a batch is about a second of the consumer's work:
 // it starts small, and grows while the consumer keeps up.
@@ -16,192 +15,202 @@
 #define FIRST_LINES_WITHOUT_READER 8192
 #define GROWTH_FACTOR 4
 
+#define MOST_LINES_WITH_ORIGINS 16384 // the budget does not reckon with those
+
+// From this size on, a batch's settling does not wait for the next claim: it is sent before
+// anything large is allocated, so that running out of memory repeats none of its lines.
+#define FEWEST_FLUSHED_LINES 2048
+
 struct run {
+    struct worker *worker;
     const struct run_options *options;
-    struct counts *counts;
-    struct retry *retry;
-    struct judges judges;
+    struct sink *sink;
     struct feeder *feeder;
-    struct batch batches[FEEDER_BATCH_COUNT];
-    struct output output;
-    bool has_printed_header;
-    uint64_t wanted_lines;
+    uint64_t wanted_lines; // in a batch
     size_t input_memory;
+    uint64_t line_count; // in the batches before this one
+    uint64_t quota;      // of lines that may still be selected
+    int64_t sink_time;   // spent on this batch
+    bool is_over;
 };
 
-static bool writes(const struct run *run) {
-    return task_writes(run->options->task);
-}
-
-static bool may_go_on(struct run *run, struct error *error) {
-    run->retry->observer.tick(run->retry->observer.context);
-    return retry_check_signals(run->retry, error);
-}
-
-static struct budget share_memory(struct run *run) {
-    struct demands demands = {.input_memory = run->input_memory};
-    for (size_t i = 0; i < FEEDER_BATCH_COUNT; i++) {
-        demands.batch_memory += run->batches[i].memory_size;
-    }
-    return judges_share_memory(&run->judges, demands);
-}
-
-static void recycle(struct run *run, struct batch *batch) {
-    uint32_t most_lines = share_memory(run).line_limit;
+static struct batch_shape plan_batch(struct run *run) {
+    struct lookup *lookup = &run->worker->lookup;
+    struct demands demands = {.other_memory = run->input_memory + run->sink->memory,
+                              .batch_memory = feeder_batch_memory(run->feeder)};
+    uint32_t most_lines = lookup_share_memory(lookup, demands);
+    bool has_origins = run->options->destination == TO_EXEC;
+    most_lines = has_origins ? MIN(most_lines, MOST_LINES_WITH_ORIGINS) : most_lines;
     run->wanted_lines = MIN(run->wanted_lines, most_lines);
-    batch_reset(batch, run->judges.settings, (uint32_t)run->wanted_lines,
-                (size_t)most_lines * BATCH_MEMORY_PER_LINE + MIB);
-    feeder_give(run->feeder, batch);
+    return (struct batch_shape){lookup->settings, (uint32_t)run->wanted_lines,
+                                most_lines * BATCH_MEMORY_PER_LINE + MIB, has_origins};
 }
 
-static void pace(struct run *run, const struct batch *batch, int64_t printing_time) {
-    uint64_t lines_a_second = (uint64_t)(batch->line_count * SECOND / MAX(printing_time, 1));
+static void make_room(void *context, size_t input_memory) {
+    struct run *run = context;
+    struct error error;
+    if (!run->worker->has_failed && !worker_flush(run->worker, &error)) {
+        worker_fail(run->worker, &error);
+    }
+    run->input_memory = input_memory;
+    if (!run->worker->has_failed) {
+        plan_batch(run);
+    }
+}
+
+static void pace(struct run *run, const struct batch *batch) {
     if (batch->is_full) {
         run->wanted_lines *= GROWTH_FACTOR;
     }
-    if (printing_time > SECOND / 10) {
+    if (run->sink_time > SECOND / 10) {
+        uint64_t lines_a_second = (uint64_t)(batch->work.count * SECOND / run->sink_time);
         run->wanted_lines = MIN(run->wanted_lines, MAX(lines_a_second, FEWEST_LINES));
     }
+    run->sink_time = 0;
 }
 
-static void count_lines(struct run *run, const struct batch *batch, uint32_t first, uint32_t end) {
-    uint32_t new_count = 0;
-    for (uint32_t line = first; line < end; line++) {
-        new_count += batch->work.verdicts[line];
-    }
-    run->counts->new_count += new_count;
-    run->counts->duplicate_count += end - first - new_count;
+static bool tend_sink(struct run *run, struct error *error) {
+    return !run->sink->tend || run->sink->tend(run->sink, error);
 }
 
-// A claim is kept alive, and what is printed of it is settled, for as long as the output takes.
-static bool may_print(struct run *run, const struct batch *batch, uint32_t line,
-                      struct error *error) {
-    struct engine *engine = run->judges.engine;
-    bool ok = may_go_on(run, error);
-    while (ok && writes(run) && engine_is_renewal_due(engine)) {
-        engine_mark_printed(engine, line);
-        ok = engine_renew(engine, &batch->work, error) && may_go_on(run, error);
+static bool wait_for_room(struct run *run, struct error *error) {
+    bool ok = tend_sink(run, error);
+    while (ok && run->sink->room == 0) {
+        int64_t start = clock_steady();
+        ok = worker_wait(run->worker, NULL, error) && tend_sink(run, error);
+        run->sink_time += clock_steady() - start;
     }
     return ok;
 }
 
-static bool print_lines(struct run *run, const struct batch *batch, uint32_t *line,
-                        struct error *error) {
-    enum verdict verdict = run->options->printed_verdict;
-    bool ok = true;
-    while (ok && *line < batch->line_count && (ok = may_print(run, batch, *line, error))) {
-        uint32_t first = *line;
-        if (batch->header.size > 0 && !run->has_printed_header &&
-            memchr(batch->work.verdicts, (int)verdict, batch->line_count)) {
-            ok = output_line(&run->output, batch->header, &run->has_printed_header, error);
-        } else {
-            ok = output_lines(&run->output, batch, verdict, line, error);
-        }
-        count_lines(run, batch, first, *line);
+// The end of the longest stretch of lines from `line` up to `end` in which at most *count are
+// selected, and which stops at the last of those. *count is lowered by how many are.
+static uint32_t take_selected(const struct run *run, const struct batch *batch, uint32_t line,
+                              uint32_t end, uint64_t *count) {
+    while (*count > 0 &&
+           (line = next_selected(&batch->work, run->options->selected, line, end)) < end) {
+        line++;
+        --*count;
     }
-    return ok;
+    return line;
 }
 
-static bool deliver_lines(struct run *run, const struct batch *batch, struct error *error) {
-    uint32_t line = 0;
-    bool ok = true;
+// Judges the lines from `first` up to *end, which is as far as the sink and the quota allow. No
+// more may be claimed than that, so a longer rest is first only looked up, once.
+static bool judge_some(struct run *run, const struct batch *batch, uint32_t first, uint32_t *end,
+                       struct error *error) {
+    struct worker *worker = run->worker;
+    enum task task = run->options->task;
+    uint64_t room = MIN(run->sink->room, run->quota);
+    *end = batch->work.count;
+    if (first == 0 && *end <= room) {
+        return worker_judge(worker, task, &batch->work, error);
+    }
+    bool claims = task == TASK_CLAIM;
+    // The lines of a --pipe stay claimed to its end, which only a preview would see.
+    enum task look = run->options->destination == TO_PIPE ? TASK_PREVIEW : TASK_LOOK;
+    if (first == 0 && !worker_judge(worker, claims ? look : task, &batch->work, error)) {
+        return false;
+    }
+    *end = take_selected(run, batch, first, *end, &room);
+    struct work some = batch_slice(batch, first, *end);
+    return !claims || worker_claim_new(worker, &some, error);
+}
+
+// With a quota, the input is read past the point where the run stops. Errors there do not count.
+static void report_errors(struct run *run, uint32_t line_count) {
+    uint64_t record_count = run->line_count + line_count + (run->quota > 0);
+    worker_count_errors(run->worker, feeder_report_errors(run->feeder, record_count));
+}
+
+static bool deliver(struct run *run, const struct batch *batch, uint32_t first, uint32_t end,
+                    struct error *error) {
+    feeder_check_flow(run->feeder);
     int64_t start = clock_steady();
-    if (run->options->prints) {
-        signals_tick(writes(run) ? MIN(engine_settle_interval(run->judges.engine), TICK) : TICK);
-        ok = print_lines(run, batch, &line, error);
-        signals_tick(0);
-    } else {
-        line = batch->line_count;
-        count_lines(run, batch, 0, line);
+    if (!run->sink->deliver(run->sink, batch, first, end, error)) {
+        return false;
     }
-    if (writes(run)) {
-        engine_mark_printed(run->judges.engine, line);
+    run->sink_time += clock_steady() - start;
+    if (run->options->max_count != NO_MAX_COUNT) {
+        take_selected(run, batch, first, end, &run->quota);
+        report_errors(run, end);
     }
-    pace(run, batch, clock_steady() - start);
-    return ok;
+    return true;
 }
 
-static bool handle(struct run *run, struct batch *batch, struct error *error) {
-    run->counts->blank_count += batch->blank_count;
-    run->counts->error_count += batch->error_count;
-    run->counts->progress = batch->progress;
-    if (writes(run)) {
-        engine_count_errors(run->judges.engine, batch->error_count);
+static bool handle(struct run *run, const struct batch *batch, struct error *error) {
+    struct worker *worker = run->worker;
+    worker->counts->blank_count += batch->blank_count;
+    worker->counts->progress = batch->progress;
+    worker_count_errors(worker, batch->error_count);
+    report_errors(run, 0);
+    bool ok = worker_check(worker, error);
+    for (uint32_t first = 0, end = 0; ok && first < batch->work.count && run->quota; first = end) {
+        ok = wait_for_room(run, error) && judge_some(run, batch, first, &end, error) &&
+             deliver(run, batch, first, end, error);
     }
-    return judges_decide(&run->judges, batch, error) && deliver_lines(run, batch, error);
-}
-
-// Settling rides on the next batch's commit if one is ready, and otherwise goes at once.
-static struct batch *next_batch(struct run *run, struct error *error) {
-    for (bool is_settled = !writes(run); may_go_on(run, error);) {
-        struct delivery delivery;
-        if (!feeder_take(run->feeder, is_settled ? TICK / MILLISECOND : 0, &delivery)) {
-            if (!is_settled && !engine_release(run->judges.engine, error)) {
-                break;
-            }
-            is_settled = true;
-        } else if (delivery.batch) {
-            return delivery.batch;
-        } else {
-            run->input_memory = delivery.input_memory;
-            share_memory(run);
-            feeder_grant(run->feeder);
-        }
-    }
-    return NULL;
+    bool is_large = batch->is_full || batch->work.count >= FEWEST_FLUSHED_LINES;
+    ok = ok && (!is_large || worker_flush(worker, error)) && worker_tick(worker, error);
+    run->line_count += batch->work.count;
+    run->is_over = batch->is_last;
+    pace(run, batch);
+    return ok && (!batch->is_last || run->quota == 0 || feeder_result(run->feeder, error));
 }
 
 static bool pump(struct run *run, struct error *error) {
-    for (size_t i = 0; i < FEEDER_BATCH_COUNT; i++) {
-        recycle(run, &run->batches[i]);
-    }
-    for (struct batch *batch; (batch = next_batch(run, error)) && handle(run, batch, error);) {
-        if (batch->is_last) {
-            return feeder_result(run->feeder, error);
+    bool ok = true;
+    while (ok && !run->is_over && run->quota > 0) {
+        struct pollfd input = {feeder_fd(run->feeder), POLLIN, 0};
+        ok = tend_sink(run, error) && (input.fd < 0 || worker_wait(run->worker, &input, error));
+        if (ok && (input.fd < 0 || input.revents)) {
+            struct batch_shape shape = plan_batch(run);
+            const struct batch *batch = feeder_take(run->feeder, &shape);
+            ok = !batch || handle(run, batch, error);
         }
-        recycle(run, batch);
     }
-    return false;
+    return ok;
 }
 
-// A store that is lost or damaged would only make the user wait for the same answer again.
-static bool finish(struct run *run, bool ok, struct error *error) {
-    if (!writes(run) || (!ok && (error->kind == ERROR_TRANSIENT || error->kind == ERROR_DAMAGED))) {
-        return ok;
+static struct feeder *open_feeder(struct run *run, struct error *error) {
+    const struct settings *settings = run->worker->lookup.settings;
+    struct feeder_options options = {run->options->input, run->quota != NO_MAX_COUNT, make_room,
+                                     run};
+    options.input.wants_origins = run->options->destination == TO_EXEC;
+    options.input.key.normal_form = settings->normal_form;
+    options.input.key.ignored_params = settings->ignored_params;
+    return feeder_open(&options, error);
+}
+
+static void run_batches(struct worker *worker) {
+    const struct run_options *options = worker->options;
+    struct run run = {.worker = worker, .options = options, .quota = options->max_count};
+    struct error error;
+    if (!(run.feeder = open_feeder(&run, &error))) {
+        worker_fail(worker, &error);
+        return;
     }
-    struct engine *engine = run->judges.engine;
-    struct store *store = run->judges.filter->store;
-    struct error later;
-    bool is_first_failure = ok || error->kind == ERROR_INTERRUPTED;
-    if (engine_release(engine, &later) && engine_tidy(engine, &later) &&
-        store->operations->flush(store, &later)) {
-        return ok;
+    run.sink = options->destination == TO_EXEC   ? exec_sink_open(worker)
+               : options->destination == TO_PIPE ? pipe_sink_open(worker)
+                                                 : print_sink_open(worker);
+    bool starts_small = options->input.literal_count > 0 || run.sink->may_be_slow;
+    run.wanted_lines = starts_small ? FEWEST_LINES : FIRST_LINES_WITHOUT_READER;
+    if (!pump(&run, &error)) {
+        worker_fail(worker, &error);
     }
-    if (is_first_failure) {
-        *error = later;
-    }
-    return false;
+    run.sink->close(run.sink);
+    feeder_close(run.feeder);
 }
 
 bool run_stream(struct filter *filter, const struct run_options *options, struct counts *counts,
                 struct error *error) {
-    struct run run = {.options = options, .counts = counts, .retry = filter->retry};
-    output_open(&run.output, options->input.null_terminated ? '\0' : '\n');
-    bool starts_small =
-        options->input.literal_count > 0 || (options->prints && run.output.has_reader);
-    run.wanted_lines = starts_small ? FEWEST_LINES : FIRST_LINES_WITHOUT_READER;
-
-    bool ok = judges_open(&run.judges, filter, options->task, error) &&
-              (run.feeder = feeder_start(&options->input, run.judges.settings, error));
-    if (ok) {
-        ok = pump(&run, error);
-        feeder_stop(run.feeder);
+    struct worker worker;
+    memory_keep_reserve();
+    if (!worker_open(&worker, filter, options, counts, error)) {
+        worker_fail(&worker, error);
+    } else if (options->destination == TO_COPROCESS) {
+        coprocess_serve(&worker);
+    } else {
+        run_batches(&worker);
     }
-    output_close(&run.output);
-    for (size_t i = 0; i < FEEDER_BATCH_COUNT; i++) {
-        batch_free(&run.batches[i]);
-    }
-    ok = run.feeder && finish(&run, ok, error);
-    judges_close(&run.judges);
-    return ok;
+    return worker_close(&worker, error);
 }

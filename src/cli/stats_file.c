@@ -1,0 +1,112 @@
+#include "cli/stats_file.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "cli/report.h"
+
+#include <bsd/stdlib.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+// "-" is the standard stream `fd`.
+static bool is_file(const struct stat *file, const char *path, int fd) {
+    struct stat other;
+    return path && (strcmp(path, "-") == 0 ? fstat(fd, &other) : stat(path, &other)) == 0 &&
+           file->st_dev == other.st_dev && file->st_ino == other.st_ino;
+}
+
+// What else the file is to the run, or NULL.
+static const char *other_use(const struct options *options) {
+    const struct reader_options *input = &options->input;
+    struct stat file;
+    if (stat(options->stats_path, &file) != 0 || !S_ISREG(file.st_mode)) {
+        bool is_filter = options->local && strcmp(options->local, options->stats_path) == 0;
+        return is_filter ? "the filter's file" : NULL;
+    }
+    bool is_input = input->path_count == 0 && is_file(&file, "-", STDIN_FILENO);
+    for (size_t i = 0; i < input->path_count; i++) {
+        is_input |= is_file(&file, input->paths[i], STDIN_FILENO);
+    }
+    return is_input                                  ? "an input"
+           : is_file(&file, options->local, -1)      ? "the filter's file"
+           : is_file(&file, input->rejects_path, -1) ? "the rejects file"
+                                                     : NULL;
+}
+
+static bool is_replaced(const char *path) {
+    struct stat file;
+    return stat(path, &file) != 0 ||
+           (S_ISREG(file.st_mode) && !is_file(&file, "-", STDOUT_FILENO) &&
+            !is_file(&file, "-", STDERR_FILENO));
+}
+
+// What a symbolic link names is replaced, and not the link. The caller frees it.
+static char *resolve(const char *path) {
+    char *resolved = realpath(path, NULL);
+    return resolved ? resolved : copy_text(path, strlen(path));
+}
+
+static bool fail_to_write(const struct options *options, struct error *error) {
+    return fail(error, "cannot write the stats file %s: %s", options->stats_path, strerror(errno));
+}
+
+bool check_stats_file(const struct options *options, struct error *error) {
+    if (!options->stats_path) {
+        return true;
+    }
+    const char *use = other_use(options);
+    if (use) {
+        return fail(error, "%s: the stats file is also %s", options->stats_path, use);
+    }
+    char *path = resolve(options->stats_path);
+    bool ok = !is_replaced(path) || access(dirname(path), W_OK) == 0;
+    ok = ok || fail_to_write(options, error);
+    free(path);
+    return ok;
+}
+
+static bool write_and_close(int fd, struct span text, bool syncs) {
+    if (fd < 0) {
+        return false;
+    }
+    bool ok = write_all(fd, text.data, text.size) && (!syncs || fdatasync(fd) == 0);
+    return close(fd) == 0 && ok;
+}
+
+static bool replace(const char *given_path, struct span text) {
+    char *path = resolve(given_path);
+    struct buffer draft = {0};
+    buffer_printf(&draft, "%s.%08x", path, arc4random());
+    int fd = open(draft.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    bool ok = write_and_close(fd, text, true) && rename(draft.data, path) == 0;
+    int cause = errno;
+    if (!ok && fd >= 0) {
+        unlink(draft.data);
+    }
+    buffer_free(&draft);
+    free(path);
+    errno = cause;
+    return ok;
+}
+
+bool write_stats_file(const struct options *options, const struct counts *counts,
+                      struct error *error) {
+    const char *path = options->stats_path;
+    if (!path || !check_stats_file(options, &(struct error){0})) {
+        return true; // the run has failed for that
+    }
+    struct buffer text = {0};
+    format_counts(counts, true, &text);
+    buffer_printf(&text, "\n");
+    bool ok = is_replaced(path)
+                  ? replace(path, buffer_span(&text))
+                  : write_and_close(open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC),
+                                    buffer_span(&text), false);
+    ok = ok || fail_to_write(options, error);
+    buffer_free(&text);
+    return ok;
+}

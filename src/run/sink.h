@@ -1,0 +1,29 @@
+// Where the selected lines of a batch go. A sink settles and counts each line when its fate is
+// final.
+#pragma once
+
+#include "run/batch.h"
+#include "run/worker.h"
+
+struct sink {
+    // Attends to commands that have ended. It is called before each wait, and may be NULL.
+    bool (*tend)(struct sink *sink, struct error *error);
+    // Takes the judged lines from `first` up to `end`, of which at most `room` are new.
+    bool (*deliver)(struct sink *sink, const struct batch *batch, uint32_t first, uint32_t end,
+                    struct error *error);
+    // Waits for its commands, whatever has ended the run, and frees it. Tells worker_fail().
+    void (*close)(struct sink *sink);
+
+    uint32_t room;    // how many new lines it can take now
+    size_t memory;    // the most that it holds
+    bool may_be_slow; // so that batches had better start small
+};
+
+// Standard output, or nowhere.
+struct sink *print_sink_open(struct worker *worker);
+
+// A run of the command for each line. Batches must have origins.
+struct sink *exec_sink_open(struct worker *worker);
+
+// The standard input of the command.
+struct sink *pipe_sink_open(struct worker *worker);

@@ -1,0 +1,155 @@
+#include "run/worker.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/signals.h"
+#include "run/output.h"
+
+#include <sys/param.h>
+
+static bool claims(const struct worker *worker) {
+    return worker->options->task == TASK_CLAIM;
+}
+
+// Takes the result of each call of the engine.
+static bool note(struct worker *worker, bool ok, const struct error *error) {
+    if (!ok) {
+        worker->has_engine_failed = true;
+        worker->is_store_lost = error->kind == ERROR_TRANSIENT || error->kind == ERROR_DAMAGED;
+    }
+    return ok;
+}
+
+bool worker_open(struct worker *worker, const struct filter *filter,
+                 const struct run_options *options, struct counts *counts, struct error *error) {
+    *worker = (struct worker){
+        .options = options, .observer = filter->store->retry->observer, .counts = counts};
+    worker->syncs_output = claims(worker) && !options->is_temporary && standard_output_is_file();
+    return lookup_open(&worker->lookup, filter, options->task, error);
+}
+
+void worker_fail(struct worker *worker, const struct error *error) {
+    if (!worker->has_failed || worker->failure.kind == ERROR_INTERRUPTED) {
+        worker->failure = *error;
+        worker->has_failed = true;
+    }
+}
+
+static void leave(struct worker *worker) {
+    struct engine *engine = worker->lookup.engine;
+    struct error error;
+    signals_defer_stop(engine_has_unsent_lines(engine));
+    bool ok = engine_leave(engine, &error);
+    signals_defer_stop(false);
+    if (!ok || (!worker->has_failed && !engine_tidy(engine, &error))) {
+        worker_fail(worker, &error);
+    }
+}
+
+bool worker_close(struct worker *worker, struct error *error) {
+    // A store that is lost or damaged would only make the user wait for the same answer again.
+    if (worker->lookup.engine && task_writes(worker->options->task) && !worker->is_store_lost &&
+        !worker->options->is_temporary) {
+        leave(worker);
+    }
+    lookup_close(&worker->lookup);
+    if (worker->has_failed) {
+        *error = worker->failure;
+    }
+    return !worker->has_failed;
+}
+
+bool worker_judge(struct worker *worker, enum task task, const struct work *work,
+                  struct error *error) {
+    return note(worker, lookup_judge(&worker->lookup, task, work, error), error);
+}
+
+bool worker_claim_new(struct worker *worker, const struct work *work, struct error *error) {
+    return note(worker, lookup_claim_new(&worker->lookup, work, error), error);
+}
+
+bool worker_check(struct worker *worker, struct error *error) {
+    if (worker->has_failed) {
+        *error = worker->failure;
+        return false;
+    }
+    return observer_check(worker->observer, error) &&
+           (!memory_is_short() || fail(error, "out of memory"));
+}
+
+// True if the engine is then due.
+static bool sleep_until_due(const struct worker *worker, struct pollfd *awaited) {
+    int64_t due = worker->has_engine_failed ? INT64_MAX : lookup_next_tick(&worker->lookup);
+    int64_t interval = worker->options->idle_interval;
+    signals_wait(awaited, interval ? MIN(due, clock_steady() + interval) : due);
+    return due != INT64_MAX && clock_steady() >= due;
+}
+
+bool worker_wait(struct worker *worker, struct pollfd *awaited, struct error *error) {
+    // A signal that came before an earlier wait would not end this one.
+    if (!worker_check(worker, error)) {
+        return false;
+    }
+    bool is_due = sleep_until_due(worker, awaited);
+    return worker_check(worker, error) && (!is_due || worker_tick(worker, error));
+}
+
+void worker_linger(struct worker *worker) {
+    // A signal that has been acted on must not keep the lease from being renewed.
+    bool was_stopped = signals_stop();
+    bool is_due = sleep_until_due(worker, NULL);
+    struct error error;
+    if (!observer_check(worker->observer, &error)) {
+        worker_fail(worker, &error);
+    }
+    signals_defer_stop(was_stopped);
+    if (is_due && was_stopped == (signals_stop() != 0) && !worker_tick(worker, &error)) {
+        worker_fail(worker, &error);
+    }
+    signals_defer_stop(false);
+}
+
+bool worker_confirm(struct worker *worker, const struct work *undelivered, struct error *error) {
+    return worker_check(worker, error) &&
+           (!claims(worker) ||
+            note(worker, engine_confirm(worker->lookup.engine, undelivered, error), error));
+}
+
+bool worker_settle(struct worker *worker, const struct work *delivered, struct error *error) {
+    if (!claims(worker) || delivered->count == 0 ||
+        !memchr(delivered->verdicts, VERDICT_NEW, delivered->count)) {
+        return true;
+    }
+    if (worker->syncs_output && !standard_output_sync(error)) {
+        return false;
+    }
+    engine_settle(worker->lookup.engine, delivered);
+    return true;
+}
+
+bool worker_flush(struct worker *worker, struct error *error) {
+    return !claims(worker) || note(worker, engine_flush(worker->lookup.engine, error), error);
+}
+
+bool worker_tick(struct worker *worker, struct error *error) {
+    return note(worker, lookup_tick(&worker->lookup, error), error);
+}
+
+uint32_t worker_count_duplicates(struct worker *worker, const struct work *work) {
+    uint32_t new_count = 0;
+    uint32_t busy_count = 0;
+    for (uint32_t line = 0; line < work->count; line++) {
+        new_count += work->verdicts[line] == VERDICT_NEW;
+        busy_count += work->verdicts[line] == VERDICT_BUSY;
+    }
+    worker->counts->duplicate_count += work->count - new_count;
+    worker->counts->busy_count += busy_count;
+    return new_count;
+}
+
+void worker_count_errors(struct worker *worker, uint64_t count) {
+    worker->counts->error_count += count;
+    if (count > 0 && task_writes(worker->options->task)) {
+        engine_count(worker->lookup.engine, 0, count);
+    }
+}
