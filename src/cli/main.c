@@ -79,28 +79,37 @@ static bool close_output(struct error *error) {
     return (fclose(stdout) == 0 && !has_failed) || fail_output(error);
 }
 
+static bool run_and_report(struct session *session) {
+    const struct options *options = &session->options;
+    bool has_counts =
+        is_stream_verb(options->verb) && !options->wants_help && !options->wants_version;
+    struct error error;
+    bool ok = run_command(session, &error);
+    if (!ok) {
+        session_report_failure(session, &error);
+    }
+    if ((has_counts && !write_stats_file(options, &session->report.counts, &error)) ||
+        (ok && !close_output(&error))) {
+        session_report_failure(session, &error);
+        ok = false;
+    }
+    if (has_counts) {
+        report_closing_counts(&session->report);
+    }
+    return ok;
+}
+
 int main(int argc, char **argv) {
     prepare_process();
     struct session session = {0};
-    const struct options *options = &session.options;
     struct error error;
     if (!options_parse(argv + (argc > 0), &session.options, &error)) {
         report_message(&session.report, "%s (see 'bfdedup --help')", error.message);
         session_end(&session);
         return STATUS_FAILED;
     }
-    report_begin(&session.report, options);
-    bool ok = run_command(&session, &error) && close_output(&error);
-    if (!ok) {
-        session_report_failure(&session, &error);
-    }
-    if (is_stream_verb(options->verb) && !options->wants_help && !options->wants_version) {
-        if (!write_stats_file(options, &session.report.counts, &error)) {
-            report_notice(&session.report, error.message);
-            ok = false;
-        }
-        report_closing_counts(&session.report);
-    }
+    report_begin(&session.report, &session.options);
+    bool ok = run_and_report(&session);
     session_end(&session);
 
     if (signals_stop()) {

@@ -37,17 +37,26 @@ static const char *other_use(const struct options *options) {
                                                      : NULL;
 }
 
-static bool is_replaced(const char *path) {
+// The standard stream that the path leads to, as /dev/stderr does; or -1.
+static int stream_at(const char *path) {
     struct stat file;
-    return stat(path, &file) != 0 ||
-           (S_ISREG(file.st_mode) && !is_file(&file, "-", STDOUT_FILENO) &&
-            !is_file(&file, "-", STDERR_FILENO));
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (stat(path, &file) == 0 && is_file(&file, "-", fd)) {
+            return fd;
+        }
+    }
+    return -1;
 }
 
-// What a symbolic link names is replaced, and not the link. The caller frees it.
-static char *resolve(const char *path) {
-    char *resolved = realpath(path, NULL);
-    return resolved ? resolved : copy_text(path, strlen(path));
+// The regular file to replace or make, which the caller frees; NULL if the path is to be written to
+// as it is. A symbolic link is never replaced itself, even if it leads nowhere.
+static char *replaced_path(const char *path) {
+    struct stat file;
+    if (lstat(path, &file) != 0) {
+        return copy_text(path, strlen(path));
+    }
+    bool is_plain = stat(path, &file) == 0 && S_ISREG(file.st_mode) && stream_at(path) < 0;
+    return is_plain ? realpath(path, NULL) : NULL;
 }
 
 static bool fail_to_write(const struct options *options, struct error *error) {
@@ -62,8 +71,8 @@ bool check_stats_file(const struct options *options, struct error *error) {
     if (use) {
         return fail(error, "%s: the stats file is also %s", options->stats_path, use);
     }
-    char *path = resolve(options->stats_path);
-    bool ok = !is_replaced(path) || access(dirname(path), W_OK) == 0;
+    char *path = replaced_path(options->stats_path);
+    bool ok = !path || access(dirname(path), W_OK) == 0;
     ok = ok || fail_to_write(options, error);
     free(path);
     return ok;
@@ -77,8 +86,7 @@ static bool write_and_close(int fd, struct span text, bool syncs) {
     return close(fd) == 0 && ok;
 }
 
-static bool replace(const char *given_path, struct span text) {
-    char *path = resolve(given_path);
+static bool replace(const char *path, struct span text) {
     struct buffer draft = {0};
     buffer_printf(&draft, "%s.%08x", path, arc4random());
     int fd = open(draft.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
@@ -88,9 +96,17 @@ static bool replace(const char *given_path, struct span text) {
         unlink(draft.data);
     }
     buffer_free(&draft);
-    free(path);
     errno = cause;
     return ok;
+}
+
+static bool write_in_place(const char *path, struct span text) {
+    int stream = stream_at(path);
+    if (stream >= 0) {
+        return write_all(stream, text.data, text.size);
+    }
+    return write_and_close(open(path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC, 0666), text,
+                           false);
 }
 
 bool write_stats_file(const struct options *options, const struct counts *counts,
@@ -102,11 +118,11 @@ bool write_stats_file(const struct options *options, const struct counts *counts
     struct buffer text = {0};
     format_counts(counts, true, &text);
     buffer_printf(&text, "\n");
-    bool ok = is_replaced(path)
-                  ? replace(path, buffer_span(&text))
-                  : write_and_close(open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC),
-                                    buffer_span(&text), false);
+    char *replaced = replaced_path(path);
+    bool ok =
+        replaced ? replace(replaced, buffer_span(&text)) : write_in_place(path, buffer_span(&text));
     ok = ok || fail_to_write(options, error);
+    free(replaced);
     buffer_free(&text);
     return ok;
 }
