@@ -1,9 +1,40 @@
 #!/usr/bin/env bats
 # shellcheck source=tests/cli/helpers.bash
 source "$BATS_TEST_DIRNAME/helpers.bash"
+# shellcheck source=tests/site.sh
+source "$BATS_TEST_DIRNAME/../site.sh"
 
 setup() {
     use_store
+}
+
+@test "fetching each URL once" {
+    start_site 3
+    site_pages 4 >urls.txt
+    for _ in 1 2; do expect 3 '' sh -c "$(guide_example 'Fetching each URL once')"; done
+    equal "$(site_requests | sort | xargs)" "/0 /1 /2 /3 /3"
+    equal "$(uniq failed.txt)" "$SITE/3"
+    has "$(<./2)" "page 2"
+}
+
+@test "a recursive crawl ends by itself and reaches every page, however often it is killed" {
+    local pages pid kills=0
+    pages=$(sized 60 1500)
+    start_site "$pages"
+    echo "$SITE/dead" >links.txt
+    while :; do
+        site=$SITE start=$SITE/0 setsid sh -c "$(guide_example 'A recursive crawl')" 2>>err 3>&- &
+        pid=$!
+        track
+        # More than the jobs in flight, so that each try gets further.
+        until_true has_fetched_or_ended "$pid" $(($(site_requests | wc -l) + 15 + RANDOM % (pages / 10)))
+        kill -9 -- "-$pid" 2>/dev/null || true
+        if wait "$pid" 2>/dev/null; then break; fi
+        kills=$((kills + 1))
+        within "$kills" 1 "$pages"
+    done
+    within "$kills" 1 "$pages"
+    equal "$(site_requests | sort -u)" "$({ seq -f /%.0f 0 $((pages - 1)) && echo /dead; } | sort)"
 }
 
 @test "a crawler pipeline" {
@@ -26,20 +57,47 @@ setup() {
     expect 0 c bfdedup -l backup.bf contains c
 }
 
-@test "retrying failed fetches" {
-    joined good bad >urls.txt
+@test "a nightly report" {
+    seq 150 >found.txt
+    joined '#!/bin/sh' 'test -e server_is_up && cat' >mail
+    chmod +x mail
+    night() { PATH=$PWD:$PATH sh -c "$(guide_example 'A nightly report')"; }
+    expect 2 '' night
+    touch server_is_up
+    expect 0 "$(seq 100)" night
+    expect 0 "$(seq 101 150)" night
+    rm server_is_up
+    expect 0 '' night
+}
+
+@test "asking from a program" {
+    joined good bad good >urls.txt
     # shellcheck disable=SC2317 # the recipe calls it
     fetch() { cat >/dev/null && echo "$1" && [[ $1 == good ]]; }
     export -f fetch
-    for _ in 1 2 3; do bash -c "$(guide_example 'Retrying failed fetches')" >>fetched; done
+    for _ in 1 2 3; do bash -c "$(guide_example 'Asking from a program')" >>fetched 3>&-; done
     equal "$(<fetched)" "$(joined good bad bad bad)"
-    equal "$(<failed.txt)" bad
+}
+
+@test "a one-off" {
+    joined http://a.example/ b >a.txt
+    joined HTTP://A.example c | gzip >b.txt.gz
+    for _ in 1 2; do sh -c "$(guide_example 'A one-off')"; done
+    equal "$(<unique.txt)" "$(joined http://a.example/ b c)"
 }
 
 @test "moving from the Python script" {
     joined a b >urls.txt
     if [[ $STORE == redis ]]; then cli setbit bfdedup 97 1; else bfdedup insert --scheme simplehash a; fi
     expect 0 b sh -c "$(guide_example 'Moving from the Python script')"
+}
+
+@test "leaving simplehash" {
+    joined a b b >urls.txt
+    if [[ $STORE == redis ]]; then cli setbit bfdedup 97 1; else bfdedup insert --scheme simplehash a; fi
+    expect 0 b sh -c "$(guide_example 'Leaving simplehash')"
+    expect 0 '' sh -c "$(guide_example 'Leaving simplehash')"
+    selects_none --scheme simplehash b
 }
 
 @test "moving from anew" {

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Eight workers read one list while they are killed and stopped, their connections are cut, and the
-# server is restarted. Each round takes a new list, and ends with a pass that prints what is missing.
+# server is restarted. Each round takes a new list, and ends with a pass that delivers what is
+# missing. The workers print it, or with --exec fetch it from a site, failing at random.
 #
 #   SOAK_SECONDS=180   SOAK_SEED=1
 set -euo pipefail
@@ -8,28 +9,40 @@ set -euo pipefail
 SCRATCH=$(mktemp -d)
 # shellcheck source=tests/servers.sh
 source "$(dirname "$0")/../servers.sh"
+# shellcheck source=tests/site.sh
+source "$(dirname "$0")/../site.sh"
 trap 'stop_all; rm -rf "$SCRATCH"' EXIT
 cd "$SCRATCH"
 
 URLS_PER_ROUND=300000
+PAGES_PER_ROUND=250
+JOBS=2
+ROUNDS_OF_ALL_KINDS=6
 RANDOM=${SOAK_SEED:-1}
 declare -A FAULTS=([kill]=0 [term]=0 [stop]=0 [restart]=0)
-WORKERS=()
+WORKERS=() OUTPUTS=()
 runs=0 lost=0 repeated=0
+
+give_up() {
+    tail -5 log
+    echo "round $round: $1"
+    exit 1
+}
 
 start_worker() {
     runs=$((runs + 1))
-    "$BFDEDUP" -q "${STORE[@]}" --capacity 1000 --error-rate 1e-10 in >"out.$runs" 2>>log &
+    "$BFDEDUP" -q "${STORE[@]}" --capacity 1000 --error-rate 1e-10 in "${COMMAND[@]}" \
+        >"out.$runs" 2>>log &
     track
-    WORKERS[$1]=$!
+    WORKERS[$1]=$! OUTPUTS[$1]=out.$runs
 }
 
-# finish_worker INDEX SIGNAL_STATUS: any other status is a failure.
+# finish_worker INDEX SIGNAL_STATUS: sets `status`. Only a fetch may fail.
 finish_worker() {
-    local status=0
+    status=0
     wait "${WORKERS[$1]}" 2>/dev/null || status=$?
-    ((status == 0 || status == $2)) || { tail -5 log && echo "a worker ended with $status" && exit 1; }
-    ((status != 0))
+    ((status == 0 || status == $2 || (status == 3 && ${#COMMAND[@]} > 0))) ||
+        give_up "a worker ended with $status"
 }
 
 # cause_fault KIND INDEX: counts it only if it hit.
@@ -40,11 +53,13 @@ cause_fault() {
         local number
         number=$(kill -l "${1^^}")
         kill "-$number" "$pid" 2>/dev/null || true
-        finish_worker "$2" $((128 + number)) || { start_worker "$2" && return; }
+        finish_worker "$2" $((128 + number))
+        ((status != 137)) || echo "${OUTPUTS[$2]}" >>killed
         start_worker "$2"
+        ((status > 128)) || return 0
         ;;
     stop)
-        kill -STOP "$pid" 2>/dev/null || return 0
+        is_running "$pid" && kill -STOP "$pid" 2>/dev/null || return 0
         sleep "0.$((RANDOM % 4))"
         kill -CONT "$pid" 2>/dev/null || true
         ;;
@@ -57,40 +72,75 @@ cause_fault() {
     FAULTS[$1]=$((FAULTS[$1] + 1))
 }
 
-# In a round without kill -9, not one URL may be repeated.
-play_round() {
-    local round=$1 index kinds=(term term term stop restart) round_lost round_repeated
-    ((round % 4 < 2)) || kinds+=(kill kill kill)
-    "$TOOLS/workload" mixed "$round" $((2 * URLS_PER_ROUND)) >in
+# run_with_faults KIND...: sets `kills` and `terms` to those that hit.
+run_with_faults() {
+    local index kinds=("$@") earlier_kills=${FAULTS[kill]} earlier_terms=${FAULTS[term]}
     for index in {0..7}; do start_worker "$index"; done
-    for _ in {1..15}; do
+    # Each kind comes first in turn, while the workers are sure to be busy.
+    for index in {0..14}; do
         sleep "0.0$((RANDOM % 6))"
-        cause_fault "${kinds[RANDOM % ${#kinds[@]}]}" $((RANDOM % 8))
+        cause_fault "${kinds[(index < $# ? index : RANDOM) % $#]}" $((RANDOM % 8))
     done
-    for index in {0..7}; do finish_worker "$index" 0 || true; done
-    start_worker 0
-    finish_worker 0 0 || true
-
-    read -r round_lost round_repeated _ < <(awk 1 out.* | "$TOOLS/workload" check "$round" $URLS_PER_ROUND)
-    if ((round % 4 < 2 && round_repeated > 0)); then
-        echo "round $round repeated $round_repeated URLs without a kill" && exit 1
-    fi
-    lost=$((lost + round_lost)) repeated=$((repeated + round_repeated))
-    rm out.*
-    "$BFDEDUP" "${STORE[@]}" drop --yes 2>>log
+    for index in {0..7}; do finish_worker "$index" 0; done
+    status=3
+    while ((status == 3)); do
+        start_worker 0
+        finish_worker 0 0
+    done
+    kills=$((FAULTS[kill] - earlier_kills)) terms=$((FAULTS[term] - earlier_terms))
 }
 
+# Only kill -9 may repeat anything, or leave half a line. A killed worker's output, in a file of its
+# own, is all that can come again.
+print_round() {
+    local round_lost round_repeated alien
+    COMMAND=()
+    "$TOOLS/workload" mixed "$round" $((2 * URLS_PER_ROUND)) >in
+    : >killed
+    run_with_faults "$@"
+    read -r round_lost round_repeated alien _ < <(awk 1 out.* |
+        "$TOOLS/workload" check "$round" $URLS_PER_ROUND)
+    ((alien <= kills)) || give_up "$alien lines that were not in the input, after $kills kills"
+    ((round_repeated <= $(xargs -r cat <killed | wc -l) + kills)) ||
+        give_up "$round_repeated URLs repeated, after $kills kills"
+    lost=$((lost + round_lost)) repeated=$((repeated + round_repeated))
+}
+
+# A signal may repeat the jobs that it cuts short, and kill -9 also those that had just finished.
+fetch_round() {
+    local before requests pages
+    # shellcheck disable=SC2016 # the job's own shell expands it
+    COMMAND=(-j "$JOBS" --exec bash -c '((RANDOM % 8)) && exec curl -fsS -o /dev/null "$1"' _)
+    site_pages $PAGES_PER_ROUND >in
+    before=$(site_requests | wc -l)
+    run_with_faults "$@"
+    site_requests | tail -n +$((before + 1)) >requests
+    requests=$(wc -l <requests) pages=$(sort -u requests | wc -l)
+    ((requests - pages <= JOBS * (2 * kills + terms))) ||
+        give_up "$((requests - pages)) pages fetched again, after $kills kills and $terms SIGTERM"
+    lost=$((lost + PAGES_PER_ROUND - pages)) repeated=$((repeated + requests - pages))
+}
+
+start_site $PAGES_PER_ROUND
 start_redis --appendonly yes --appendfsync always
 start_proxy cut "${SOAK_SEED:-1}" 400
-for ((round = 0; SECONDS < ${SOAK_SECONDS:-180}; round++)); do
+for ((round = 0; round < ROUNDS_OF_ALL_KINDS || SECONDS < ${SOAK_SECONDS:-180}; round++)); do
     if ((round % 2)); then STORE=(-l filter.bf); else STORE=(-r ":$PROXY_PORT"); fi
-    play_round $round
+    case $((round % ROUNDS_OF_ALL_KINDS / 2)) in
+    0) print_round term stop restart term term ;;
+    1) print_round kill term stop restart kill kill term term ;;
+    2) fetch_round kill term stop restart kill kill ;;
+    esac
+    rm out.*
+    "$BFDEDUP" "${STORE[@]}" drop --yes 2>>log
 done
 
-cuts=$(grep -c cut "$PROXY_LOG" || true)
-echo "faults survived: $((FAULTS[kill] + FAULTS[term] + FAULTS[stop] + FAULTS[restart] + cuts))" \
-    "(${FAULTS[kill]} kill -9, ${FAULTS[term]} SIGTERM, ${FAULTS[stop]} stops, $cuts cuts," \
-    "${FAULTS[restart]} restarts) in $round rounds of $URLS_PER_ROUND URLs"
+FAULTS[cut]=$(grep -c cut "$PROXY_LOG" || true)
+echo "faults survived in $round rounds: ${FAULTS[kill]} kill -9, ${FAULTS[term]} SIGTERM," \
+    "${FAULTS[stop]} stops, ${FAULTS[cut]} cuts, ${FAULTS[restart]} restarts"
 echo "URLs lost: $lost"
-echo "URLs repeated: $repeated (all in rounds with kill -9)"
+echo "URLs repeated: $repeated (all by kill -9, or in jobs that a signal cut short)"
+for kind in "${!FAULTS[@]}"; do
+    ((FAULTS[$kind] > 0)) || give_up "no fault of the kind '$kind' hit, so that was not tested"
+done
 ((lost == 0))

@@ -1,0 +1,131 @@
+#!/usr/bin/env bats
+# shellcheck disable=SC2016 # a URL that looks like shell
+# shellcheck source=tests/cli/helpers.bash
+source "$BATS_TEST_DIRNAME/helpers.bash"
+
+setup() {
+    use_store
+    set -o pipefail
+}
+
+# dialogue [OPTION...]: standard input has lines of "REQUEST -> REPLY", all sent at once. Of an
+# error's reply, only that word is compared.
+dialogue() {
+    cat >dialogue
+    sed 's/ *-> .*//' dialogue | bfdedup --coprocess "$@" 2>err | sed 's/^error .*/error/' >replies
+    diff <(sed 's/.*-> //' dialogue) replies
+}
+
+# ask REQUEST REPLY: of the process from start_live.
+ask() {
+    local count
+    count=$(wc -l <out)
+    say "$1"
+    until_true has_lines out $((count + 1))
+    equal "$(tail -1 out)" "$2"
+}
+
+@test "pipelined requests mean what they would one by one" {
+    local scheme
+    for scheme in simplehash blocked; do
+        dialogue --scheme $scheme <<'END'
+has a -> new
+add a -> new
+add a -> seen
+has a -> seen
+claim a -> seen
+claim b -> new
+claim b -> busy
+claim c -> new
+claim d -> new
+add b -> seen
+has b -> new
+done c -> ok
+done c -> error
+done never -> error
+done b -> ok
+release d -> ok
+release d -> error
+has b -> seen
+claim d -> new
+END
+        equal "$(<err)" "bfdedup: 14 read, 5 new, 6 duplicate, 3 errors"
+        expect 0 d bfdedup <<<$'a\nb\nc\nd'
+        [[ $scheme == blocked ]] || dialogue <<<'forget a -> error'
+        [[ $scheme == blocked ]] || bfdedup drop --yes
+    done
+    dialogue <<'END'
+forget a -> ok
+forget never -> ok
+add a -> new
+forget a -> ok
+has a -> new
+END
+}
+
+@test "bad and awkward requests never put the replies out of step" {
+    dialogue <<END
+ -> error
+add -> error
+ADD a -> error
+a -> error
+add a b -> new
+add '"\$(touch made)" -> new
+add -n -> new
+add a$(printf '\r')add b -> new
+has b -> new
+add   a b$(printf '\r') -> seen
+END
+    expect 0 "$(joined 'a b' -n)" bfdedup contains -- 'a b' -n
+    { printf '\357\273\277add c\nadd \0\nadd ' && head -c 34000000 /dev/zero && printf '\nhas c'; } >in
+    expect 0 "$(joined new new 'error the request is too long' seen)" bfdedup --coprocess <in
+}
+
+@test "a URL is normalised as a line is, and exact with -z or --raw" {
+    bfdedup insert --normalize http://a.example/
+    dialogue <<<'has HTTP://A.example:80/#top -> seen'
+    printf 'add x\ny\0add x\ny\0add  x\ny\0\n\0' | bfdedup -z --coprocess | tr '\0' '|' >out
+    equal "$(<out)" "new|seen|new|error the request is empty|"
+    expect 0 "$(joined new new)" bfdedup --raw --coprocess <<<$'add r\nadd r\r'
+}
+
+@test "each reply comes at once, and others see the effect when it is ok" {
+    start_live bfdedup --coprocess
+    : >>out
+    ask 'claim a' new
+    ask 'claim b' new
+    dialogue <<<$'claim a -> busy\nadd b -> seen'
+    ask 'done b' ok
+    dialogue <<<'claim b -> seen'
+    ask 'release a' ok
+    dialogue <<<'claim a -> new'
+    ask 'forget b' ok
+    selects_none b
+    ask 'add c' new
+    until_true bfdedup contains -q c
+    ask 'claim d' new
+    kill -9 "$PID"
+    ends_with 137
+    expect 0 "$(joined a b d)" bfdedup <<<$'a\nb\nc\nd'
+}
+
+@test "an add whose reply cannot be written is not remembered" {
+    expect 2 '' sh -c 'echo add a | bfdedup --coprocess >/dev/full'
+    expect 0 a bfdedup <<<a
+}
+
+@test "eight coprocesses say new once for each URL" {
+    urls 10000 >in
+    sed 's/^/add /' in >requests
+    in_eight sh -c 'bfdedup -q --coprocess <requests | paste - in | sed -n "s/^new\t//p"'
+    each_once 10000 out.*
+}
+
+@test "a million claims can be open, and no more" {
+    { seq -f 'claim %.0f' 1000001 && joined 'done 5' 'claim 1000001'; } >in
+    read -r _ peak ending < <("$TOOLS/measure" out sh -c 'exec bfdedup -q --coprocess <in')
+    equal "$ending" 0
+    equal "$(cut -c1-15 out | uniq -c | xargs)" "1000000 new 1 error a million 1 ok 1 new"
+    [[ -n ${IS_SANITIZED:-} ]] || within "$peak" 1 $((256 * 1024))
+    equal "$(info 'items, .in_flight')" "$(joined 1 0)"
+}

@@ -1,0 +1,160 @@
+#!/usr/bin/env bats
+# shellcheck disable=SC2016 # the commands' own shells expand them
+# shellcheck source=tests/cli/helpers.bash
+source "$BATS_TEST_DIRNAME/helpers.bash"
+# shellcheck source=tests/site.sh
+source "$BATS_TEST_DIRNAME/../site.sh"
+
+setup() {
+    use_store
+    set -o pipefail
+}
+
+@test "a line is remembered only if its command succeeds, and a failure is an error, once" {
+    local scheme
+    joined good bad good '' bad killed last >in
+    for scheme in blocked simplehash; do
+        expect 3 "$(joined good bad killed last)" bfdedup --scheme $scheme in --rejects rejects \
+            --exec sh -c 'echo "$1"; case $1 in bad) exit 7 ;; killed) kill -9 $$ ;; esac' sh
+        has "$errors" "in:2: 'sh' exited with status 7" "in:6: 'sh' was killed by signal 9" \
+            "7 read, 2 new, 2 duplicate, 2 errors, 1 blank"
+        equal "$(<rejects)" "$(joined bad killed)"
+        equal "$(info lifetime | jq -c '[.new, .duplicate, .error]')" '[2,2,2]'
+        expect 0 "$(joined bad killed)" bfdedup in --exec echo
+        expect 0 '' bfdedup in --exec false
+        bfdedup drop --yes
+        rm rejects
+    done
+}
+
+@test "a command that cannot be started is status 2, and remembers nothing" {
+    joined a b >in
+    refuses "cannot run 'no-such-fetcher': No such file" bfdedup in --exec no-such-fetcher
+    refuses "cannot run './in': Permission denied" bfdedup in --pipe ./in
+    expect 0 "$(joined a b)" bfdedup in
+}
+
+@test "the URL replaces {} or comes last, as it came, and the record is the input" {
+    local record='{"url": "HTTP://A.example/\u00e9#x", "n": 1}'
+    expect 0 "$(joined '<HTTP://A.example/é#x>' '<x{}>' '<HTTP://A.example/é#x>' "$record")" \
+        bfdedup --json url --normalize --exec sh -c 'printf "<%s>\n" "$@"; cat' sh {} 'x{}' {} <<<"$record"
+    printf 'a\nb\0' | bfdedup -z --exec sh -c 'printf "%s|" "$1"; cat' sh | cmp - <(printf 'a\nb|a\nb\0')
+}
+
+@test "awkward URLs reach the command as text, or are refused" {
+    joined 'a b' "it's" '"q"' '$(touch made)' '`touch made`;*' '{}' $'a\rb' >in
+    bfdedup --raw in --exec printf '%s\n' | cmp - in
+    [[ ! -e made ]]
+    { printf -- '-n\na\0b\n' && printf '%0131072d\n' 1; } >bad
+    expect 3 '' bfdedup --raw bad --rejects rejects --exec echo
+    has "$errors" "bad:1: the URL begins with '-'" "bad:2: the URL holds a NUL" \
+        "bad:3: the URL is too long"
+    cmp bad rejects
+    expect 3 '' bfdedup --exec echo {} -- <<<-n
+    expect 0 '-- -n' bfdedup --exec echo -- <<<-n
+}
+
+@test "a long record holds nothing up, whether it is read or not" {
+    { printf 'a %01000000d\n' 1 && printf 'b %01000000d\n' 2 && printf 'c %01000000d\n' 3; } >in
+    expect 3 '' bfdedup --field 1 -j 2 in --rejects rejects \
+        --exec sh -c 'case $1 in a) cat >got ;; b) exit 1 ;; esac' sh
+    cat got rejects | cmp - <(head -2 in)
+    expect 0 "$(joined a c)" bfdedup contains a b c
+}
+
+@test "a command gets plain signals and no descriptor of bfdedup's" {
+    local script='grep -E "^Sig(Blk|Ign)" /proc/self/status | cut -c1-7,18-; ls /proc/self/fd'
+    expect 0 "$(env --default-signal sh -c "$script" </dev/null)" \
+        bfdedup --rejects rejects --exec sh -c "$script" <<<a
+}
+
+# A command for --exec: it notes its start, and ends when a file says so.
+HELD=(sh -c 'echo "$1" >>started; until [ -e "end.$1" ]; do sleep 0.02; done' sh)
+
+@test "only what runs is claimed, and jobs end in any order" {
+    start_live bfdedup -j 2 --exec "${HELD[@]}"
+    say a b c d
+    until_true has_lines started 2
+    expect 0 d bfdedup --stats=json <<<$'a\nb\nd'
+    has "$errors" '"duplicate":2' '"busy":2'
+    touch end.b
+    until_true has_lines started 3
+    until_true bfdedup contains -q b
+    selects_none a c
+    touch end.a end.c
+    hang_up
+    ends_with 0
+    equal "$(sort started)" "$(joined a b c)"
+}
+
+@test "a signal is passed on, starts no more, and remembers the jobs that still succeed" {
+    start_live bfdedup -j 2 --rejects rejects --exec sh -c '
+        [ "$1" = tidy ] && trap "exit 0" TERM
+        echo "$1" >>started; while sleep 0.02; do :; done; exit 1' sh
+    say tidy blunt later
+    until_true has_lines started 2
+    kill -TERM "$PID"
+    ends_with 143
+    equal "$errors" "bfdedup: 1 read, 1 new, 0 duplicate, 0 errors"
+    expect 0 "$(joined blunt later)" bfdedup <<<$'tidy\nblunt\nlater'
+    equal "$(wc -l <started) $(<rejects)" "2 "
+}
+
+@test "four workers share out one list, and each page is fetched once" {
+    local worker pids=()
+    start_site 40
+    site_pages 40 >in
+    # No job ends before each worker has one.
+    for worker in {1..4}; do
+        bfdedup -q in --exec sh -c 'touch "has.$0"
+            until [ -e has.1 -a -e has.2 -a -e has.3 -a -e has.4 ]; do sleep 0.02; done
+            curl -fsS -o /dev/null "$1"' "$worker" 3>&- &
+        track
+        pids+=($!)
+    done
+    until_true has_lines site.log 41
+    for worker in "${pids[@]}"; do wait "$worker"; done
+    equal "$(site_requests | sort)" "$(seq -f /%.0f 0 39 | sort)"
+}
+
+@test "a fetcher that fails at random, killed at random, fetches every page and few twice" {
+    local pages pid kills=0 status=1
+    pages=$(sized 60 600)
+    start_site "$pages"
+    site_pages "$pages" >in
+    until ((status == 0)); do
+        bfdedup -q -j 2 in --exec bash -c '((RANDOM % 4)) && exec curl -fsS -o /dev/null "$1"' _ \
+            2>>err 3>&- &
+        pid=$!
+        track
+        until_true has_fetched_or_ended "$pid" $(($(site_requests | wc -l) + pages / 10 + RANDOM % 5))
+        kill -9 "$pid" 2>/dev/null || true
+        wait "$pid" 2>/dev/null && status=0 || status=$?
+        has "0 3 137" "$status"
+        kills=$((kills + (status == 137)))
+    done
+    within "$kills" 1 "$pages"
+    equal "$(site_requests | sort -u)" "$(seq -f /%.0f 0 $((pages - 1)) | sort)"
+    # Two in flight at each kill, and two that had just finished.
+    within "$(site_requests | wc -l)" "$pages" $((pages + 4 * kills))
+}
+
+@test "a job that outlasts the lease keeps its claim" {
+    needs_other_host
+    stop_all
+    use_movable_clock
+    open_store
+    start_live on_other_host bfdedup --exec "${HELD[@]}"
+    say a
+    until_true test -s started
+    for second in {2..14..2}; do
+        set_clock "$second"
+        pkill -USR1 -P "$PID" # its sleep does not see the clock move
+        until_true has_lines err $((second / 2))
+        expect 0 '' bfdedup <<<a
+    done
+    touch end.a
+    hang_up
+    ends_with 0
+    expect 0 a bfdedup contains a
+}
