@@ -29,6 +29,7 @@ struct budget budget_plan(const struct settings *settings, const struct demands 
     } else {
         lines = MIN(free / 2 / per_line, MOST_LINES);
     }
+    lines = demands->most_lines ? MIN(lines, demands->most_lines) : lines;
     size_t taken = MAX(lines * per_line, demands->batch_memory);
     return (struct budget){(uint32_t)lines, free - MIN(taken, free)};
 }

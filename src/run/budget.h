@@ -10,6 +10,7 @@ struct demands {
     size_t engine_memory; // with which the engines would keep all their layers
     size_t other_memory;  // the reader's beyond its base, and the sink's
     size_t batch_memory;  // that the batches hold now
+    uint32_t most_lines;  // that a batch could use; 0 for any number
 };
 
 struct budget {

@@ -121,8 +121,9 @@ static void share_memory(struct coprocess *self) {
     size_t request_size = MAX(self->longest_request, self->requests.bytes.size + READ_SIZE);
     self->longest_request = request_size;
     size_t memory = request_size + key_maker_memory(self->key_maker, request_size) +
-                    DIGEST_SET_MEMORY(self->open_claims.slot_count);
-    lookup_share_memory(&self->worker->lookup, (struct demands){.other_memory = memory});
+                    DIGEST_SET_MEMORY(MIN(self->open_claims.slot_count, MOST_OPEN_CLAIMS));
+    struct demands demands = {.other_memory = memory, .most_lines = MOST_GROUPED_REQUESTS};
+    lookup_share_memory(&self->worker->lookup, demands);
 }
 
 // Serves the group first, unless the request can join it.

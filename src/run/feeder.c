@@ -73,18 +73,6 @@ static void will_hold(void *context, size_t bytes) {
     }
 }
 
-static void report(void *context, const char *message) {
-    const struct reader_options *input = &((struct feeder *)context)->options.input;
-    input->report(input->context, message);
-}
-
-static void hint(void *context, const char *message) {
-    const struct reader_options *input = &((struct feeder *)context)->options.input;
-    if (input->hint) {
-        input->hint(input->context, message);
-    }
-}
-
 static void close_ends(const struct feeder *feeder) {
     close(feeder->ends[MAIN_END]);
     close(feeder->ends[THREAD_END]);
@@ -111,13 +99,10 @@ struct feeder *feeder_open(const struct feeder_options *options, struct error *e
     struct feeder *feeder = allocate(1, sizeof *feeder);
     feeder->options = *options;
     feeder->taken = &feeder->batches[0];
+    feeder->filler.options = options->input;
     feeder->filler.holds_errors = options->holds_errors;
-    struct reader_options *input = &feeder->filler.options;
-    *input = options->input;
-    input->context = feeder;
-    input->report = report;
-    input->hint = hint;
-    input->will_hold = will_hold;
+    feeder->filler.will_hold = will_hold;
+    feeder->filler.context = feeder;
     if (!filler_open(&feeder->filler, error)) {
         free(feeder);
         return NULL;

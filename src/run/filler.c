@@ -36,14 +36,14 @@ static void hint(void *context, const char *message) {
 
 static void will_hold(void *context, size_t bytes) {
     const struct filler *filler = context;
-    filler->options.will_hold(filler->options.context, bytes);
+    filler->will_hold(filler->context, bytes);
 }
 
 bool filler_open(struct filler *filler, struct error *error) {
     struct reader_options own = filler->options;
     own.context = filler;
     own.report = report;
-    own.hint = hint;
+    own.hint = own.hint ? hint : NULL;
     own.will_hold = will_hold;
     filler->status = READER_MORE;
     return (filler->reader = reader_open(&own, error));

@@ -4,10 +4,12 @@
 #include "base/buffer.h"
 #include "run/batch.h"
 
-// Set `options` and `holds_errors`, leave the rest zero, and do not move it once it is open.
+// Set the first four, leave the rest zero, and do not move it once it is open.
 struct filler {
     struct reader_options options;
     bool holds_errors; // they are neither reported nor counted before filler_report_errors()
+    void (*will_hold)(void *context, size_t bytes); // in place of that of the options
+    void *context;
 
     struct reader *reader;
     enum reader_status status;

@@ -36,11 +36,11 @@ struct run {
 
 static struct batch_shape plan_batch(struct run *run) {
     struct lookup *lookup = &run->worker->lookup;
-    struct demands demands = {.other_memory = run->input_memory + run->sink->memory,
-                              .batch_memory = feeder_batch_memory(run->feeder)};
-    uint32_t most_lines = lookup_share_memory(lookup, demands);
     bool has_origins = run->options->destination == TO_EXEC;
-    most_lines = has_origins ? MIN(most_lines, MOST_LINES_WITH_ORIGINS) : most_lines;
+    struct demands demands = {.other_memory = run->input_memory + run->sink->memory,
+                              .batch_memory = feeder_batch_memory(run->feeder),
+                              .most_lines = has_origins ? MOST_LINES_WITH_ORIGINS : 0};
+    uint32_t most_lines = lookup_share_memory(lookup, demands);
     run->wanted_lines = MIN(run->wanted_lines, most_lines);
     return (struct batch_shape){lookup->settings, (uint32_t)run->wanted_lines,
                                 most_lines * BATCH_MEMORY_PER_LINE + MIB, has_origins};

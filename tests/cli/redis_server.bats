@@ -2,11 +2,11 @@
 # shellcheck source=tests/cli/helpers.bash
 source "$BATS_TEST_DIRNAME/helpers.bash"
 
-@test "with no server it fails at once, names the address, and mentions --local" {
+@test "with no server it fails at once, names the address, and mentions --local and --temp" {
     start_redis
     stop_server "$PORT"
     refuses "127.0.0.1:$PORT" timeout 20 bfdedup -r "redis://:secret@127.0.0.1:$PORT"
-    has "$errors" --local
+    has "$errors" --local --temp
     lacks "$errors" secret
     refuses "too long" bfdedup -r "unix:///$(printf '%0200d' 0)"
 }

@@ -39,7 +39,8 @@ TEST(the_budget_keeps_a_filter_whole_for_as_long_as_it_can) {
         {230, 130, 32768, 399999, false},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct demands demands = {cases[i].engine_mib * MIB, cases[i].other_mib * MIB, 0};
+        struct demands demands = {.engine_memory = cases[i].engine_mib * MIB,
+                                  .other_memory = cases[i].other_mib * MIB};
         struct budget budget = budget_plan(&(struct settings){0}, &demands);
         assert_in_range(budget.line_limit, cases[i].fewest_lines, cases[i].most_lines);
         assert_int_equal(budget.engine_limit >= demands.engine_memory, cases[i].is_whole);
