@@ -1,35 +1,20 @@
-// The URLs of a shard that count as new again, whatever its bits say. It is used as it is stored:
-// pairs of a fingerprint and the time of forgetting, in order of fingerprint.
+// A table of the URLs that count as new again, whatever their bits say. Each block is a bucket of
+// fingerprints. A change writes one slot, so one that is cut off or repeated does no harm.
 #pragma once
 
-#include "bloom/entry.h"
+#include "bloom/view.h"
 
-#define FORGOTTEN_ITEM_SIZE 16
+#define BUCKET_SLOTS 64
+#define BUCKET_SIZE (BUCKET_SLOTS * sizeof(uint64_t))
 
-static inline size_t forgotten_count(const struct buffer *set) {
-    return set->size / FORGOTTEN_ITEM_SIZE;
-}
+// On average, in a table that is at its capacity. One bucket in millions then overflows.
+#define BUCKET_LOAD 32
 
-// When it was forgotten, or 0.
-int64_t forgotten_at(const struct buffer *set, uint64_t fingerprint);
+// The view must hold the fingerprint's block.
+bool forgotten_has(const struct view *table, uint64_t fingerprint);
 
-// Rules out most fingerprints with one load, where forgotten_at() needs a search.
-struct sieve {
-    uint8_t bits[(UINT16_MAX + 1) / 8];
-};
+// False if the bucket is full.
+bool forgotten_add(const struct view *table, uint64_t fingerprint);
 
-// For too few lookups to repay the work, the sieve lets everything pass.
-void forgotten_make_sieve(const struct buffer *set, size_t lookup_count, struct sieve *sieve);
-
-static inline bool sieve_passes(const struct sieve *sieve, uint64_t fingerprint) {
-    return sieve->bits[(uint16_t)fingerprint / 8] >> fingerprint % 8 & 1;
-}
-
-// The entries are distinct. They are put in order of fingerprint.
-void forgotten_add(struct buffer *set, struct entry *entries, size_t count, int64_t time);
-
-// Takes out those of the entries that were forgotten no later than `time`.
-void forgotten_revive(struct buffer *set, const struct entry *entries, size_t count, int64_t time);
-
-// Takes out all that were forgotten no later than `time`.
-void forgotten_prune(struct buffer *set, int64_t time);
+// False if it was not there.
+bool forgotten_remove(const struct view *table, uint64_t fingerprint);

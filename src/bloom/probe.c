@@ -13,7 +13,7 @@ void probe_use_vectors(bool allowed) {
     may_use_vectors = allowed;
 }
 
-// Byte i, modulo 64, is the entry's bit in word i of the group. This is SplitMix64.
+// Byte i, modulo 64, is the URL's bit in word i of the group. This is SplitMix64.
 ALWAYS_INLINE uint64_t picks_for(uint64_t fingerprint, uint32_t group) {
     uint64_t mixed = fingerprint + (group + 1) * 0x9e3779b97f4a7c15;
     mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9;
@@ -21,28 +21,28 @@ ALWAYS_INLINE uint64_t picks_for(uint64_t fingerprint, uint32_t group) {
     return mixed ^ mixed >> 31;
 }
 
-ALWAYS_INLINE void prefetch_block(const struct view *view, const struct entry *entry) {
-    const char *block = view_block(view, view_block_of(view, entry));
+ALWAYS_INLINE void prefetch_block(const struct view *view, const struct digest *digest) {
+    const char *block = view_block(view, bloom_block_of(&view->layer, digest));
     for (size_t group = 0; group < view->layer.group_count; group++) {
         __builtin_prefetch(block + group * GROUP_SIZE, 0, INTO_SECOND_LEVEL);
     }
 }
 
 // The view is passed by value so that stores to the blocks cannot be taken to change it.
-ALWAYS_INLINE size_t keep_absent(struct view view, const struct entry *entries, uint32_t *indexes,
+ALWAYS_INLINE size_t keep_absent(struct view view, const struct digest *digests, uint32_t *indexes,
                                  size_t count, group_test *has_bits) {
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         if (i + PREFETCH_DISTANCE < count) {
-            prefetch_block(&view, &entries[indexes[i + PREFETCH_DISTANCE]]);
+            prefetch_block(&view, &digests[indexes[i + PREFETCH_DISTANCE]]);
         }
-        const struct entry *entry = &entries[indexes[i]];
-        const char *block = view_block(&view, view_block_of(&view, entry));
+        const struct digest *digest = &digests[indexes[i]];
+        const char *block = view_block(&view, bloom_block_of(&view.layer, digest));
         // No early exit: whether a line is new is the one thing that cannot be predicted.
         bool is_present = true;
         for (uint32_t group = 0; group < view.layer.group_count; group++) {
             is_present &=
-                has_bits(block + (size_t)group * GROUP_SIZE, picks_for(entry->fingerprint, group));
+                has_bits(block + (size_t)group * GROUP_SIZE, picks_for(digest->fingerprint, group));
         }
         indexes[kept] = indexes[i];
         kept += !is_present;
@@ -50,18 +50,18 @@ ALWAYS_INLINE size_t keep_absent(struct view view, const struct entry *entries, 
     return kept;
 }
 
-ALWAYS_INLINE void insert(struct view view, const struct entry *entries, size_t count,
+ALWAYS_INLINE void insert(struct view view, const struct digest *digests, size_t count,
                           group_set *set_bits) {
     for (size_t i = 0; i < count; i++) {
         if (i + PREFETCH_DISTANCE < count) {
-            prefetch_block(&view, &entries[i + PREFETCH_DISTANCE]);
+            prefetch_block(&view, &digests[i + PREFETCH_DISTANCE]);
         }
-        uint32_t index = view_block_of(&view, &entries[i]);
+        uint32_t index = bloom_block_of(&view.layer, &digests[i]);
         char *block = view_block(&view, index);
         for (uint32_t group = 0; group < view.layer.group_count; group++) {
-            set_bits(block + (size_t)group * GROUP_SIZE, picks_for(entries[i].fingerprint, group));
+            set_bits(block + (size_t)group * GROUP_SIZE, picks_for(digests[i].fingerprint, group));
         }
-        view.dirty[index / 64] |= (uint64_t)1 << index % 64;
+        view_mark_dirty(&view, index);
     }
 }
 
@@ -105,32 +105,32 @@ AVX2 ALWAYS_INLINE void avx2_set_bits(char *group, uint64_t picks) {
                         _mm256_or_si256(_mm256_loadu_si256(halves + 1), masks_for(picks >> 32)));
 }
 
-AVX2 static size_t avx2_keep_absent(const struct view *view, const struct entry *entries,
+AVX2 static size_t avx2_keep_absent(const struct view *view, const struct digest *digests,
                                     uint32_t *indexes, size_t count) {
-    return keep_absent(*view, entries, indexes, count, avx2_has_bits);
+    return keep_absent(*view, digests, indexes, count, avx2_has_bits);
 }
 
-AVX2 static void avx2_insert(struct view *view, const struct entry *entries, size_t count) {
-    insert(*view, entries, count, avx2_set_bits);
+AVX2 static void avx2_insert(struct view *view, const struct digest *digests, size_t count) {
+    insert(*view, digests, count, avx2_set_bits);
 }
 #endif
 
-size_t probe_keep_absent(const struct view *view, const struct entry *entries, uint32_t *indexes,
+size_t probe_keep_absent(const struct view *view, const struct digest *digests, uint32_t *indexes,
                          size_t count) {
 #ifdef __x86_64__
     if (may_use_vectors && __builtin_cpu_supports("avx2")) {
-        return avx2_keep_absent(view, entries, indexes, count);
+        return avx2_keep_absent(view, digests, indexes, count);
     }
 #endif
-    return keep_absent(*view, entries, indexes, count, portable_has_bits);
+    return keep_absent(*view, digests, indexes, count, portable_has_bits);
 }
 
-void probe_insert(struct view *view, const struct entry *entries, size_t count) {
+void probe_insert(struct view *view, const struct digest *digests, size_t count) {
 #ifdef __x86_64__
     if (may_use_vectors && __builtin_cpu_supports("avx2")) {
-        avx2_insert(view, entries, count);
+        avx2_insert(view, digests, count);
         return;
     }
 #endif
-    insert(*view, entries, count, portable_set_bits);
+    insert(*view, digests, count, portable_set_bits);
 }

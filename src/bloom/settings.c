@@ -10,13 +10,18 @@ bool root_has_magic(struct span record) {
     return record.size >= sizeof magic && memcmp(record.data, magic, sizeof magic) == 0;
 }
 
+static uint64_t root_checksum(const char *root, struct span params) {
+    return checksum_of((struct span){root, ROOT_SIZE - sizeof(uint64_t)}) ^
+           (params.size > 0 ? checksum_of(params) : 0);
+}
+
 void root_encode(const struct settings *settings, struct buffer *record) {
     uint64_t error_rate;
     memcpy(&error_rate, &settings->error_rate, sizeof error_rate);
 
     record->size = 0;
     buffer_append(record, magic, sizeof magic);
-    put_u32(record, FORMAT_VERSION);
+    put_u32(record, settings->format);
     put_u32(record, (uint32_t)settings->state | (uint32_t)settings->scheme << 8 |
                         settings->bits << 16 | settings->seeds.count << 24);
     put_u32(record, settings->shard_count);
@@ -29,7 +34,9 @@ void root_encode(const struct settings *settings, struct buffer *record) {
     for (size_t i = 0; i < MAX_SEEDS; i++) {
         put_u32(record, settings->seeds.values[i]);
     }
-    put_checksum(record);
+    struct span params = span_of(settings->ignored_params);
+    put_u64(record, root_checksum(record->data, params));
+    buffer_append(record, params.data, params.size);
 }
 
 static void take_settings(struct cursor *cursor, struct settings *settings) {
@@ -52,7 +59,7 @@ static void take_settings(struct cursor *cursor, struct settings *settings) {
 }
 
 static bool is_valid(const struct settings *settings) {
-    if (settings->state > FILTER_DROPPING || settings->seeds.count > MAX_SEEDS) {
+    if (settings->state > FILTER_UPGRADING || settings->seeds.count > MAX_SEEDS) {
         return false;
     }
     if (settings->scheme == SCHEME_SIMPLEHASH) {
@@ -60,7 +67,7 @@ static bool is_valid(const struct settings *settings) {
                settings->bits >= MIN_SIMPLEHASH_BITS && settings->bits <= MAX_SIMPLEHASH_BITS;
     }
     uint32_t shards = settings->shard_count;
-    return shards > 0 && shards <= MAX_SHARDS && (shards & (shards - 1)) == 0 &&
+    return settings->seeds.count == 0 && shards > 0 && shards <= MAX_SHARDS && (shards & (shards - 1)) == 0 &&
            settings->capacity > 0 && settings->capacity <= MAX_CAPACITY &&
            settings->error_rate >= MIN_ERROR_RATE && settings->error_rate <= MAX_ERROR_RATE &&
            (settings->window == 0 ||
@@ -77,11 +84,14 @@ bool root_decode(struct span record, struct settings *settings, struct error *er
                     "upgrade bfdedup",
                     version, FORMAT_VERSION);
     }
-    struct cursor cursor;
-    if (version == 0 || record.size != ROOT_SIZE || !cursor_open(record, &cursor)) {
+    if (version == 0 || record.size < ROOT_SIZE || record.size >= ROOT_SIZE + IGNORED_PARAMS_SIZE ||
+        load_u64(record.data + ROOT_SIZE - sizeof(uint64_t)) !=
+            root_checksum(record.data, span_after(record, ROOT_SIZE))) {
         return fail_as(error, ERROR_DAMAGED, "its settings are cut short or malformed");
     }
-    cursor.rest = span_after(cursor.rest, prefix_size);
+    *settings = (struct settings){.format = version};
+    memcpy(settings->ignored_params, record.data + ROOT_SIZE, record.size - ROOT_SIZE);
+    struct cursor cursor = {.rest = span_after(record, prefix_size)};
     take_settings(&cursor, settings);
     if (settings->scheme > SCHEME_SIMPLEHASH || settings->normal_form & ~NORMAL_KNOWN) {
         return fail(error, "it uses a scheme or a rule that is newer than this bfdedup; "
@@ -104,6 +114,10 @@ int64_t epoch_at(const struct settings *settings, int64_t time) {
     return settings->window ? time / (settings->window / EPOCHS_PER_WINDOW) : 0;
 }
 
-bool epoch_has_expired(const struct settings *settings, int64_t epoch, int64_t time) {
-    return settings->window && epoch < epoch_at(settings, time - settings->window);
+int64_t first_live_epoch(const struct settings *settings, int64_t time) {
+    return epoch_at(settings, time - settings->window);
+}
+
+bool epoch_is_ahead(const struct settings *settings, int64_t epoch, int64_t time) {
+    return epoch > epoch_at(settings, time) + 1;
 }

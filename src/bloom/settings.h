@@ -6,8 +6,8 @@
 
 #include <stdint.h>
 
-#define FORMAT_VERSION 1
-#define ROOT_SIZE 200
+#define FORMAT_VERSION 2
+#define ROOT_SIZE 200 // the names of the ignored parameters follow
 
 #define MAX_SHARDS 2048
 #define MAX_SEEDS 32
@@ -29,6 +29,7 @@ enum filter_state {
     FILTER_CREATING, // anyone may finish the job
     FILTER_IMPORTING,
     FILTER_DROPPING,
+    FILTER_UPGRADING, // from format 1; any writer may finish the job
 };
 
 struct seeds {
@@ -38,6 +39,7 @@ struct seeds {
 
 struct settings {
     uint64_t id; // random, so that a filter is never taken for its successor
+    uint32_t format;
     enum filter_state state;
     enum scheme scheme;
     uint32_t shard_count;
@@ -52,6 +54,8 @@ struct settings {
 };
 
 bool root_has_magic(struct span record);
+
+// The root of format 1 is that of format 2 with no ignored parameters.
 void root_encode(const struct settings *settings, struct buffer *record);
 bool root_decode(struct span record, struct settings *settings, struct error *error);
 
@@ -64,4 +68,9 @@ void seeds_format(const struct seeds *seeds, struct buffer *list);
 #define EPOCHS_PER_WINDOW 5
 
 int64_t epoch_at(const struct settings *settings, int64_t time);
-bool epoch_has_expired(const struct settings *settings, int64_t epoch, int64_t time);
+
+// The oldest epoch that still counts at `time`.
+int64_t first_live_epoch(const struct settings *settings, int64_t time);
+
+// Whether only a clock that was wrong, then or now, can explain the epoch.
+bool epoch_is_ahead(const struct settings *settings, int64_t epoch, int64_t time);

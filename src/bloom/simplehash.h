@@ -1,15 +1,13 @@
-// The hash of the Python script that bfdedup replaces, for sharing its bitmap bit for bit.
+// The hash of a widespread Python script for crawlers, for sharing its bitmap bit for bit.
 #pragma once
 
-#include "bloom/entry.h"
 #include "bloom/head.h"
 
 #define SIMPLEHASH_DEFAULT_BITS 25
 #define SIMPLEHASH_DEFAULT_SEEDS ((struct seeds){7, {5, 7, 11, 13, 31, 37, 61}})
 
-// Writes one bit offset for each seed, as SETBIT counts them. The entry names that set of bits.
-void simplehash_digest(const struct settings *settings, struct span key, uint32_t *offsets,
-                       struct entry *entry);
+// Writes one bit offset for each seed, as SETBIT counts them. The digest names that set of bits.
+struct digest simplehash_digest(const struct settings *settings, struct span key, uint32_t *offsets);
 
 static inline size_t simplehash_size(const struct settings *settings) {
     return (size_t)1 << (settings->bits - 3);

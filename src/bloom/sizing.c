@@ -1,5 +1,7 @@
 #include "bloom/sizing.h"
 
+#include "bloom/forgotten.h"
+
 #include <math.h>
 #include <sys/param.h>
 
@@ -111,40 +113,44 @@ static double level_rate(const struct settings *settings, uint32_t level) {
 }
 
 // An epoch starts with room for a little more than the one before it took.
-static double first_item_count(const struct settings *settings, const struct head *head) {
+static double first_item_count(const struct settings *settings, const struct head *head,
+                               int64_t epoch) {
     double expected = (double)settings->capacity / (settings->window ? EPOCHS_PER_WINDOW : 1);
-    uint64_t last_epoch_items = 0;
-    for (uint32_t i = 0; i < head->layer_count; i++) {
-        if (head->layers[i].epoch == head->layers[head->layer_count - 1].epoch) {
-            last_epoch_items += head->layers[i].item_count;
-        }
+    uint64_t earlier_items = 0;
+    for (const struct layer *layer = head->layers; layer < head->layers + head->layer_count; layer++) {
+        earlier_items += layer->kind == LAYER_BLOOM && layer->epoch == epoch - 1 ? layer->item_count : 0;
     }
-    return fmax(shard_share(expected, settings->shard_count), 1.2 * (double)last_epoch_items);
+    return fmax(shard_share(expected, settings->shard_count), 1.2 * (double)earlier_items);
 }
 
-struct layer sizing_next_layer(const struct settings *settings, const struct head *head) {
-    const struct layer *newest = head->layer_count ? &head->layers[head->layer_count - 1] : NULL;
-    bool continues_epoch = newest && newest->epoch == head->log_epoch;
-    uint32_t level = continues_epoch ? MIN(newest->level + 1, MAX_LAYERS - 1) : 0;
-    double item_count =
-        continues_epoch ? 2 * (double)newest->capacity : first_item_count(settings, head);
-
-    struct layer layer =
-        shape_for(fmax(item_count, head_settled_count(head)), level_rate(settings, level));
-    layer.part = head->next_part;
+struct layer sizing_next_layer(const struct settings *settings, const struct head *head,
+                               int64_t epoch, size_t item_count) {
+    const struct layer *newest = head_newest_layer(head, LAYER_BLOOM, epoch);
+    uint32_t level = newest ? MIN(newest->level + 1, MAX_LAYERS - 1) : 0;
+    double usual = newest ? 2 * (double)newest->capacity : first_item_count(settings, head, epoch);
+    struct layer layer = shape_for(fmax(usual, (double)item_count), level_rate(settings, level));
     layer.level = level;
-    layer.epoch = head->log_epoch;
+    layer.epoch = epoch;
     return layer;
 }
 
-uint64_t sizing_first_size(const struct settings *settings) {
-    if (settings->scheme == SCHEME_SIMPLEHASH) {
-        return (uint64_t)1 << (settings->bits - 3);
-    }
-    struct layer first = sizing_next_layer(settings, &(struct head){0});
-    return (uint64_t)layer_size(&first) * settings->shard_count;
+struct layer sizing_next_table(const struct head *head, int64_t epoch, size_t item_count) {
+    const struct layer *newest = head_newest_layer(head, LAYER_FORGOTTEN, epoch);
+    double wanted = fmax(newest ? 2 * (double)newest->capacity : 0, (double)item_count);
+    size_t size = size_class(ceil(wanted / BUCKET_LOAD) * BUCKET_SIZE + STRING_OVERHEAD);
+    uint32_t block_count = (uint32_t)((size - STRING_OVERHEAD) / BUCKET_SIZE);
+    return (struct layer){.kind = LAYER_FORGOTTEN,
+                          .block_count = block_count,
+                          .group_count = BUCKET_SIZE / GROUP_SIZE,
+                          .capacity = (uint64_t)block_count * BUCKET_LOAD,
+                          .epoch = epoch};
 }
 
 uint64_t sizing_full_size(const struct settings *settings) {
-    return sizing_first_size(settings) * (settings->window ? EPOCHS_PER_WINDOW + 1 : 1);
+    if (settings->scheme == SCHEME_SIMPLEHASH) {
+        return (uint64_t)1 << (settings->bits - 3);
+    }
+    struct layer first = sizing_next_layer(settings, &(struct head){0}, 0, 0);
+    return (uint64_t)layer_size(&first) * settings->shard_count *
+           (settings->window ? EPOCHS_PER_WINDOW + 1 : 1);
 }

@@ -11,9 +11,12 @@ double layer_error_rate(const struct layer *layer, uint64_t item_count);
 
 uint32_t sizing_shard_count(uint64_t capacity, double error_rate);
 
-// The layer that comes next in a shard, for the epoch of its log.
-struct layer sizing_next_layer(const struct settings *settings, const struct head *head);
+// The Bloom layer that comes next in a shard for this epoch, with room for at least `item_count`.
+struct layer sizing_next_layer(const struct settings *settings, const struct head *head,
+                               int64_t epoch, size_t item_count);
 
-// The bytes of all the layers of a new filter, and of one that holds its capacity.
-uint64_t sizing_first_size(const struct settings *settings);
+// The same for a table of forgotten URLs.
+struct layer sizing_next_table(const struct head *head, int64_t epoch, size_t item_count);
+
+// The bytes of all the layers of a filter that holds its capacity.
 uint64_t sizing_full_size(const struct settings *settings);

@@ -1,8 +1,7 @@
 // A layer's bits in this process: all of them, or only the blocks that a batch needs.
 #pragma once
 
-#include "bloom/entry.h"
-#include "bloom/head.h"
+#include "bloom/layer.h"
 
 // One command for a block costs a store about as much as moving this many bytes.
 #define BLOCK_COMMAND_COST (2 * KIB)
@@ -42,8 +41,8 @@ static inline bool view_is_whole(const struct view *view) {
     return view->data && !view->held;
 }
 
-static inline uint32_t view_block_of(const struct view *view, const struct entry *entry) {
-    return (uint32_t)((uint64_t)entry->block * view->layer.block_count >> 32);
+static inline void view_mark_dirty(const struct view *view, uint32_t block) {
+    view->dirty[block / 64] |= (uint64_t)1 << block % 64;
 }
 
 // The block must be held.

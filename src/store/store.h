@@ -1,34 +1,30 @@
 // Where a filter lies. A store keeps a root record, and for each shard a head and some parts, and
-// knows nothing of what they mean. Safety rests on one operation: a commit changes a shard only if
-// its stamp is still the one that was read. Locks merely save wasted work, so they can lapse.
+// knows nothing of what they mean. A shard changes in two ways: by a commit, which happens only if
+// the shard's stamp is still the one that was read; and, for the journal, by an append.
 //
-// Each call handles many shards in a fixed number of round trips, and none of them retries.
+// Each call handles many shards in a fixed number of round trips, and tries again by itself while
+// the store is away. So every operation is safe to repeat.
 #pragma once
 
-#include "bloom/head.h"
+#include "journal/checkpoint.h"
+#include "store/retry.h"
 
 enum finding_kind {
     FOUND_NOTHING,
-    FOUND_FILTER, // whose settings are now in the store's `settings`
+    FOUND_FILTER,
     FOUND_BITMAP, // a plain string that no root describes
 };
 
 struct finding {
     enum finding_kind kind;
+    struct settings settings; // of a filter
     uint64_t bitmap_size;
-};
-
-enum head_status {
-    HEAD_FOUND,
-    HEAD_BUSY, // another process holds the lock
-    HEAD_MISSING,
 };
 
 struct head_read {
     uint32_t shard;
-    enum head_status status;
     uint64_t stamp;
-    struct buffer record;
+    struct buffer record; // empty if the shard does not exist
 };
 
 struct range_read {
@@ -45,95 +41,121 @@ struct patch {
     struct span bytes;
 };
 
-enum write_kind {
-    WRITE_CREATE,   // `size` zero bytes; a bitmap that exists keeps its bits
-    WRITE_REPLACE,  // with `bytes`
-    WRITE_APPEND,   // `bytes`
-    WRITE_PATCH,    // `size` patches, which only add bits
-    WRITE_SET_BITS, // `size` bit offsets
-    WRITE_DELETE,
-};
-
+// Patches may reach a part even if their commit fails, so they must be harmless by themselves.
 struct write {
-    enum write_kind kind;
     uint32_t part; // at most one write for a part in a commit
-    size_t size;
-    struct span bytes;
+    size_t size;   // of the part; 0 deletes it
+    bool is_new;   // it starts as zeros, but for a bitmap that exists; otherwise it has that size
     const struct patch *patches;
-    const uint32_t *bit_offsets;
-};
-
-struct part_size {
-    uint32_t part;
-    size_t size;
-};
-
-enum outcome {
-    OUTCOME_UNKNOWN, // the call failed, before or after this commit
-    OUTCOME_DONE,
-    OUTCOME_CONFLICT,
+    size_t patch_count;
 };
 
 struct commit {
     uint32_t shard;
-    uint64_t stamp; // 0 if the shard must not exist yet; the new stamp once it is done
+    uint64_t stamp;     // 0 if the shard must not exist yet; the new stamp once it is done
+    uint64_t commit_id; // the store's own
     struct span head;
-    const struct part_size *sizes; // checked first: a difference is damage
-    size_t size_count;
     const struct write *writes;
     size_t write_count;
     bool is_essential; // takes next to no room, and must get through when there is none
-    enum outcome outcome;
+    bool is_done;      // false after a conflict
+};
+
+// A place between two records of a segment.
+struct journal_cursor {
+    uint32_t part;
+    uint32_t offset;
+    uint64_t mark; // the 8 stored bytes before it, by which a changed past shows
+};
+
+static inline struct journal_cursor segment_start(uint32_t number) {
+    return (struct journal_cursor){segment_part(number), SEGMENT_HEADER_SIZE,
+                                   load_u64(SEGMENT_MAGIC)};
+}
+
+#define MAX_TAIL_SIZE (2 * MAX_APPENDED_SIZE)
+
+// Appends a record, if there is one, and reads what follows the cursor.
+struct exchange {
+    struct journal_cursor cursor; // moves past the tail
+    struct buffer *record;        // or NULL. It may land twice; each try gets the time anew.
+    bool is_essential;
+    bool seals; // it may land only where the next segment exists for good
+
+    struct buffer *room; // the caller's, for the tail to lie in
+    struct span tail;    // whole records, with checksums that are right
+    bool is_appended;    // if not, the cursor was too far behind
+    bool has_more;
+    bool is_broken; // the segment is gone, or does not continue at the cursor
 };
 
 // What a server tells of its own settings.
-struct survey {
+struct server_config {
     bool has_limit;
     uint64_t free_size;
     char evicting_policy[32]; // empty unless it can evict a filter's keys
     bool lacks_persistence;
 };
 
-struct store;
-
-struct store_operations {
-    // Fails if the place holds something else, or only the remains of a filter.
-    bool (*find)(struct store *store, struct finding *finding, struct error *error);
-    // Reserves the name for the filter in `settings`, unless it is taken.
-    bool (*begin)(struct store *store, bool *is_ours, struct error *error);
-    // Makes the filter that was begun a ready one, unless another has taken its place.
-    bool (*publish)(struct store *store, bool *is_ours, struct error *error);
-    // Removes what was begun and not published.
-    bool (*abandon)(struct store *store, struct error *error);
-    // Also removes a damaged filter. A bare bitmap goes only if `takes_bitmap` is set.
-    bool (*drop)(struct store *store, bool takes_bitmap, bool *has_dropped, struct error *error);
-
-    // With a `lock_time`, also locks each shard until its commit, or for about that long.
-    bool (*read_heads)(struct store *store, struct head_read *reads, size_t count,
-                       int64_t lock_time, struct error *error);
-    bool (*read_ranges)(struct store *store, struct range_read *reads, size_t count,
-                        struct error *error);
-    // Outcomes hold good after a failure too.
-    bool (*commit)(struct store *store, struct commit *commits, size_t count, struct error *error);
-
-    // The time on which all users of the filter agree, as of the last read of heads or commit.
-    int64_t (*now)(struct store *store);
-    bool (*survey)(struct store *store, struct survey *survey, struct error *error);
-    // Makes what was written last, where that is the store's job.
-    bool (*flush)(struct store *store, struct error *error);
-    void (*close)(struct store *store);
-};
-
 struct store {
     const struct store_operations *operations;
     const char *description; // for messages: "filter 'name' in Redis at host:port"
-    struct settings settings;
+    struct retry *retry;
+    bool is_scratch;
 };
 
-bool fail_part_damaged(struct error *error, uint32_t shard, uint32_t part);
+// Each of these fails if the place holds something else, or only the remains of a filter.
+// The later calls concern the filter that was last found or begun.
+bool store_find(struct store *store, struct finding *finding, struct error *error);
+// Reserves the name for a filter that is not ready yet, unless it is taken.
+bool store_begin(struct store *store, const struct settings *settings, bool *is_ours,
+                 struct error *error);
+// Gives the root this format and state, unless another process has changed it otherwise.
+bool store_change_root(struct store *store, const struct settings *settings, bool *is_ours,
+                       struct error *error);
+// Removes what was begun and is not ready, if it can.
+void store_abandon(struct store *store);
+// Also removes a damaged filter. A bare bitmap goes only if `takes_bitmap` is set.
+bool store_drop(struct store *store, bool takes_bitmap, bool *has_dropped, struct error *error);
 
-// Appends a struct part_size for each part that the head implies.
-void list_parts(const struct settings *settings, const struct head *head, struct buffer *sizes);
+// Also checks that the root is still this filter's, and sets the clock.
+bool store_read_heads(struct store *store, struct head_read *reads, size_t count,
+                      struct error *error);
+bool store_read_ranges(struct store *store, struct range_read *reads, size_t count,
+                       struct error *error);
+bool store_commit(struct store *store, struct commit *commits, size_t count, struct error *error);
+bool store_exchange(struct store *store, struct exchange *exchange, struct error *error);
+// In the simplehash bitmap. This is essential, as a commit can be.
+bool store_set_bits(struct store *store, const uint32_t *offsets, size_t count,
+                    struct error *error);
+
+// The time on which all users of the filter agree.
+int64_t store_now(struct store *store);
+bool store_read_config(struct store *store, struct server_config *config, struct error *error);
+// Makes what was written outlast a power cut, where that is the store's job.
+bool store_sync(struct store *store, struct error *error);
+// Gives back the room that commits have freed.
+bool store_trim(struct store *store, struct error *error);
+void store_close(struct store *store);
+
+// What a kind of store provides: one try at each of the above. The last three can be NULL.
+struct store_operations {
+    __typeof__(store_find) *find;
+    __typeof__(store_begin) *begin;
+    __typeof__(store_change_root) *change_root;
+    __typeof__(store_abandon) *abandon;
+    __typeof__(store_drop) *drop;
+    __typeof__(store_read_heads) *read_heads;
+    __typeof__(store_read_ranges) *read_ranges;
+    __typeof__(store_commit) *commit;
+    __typeof__(store_exchange) *exchange;
+    __typeof__(store_set_bits) *set_bits;
+    __typeof__(store_now) *now;
+    __typeof__(store_close) *close;
+    __typeof__(store_read_config) *read_config;
+    __typeof__(store_sync) *sync;
+    __typeof__(store_trim) *trim;
+};
 
 // As root_decode(), but a refusal names the filter. Damage gets the name further up.
 bool store_decode_root(const struct store *store, struct span record, struct settings *settings,

@@ -1,101 +1,128 @@
-// One commit to a local file. It first pins all that it will write, then checks that the shard has
-// not changed, then writes, and last swaps the pointer. In place it only adds bits, or appends
-// past the published size, so a commit that is cut off does no harm.
-#include "store/local_parts.h"
+// Commits to a local file, several at a time so that they share two syncs:
+//
+//   1. pin all that they will write, and check that their shards have not changed;
+//   2. sync, so that no directory that a power cut could bring back still names those bytes;
+//   3. write parts and directories. In place there are only patches, which are harmless;
+//   4. sync, and swap the pointers.
+#include "store/local/parts.h"
 
-#include "base/codec.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "bloom/simplehash.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
 
 #define MIN_DIRECTORY_ROOM KIB
 #define COPY_PIECE_SIZE MIB
+#define FIRST_SEGMENT_SIZE (64 * KIB)
 
 struct placement {
     struct extent from; // its size is 0 if the part is new
     struct extent to;
 };
 
-static bool has_sizes(const struct directory *directory, const struct commit *commit,
-                      struct error *error) {
-    for (size_t i = 0; i < commit->size_count; i++) {
-        const struct extent *extent = directory_find(directory, commit->sizes[i].part);
-        if (!extent || extent->size != commit->sizes[i].size) {
-            return fail_part_damaged(error, commit->shard, commit->sizes[i].part);
-        }
-    }
-    return true;
+struct plan {
+    struct commit *commit;
+    bool moves_segment;
+    bool is_good; // no conflict has shown
+    struct directory next;
+    bool has_new_pair;
+    struct placement *placements; // for each write
+    struct buffer record;
+};
+
+static bool has_moved(const struct placement *placement) {
+    return placement->to.offset != placement->from.offset;
 }
 
-static uint64_t size_after(const struct write *write, uint64_t size) {
-    switch (write->kind) {
-    case WRITE_CREATE:
-        return write->size;
-    case WRITE_REPLACE:
-        return write->bytes.size;
-    case WRITE_APPEND:
-        return size + write->bytes.size;
-    default:
-        return size;
-    }
-}
-
-static bool place_part(struct local_store *local, const struct write *write,
+static bool place_part(struct local_store *local, const struct plan *plan, const struct write *write,
                        struct placement *placement, struct error *error) {
     struct extent *to = &placement->to;
-    *to = placement->from;
-    to->part = write->part;
-    to->size = size_after(write, to->size);
-    uint64_t room = to->size + (write->part >= PART_BITMAP ? END_MARK_SIZE : 0);
-    bool keeps_bytes = write->kind != WRITE_CREATE && write->kind != WRITE_REPLACE;
-    if (keeps_bytes && room < to->capacity && range_lock(local->fd, to->offset, to->capacity)) {
+    if (write->is_new) {
+        placement->from = (struct extent){0};
+    } else if (!plan->moves_segment && placement->from.size != write->size) {
+        return fail_part_damaged(error, &local->settings, plan->commit->shard, write->part);
+    } else if (!plan->moves_segment && range_lock(local->fd, placement->from.offset, placement->from.capacity)) {
+        *to = placement->from;
         return true;
     }
-    placement->from.size = keeps_bytes ? placement->from.size : 0;
-    room *= write->kind == WRITE_APPEND ? 3 : 1;
-    return space_take(&local->space, room, write->kind == WRITE_CREATE, to, error);
+    bool is_segment = plan->commit->shard == journal_shard(&local->settings) && part_is_segment(write->part);
+    *to = (struct extent){.part = write->part, .size = MAX(write->size, is_segment ? FIRST_SEGMENT_SIZE : 0)};
+    return space_take(&local->space, to->size + END_MARK_SIZE, to, error);
 }
 
-static bool place_parts(struct local_store *local, const struct commit *commit,
-                        struct directory *next, struct placement *placements, struct error *error) {
-    for (size_t i = 0; i < commit->write_count; i++) {
-        const struct write *write = &commit->writes[i];
+static bool place_parts(struct local_store *local, struct plan *plan, struct error *error) {
+    struct directory *next = &plan->next;
+    for (size_t i = 0; i < plan->commit->write_count; i++) {
+        const struct write *write = &plan->commit->writes[i];
+        struct placement *placement = &plan->placements[i];
         struct extent *extent = directory_find(next, write->part);
         if (extent) {
-            placements[i].from = *extent;
+            placement->from = *extent;
             *extent = *extent_at(next, extent_count(next) - 1);
             next->extents.size -= sizeof *extent;
         }
-        if (write->kind != WRITE_DELETE) {
-            if (!place_part(local, write, &placements[i], error)) {
+        if (write->size > 0) {
+            if (!place_part(local, plan, write, placement, error)) {
                 return false;
             }
-            buffer_append(&next->extents, &placements[i].to, sizeof placements[i].to);
+            buffer_append(&next->extents, &placement->to, sizeof placement->to);
         }
     }
     return true;
 }
 
-// The spare half is reserved already, so a commit of the head alone gets through a full disk.
-static bool place_directory(struct local_store *local, struct directory *next,
-                            struct buffer *record, struct error *error) {
-    directory_encode(next, record);
+// The spare half is reserved already, so a commit of patches gets through a full disk.
+static bool place_directory(struct local_store *local, struct plan *plan, struct error *error) {
+    struct directory *next = &plan->next;
+    directory_encode(next, &plan->record);
     uint64_t half = next->pair.capacity / 2;
     uint64_t offset = next->pair.offset;
     offset += pointer_offset(next->pointer) == offset ? half : 0;
-    if (record->size > half || !range_lock(local->fd, offset, half)) {
-        half = roundup(2 * record->size, MIN_DIRECTORY_ROOM);
-        if (!space_take(&local->space, 2 * half - 1, false, &next->pair, error)) {
+    plan->has_new_pair = plan->record.size > half || !range_lock(local->fd, offset, half);
+    if (plan->has_new_pair) {
+        half = roundup(2 * plan->record.size, MIN_DIRECTORY_ROOM);
+        if (!space_take(&local->space, 2 * half - 1, &next->pair, error)) {
             return false;
         }
         offset = next->pair.offset;
     }
     next->pointer = pointer_after(next->pointer, offset);
-    directory_encode(next, record);
+    directory_encode(next, &plan->record);
     return true;
+}
+
+static bool check_stamp(struct local_store *local, struct plan *plan, struct error *error) {
+    const struct directory *current = table_load(&local->table, plan->commit->shard, error);
+    plan->is_good = current && current->pointer == plan->commit->stamp;
+    return current != NULL;
+}
+
+static bool pin(struct local_store *local, struct plan *plan, struct error *error) {
+    const struct commit *commit = plan->commit;
+    if (!check_stamp(local, plan, error)) {
+        return false;
+    }
+    if (!plan->is_good) {
+        return true;
+    }
+    directory_copy(&plan->next, &local->table.directories[commit->shard]);
+    if (!plan->moves_segment) {
+        plan->next.head.size = 0;
+        buffer_append(&plan->next.head, commit->head.data, commit->head.size);
+    }
+    plan->placements = allocate(commit->write_count, sizeof *plan->placements);
+    return place_parts(local, plan, error) && place_directory(local, plan, error) &&
+           check_stamp(local, plan, error);
+}
+
+static bool reserve(struct local_store *local, const struct plan *plan, struct error *error) {
+    bool ok = !plan->has_new_pair || space_reserve(&local->space, &plan->next.pair, false, error);
+    for (size_t i = 0; ok && i < plan->commit->write_count; i++) {
+        ok = plan->commit->writes[i].size == 0 || !has_moved(&plan->placements[i]) ||
+             space_reserve(&local->space, &plan->placements[i].to, true, error);
+    }
+    return ok;
 }
 
 // If the source has moved on meanwhile, the swap of the pointer will fail.
@@ -112,95 +139,86 @@ static bool copy_old_bytes(int fd, const struct placement *placement) {
     return ok;
 }
 
-static bool move_part(const struct local_store *local, const struct placement *placement) {
-    const struct extent *to = &placement->to;
-    char mark[END_MARK_SIZE];
-    store_u64(mark, local->store.settings.id);
-    return copy_old_bytes(local->fd, placement) &&
-           (to->part < PART_BITMAP ||
-            write_all_at(local->fd, mark, sizeof mark, to->offset + to->size));
-}
-
-static bool set_bits(int fd, const struct write *write, const struct extent *extent) {
-    bool is_dense = write->size * KIB > extent->size;
-    size_t size = is_dense ? extent->size : 1;
-    unsigned char *bytes = allocate(size, 1);
-    bool ok = !is_dense || read_all_at(fd, bytes, size, extent->offset) >= 0;
-    for (size_t i = 0; ok && i < write->size; i++) {
-        uint32_t byte = write->bit_offsets[i] / 8;
-        ok = is_dense || read_all_at(fd, bytes, 1, extent->offset + byte) >= 0;
-        bytes[is_dense ? byte : 0] |= simplehash_mask(write->bit_offsets[i]);
-        ok = ok && (is_dense || write_all_at(fd, bytes, 1, extent->offset + byte));
-    }
-    ok = ok && (!is_dense || write_all_at(fd, bytes, size, extent->offset));
-    free(bytes);
-    return ok;
-}
-
 static bool write_part(const struct local_store *local, const struct write *write,
                        const struct placement *placement) {
     const struct extent *to = &placement->to;
-    if (write->kind == WRITE_DELETE) {
-        return true;
+    char mark[END_MARK_SIZE];
+    store_u64(mark, local->settings.id);
+    bool ok = !has_moved(placement) || (copy_old_bytes(local->fd, placement) &&
+                                        write_all_at(local->fd, mark, sizeof mark, to->offset + to->size));
+    for (const struct patch *patch = write->patches; ok && patch < write->patches + write->patch_count; patch++) {
+        ok = write_all_at(local->fd, patch->bytes.data, patch->bytes.size, to->offset + patch->offset);
     }
-    if (to->offset != placement->from.offset && !move_part(local, placement)) {
+    return ok;
+}
+
+// Whatever is appended to the old place from now on does not count, and so need not be copied.
+static bool freeze(struct local_store *local, struct plan *plan, struct error *error) {
+    struct commit *commit = plan->commit;
+    uint64_t expected = commit->stamp;
+    commit->stamp |= POINTER_FROZEN;
+    return table_swap(&local->table, commit->shard, expected, commit->stamp, &plan->is_good, error);
+}
+
+static bool write_plan(struct local_store *local, struct plan *plan, struct error *error) {
+    if (!reserve(local, plan, error) || (plan->moves_segment && !freeze(local, plan, error))) {
         return false;
     }
-    if (write->kind == WRITE_SET_BITS) {
-        return set_bits(local->fd, write, to);
-    }
-    bool ok = write_all_at(local->fd, write->bytes.data, write->bytes.size,
-                           to->offset + placement->from.size);
-    for (size_t i = 0; ok && write->kind == WRITE_PATCH && i < write->size; i++) {
-        const struct patch *patch = &write->patches[i];
-        ok = write_all_at(local->fd, patch->bytes.data, patch->bytes.size,
-                          to->offset + patch->offset);
-    }
-    return ok;
-}
-
-static bool write_and_swap(struct local_store *local, struct commit *commit,
-                           const struct directory *next, const struct placement *placements,
-                           struct span record, struct error *error) {
-    const struct directory *current = table_load(&local->table, commit->shard, error);
-    if (!current || current->pointer != commit->stamp) {
-        return current != NULL;
-    }
     bool ok = true;
-    for (size_t i = 0; ok && i < commit->write_count; i++) {
-        ok = write_part(local, &commit->writes[i], &placements[i]);
+    for (size_t i = 0; ok && i < plan->commit->write_count; i++) {
+        const struct write *write = &plan->commit->writes[i];
+        ok = write->size == 0 || write_part(local, write, &plan->placements[i]);
     }
-    if (!ok || !write_all_at(local->fd, record.data, record.size, pointer_offset(next->pointer))) {
-        return fail_errno(error, "cannot write %s", local->store.description);
-    }
-    bool has_swapped;
-    ok = table_swap(&local->table, commit->shard, commit->stamp, next, &has_swapped, error);
-    if (has_swapped) {
-        commit->outcome = OUTCOME_DONE;
-        commit->stamp = next->pointer;
+    return (ok && write_all_at(local->fd, plan->record.data, plan->record.size, pointer_offset(plan->next.pointer))) ||
+           fail_errno(error, "cannot write %s", local->store.description);
+}
+
+static bool swap(struct local_store *local, struct plan *plan, struct error *error) {
+    struct commit *commit = plan->commit;
+    bool ok = table_swap(&local->table, commit->shard, commit->stamp, plan->next.pointer, &commit->is_done, error);
+    commit->stamp = commit->is_done ? plan->next.pointer : commit->stamp;
+    return ok;
+}
+
+static bool for_each_good(bool (*step)(struct local_store *, struct plan *, struct error *),
+                          struct local_store *local, struct plan *plans, size_t count,
+                          struct error *error) {
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        ok = !plans[i].is_good || step(local, &plans[i], error);
     }
     return ok;
 }
 
-bool local_commit_one(struct local_store *local, struct commit *commit, struct error *error) {
-    commit->outcome = OUTCOME_CONFLICT;
-    const struct directory *current = table_load(&local->table, commit->shard, error);
-    if (!current || current->pointer != commit->stamp) {
-        return current != NULL;
+static bool run_plans(struct local_store *local, struct plan *plans, size_t count, struct error *error) {
+    space_forget_gaps(&local->space);
+    local->has_freed_room = true;
+    bool ok = local_check_file(local, error) && local_note_writing(local, error) &&
+              for_each_good(pin, local, plans, count, error) && local_barrier(local, error) &&
+              for_each_good(write_plan, local, plans, count, error) && local_barrier(local, error) &&
+              for_each_good(swap, local, plans, count, error);
+    space_unpin_all(&local->space);
+    for (size_t i = 0; i < count; i++) {
+        directory_free(&plans[i].next);
+        free(plans[i].placements);
+        buffer_free(&plans[i].record);
     }
-    struct directory next = {0};
-    directory_copy(&next, current);
-    next.head.size = 0;
-    buffer_append(&next.head, commit->head.data, commit->head.size);
-
-    struct placement *placements = allocate(commit->write_count, sizeof *placements);
-    struct buffer record = {0};
-    bool ok = has_sizes(&next, commit, error) &&
-              place_parts(local, commit, &next, placements, error) &&
-              place_directory(local, &next, &record, error) &&
-              write_and_swap(local, commit, &next, placements, buffer_span(&record), error);
-    buffer_free(&record);
-    free(placements);
-    directory_free(&next);
     return ok;
+}
+
+bool local_commit(struct store *store, struct commit *commits, size_t count, struct error *error) {
+    struct plan *plans = allocate(count, sizeof *plans);
+    for (size_t i = 0; i < count; i++) {
+        plans[i] = (struct plan){.commit = &commits[i], .is_good = !commits[i].is_done};
+    }
+    bool ok = run_plans(as_local(store), plans, count, error);
+    free(plans);
+    return ok;
+}
+
+bool local_move_segment(struct local_store *local, uint64_t pointer, uint32_t part, uint64_t size,
+                        struct error *error) {
+    struct write write = {.part = part, .size = size};
+    struct commit commit = {journal_shard(&local->settings), pointer, .writes = &write, .write_count = 1};
+    return run_plans(local, &(struct plan){&commit, .moves_segment = true, .is_good = true}, 1, error);
 }

@@ -1,4 +1,4 @@
-#include "store/local_space.h"
+#include "store/local/space.h"
 
 #include "base/file.h"
 
@@ -36,7 +36,7 @@ void space_forget_gaps(struct space *space) {
 
 // Lists every extent that a directory names now.
 static bool list_used(struct table *table, struct buffer *used, struct error *error) {
-    for (uint32_t shard = 0; shard < table->shard_count; shard++) {
+    for (uint32_t shard = 0; shard < table->count; shard++) {
         const struct directory *directory = table_load(table, shard, error);
         if (!directory) {
             return false;
@@ -117,8 +117,9 @@ static bool write_zeros(int fd, const struct extent *extent) {
     return true;
 }
 
-static bool reserve(const struct table *table, const struct extent *extent, bool must_be_zero,
-                    struct error *error) {
+bool space_reserve(struct space *space, const struct extent *extent, bool must_be_zero,
+                   struct error *error) {
+    const struct table *table = space->table;
     int fd = table->fd;
     bool ok = !must_be_zero || punch(fd, extent) || write_zeros(fd, extent);
     do {
@@ -127,8 +128,7 @@ static bool reserve(const struct table *table, const struct extent *extent, bool
     return errno == 0 || fail_errno(error, "cannot extend %s", table->description);
 }
 
-bool space_take(struct space *space, uint64_t size, bool must_be_zero, struct extent *extent,
-                struct error *error) {
+bool space_take(struct space *space, uint64_t size, struct extent *extent, struct error *error) {
     if (space->gaps.size == 0 && !find_gaps(space, error)) {
         return false;
     }
@@ -146,7 +146,7 @@ bool space_take(struct space *space, uint64_t size, bool must_be_zero, struct ex
             gap->offset += passed;
             gap->capacity -= passed;
             if (!obstacle_end) {
-                return reserve(space->table, extent, must_be_zero, error);
+                return true;
             }
         }
     }
@@ -169,12 +169,15 @@ bool space_trim(struct space *space, struct error *error) {
         struct extent hole = {gaps[i].offset, .capacity = file_size - gaps[i].offset};
         hole.capacity = MIN(hole.capacity, gaps[i].capacity);
         uint64_t obstacle_end = 0;
-        if (hole.capacity >= MIN_PUNCHED_SIZE &&
-            (ok = pin_if_free(table, &hole, &obstacle_end, error)) && !obstacle_end) {
+        bool is_last = extent_end(&gaps[i]) == ENDLESS;
+        bool is_ours = (is_last || hole.capacity >= MIN_PUNCHED_SIZE) &&
+                       (ok = pin_if_free(table, &hole, &obstacle_end, error)) && !obstacle_end &&
+                       fdatasync(table->fd) == 0;
+        if (is_ours) {
             punch(table->fd, &hole);
         }
-        if (ok && extent_end(&gaps[i]) == ENDLESS &&
-            (ok = pin_if_free(table, &gaps[i], &obstacle_end, error)) && !obstacle_end) {
+        if (is_ours && is_last && (ok = pin_if_free(table, &gaps[i], &obstacle_end, error)) &&
+            !obstacle_end && (uint64_t)lseek(table->fd, 0, SEEK_END) == file_size) {
             ok = ftruncate(table->fd, (off_t)hole.offset) == 0 ||
                  fail_errno(error, "cannot shorten %s", table->description);
         }

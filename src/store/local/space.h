@@ -5,7 +5,7 @@
 // writes when it wakes lands where no one else has put anything.
 #pragma once
 
-#include "store/local_table.h"
+#include "store/local/table.h"
 
 // All zero but for the table is a space that has not looked for gaps yet.
 struct space {
@@ -17,14 +17,17 @@ struct space {
 bool range_lock(int fd, uint64_t offset, uint64_t size);
 void range_unlock(int fd, uint64_t offset, uint64_t size);
 
-// Finds, pins and reserves on disk more than `size` bytes, and sets the extent's place.
-bool space_take(struct space *space, uint64_t size, bool must_be_zero, struct extent *extent,
-                struct error *error);
+// Finds and pins more than `size` free bytes, and sets the extent's place.
+bool space_take(struct space *space, uint64_t size, struct extent *extent, struct error *error);
+
+// Makes sure that the disk has room for an extent that was taken.
+bool space_reserve(struct space *space, const struct extent *extent, bool must_be_zero,
+                   struct error *error);
 
 void space_unpin_all(struct space *space);
 
 // Makes the next space_take() see what has been freed. Nothing may be pinned.
 void space_forget_gaps(struct space *space);
 
-// Gives free room back to the file system.
+// Gives free room back to the file system, once the commits that freed it are on the disk.
 bool space_trim(struct space *space, struct error *error);

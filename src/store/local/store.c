@@ -1,5 +1,5 @@
 // The life of a local file: finding, making, publishing and dropping it.
-#include "store/local_parts.h"
+#include "store/local/parts.h"
 
 #include "base/clock.h"
 #include "base/codec.h"
@@ -12,7 +12,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+#define ROOT_SHARD_COUNT_OFFSET 16
+#define NO_REPLACING 1 // RENAME_NOREPLACE
 
 static void close_file(struct local_store *local) {
     if (local->temporary.size > 0) {
@@ -21,21 +25,29 @@ static void close_file(struct local_store *local) {
     buffer_free(&local->temporary);
     space_forget_gaps(&local->space);
     table_close(&local->table);
-    free(local->turns);
-    local->turns = NULL;
     if (local->fd >= 0) {
         close(local->fd);
     }
     local->fd = -1;
-    local->has_written = false;
+    local->has_written = local->is_unsynced = local->has_freed_room = false;
+    local->last_read = (struct segment_place){0};
+    local->synced = (struct journal_cursor){0};
 }
 
 static bool open_table(struct local_store *local, struct error *error) {
-    uint32_t shard_count = local->store.settings.shard_count;
-    local->turns = allocate(shard_count, sizeof *local->turns);
     local->space.table = &local->table;
-    return table_open(&local->table, local->fd, local->store.description, shard_count,
-                      local->is_writable, error);
+    bool ok = table_open(&local->table, local->fd, local->store.description,
+                         local->settings.shard_count, local->is_writable, error);
+    local->table.is_nameless = !local->path;
+    return ok;
+}
+
+// The root's first part has a fixed size, and tells where the rest is.
+static size_t read_params(int fd, char *root) {
+    uint32_t shard_count = load_u32(root + ROOT_SHARD_COUNT_OFFSET);
+    memset(root + ROOT_SIZE, 0, IGNORED_PARAMS_SIZE);
+    read_all_at(fd, root + ROOT_SIZE, IGNORED_PARAMS_SIZE - 1, table_params_offset(shard_count));
+    return strlen(root + ROOT_SIZE);
 }
 
 static bool read_root(struct local_store *local, struct settings *settings, uint64_t *source_id,
@@ -44,8 +56,8 @@ static bool read_root(struct local_store *local, struct settings *settings, uint
     if (fstat(local->fd, &status) != 0 || !S_ISREG(status.st_mode)) {
         return fail(error, "%s is not a regular file", local->path);
     }
-    char header[POINTERS_OFFSET] = {0};
-    ssize_t size = read_all_at(local->fd, header, sizeof header, 0);
+    char header[ROOT_SIZE + IGNORED_PARAMS_SIZE] = {0};
+    ssize_t size = read_all_at(local->fd, header, POINTERS_OFFSET, 0);
     if (size < 0) {
         return fail_errno(error, "cannot read %s", local->path);
     }
@@ -56,18 +68,15 @@ static bool read_root(struct local_store *local, struct settings *settings, uint
     if (!root_has_magic(root)) {
         return fail(error, "%s is not a bfdedup filter, and is left as it is", local->path);
     }
-    if (!store_decode_root(&local->store, root, settings, error)) {
-        return false;
-    }
     *source_id = load_u64(header + SOURCE_ID_OFFSET);
-    local->table.file_size = (uint64_t)status.st_size;
-    return true;
+    root.size += root.size == ROOT_SIZE ? read_params(local->fd, header) : 0;
+    return store_decode_root(&local->store, root, settings, error);
 }
 
 static bool find(struct store *store, struct finding *finding, struct error *error) {
     struct local_store *local = as_local(store);
     close_file(local);
-    *finding = (struct finding){FOUND_NOTHING, 0};
+    *finding = (struct finding){FOUND_NOTHING};
     if (!local->path) {
         return true;
     }
@@ -77,7 +86,7 @@ static bool find(struct store *store, struct finding *finding, struct error *err
         return errno == ENOENT || fail_errno(error, "cannot open %s", local->path);
     }
     uint64_t source_id = 0;
-    if (!read_root(local, &store->settings, &source_id, error)) {
+    if (!read_root(local, &local->settings, &source_id, error)) {
         // An empty file, as from mktemp, has nothing that an export could destroy.
         return local->source_id && error->kind == ERROR_DAMAGED && !lseek(local->fd, 0, SEEK_END);
     }
@@ -89,39 +98,75 @@ static bool find(struct store *store, struct finding *finding, struct error *err
                     local->path);
     }
     // Only a file that never got its name is in any other state.
-    if (store->settings.state != FILTER_READY) {
+    if (local->settings.state != FILTER_READY && local->settings.state != FILTER_UPGRADING) {
         return fail_as(error, ERROR_DAMAGED, "it was never finished");
     }
-    finding->kind = FOUND_FILTER;
+    *finding = (struct finding){FOUND_FILTER, .settings = local->settings};
     return open_table(local, error);
 }
 
 bool local_check_file(struct local_store *local, struct error *error) {
-    if (!local->path) {
-        return true;
-    }
-    struct stat status;
     struct settings settings = {0};
-    uint64_t source_id = 0;
-    bool is_same = fstat(local->fd, &status) == 0 && status.st_nlink > 0 &&
-                   read_root(local, &settings, &source_id, error) &&
-                   settings.id == local->store.settings.id;
-    return is_same ||
-           fail_as(error, ERROR_DAMAGED, "it was dropped, replaced or emptied during this run");
+    return !local->path ||
+           (table_check_links(&local->table, error) &&
+            ((read_root(local, &settings, &(uint64_t){0}, error) && settings.id == local->settings.id) ||
+             fail_as(error, ERROR_DAMAGED, "it was replaced or emptied during this run")));
 }
 
-static bool write_root(struct local_store *local, struct error *error) {
-    struct buffer header = {0};
-    root_encode(&local->store.settings, &header);
-    put_u64(&header, local->source_id);
-    bool ok = write_all_at(local->fd, header.data, header.size, 0) ||
+static bool is_published(const struct local_store *local) {
+    return local->path && local->temporary.size == 0;
+}
+
+// An export that has been written to is a filter in its own right, which no export may replace.
+bool local_note_writing(struct local_store *local, struct error *error) {
+    bool is_first = !local->has_written && is_published(local);
+    local->has_written = local->is_unsynced = true;
+    return !is_first ||
+           write_all_at(local->fd, &(uint64_t){0}, sizeof(uint64_t), SOURCE_ID_OFFSET) ||
+           fail_errno(error, "cannot write %s", local->store.description);
+}
+
+static bool save(struct local_store *local, struct error *error) {
+    return fdatasync(local->fd) == 0 || fail_errno(error, "cannot save %s", local->store.description);
+}
+
+bool local_barrier(struct local_store *local, struct error *error) {
+    return !is_published(local) || save(local, error);
+}
+
+static bool sync_file(struct store *store, struct error *error) {
+    struct local_store *local = as_local(store);
+    if (!local->is_unsynced || !is_published(local)) {
+        return true;
+    }
+    local->is_unsynced = !save(local, error);
+    if (!local->is_unsynced) {
+        local_note_synced(local, &local->last_read);
+    }
+    return !local->is_unsynced;
+}
+
+static bool trim(struct store *store, struct error *error) {
+    struct local_store *local = as_local(store);
+    return !local->has_freed_room || !local->path || space_trim(&local->space, error);
+}
+
+// Its first part lies in one sector, so a change of state is all or nothing.
+static bool write_root(struct local_store *local, const struct settings *settings, struct error *error) {
+    struct buffer root = {0};
+    root_encode(settings, &root);
+    local->settings = *settings;
+    bool ok = (write_all_at(local->fd, root.data, ROOT_SIZE, 0) &&
+               write_all_at(local->fd, root.data + ROOT_SIZE, root.size - ROOT_SIZE,
+                            table_params_offset(settings->shard_count))) ||
               fail_errno(error, "cannot write %s", local->store.description);
-    buffer_free(&header);
+    buffer_free(&root);
     return ok;
 }
 
 // The file is built under another name, so that nobody ever opens half a filter.
-static bool begin(struct store *store, bool *is_ours, struct error *error) {
+static bool begin(struct store *store, const struct settings *settings, bool *is_ours,
+                  struct error *error) {
     struct local_store *local = as_local(store);
     close_file(local);
     if (local->path) {
@@ -138,50 +183,47 @@ static bool begin(struct store *store, bool *is_ours, struct error *error) {
     *is_ours = true;
     struct stat replaced;
     if (local->path && local->source_id && stat(local->path, &replaced) == 0) {
-        fchmod(local->fd, replaced.st_mode & ACCESSPERMS);
+        fchmod(local->fd, replaced.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
     }
-    errno = posix_fallocate(local->fd, 0, (off_t)table_data_start(store->settings.shard_count));
-    return (errno == 0 || fail_errno(error, "cannot create %s", store->description)) &&
-           write_root(local, error) && open_table(local, error);
+    errno = posix_fallocate(local->fd, 0, (off_t)table_data_start(settings->shard_count));
+    uint64_t source_id = htole64(local->source_id);
+    return ((errno == 0 && write_all_at(local->fd, &source_id, sizeof source_id, SOURCE_ID_OFFSET)) ||
+            fail_errno(error, "cannot create %s", store->description)) &&
+           write_root(local, settings, error) && open_table(local, error);
 }
 
-static bool flush(struct store *store, struct error *error) {
-    struct local_store *local = as_local(store);
-    if (!local->has_written || !local->path) {
-        return true;
-    }
-    local->has_written = false;
-    return space_trim(&local->space, error) &&
-           (fdatasync(local->fd) == 0 || fail_errno(error, "cannot save %s", store->description));
-}
-
+// Not every C library has renameat2(), and not every file system its flag.
 static bool give_name(struct local_store *local) {
     const char *from = local->temporary.data;
-    if (renameat2(AT_FDCWD, from, AT_FDCWD, local->path, local->source_id ? 0 : RENAME_NOREPLACE) ==
-        0) {
+    if (syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, local->path, local->source_id ? 0 : NO_REPLACING) == 0) {
         return true;
     }
     return errno == EINVAL && link(from, local->path) == 0 && unlink(from) == 0;
 }
 
-static bool publish(struct store *store, bool *is_ours, struct error *error) {
-    struct local_store *local = as_local(store);
-    bool holds_history = store->settings.state == FILTER_IMPORTING;
-    store->settings.state = FILTER_READY;
-    if (!write_root(local, error) || (holds_history && !flush(store, error))) {
+static bool publish(struct local_store *local, bool *is_ours, struct error *error) {
+    if (!save(local, error)) {
         return false;
     }
-    *is_ours = !local->path || give_name(local);
-    if (*is_ours) {
-        buffer_free(&local->temporary);
+    if (!(*is_ours = give_name(local))) {
+        return errno == EEXIST || fail_errno(error, "cannot create %s", local->path);
     }
-    return *is_ours || errno == EEXIST || fail_errno(error, "cannot create %s", local->path);
+    buffer_free(&local->temporary);
+    local->has_written = local->is_unsynced = local->has_freed_room = false;
+    return sync_parent_directory(local->path) || fail_errno(error, "cannot save the name %s", local->path);
 }
 
-static bool abandon(struct store *store, struct error *error) {
-    (void)error;
+// Two that upgrade a file at once write the same roots, and either may have the last word.
+static bool change_root(struct store *store, const struct settings *settings, bool *is_ours,
+                        struct error *error) {
+    struct local_store *local = as_local(store);
+    *is_ours = true;
+    return local_barrier(local, error) && write_root(local, settings, error) &&
+           (local->temporary.size > 0 ? publish(local, is_ours, error) : local_barrier(local, error));
+}
+
+static void abandon(struct store *store) {
     close_file(as_local(store));
-    return true;
 }
 
 static bool drop(struct store *store, bool takes_bitmap, bool *has_dropped, struct error *error) {
@@ -207,50 +249,44 @@ static int64_t now(struct store *store) {
     return clock_wall();
 }
 
-// A full disk shows when room is reserved, and nothing evicts from a file.
-static bool survey(struct store *store, struct survey *result, struct error *error) {
-    (void)store;
-    (void)error;
-    *result = (struct survey){0};
-    return true;
-}
-
 static void close_store(struct store *store) {
     close_file(as_local(store));
     buffer_free(&as_local(store)->description);
     free(store);
 }
 
+// A full disk shows when room is reserved, and nothing evicts from a file: it has no config.
 static const struct store_operations operations = {
     .find = find,
     .begin = begin,
-    .publish = publish,
+    .change_root = change_root,
     .abandon = abandon,
     .drop = drop,
     .read_heads = local_read_heads,
     .read_ranges = local_read_ranges,
     .commit = local_commit,
+    .exchange = local_exchange,
+    .set_bits = local_set_bits,
     .now = now,
-    .survey = survey,
-    .flush = flush,
     .close = close_store,
+    .sync = sync_file,
+    .trim = trim,
 };
 
-struct store *local_store_open(const char *path, bool is_writable) {
+struct store *local_store_open(const char *path, bool is_writable, struct retry *retry) {
     struct local_store *local = allocate(1, sizeof *local);
     *local = (struct local_store){.path = path, .is_writable = is_writable, .fd = -1};
     buffer_printf(&local->description, "filter %s", path ? path : "for scratch work in $TMPDIR");
-    local->store.operations = &operations;
-    local->store.description = local->description.data;
+    local->store = (struct store){&operations, local->description.data, retry, .is_scratch = !path};
     return &local->store;
 }
 
-struct store *local_store_scratch(void) {
-    return local_store_open(NULL, true);
+struct store *local_store_scratch(struct retry *retry) {
+    return local_store_open(NULL, true, retry);
 }
 
-struct store *local_store_export(const char *path, uint64_t source_id) {
-    struct store *store = local_store_open(path, true);
+struct store *local_store_export(const char *path, uint64_t source_id, struct retry *retry) {
+    struct store *store = local_store_open(path, true, retry);
     as_local(store)->source_id = source_id;
     return store;
 }

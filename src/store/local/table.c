@@ -1,4 +1,4 @@
-#include "store/local_table.h"
+#include "store/local/table.h"
 
 #include "base/codec.h"
 #include "base/file.h"
@@ -12,9 +12,13 @@
 #include <sys/stat.h>
 
 #define SEQUENCE_BITS 24
-#define MAX_OFFSET (EXTENT_ALIGNMENT << (64 - SEQUENCE_BITS))
+#define MAX_OFFSET (EXTENT_ALIGNMENT << (63 - SEQUENCE_BITS))
 #define MAX_DIRECTORY_SIZE (4 * MIB)
 #define MAX_EXTENTS (MAX_LAYERS + PART_FIRST_LAYER)
+
+// Beside a directory's count of parts. It makes release 1 refuse the directory: that knows nothing
+// of the journal, and would take its room for free.
+#define FORMAT_2_FLAG (1U << 31)
 
 // Touching the mapping of a file that someone has cut short raises SIGBUS.
 static _Thread_local sigjmp_buf *volatile bus_error_exit;
@@ -31,30 +35,48 @@ static bool fail_cut_short(struct error *error) {
     return fail_as(error, ERROR_DAMAGED, "the file is cut short");
 }
 
-// Reads the pointer into *value; or, given `next`, swaps that in if it equals *value.
-static bool touch_pointer(struct table *table, uint32_t shard, uint64_t *value,
-                          const uint64_t *next, struct error *error) {
+bool touch_mapping(void (*touch)(void *context), void *context, struct error *error) {
     sigjmp_buf exit;
     if (sigsetjmp(exit, 0)) {
         bus_error_exit = NULL;
         return fail_cut_short(error);
     }
     bus_error_exit = &exit;
-    uint64_t *cell = (uint64_t *)(table->mapping + POINTERS_OFFSET) + shard;
-    uint64_t seen = htole64(*value);
-    if (next) {
-        __atomic_compare_exchange_n(cell, &seen, htole64(*next), false, __ATOMIC_SEQ_CST,
-                                    __ATOMIC_SEQ_CST);
-    } else {
-        seen = __atomic_load_n(cell, __ATOMIC_SEQ_CST);
-    }
+    touch(context);
     bus_error_exit = NULL;
-    *value = le64toh(seen);
     return true;
 }
 
+// Its values are little-endian.
+struct pointer_access {
+    uint64_t *cell;
+    uint64_t seen;
+    uint64_t next;
+};
+
+static void load_pointer(void *context) {
+    struct pointer_access *access = context;
+    __atomic_thread_fence(__ATOMIC_SEQ_CST); // after a write to the file that this is to vouch for
+    access->seen = __atomic_load_n(access->cell, __ATOMIC_SEQ_CST);
+}
+
+static void swap_pointer(void *context) {
+    struct pointer_access *access = context;
+    __atomic_compare_exchange_n(access->cell, &access->seen, access->next, false, __ATOMIC_SEQ_CST,
+                                __ATOMIC_SEQ_CST);
+}
+
+static uint64_t *pointer_cell(const struct table *table, uint32_t shard) {
+    return (uint64_t *)(table->mapping + POINTERS_OFFSET) + shard;
+}
+
+uint64_t table_params_offset(uint32_t shard_count) {
+    return POINTERS_OFFSET + ((uint64_t)shard_count + 1) * sizeof(uint64_t);
+}
+
+// For every shard count this is where format 1 began, too.
 uint64_t table_data_start(uint32_t shard_count) {
-    return roundup(POINTERS_OFFSET + (uint64_t)shard_count * sizeof(uint64_t), 4 * KIB);
+    return roundup(table_params_offset(shard_count) + IGNORED_PARAMS_SIZE, 4 * KIB);
 }
 
 bool table_open(struct table *table, int fd, const char *description, uint32_t shard_count,
@@ -69,10 +91,10 @@ bool table_open(struct table *table, int fd, const char *description, uint32_t s
               NULL);
     *table = (struct table){fd,
                             description,
-                            shard_count,
+                            shard_count + 1,
                             data_start,
                             .mapping = mapping,
-                            .directories = allocate(shard_count, sizeof *table->directories)};
+                            .directories = allocate(shard_count + 1, sizeof *table->directories)};
     return true;
 }
 
@@ -80,11 +102,20 @@ void table_close(struct table *table) {
     if (table->mapping) {
         munmap(table->mapping, table->data_start);
     }
-    for (uint32_t shard = 0; shard < table->shard_count; shard++) {
+    for (uint32_t shard = 0; shard < table->count; shard++) {
         directory_free(&table->directories[shard]);
     }
     free(table->directories);
     *table = (struct table){0};
+}
+
+bool table_check_links(struct table *table, struct error *error) {
+    struct stat status;
+    if (fstat(table->fd, &status) != 0 || (status.st_nlink == 0 && !table->is_nameless)) {
+        return fail_as(error, ERROR_DAMAGED, "it was dropped or replaced during this run");
+    }
+    table->file_size = (uint64_t)status.st_size;
+    return true;
 }
 
 // The sequence number keeps a pointer from coming back when its offset does.
@@ -93,13 +124,13 @@ uint64_t pointer_after(uint64_t previous, uint64_t offset) {
 }
 
 uint64_t pointer_offset(uint64_t pointer) {
-    return (pointer >> SEQUENCE_BITS) * EXTENT_ALIGNMENT;
+    return ((pointer & ~POINTER_FROZEN) >> SEQUENCE_BITS) * EXTENT_ALIGNMENT;
 }
 
 void directory_encode(const struct directory *directory, struct buffer *record) {
     record->size = 0;
     put_u32(record, 0);
-    put_u32(record, (uint32_t)extent_count(directory));
+    put_u32(record, (uint32_t)extent_count(directory) | FORMAT_2_FLAG);
     put_u64(record, directory->pointer);
     put_u64(record, directory->pair.offset);
     put_u64(record, directory->pair.capacity);
@@ -128,8 +159,8 @@ static bool decode(const struct table *table, struct span record, uint64_t point
         return false;
     }
     take_u32(&cursor);
-    uint32_t count = take_u32(&cursor);
-    bool ok = take_u64(&cursor) == pointer && count <= MAX_EXTENTS;
+    uint32_t count = take_u32(&cursor) & ~FORMAT_2_FLAG;
+    bool ok = take_u64(&cursor) == (pointer & ~POINTER_FROZEN) && count <= MAX_EXTENTS;
     struct extent *pair = &directory->pair;
     pair->offset = take_u64(&cursor);
     pair->capacity = take_u64(&cursor);
@@ -188,9 +219,11 @@ const struct directory *table_load(struct table *table, uint32_t shard, struct e
     struct directory *directory = &table->directories[shard];
     // A directory that fails its checks was being replaced, unless its pointer stays put.
     for (uint64_t failed = 0, pointer = 0;; failed = pointer) {
-        if (!touch_pointer(table, shard, &pointer, NULL, error)) {
+        struct pointer_access access = {.cell = pointer_cell(table, shard)};
+        if (!touch_mapping(load_pointer, &access, error)) {
             return NULL;
         }
+        pointer = le64toh(access.seen);
         if (pointer == 0) {
             directory_free(directory);
             return directory;
@@ -205,14 +238,11 @@ const struct directory *table_load(struct table *table, uint32_t shard, struct e
     }
 }
 
-bool table_swap(struct table *table, uint32_t shard, uint64_t expected,
-                const struct directory *next, bool *has_swapped, struct error *error) {
-    uint64_t seen = expected;
-    bool ok = touch_pointer(table, shard, &seen, &next->pointer, error);
-    *has_swapped = ok && seen == expected;
-    if (*has_swapped) {
-        directory_copy(&table->directories[shard], next);
-    }
+bool table_swap(struct table *table, uint32_t shard, uint64_t expected, uint64_t next,
+                bool *has_swapped, struct error *error) {
+    struct pointer_access access = {pointer_cell(table, shard), htole64(expected), htole64(next)};
+    bool ok = touch_mapping(swap_pointer, &access, error);
+    *has_swapped = ok && le64toh(access.seen) == expected;
     return ok;
 }
 

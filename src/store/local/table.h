@@ -1,5 +1,5 @@
-// The table of a local file: for each shard a pointer to its directory, which holds the head and
-// says where the parts lie. A commit writes a new directory and then swaps the pointer in one
+// The table of a local file: for each shard and the journal a pointer to a directory, which holds
+// the head and says where the parts lie. A commit writes a new directory and then swaps the pointer in one
 // atomic step, so the file is whole at every moment, and no process ever has to wait for another.
 #pragma once
 
@@ -8,6 +8,9 @@
 #define SOURCE_ID_OFFSET ROOT_SIZE
 #define POINTERS_OFFSET 256
 #define EXTENT_ALIGNMENT ((uint64_t)64)
+
+// In the journal's pointer: a segment is being moved, and takes no appends until that is done.
+#define POINTER_FROZEN ((uint64_t)1 << 63)
 
 struct extent {
     uint64_t offset;
@@ -26,18 +29,27 @@ struct directory {
 struct table {
     int fd;
     const char *description; // for messages
-    uint32_t shard_count;
+    uint32_t count; // of pointers
     uint64_t data_start;
     uint64_t file_size; // when last looked at
+    bool is_nameless;   // from the start
     char *mapping;      // of the pointers
     struct directory *directories;
 };
 
+// Where the names of the ignored parameters lie, after the pointers; and where extents begin.
+uint64_t table_params_offset(uint32_t shard_count);
 uint64_t table_data_start(uint32_t shard_count);
 
 bool table_open(struct table *table, int fd, const char *description, uint32_t shard_count,
                 bool is_writable, struct error *error);
 void table_close(struct table *table);
+
+// Fails if the file has lost its name. Notes its size.
+bool table_check_links(struct table *table, struct error *error);
+
+// Calls `touch`, and fails if that meets the end of a mapped file that someone has cut short.
+bool touch_mapping(void (*touch)(void *context), void *context, struct error *error);
 
 // The shard's present directory, valid until its next load; NULL on failure.
 const struct directory *table_load(struct table *table, uint32_t shard, struct error *error);
@@ -46,9 +58,9 @@ const struct directory *table_load(struct table *table, uint32_t shard, struct e
 uint64_t pointer_after(uint64_t previous, uint64_t offset);
 uint64_t pointer_offset(uint64_t pointer);
 
-// Publishes a directory that is written, if the pointer is still `expected`.
-bool table_swap(struct table *table, uint32_t shard, uint64_t expected,
-                const struct directory *next, bool *has_swapped, struct error *error);
+// Sets the pointer, if it is still `expected`.
+bool table_swap(struct table *table, uint32_t shard, uint64_t expected, uint64_t next,
+                bool *has_swapped, struct error *error);
 
 void directory_encode(const struct directory *directory, struct buffer *record);
 void directory_copy(struct directory *to, const struct directory *from);

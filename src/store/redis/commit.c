@@ -1,98 +1,77 @@
-// A commit in Redis: one script that checks a shard and then writes the bytes it is given.
-#include "store/redis_parts.h"
+// A commit in Redis: one script that checks a shard and then writes the bytes it is given. Scripts
+// never roll back, so its steps are in an order in which any first few leave the filter whole:
+// new parts and patches, then the head, then deletions.
+#include "store/redis/parts.h"
 
-#include "base/codec.h"
 #include "base/memory.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
-// Lua copies and hashes every argument, at a tenth of the speed of SET. So a large value goes to
-// a key of its own first, which the script only renames, and which expires if it never does.
-#define MIN_STAGED_SIZE (16 * KIB)
+// A large value goes to a key of its own first, which the script only renames, and which expires
+// if it never does. It goes in pieces, so that no request is refused and no command takes long.
 #define STAGE_LIFE_SECONDS "60"
+#define PIECE_SIZE (8 * MIB)
 
-// KEYS: the head, the parts, the stages. ARGV: the stamp now ('0' for none), the new stamp, the
-// head, the first command, the place of the first stage among the keys, the size of each later key
-// ('' for any), then a kind, a key's place and data for each write.
-// Returns -1 when done, 0 on a conflict, or the place of a key that has the wrong size.
-// Redis refuses only a script's first write when memory is full, and never an HDEL.
-static const char commit_script[] =
+// KEYS: the head; a part for each write; the stages. ARGV: the stamp now ('0' for none), the new
+// stamp, the first command (see LUA_PASS_FULL_MEMORY), the place of the first stage among the keys,
+// the size of each later key ('' for any), then a kind, a key's place and data for each step.
+// Returns -1 when done, 0 on a conflict, or the place of a key that cannot be used.
+// A repeat of a commit that is done writes its stamp again, for WAIT to have something to cover.
+static const struct script commit_script = {
     "local call, head = redis.call, KEYS[1]\n"
     "local function stop(reply)\n"
-    "  for i = tonumber(ARGV[5]), #KEYS do call('DEL', KEYS[i]) end\n"
+    "  for i = tonumber(ARGV[4]), #KEYS do call('DEL', KEYS[i]) end\n"
     "  return reply\n"
     "end\n"
-    "if (redis.pcall('HGET', head, 'stamp') or '0') ~= ARGV[1] then return stop(0) end\n"
+    "local stamp = redis.pcall('HGET', head, 'stamp') or '0'\n"
+    "if stamp == ARGV[2] then call('HDEL', head, '') call('HSET', head, 'stamp', stamp) return stop(-1) end\n"
+    "if stamp ~= ARGV[1] then return stop(0) end\n"
     "for i = 2, #KEYS do\n"
-    "  local size = tonumber(ARGV[i + 4])\n"
+    "  local size = tonumber(ARGV[i + 3])\n"
     "  if size and redis.pcall('STRLEN', KEYS[i]) ~= size then return stop(i) end\n"
     "end\n"
-    "local first = redis.pcall(ARGV[4], head, 'holder', '')\n"
+    "local first = redis.pcall(ARGV[3], head, 'holder', '')\n"
     "if type(first) == 'table' then return stop(first) end\n"
-    "for i = #KEYS + 5, #ARGV, 3 do\n"
+    "for i = #KEYS + 4, #ARGV, 3 do\n"
     "  local kind, key, data, at = ARGV[i], KEYS[tonumber(ARGV[i + 1])], ARGV[i + 2], 1\n"
     "  if kind == 'RENAME' then\n"
-    "    call(kind, KEYS[tonumber(data)], key) call('PERSIST', key)\n"
+    "    local stage = tonumber(data)\n"
+    "    if redis.pcall('PERSIST', KEYS[stage]) ~= 1 then return stop(stage) end\n"
+    "    call(kind, KEYS[stage], key)\n"
     "  elseif kind == 'SETRANGE' then\n"
     "    while at <= #data do\n"
     "      local offset, bytes, after = struct.unpack('<Bc0I4c0', data, at)\n"
     "      call(kind, key, offset, bytes) at = after\n"
     "    end\n"
-    "  elseif kind == 'BITFIELD' then\n"
-    "    local words, n = {}, 0\n"
-    "    for offset in string.gmatch(data, '%d+') do\n"
-    "      words[n + 1], words[n + 2], words[n + 3], words[n + 4] = 'SET', 'u1', offset, '1'\n"
-    "      n = n + 4\n"
-    "      if n == 1000 then call(kind, key, unpack(words)) n = 0 end\n"
-    "    end\n"
-    "    if n > 0 then call(kind, key, unpack(words, 1, n)) end\n"
-    "  elseif kind == 'INCRBY' then call('BITFIELD', key, kind, 'u1', data, '0')\n"
-    "  elseif kind == 'DEL' then call(kind, key)\n"
-    "  else call(kind, key, data) end\n"
+    "  elseif kind == 'BITFIELD' then call(kind, key, 'INCRBY', 'u1', data, '0')\n"
+    "  elseif kind == 'HSET' then call(kind, key, 'stamp', ARGV[2], 'head', data)\n"
+    "  else call(kind, key) end\n"
     "end\n"
-    "call('HSET', head, 'stamp', ARGV[2], 'head', ARGV[3], 'until', '0')\n"
-    "return -1\n";
+    "return -1\n"};
 
-#define FIXED_ARGUMENTS 5
-#define ANY_SIZE SIZE_MAX
-#define MAX_KEYS (3 * (MAX_LAYERS + PART_FIRST_LAYER))
+#define FIXED_ARGUMENTS 4
+#define FIRST_PART_PLACE 2
 
-// A commit on its way. The keys are those after the head, so keys[0] is KEYS[2].
+// A commit on its way.
 struct sending {
     struct commit *commit;
-    uint64_t new_stamp;
     size_t first_command;
     size_t script_command;
-    size_t first_stage; // among the keys
 };
 
-struct key_list {
-    struct part_size keys[MAX_KEYS];
-    size_t count;
-};
-
-static size_t find_key(const struct key_list *list, size_t from, uint32_t part) {
-    while (from < list->count && list->keys[from].part != part) {
-        from++;
-    }
-    return from;
+static bool is_staged(const struct redis_store *redis, const struct commit *commit,
+                      const struct write *write) {
+    bool is_whole = write->patch_count == 1 && write->patches[0].bytes.size == write->size &&
+                    write->part != PART_BITMAP;
+    bool may_stage = write->size > PIECE_SIZE || !(commit->is_essential || redis->avoids_staging);
+    return is_whole && may_stage && write->size >= MIN_UNSCRIPTED_SIZE;
 }
 
-// The part's whole new value, if the write gives one that is worth staging.
-static struct span staged_value(const struct redis_store *redis, const struct commit *commit,
-                                const struct write *write) {
-    struct span value = write->kind == WRITE_REPLACE ? write->bytes : (struct span){0};
-    for (size_t i = 0; write->kind == WRITE_PATCH && write->size == 1 && i < commit->size_count;
-         i++) {
-        if (commit->sizes[i].part == write->part && write->part != PART_BITMAP &&
-            commit->sizes[i].size == write->patches[0].bytes.size) {
-            value = write->patches[0].bytes;
-        }
-    }
-    bool may_stage = value.size > PIECE_SIZE || !(commit->is_essential || redis->avoids_staging);
-    return may_stage && value.size >= MIN_STAGED_SIZE ? value : (struct span){0};
+static struct redis_key stage_key(struct redis_store *redis, const struct commit *commit,
+                                  const struct write *write) {
+    return key_of_stage(&redis->keys, &redis->settings, commit->shard, commit->commit_id + write->part);
 }
 
 // Pieces are appended so that a lost one shows in the size.
@@ -107,29 +86,9 @@ static void queue_stage(struct pipeline *pipeline, struct redis_key key, struct 
     }
 }
 
-static void list_keys(const struct redis_store *redis, struct sending *sending,
-                      struct key_list *list) {
-    const struct commit *commit = sending->commit;
-    for (list->count = 0; list->count < commit->size_count; list->count++) {
-        list->keys[list->count] = commit->sizes[list->count];
-    }
-    for (size_t i = 0; i < commit->write_count; i++) {
-        if (find_key(list, 0, commit->writes[i].part) == list->count) {
-            list->keys[list->count++] = (struct part_size){commit->writes[i].part, ANY_SIZE};
-        }
-    }
-    sending->first_stage = list->count;
-    for (size_t i = 0; i < commit->write_count; i++) {
-        size_t size = staged_value(redis, commit, &commit->writes[i]).size;
-        if (size > 0) {
-            list->keys[list->count++] = (struct part_size){commit->writes[i].part, size};
-        }
-    }
-}
-
 // Offsets go as text, which saves Lua the slow work of formatting numbers.
 static void pack_patches(const struct write *write, struct buffer *data) {
-    for (const struct patch *patch = write->patches; patch < write->patches + write->size;
+    for (const struct patch *patch = write->patches; patch < write->patches + write->patch_count;
          patch++) {
         char *offset = buffer_reserve(data, 32);
         offset[0] = (char)snprintf(offset + 1, 31, "%zu", patch->offset);
@@ -139,109 +98,119 @@ static void pack_patches(const struct write *write, struct buffer *data) {
     }
 }
 
-static void add_step(struct pipeline *pipeline, const char *kind, size_t place, struct span data) {
-    pipeline_text(pipeline, kind);
-    pipeline_number(pipeline, place);
-    pipeline_bytes(pipeline, data);
+// With no pipeline, only counts.
+static size_t add_step(struct pipeline *pipeline, const char *kind, size_t place, struct span data) {
+    if (pipeline) {
+        pipeline_text(pipeline, kind);
+        pipeline_number(pipeline, place);
+        pipeline_bytes(pipeline, data);
+    }
+    return 1;
 }
 
-// A layer's key may be left over from a filter that lost its other keys.
-static bool deletes_first(const struct write *write) {
-    return write->kind == WRITE_CREATE && write->part != PART_BITMAP;
+static size_t add_number_step(struct pipeline *pipeline, const char *kind, size_t place,
+                              size_t number) {
+    char text[24];
+    snprintf(text, sizeof text, "%zu", number);
+    return add_step(pipeline, kind, place, span_of(text));
 }
 
-static void add_write(struct pipeline *pipeline, const struct write *write,
-                      const struct key_list *list, size_t first_stage) {
-    static const char *const kinds[] = {
-        [WRITE_CREATE] = "INCRBY",  [WRITE_REPLACE] = "SET",       [WRITE_APPEND] = "APPEND",
-        [WRITE_PATCH] = "SETRANGE", [WRITE_SET_BITS] = "BITFIELD", [WRITE_DELETE] = "DEL",
-    };
-    size_t place = find_key(list, 0, write->part) + 2;
-    size_t stage = find_key(list, first_stage, write->part);
+static size_t add_unstaged_write(struct pipeline *pipeline, const struct write *write, size_t place) {
+    size_t count = 0;
+    // A new part's key may be left over from a commit that was cut off.
+    if (write->is_new && write->part != PART_BITMAP) {
+        count += add_step(pipeline, "DEL", place, span_of(""));
+    }
+    if (write->is_new) {
+        count += add_number_step(pipeline, "BITFIELD", place, write->size * 8 - 1);
+    }
     struct buffer data = {0};
-    if (stage < list->count) {
-        buffer_printf(&data, "%zu", stage + 2);
-    } else if (write->kind == WRITE_CREATE) {
-        buffer_printf(&data, "%zu", write->size * 8 - 1);
-    } else if (write->kind == WRITE_PATCH) {
+    if (pipeline) {
         pack_patches(write, &data);
-    } else if (write->kind == WRITE_SET_BITS) {
-        for (size_t i = 0; i < write->size; i++) {
-            buffer_printf(&data, "%u ", write->bit_offsets[i]);
+    }
+    count += add_step(pipeline, "SETRANGE", place, buffer_span(&data));
+    buffer_free(&data);
+    return count;
+}
+
+static size_t add_steps(const struct redis_store *redis, struct pipeline *pipeline,
+                        const struct commit *commit) {
+    size_t count = 0;
+    size_t stage_place = FIRST_PART_PLACE + commit->write_count;
+    for (size_t i = 0; i < commit->write_count; i++) {
+        if (is_staged(redis, commit, &commit->writes[i])) {
+            count += add_number_step(pipeline, "RENAME", FIRST_PART_PLACE + i, stage_place++);
+        } else if (commit->writes[i].size > 0) {
+            count += add_unstaged_write(pipeline, &commit->writes[i], FIRST_PART_PLACE + i);
         }
     }
-    if (deletes_first(write)) {
-        add_step(pipeline, "DEL", place, span_of(""));
+    count += add_step(pipeline, "HSET", 1, commit->head);
+    for (size_t i = 0; i < commit->write_count; i++) {
+        if (commit->writes[i].size == 0) {
+            count += add_step(pipeline, "DEL", FIRST_PART_PLACE + i, span_of(""));
+        }
     }
-    add_step(pipeline, stage < list->count ? "RENAME" : kinds[write->kind], place,
-             data.data ? buffer_span(&data) : write->bytes);
-    buffer_free(&data);
+    return count;
 }
 
 static void add_keys(struct redis_store *redis, struct pipeline *pipeline,
-                     const struct sending *sending, const struct key_list *list) {
-    enum scheme scheme = redis->store.settings.scheme;
-    uint32_t shard = sending->commit->shard;
-    pipeline_bytes(pipeline, key_of_head(&redis->keys, scheme, shard).text);
-    for (size_t i = 0; i < list->count; i++) {
-        uint32_t part = list->keys[i].part;
-        struct redis_key key =
-            i < sending->first_stage
-                ? key_of_part(&redis->keys, scheme, shard, part)
-                : key_of_stage(&redis->keys, scheme, shard, part, sending->new_stamp);
-        pipeline_bytes(pipeline, key.text);
+                     const struct commit *commit) {
+    const struct write *end = commit->writes + commit->write_count;
+    pipeline_bytes(pipeline, key_of_head(&redis->keys, &redis->settings, commit->shard).text);
+    for (const struct write *write = commit->writes; write < end; write++) {
+        pipeline_bytes(pipeline, key_of_part(&redis->keys, &redis->settings, commit->shard, write->part).text);
+    }
+    for (const struct write *write = commit->writes; write < end; write++) {
+        if (is_staged(redis, commit, write)) {
+            pipeline_bytes(pipeline, stage_key(redis, commit, write).text);
+        }
     }
 }
 
-static void add_checks(struct pipeline *pipeline, const struct sending *sending,
-                       const struct key_list *list) {
-    pipeline_number(pipeline, sending->commit->stamp);
-    pipeline_number(pipeline, sending->new_stamp);
-    pipeline_bytes(pipeline, sending->commit->head);
-    pipeline_text(pipeline, sending->commit->is_essential ? "HDEL" : "HSET");
-    pipeline_number(pipeline, sending->first_stage + 2);
-    for (size_t i = 0; i < list->count; i++) {
-        if (list->keys[i].size == ANY_SIZE) {
+static void add_checks(const struct redis_store *redis, struct pipeline *pipeline,
+                       const struct commit *commit) {
+    const struct write *end = commit->writes + commit->write_count;
+    pipeline_number(pipeline, commit->stamp);
+    pipeline_number(pipeline, commit->commit_id);
+    pipeline_text(pipeline, commit->is_essential ? "HDEL" : "HSET");
+    pipeline_number(pipeline, FIRST_PART_PLACE + commit->write_count);
+    for (const struct write *write = commit->writes; write < end; write++) {
+        if (write->is_new || write->size == 0) {
             pipeline_text(pipeline, "");
         } else {
-            pipeline_number(pipeline, list->keys[i].size);
+            pipeline_number(pipeline, write->size);
+        }
+    }
+    for (const struct write *write = commit->writes; write < end; write++) {
+        if (is_staged(redis, commit, write)) {
+            pipeline_number(pipeline, write->size);
         }
     }
 }
 
-static void queue_commit(struct redis_store *redis, struct pipeline *pipeline,
-                         struct sending *sending) {
-    const struct commit *commit = sending->commit;
-    enum scheme scheme = redis->store.settings.scheme;
-    struct key_list list;
-    list_keys(redis, sending, &list);
-
-    sending->first_command = pipeline_count(pipeline);
-    size_t step_count = 0;
+static struct sending queue_commit(struct redis_store *redis, struct pipeline *pipeline,
+                                   struct commit *commit) {
+    struct sending sending = {commit, pipeline_count(pipeline), 0};
+    size_t key_count = commit->write_count;
     for (size_t i = 0; i < commit->write_count; i++) {
         const struct write *write = &commit->writes[i];
-        struct span value = staged_value(redis, commit, write);
-        if (value.size > 0) {
-            queue_stage(
-                pipeline,
-                key_of_stage(&redis->keys, scheme, commit->shard, write->part, sending->new_stamp),
-                value);
+        if (is_staged(redis, commit, write)) {
+            queue_stage(pipeline, stage_key(redis, commit, write), write->patches[0].bytes);
+            key_count++;
         }
-        step_count += deletes_first(write) ? 2 : 1;
     }
-
-    sending->script_command = pipeline_count(pipeline);
-    pipeline_script(pipeline, commit_script, key_of_head(&redis->keys, scheme, commit->shard).slot,
-                    list.count + 1, FIXED_ARGUMENTS + list.count + 3 * step_count);
-    add_keys(redis, pipeline, sending, &list);
-    add_checks(pipeline, sending, &list);
-    for (size_t i = 0; i < commit->write_count; i++) {
-        add_write(pipeline, &commit->writes[i], &list, sending->first_stage);
-    }
+    sending.script_command = pipeline_count(pipeline);
+    pipeline_eval(pipeline, &commit_script, key_of_head(&redis->keys, &redis->settings, commit->shard).slot,
+                  1 + key_count, FIXED_ARGUMENTS + key_count + 3 * add_steps(redis, NULL, commit));
+    add_keys(redis, pipeline, commit);
+    add_checks(redis, pipeline, commit);
+    add_steps(redis, pipeline, commit);
+    return sending;
 }
 
+// A stage goes astray while its slot migrates, and is of no use to a user who may not PERSIST.
 static bool take_outcome(struct redis_store *redis, const struct pipeline *pipeline,
-                         const struct sending *sending, struct error *error) {
+                         const struct sending *sending, bool *has_lost_stage, struct error *error) {
     struct commit *commit = sending->commit;
     const struct command *script = pipeline_at(pipeline, sending->script_command);
     if (!script->is_answered) {
@@ -251,41 +220,65 @@ static bool take_outcome(struct redis_store *redis, const struct pipeline *pipel
         return redis_unexpected(redis->client, script, error);
     }
     long long place = script->reply->integer;
-    if (place == -1) {
-        commit->outcome = OUTCOME_DONE;
-        commit->stamp = sending->new_stamp;
+    commit->is_done = place == -1;
+    commit->stamp = commit->is_done ? commit->commit_id : commit->stamp;
+    if (place < FIRST_PART_PLACE) {
         return true;
     }
-    commit->outcome = OUTCOME_CONFLICT;
-    if (place >= 2 && (size_t)place - 2 < commit->size_count) {
-        return fail_part_damaged(error, commit->shard, commit->sizes[place - 2].part);
+    if ((size_t)place - FIRST_PART_PLACE < commit->write_count) {
+        return fail_part_damaged(error, &redis->settings, commit->shard,
+                                 commit->writes[place - FIRST_PART_PLACE].part);
     }
-    redis->avoids_staging |= place != 0;
     for (size_t i = sending->first_command; i < sending->script_command; i++) {
         if (reply_is(pipeline_at(pipeline, i)->reply, REDIS_REPLY_ERROR)) {
             return redis_unexpected(redis->client, pipeline_at(pipeline, i), error);
         }
     }
+    *has_lost_stage = true;
     return true;
+}
+
+static size_t wire_size(const struct pipeline *pipeline) {
+    size_t size = pipeline->wire.size;
+    for (size_t i = 0; i < pipeline_count(pipeline); i++) {
+        size += pipeline_at(pipeline, i)->payload.size;
+    }
+    return size;
+}
+
+static bool send_commits(struct redis_store *redis, struct commit *commits, size_t count,
+                         bool *has_lost_stage, struct error *error) {
+    struct sending *sendings = allocate(count, sizeof *sendings);
+    struct pipeline pipeline = {.needs_replicas = true};
+    size_t sent_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!commits[i].is_done) {
+            sendings[sent_count++] = queue_commit(redis, &pipeline, &commits[i]);
+        }
+    }
+    bool ok = redis_run_watched(redis, &pipeline, error);
+    for (size_t i = 0; i < sent_count; i++) {
+        struct error later;
+        ok &= take_outcome(redis, &pipeline, &sendings[i], has_lost_stage, ok ? error : &later);
+    }
+    redis_pace(redis, ok ? wire_size(&pipeline) : 0);
+    pipeline_free(&pipeline);
+    free(sendings);
+    return ok;
 }
 
 bool redis_commit(struct store *store, struct commit *commits, size_t count, struct error *error) {
     struct redis_store *redis = as_redis(store);
-    struct sending *sendings = allocate(count, sizeof *sendings);
-    struct pipeline pipeline = {0};
-    for (size_t i = 0; i < count; i++) {
-        commits[i].outcome = OUTCOME_UNKNOWN;
-        sendings[i] = (struct sending){.commit = &commits[i], .new_stamp = random_id()};
-        queue_commit(redis, &pipeline, &sendings[i]);
+    bool has_lost_stage = false;
+    bool ok = send_commits(redis, commits, count, &has_lost_stage, error);
+    if (ok && has_lost_stage) {
+        redis->avoids_staging = true;
+        has_lost_stage = false;
+        ok = send_commits(redis, commits, count, &has_lost_stage, error) &&
+             (!has_lost_stage || fail_as(error, ERROR_TRANSIENT,
+                                         "a large value cannot be put in place in %s; "
+                                         "this user needs PERSIST", store->description));
     }
-    bool ok = redis_run_watched(redis, &pipeline, error);
-    // While a slot migrates, a new key lands on the other node.
     redis->avoids_staging = !ok;
-    for (size_t i = 0; i < count; i++) {
-        struct error later;
-        ok &= take_outcome(redis, &pipeline, &sendings[i], ok ? error : &later);
-    }
-    pipeline_free(&pipeline);
-    free(sendings);
     return ok;
 }

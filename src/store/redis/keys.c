@@ -1,13 +1,11 @@
-#include "store/redis_keys.h"
+#include "store/redis/keys.h"
 
 #include "redis/cluster.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 static const char escaped[] = "%{}";
 static const char *const escapes[] = {"%25", "%7B", "%7D"};
-static const char digits[] = "0123456789";
+
+#define NO_NUMBER UINT64_MAX
 
 void keys_init(struct redis_keys *keys, const char *name) {
     *keys = (struct redis_keys){.name = name};
@@ -27,14 +25,14 @@ struct redis_key key_of_name(const struct redis_keys *keys) {
     return (struct redis_key){span_of(keys->name), cluster_slot(span_of(keys->name))};
 }
 
-static void append_number(struct buffer *text, uint32_t number) {
-    uint32_t place = 1;
-    while (number / place >= 10) {
-        place *= 10;
-    }
-    for (; place > 0; place /= 10) {
-        buffer_append(text, &digits[number / place % 10], 1);
-    }
+// printf() would be a good part of a small exchange.
+static void append_number(struct buffer *text, uint64_t number) {
+    char digits[20];
+    char *first = digits + sizeof digits;
+    do {
+        *--first = (char)('0' + number % 10);
+    } while ((number /= 10) > 0);
+    buffer_append(text, first, (size_t)(digits + sizeof digits - first));
 }
 
 // The smallest number in the name's slot. Every slot has one below 110,000.
@@ -49,46 +47,59 @@ static uint32_t side_tag(struct redis_keys *keys) {
     return keys->side_tag;
 }
 
-static struct redis_key tagged_key(struct redis_keys *keys, enum scheme scheme, uint32_t shard,
-                                   const char *suffix) {
-    uint32_t tag = scheme == SCHEME_SIMPLEHASH ? side_tag(keys) : shard;
+static struct redis_key tagged_key(struct redis_keys *keys, uint32_t tag, const char *suffix,
+                                   uint64_t number) {
     struct buffer *text = &keys->scratch;
     text->size = 0;
     buffer_append(text, keys->prefix.data, keys->prefix.size);
     buffer_append(text, ":{", 2);
     append_number(text, tag);
     buffer_append(text, "}:", 2);
-    buffer_append(text, suffix, strlen(suffix) + 1);
-    text->size--;
+    buffer_append(text, suffix, strlen(suffix));
+    if (number != NO_NUMBER) {
+        append_number(text, number);
+    }
+    *buffer_reserve(text, 1) = '\0';
     return (struct redis_key){buffer_span(text), cluster_slot(buffer_span(text))};
 }
 
+// The id spreads the journals of different filters over a Cluster.
+static uint32_t tag_of(struct redis_keys *keys, const struct settings *settings, uint32_t shard) {
+    if (settings->scheme == SCHEME_SIMPLEHASH) {
+        return side_tag(keys);
+    }
+    return shard == journal_shard(settings) ? (uint32_t)(settings->id >> 32) % MAX_SHARDS : shard;
+}
+
 struct redis_key key_of_root(struct redis_keys *keys, enum scheme scheme) {
-    return scheme == SCHEME_SIMPLEHASH ? tagged_key(keys, scheme, 0, "root") : key_of_name(keys);
+    return scheme == SCHEME_SIMPLEHASH ? tagged_key(keys, side_tag(keys), "root", NO_NUMBER)
+                                       : key_of_name(keys);
 }
 
-struct redis_key key_of_head(struct redis_keys *keys, enum scheme scheme, uint32_t shard) {
-    return tagged_key(keys, scheme, shard, "head");
+struct redis_key key_of_head(struct redis_keys *keys, const struct settings *settings, uint32_t shard) {
+    return tagged_key(keys, tag_of(keys, settings, shard),
+                      shard == journal_shard(settings) ? "journal" : "head", NO_NUMBER);
 }
 
-struct redis_key key_of_part(struct redis_keys *keys, enum scheme scheme, uint32_t shard,
+struct redis_key key_of_part(struct redis_keys *keys, const struct settings *settings, uint32_t shard,
                              uint32_t part) {
     if (part == PART_BITMAP) {
         return key_of_name(keys);
     }
-    if (part < PART_FIRST_LAYER) {
-        return tagged_key(keys, scheme, shard, part == PART_LOG ? "log" : "forgotten");
+    uint32_t tag = tag_of(keys, settings, shard);
+    if (shard == journal_shard(settings)) {
+        return tagged_key(keys, tag, part_is_segment(part) ? "segment:" : "checkpoint:",
+                          (part - PART_FIRST_LAYER) / 2);
     }
-    char suffix[32];
-    snprintf(suffix, sizeof suffix, "layer:%u", part - PART_FIRST_LAYER);
-    return tagged_key(keys, scheme, shard, suffix);
+    if (part < PART_FIRST_LAYER) {
+        return tagged_key(keys, tag, part == PART_FORMAT_1_LOG ? "log" : "forgotten", NO_NUMBER);
+    }
+    return tagged_key(keys, tag, "layer:", part - PART_FIRST_LAYER);
 }
 
-struct redis_key key_of_stage(struct redis_keys *keys, enum scheme scheme, uint32_t shard,
-                              uint32_t part, uint64_t stamp) {
-    char suffix[32];
-    snprintf(suffix, sizeof suffix, "stage:%" PRIu64, stamp + part);
-    return tagged_key(keys, scheme, shard, suffix);
+struct redis_key key_of_stage(struct redis_keys *keys, const struct settings *settings, uint32_t shard,
+                              uint64_t number) {
+    return tagged_key(keys, tag_of(keys, settings, shard), "stage:", number % NO_NUMBER);
 }
 
 const char *keys_pattern(struct redis_keys *keys) {
@@ -117,10 +128,10 @@ static bool take_number(struct span *rest) {
 }
 
 static bool take_suffix(struct span *rest) {
-    if (take_text(rest, "layer:") || take_text(rest, "stage:")) {
+    if (take_text(rest, "layer:") || take_text(rest, "stage:") || take_text(rest, "segment:") || take_text(rest, "checkpoint:")) {
         return take_number(rest);
     }
-    return take_text(rest, "root") || take_text(rest, "head") || take_text(rest, "log") ||
+    return take_text(rest, "root") || take_text(rest, "head") || take_text(rest, "journal") || take_text(rest, "log") ||
            take_text(rest, "forgotten");
 }
 

@@ -2,7 +2,7 @@
 // PREFIX:{TAG}:SUFFIX, where the prefix is the name with braces and percent signs escaped.
 #pragma once
 
-#include "bloom/head.h"
+#include "journal/checkpoint.h"
 
 struct redis_keys {
     const char *name;
@@ -25,13 +25,15 @@ struct redis_key key_of_name(const struct redis_keys *keys);
 
 // With simplehash the name is the bitmap, so the root and the one shard stand beside it.
 struct redis_key key_of_root(struct redis_keys *keys, enum scheme scheme);
-struct redis_key key_of_head(struct redis_keys *keys, enum scheme scheme, uint32_t shard);
-struct redis_key key_of_part(struct redis_keys *keys, enum scheme scheme, uint32_t shard,
+
+// Only the scheme and the shard count matter in the settings, and for the journal the id.
+struct redis_key key_of_head(struct redis_keys *keys, const struct settings *settings, uint32_t shard);
+struct redis_key key_of_part(struct redis_keys *keys, const struct settings *settings, uint32_t shard,
                              uint32_t part);
 
 // Where a part's next value waits for its commit.
-struct redis_key key_of_stage(struct redis_keys *keys, enum scheme scheme, uint32_t shard,
-                              uint32_t part, uint64_t stamp);
+struct redis_key key_of_stage(struct redis_keys *keys, const struct settings *settings, uint32_t shard,
+                              uint64_t number);
 
 // A SCAN pattern for this filter's keys. It can match others too.
 const char *keys_pattern(struct redis_keys *keys);

@@ -1,23 +1,32 @@
 // What the files of the Redis store share.
 #pragma once
 
-#include "store/redis_keys.h"
-#include "store/redis_store.h"
+#include "store/redis/keys.h"
+#include "store/redis/store.h"
 
 #define ROOT_FIELD "bfdedup"
 
-// A value this large goes in pieces, so that no request is refused and no command takes long.
-#define PIECE_SIZE (8 * MIB)
+// Lua copies and hashes every argument, at a tenth of the speed of SET. So a value of this size
+// does not go through a script.
+#define MIN_UNSCRIPTED_SIZE (16 * KIB)
+
+// A server that is out of memory refuses only a script's first write, and never an HDEL. So that
+// goes first where a script must get through; an error of its own, such as READONLY, ends it.
+#define LUA_PASS_FULL_MEMORY(hash)                                                                 \
+    "local passed = redis.pcall('HDEL', " hash ", '')\n"                                           \
+    "if type(passed) == 'table' then return passed end\n"
 
 struct redis_store {
     struct store store;
     struct redis_client *client;
     struct redis_keys keys;
     struct buffer description;
-    bool has_root;        // so its loss in mid-run is damage
-    uint64_t holder;      // our name on locks
-    int64_t clock_offset; // the server's time less the steady clock
-    bool avoids_staging;  // for one round, after a staged value went astray
+    struct settings settings; // as in the root
+    bool has_root;            // so its loss in mid-run is damage
+    int64_t clock_offset;     // the server's time less the steady clock
+    bool avoids_staging;      // after a staged value went astray
+    size_t unpaced_size;      // written since replicas were last waited for
+    struct pipeline pipeline; // for exchanges, which are many and small
 };
 
 static inline struct redis_store *as_redis(struct store *store) {
@@ -30,30 +39,31 @@ static inline void pipeline_key(struct pipeline *pipeline, const char *name, str
     pipeline_bytes(pipeline, key.text);
 }
 
-// EVAL rather than EVALSHA: it costs microseconds, and no cache can be lost or ASKING used up.
-static inline void pipeline_script(struct pipeline *pipeline, const char *script, uint16_t slot,
-                                   size_t key_count, size_t argument_count) {
-    pipeline->needs_replicas = true;
-    pipeline_begin(pipeline, slot, "EVAL", 2 + key_count + argument_count);
-    pipeline_text(pipeline, script);
-    pipeline_number(pipeline, key_count);
-}
+// store.c: queues a GETRANGE of `size` bytes into `sink`; and checks its reply.
+void redis_queue_range(struct pipeline *pipeline, struct redis_key key, size_t offset, size_t size,
+                       char *sink);
+bool redis_check_range(struct redis_store *redis, const struct command *command,
+                       struct error *error);
 
-// redis_root.c
-bool redis_find(struct store *store, struct finding *finding, struct error *error);
-bool redis_begin(struct store *store, bool *is_ours, struct error *error);
-bool redis_publish(struct store *store, bool *is_ours, struct error *error);
-bool redis_change_state(struct redis_store *redis, enum filter_state state, bool *is_ours,
-                        struct error *error);
+// root.c
+__typeof__(store_find) redis_find;
+__typeof__(store_begin) redis_begin;
+__typeof__(store_change_root) redis_change_root;
 // Runs the pipeline, and on the same trip reads the server's time and checks the root.
 bool redis_run_watched(struct redis_store *redis, struct pipeline *pipeline, struct error *error);
 
-// redis_scan.c
-bool redis_abandon(struct store *store, struct error *error);
-bool redis_drop(struct store *store, bool takes_bitmap, bool *has_dropped, struct error *error);
+// drop.c
+__typeof__(store_abandon) redis_abandon;
+__typeof__(store_drop) redis_drop;
 
-// redis_commit.c
-bool redis_commit(struct store *store, struct commit *commits, size_t count, struct error *error);
+// commit.c
+__typeof__(store_commit) redis_commit;
 
-// redis_survey.c
-bool redis_survey(struct store *store, struct survey *survey, struct error *error);
+// append.c
+__typeof__(store_exchange) redis_exchange;
+__typeof__(store_set_bits) redis_set_bits;
+
+// config.c
+__typeof__(store_read_config) redis_read_config;
+// Counts bytes that were written, and now and then lets the replicas catch up with them.
+void redis_pace(struct redis_store *redis, size_t size);

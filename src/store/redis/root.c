@@ -1,5 +1,5 @@
 // The root of a filter in Redis: what a name holds, and the changes of a filter's state.
-#include "store/redis_parts.h"
+#include "store/redis/parts.h"
 
 #include "base/clock.h"
 
@@ -10,10 +10,10 @@
 // KEYS: root, and for a new filter the root of the other scheme. ARGV: the record now ('' for
 // none), the new one, and a type that the second key may have. Returns 1 if the root is ours.
 // A change of state starts with HDEL, so that a filter can be dropped when memory is full.
-static const char root_script[] =
+static const struct script root_script = {
     "local root = redis.pcall('HGET', KEYS[1], '" ROOT_FIELD "')\n"
-    "if root == ARGV[2] then return 1 end\n"
-    "if ARGV[1] == '' then\n"
+    "if root == ARGV[2] then redis.pcall('HDEL', KEYS[1], '')\n"
+    "elseif ARGV[1] == '' then\n"
     "  local rival = redis.call('TYPE', KEYS[2]).ok\n"
     "  if redis.call('EXISTS', KEYS[1]) == 1 or rival ~= 'none' and rival ~= ARGV[3] then\n"
     "    return 0\n"
@@ -21,7 +21,7 @@ static const char root_script[] =
     "elseif root ~= ARGV[1] then return 0\n"
     "else redis.pcall('HDEL', KEYS[1], '') end\n"
     "local written = redis.pcall('HSET', KEYS[1], '" ROOT_FIELD "', ARGV[2])\n"
-    "return type(written) == 'table' and written or 1\n";
+    "return type(written) == 'table' and written or 1\n"};
 
 static void queue_root_read(struct redis_store *redis, struct pipeline *pipeline,
                             enum scheme scheme) {
@@ -31,12 +31,13 @@ static void queue_root_read(struct redis_store *redis, struct pipeline *pipeline
 
 static bool take_root(struct redis_store *redis, const redisReply *reply, enum scheme scheme,
                       struct finding *finding, struct error *error) {
-    if (!store_decode_root(&redis->store, reply_span(reply), &redis->store.settings, error)) {
+    if (!store_decode_root(&redis->store, reply_span(reply), &redis->settings, error)) {
         return false;
     }
+    finding->settings = redis->settings;
     finding->kind = FOUND_FILTER;
     redis->has_root = true;
-    return redis->store.settings.scheme == scheme ||
+    return redis->settings.scheme == scheme ||
            fail_as(error, ERROR_DAMAGED, "its settings are in the wrong key");
 }
 
@@ -59,12 +60,12 @@ static bool find_at_name(struct redis_store *redis, struct finding *finding, str
 static bool look_for_remains(struct redis_store *redis, bool *has_remains, struct error *error) {
     struct redis_keys *keys = &redis->keys;
     struct pipeline pipeline = {0};
-    pipeline_key(&pipeline, "EXISTS", key_of_head(keys, SCHEME_SIMPLEHASH, 0), 0);
+    struct settings any = {.scheme = SCHEME_SIMPLEHASH, .shard_count = PROBED_SHARDS};
+    pipeline_key(&pipeline, "EXISTS", key_of_head(keys, &any, 0), 0);
+    any.scheme = SCHEME_BLOCKED;
     for (uint32_t shard = 0; shard < PROBED_SHARDS; shard++) {
-        pipeline_key(&pipeline, "EXISTS", key_of_head(keys, SCHEME_BLOCKED, shard), 0);
-        pipeline_key(&pipeline, "EXISTS", key_of_part(keys, SCHEME_BLOCKED, shard, PART_LOG), 0);
-        pipeline_key(&pipeline, "EXISTS",
-                     key_of_part(keys, SCHEME_BLOCKED, shard, PART_FIRST_LAYER), 0);
+        pipeline_key(&pipeline, "EXISTS", key_of_head(keys, &any, shard), 0);
+        pipeline_key(&pipeline, "EXISTS", key_of_part(keys, &any, shard, PART_FIRST_LAYER), 0);
     }
     bool ok = redis_run(redis->client, &pipeline, error);
     *has_remains = false;
@@ -83,7 +84,7 @@ enum {
     ASK_SIDE_ROOT
 };
 
-static bool judge_name(struct redis_store *redis, const struct pipeline *answers, bool has_remains,
+static bool examine_name(struct redis_store *redis, const struct pipeline *answers, bool has_remains,
                        struct finding *finding, struct error *error) {
     const redisReply *type = pipeline_at(answers, ASK_TYPE)->reply;
     const redisReply *size = pipeline_at(answers, ASK_SIZE)->reply;
@@ -108,7 +109,7 @@ static bool judge_name(struct redis_store *redis, const struct pipeline *answers
         return fail_as(error, ERROR_DAMAGED, "its root key is missing");
     }
     if (is_string && reply_is(size, REDIS_REPLY_INTEGER)) {
-        *finding = (struct finding){FOUND_BITMAP, (uint64_t)size->integer};
+        *finding = (struct finding){FOUND_BITMAP, .bitmap_size = (uint64_t)size->integer};
     }
     return true;
 }
@@ -126,14 +127,14 @@ static bool find_elsewhere(struct redis_store *redis, struct finding *finding,
     queue_root_read(redis, &pipeline, SCHEME_BLOCKED);
     queue_root_read(redis, &pipeline, SCHEME_SIMPLEHASH);
     bool ok = redis_run(redis->client, &pipeline, error) &&
-              judge_name(redis, &pipeline, has_remains, finding, error);
+              examine_name(redis, &pipeline, has_remains, finding, error);
     pipeline_free(&pipeline);
     return ok;
 }
 
 bool redis_find(struct store *store, struct finding *finding, struct error *error) {
     struct redis_store *redis = as_redis(store);
-    *finding = (struct finding){FOUND_NOTHING, 0};
+    *finding = (struct finding){FOUND_NOTHING};
     redis->has_root = false;
     return find_at_name(redis, finding, error) &&
            (finding->kind == FOUND_FILTER || find_elsewhere(redis, finding, error));
@@ -143,9 +144,9 @@ bool redis_find(struct store *store, struct finding *finding, struct error *erro
 static bool swap_root(struct redis_store *redis, const struct settings *from,
                       const struct settings *to, bool *is_ours, struct error *error) {
     struct buffer record = {0};
-    struct pipeline pipeline = {0};
+    struct pipeline pipeline = {.needs_replicas = true};
     bool is_simplehash = to->scheme == SCHEME_SIMPLEHASH;
-    pipeline_script(&pipeline, root_script, key_of_name(&redis->keys).slot, from ? 1 : 2, 3);
+    pipeline_eval(&pipeline, &root_script, key_of_name(&redis->keys).slot, from ? 1 : 2, 3);
     pipeline_bytes(&pipeline, key_of_root(&redis->keys, to->scheme).text);
     if (from) {
         root_encode(from, &record);
@@ -163,30 +164,23 @@ static bool swap_root(struct redis_store *redis, const struct settings *from,
               (reply_is(command->reply, REDIS_REPLY_INTEGER) ||
                redis_unexpected(redis->client, command, error));
     *is_ours = ok && command->reply->integer == 1;
+    if (*is_ours) {
+        redis->settings = *to;
+        redis->has_root = true;
+    }
     pipeline_free(&pipeline);
     buffer_free(&record);
     return ok;
 }
 
-bool redis_begin(struct store *store, bool *is_ours, struct error *error) {
-    bool ok = swap_root(as_redis(store), NULL, &store->settings, is_ours, error);
-    as_redis(store)->has_root = *is_ours;
-    return ok;
+bool redis_begin(struct store *store, const struct settings *settings, bool *is_ours,
+                 struct error *error) {
+    return swap_root(as_redis(store), NULL, settings, is_ours, error);
 }
 
-bool redis_change_state(struct redis_store *redis, enum filter_state state, bool *is_ours,
-                        struct error *error) {
-    struct settings changed = redis->store.settings;
-    changed.state = state;
-    bool ok = swap_root(redis, &redis->store.settings, &changed, is_ours, error);
-    if (*is_ours) {
-        redis->store.settings = changed;
-    }
-    return ok;
-}
-
-bool redis_publish(struct store *store, bool *is_ours, struct error *error) {
-    return redis_change_state(as_redis(store), FILTER_READY, is_ours, error);
+bool redis_change_root(struct store *store, const struct settings *settings, bool *is_ours,
+                       struct error *error) {
+    return swap_root(as_redis(store), &as_redis(store)->settings, settings, is_ours, error);
 }
 
 static bool check_root(struct redis_store *redis, const struct command *command,
@@ -199,9 +193,11 @@ static bool check_root(struct redis_store *redis, const struct command *command,
         return redis_unexpected(redis->client, command, error);
     }
     struct settings settings;
-    bool is_same = root_decode(reply_span(reply), &settings, error) &&
-                   settings.id == redis->store.settings.id && settings.state != FILTER_DROPPING;
-    return is_same || fail_as(error, ERROR_DAMAGED, "it was dropped or replaced during this run");
+    if (!store_decode_root(&redis->store, reply_span(reply), &settings, error)) {
+        return false;
+    }
+    return (settings.id == redis->settings.id && settings.state != FILTER_DROPPING) ||
+           fail_as(error, ERROR_DAMAGED, "it was dropped or replaced during this run");
 }
 
 // A read-only user may be denied TIME, and then goes by this machine's clock.
@@ -216,7 +212,7 @@ static void take_time(struct redis_store *redis, const redisReply *reply) {
 
 bool redis_run_watched(struct redis_store *redis, struct pipeline *pipeline, struct error *error) {
     size_t first = pipeline_count(pipeline);
-    queue_root_read(redis, pipeline, redis->store.settings.scheme);
+    queue_root_read(redis, pipeline, redis->settings.scheme);
     pipeline_begin(pipeline, key_of_name(&redis->keys).slot, "TIME", 0);
     if (!redis_run(redis->client, pipeline, error)) {
         return false;

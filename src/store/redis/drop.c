@@ -1,5 +1,5 @@
 // What takes a walk over the key space: dropping a filter, whatever is left of it, and listing.
-#include "store/redis_parts.h"
+#include "store/redis/parts.h"
 
 #include "base/memory.h"
 #include "redis/cluster.h"
@@ -49,8 +49,9 @@ static bool scan_master(struct redis_client *client, uint16_t slot, const char *
 // A Cluster that will not tell its slots shows its masters only by redirecting.
 static bool meet_masters(struct redis_store *redis, struct error *error) {
     struct pipeline pipeline = {0};
+    struct settings any = {.shard_count = MAX_SHARDS};
     for (uint32_t shard = 0; shard < MAX_SHARDS; shard++) {
-        pipeline_key(&pipeline, "EXISTS", key_of_head(&redis->keys, SCHEME_BLOCKED, shard), 0);
+        pipeline_key(&pipeline, "EXISTS", key_of_head(&redis->keys, &any, shard), 0);
     }
     bool ok = redis_run(redis->client, &pipeline, error);
     pipeline_free(&pipeline);
@@ -137,6 +138,12 @@ static bool owns_name(struct redis_store *redis, bool takes_bitmap, bool *is_own
     return ok;
 }
 
+static bool mark_dropping(struct redis_store *redis, bool *is_ours, struct error *error) {
+    struct settings dropping = redis->settings;
+    dropping.state = FILTER_DROPPING;
+    return redis_change_root(&redis->store, &dropping, is_ours, error);
+}
+
 bool redis_drop(struct store *store, bool takes_bitmap, bool *has_dropped, struct error *error) {
     struct redis_store *redis = as_redis(store);
     struct finding finding;
@@ -147,7 +154,7 @@ bool redis_drop(struct store *store, bool takes_bitmap, bool *has_dropped, struc
         }
         *has_dropped = true;
     } else if (finding.kind == FOUND_FILTER) {
-        if (!redis_change_state(redis, FILTER_DROPPING, &takes_name, error)) {
+        if (!mark_dropping(redis, &takes_name, error)) {
             return false;
         }
         if (!takes_name) {
@@ -166,14 +173,16 @@ bool redis_drop(struct store *store, bool takes_bitmap, bool *has_dropped, struc
     return delete_filter(redis, takes_name, has_dropped, error);
 }
 
-bool redis_abandon(struct store *store, struct error *error) {
+void redis_abandon(struct store *store) {
+    struct redis_store *redis = as_redis(store);
     // A bitmap that was there before the filter was begun is its owner's.
     bool takes_name =
-        store->settings.scheme == SCHEME_BLOCKED || store->settings.state == FILTER_IMPORTING;
+        redis->settings.scheme == SCHEME_BLOCKED || redis->settings.state == FILTER_IMPORTING;
     bool is_ours;
-    bool has_dropped;
-    return redis_change_state(as_redis(store), FILTER_DROPPING, &is_ours, error) &&
-           (!is_ours || delete_filter(as_redis(store), takes_name, &has_dropped, error));
+    struct error ignored;
+    if (mark_dropping(redis, &is_ours, &ignored) && is_ours) {
+        delete_filter(redis, takes_name, &(bool){false}, &ignored);
+    }
 }
 
 static void collect_name(void *context, struct span key, const char *owner) {
@@ -192,6 +201,10 @@ static void collect_name(void *context, struct span key, const char *owner) {
 }
 
 bool redis_store_list(struct store *store, struct buffer *names, struct error *error) {
-    return meet_masters(as_redis(store), error) &&
-           scan(as_redis(store)->client, ANY_FILTER_PATTERN, collect_name, names, error);
+    bool ok;
+    do {
+        ok = meet_masters(as_redis(store), error) &&
+             scan(as_redis(store)->client, ANY_FILTER_PATTERN, collect_name, names, error);
+    } while (retry_again(store->retry, ok, error));
+    return ok;
 }

@@ -1,0 +1,72 @@
+#include "journal/entries.h"
+
+#include "base/memory.h"
+
+#include <assert.h>
+#include <sys/param.h>
+
+#define FEWEST_ENTRIES 256
+#define PREFETCH_DISTANCE 16
+
+// An emptier index seldom needs a second probe. One past this size has to mind its memory.
+#define MOST_SPARSE_SLOTS (1U << 22)
+
+static size_t slot_count(const struct entries *entries) {
+    return entries->slots ? entries->slot_mask + (size_t)1 : 0;
+}
+
+static size_t most_entries_for(size_t slots) {
+    return slots < MOST_SPARSE_SLOTS ? slots / 4 : slots / 3 * 2;
+}
+
+static void grow_index(struct entries *entries, size_t count) {
+    size_t slots = MAX(slot_count(entries), FEWEST_ENTRIES);
+    while (most_entries_for(slots) < count) {
+        slots *= slots < MOST_SPARSE_SLOTS ? 4 : 2;
+    }
+    pages_free(entries->slots, slot_count(entries) * sizeof *entries->slots);
+    entries->slots = pages_allocate(slots * sizeof *entries->slots);
+    entries->slot_mask = (uint32_t)slots - 1;
+    for (uint32_t i = 0; i < entries->count; i++) {
+        const struct entry *entry = &entries->items[i];
+        entries_prefetch(entries, entries->items[MIN(i + PREFETCH_DISTANCE, entries->count - 1)].fingerprint);
+        *entries_slot(entries, entry->fingerprint, entry->shard) =
+            slot_tag_of(entry->fingerprint) | (i + 1);
+    }
+}
+
+// Pages that are never touched cost nothing, so this can be generous.
+static void grow_items(struct entries *entries, size_t count) {
+    size_t capacity = MAX(entries->capacity, FEWEST_ENTRIES);
+    while (capacity < count) {
+        capacity *= 4;
+    }
+    struct entry *items = pages_allocate(capacity * sizeof *items);
+    if (entries->count > 0) {
+        memcpy(items, entries->items, entries->count * sizeof *items);
+    }
+    pages_free(entries->items, entries->capacity * sizeof *items);
+    entries->items = items;
+    entries->capacity = (uint32_t)capacity;
+}
+
+void entries_reserve(struct entries *entries, size_t extra) {
+    size_t count = entries->count + extra;
+    assert(count <= MAX_ENTRIES);
+    if (count > entries->capacity) {
+        grow_items(entries, count);
+    }
+    if (count > most_entries_for(slot_count(entries))) {
+        grow_index(entries, count);
+    }
+}
+
+void entries_free(struct entries *entries) {
+    pages_free(entries->items, entries->capacity * sizeof *entries->items);
+    pages_free(entries->slots, slot_count(entries) * sizeof *entries->slots);
+    *entries = (struct entries){0};
+}
+
+size_t entries_memory(const struct entries *entries) {
+    return entries->count * sizeof *entries->items + slot_count(entries) * sizeof *entries->slots;
+}

@@ -1,0 +1,270 @@
+#include "journal/segment.h"
+
+#include "bloom/head.h"
+
+#include <assert.h>
+#include <sys/param.h>
+
+#define PREFETCH_DISTANCE 16
+
+// One record on its way into the segment.
+struct replaying {
+    struct segment *segment;
+    struct record_header header;
+    uint32_t writer; // among the workers
+    struct buffer *outcomes;
+};
+
+void segment_init(struct segment *segment, const struct settings *settings, uint32_t number,
+                  uint64_t context, const struct totals *totals) {
+    *segment = (struct segment){settings, number, context, .totals = *totals};
+}
+
+void segment_free(struct segment *segment) {
+    entries_free(&segment->entries);
+    entries_free(&segment->worker_index);
+    buffer_free(&segment->workers);
+    buffer_free(&segment->epochs);
+    *segment = (struct segment){.settings = segment->settings};
+}
+
+size_t segment_memory(const struct segment *segment) {
+    return entries_memory(&segment->entries) + entries_memory(&segment->worker_index) +
+           segment->workers.capacity;
+}
+
+struct worker *segment_find_worker(const struct segment *segment, uint64_t id) {
+    const struct entry *entry = entries_find(&segment->worker_index, id, 0);
+    return entry ? segment_worker(segment, (size_t)(entry - segment->worker_index.items)) : NULL;
+}
+
+static struct worker *add_worker(struct segment *segment, uint64_t id, uint32_t void_count) {
+    entries_add(&segment->worker_index, (struct entry){.fingerprint = id});
+    struct worker *worker = buffer_extend(&segment->workers, sizeof *worker);
+    *worker = (struct worker){.id = id, .void_count = void_count};
+    return worker;
+}
+
+static uint32_t epoch_tag(struct segment *segment, int64_t time) {
+    int64_t epoch = epoch_at(segment->settings, time);
+    size_t count = segment_epoch_count(segment);
+    for (size_t i = count; i-- > 0;) {
+        if (segment_epochs(segment)[i] == epoch || count > MAX_ENTRY_TAG) {
+            return (uint32_t)i;
+        }
+    }
+    buffer_append(&segment->epochs, &epoch, sizeof epoch);
+    return (uint32_t)count;
+}
+
+static void end_claim(struct segment *segment, struct entry *entry) {
+    struct worker *holder = entry_holder(segment, entry);
+    if (holder) {
+        assert(holder->held_count > 0 && segment->held_count > 0);
+        holder->held_count--;
+        segment->held_count--;
+    }
+    if (entry->state == ENTRY_HELD) {
+        entry->state = ENTRY_FREE;
+    }
+}
+
+static void settle_or_release(const struct replaying *replaying, const struct operation *operation) {
+    struct segment *segment = replaying->segment;
+    bool settles = operation->kind == OP_SETTLE;
+    uint32_t tag = settles ? epoch_tag(segment, replaying->header.time) : 0;
+    for (size_t i = 0; i < operation->count; i++) {
+        uint64_t first = load_u32(operation->items + i * RANGE_ITEM_SIZE);
+        uint64_t end = first + load_u32(operation->items + i * RANGE_ITEM_SIZE + 4);
+        for (uint64_t position = first; position < MIN(end, segment->entries.count); position++) {
+            struct entry *entry = &segment->entries.items[position];
+            if (!entry_awaits(segment, entry, replaying->header.worker)) {
+                continue;
+            }
+            end_claim(segment, entry);
+            if (settles) {
+                entry->state = ENTRY_SETTLED;
+                entry->is_forgotten = false;
+                entry->tag = tag & MAX_ENTRY_TAG;
+            }
+        }
+    }
+}
+
+// Makes `next` the URL's latest entry, in place of the one in the slot.
+static void succeed(struct segment *segment, uint32_t *slot, struct entry next) {
+    struct entry *latest = entry_in_slot(&segment->entries, *slot);
+    if (latest) {
+        end_claim(segment, latest);
+        next.was_forgotten |= latest->is_forgotten;
+    }
+    next.is_forgotten = next.state == ENTRY_FREE || (next.state == ENTRY_HELD && next.was_forgotten);
+    entries_put(&segment->entries, slot, next);
+}
+
+static enum outcome claim(const struct replaying *replaying, uint32_t *slot, struct entry next,
+                          int64_t first_live) {
+    struct segment *segment = replaying->segment;
+    const struct entry *latest = entry_in_slot(&segment->entries, *slot);
+    if (latest && entry_holder(segment, latest)) {
+        return latest->tag == replaying->writer ? OUTCOME_HELD_BY_WRITER : OUTCOME_HELD_BY_OTHER;
+    }
+    if (latest && entry_is_remembered(segment, latest, first_live)) {
+        return OUTCOME_NEEDLESS;
+    }
+    succeed(segment, slot, next);
+    segment_worker(segment, replaying->writer)->held_count++;
+    segment->held_count++;
+    return OUTCOME_TAKEN;
+}
+
+// A URL that is known from an earlier epoch starts a new window.
+static enum outcome insert(struct segment *segment, uint32_t *slot, struct entry next,
+                           int64_t first_live) {
+    const struct entry *latest = entry_in_slot(&segment->entries, *slot);
+    bool is_known = latest && entry_is_remembered(segment, latest, first_live);
+    if (!is_known || latest->tag != next.tag) {
+        succeed(segment, slot, next);
+    }
+    return is_known ? OUTCOME_NEEDLESS : OUTCOME_TAKEN;
+}
+
+// A URL in flight has no bits yet, so it is enough that its claim can no longer be settled.
+static enum outcome forget(struct segment *segment, uint32_t *slot, struct entry next) {
+    struct entry *latest = entry_in_slot(&segment->entries, *slot);
+    if (!latest) {
+        succeed(segment, slot, next);
+    } else if (latest->state == ENTRY_HELD) {
+        end_claim(segment, latest);
+    } else if (latest->is_forgotten) {
+        return OUTCOME_NEEDLESS;
+    } else {
+        latest->is_forgotten = true;
+    }
+    return OUTCOME_TAKEN;
+}
+
+static void take_digests(const struct replaying *replaying, const struct operation *operation) {
+    struct segment *segment = replaying->segment;
+    enum operation_kind kind = operation->kind;
+    struct entry next = {.state = ENTRY_FREE};
+    if (kind == OP_CLAIM) {
+        next = (struct entry){.state = ENTRY_HELD, .tag = replaying->writer & MAX_ENTRY_TAG};
+    } else if (kind == OP_INSERT) {
+        uint32_t tag = epoch_tag(segment, replaying->header.time);
+        next = (struct entry){.state = ENTRY_SETTLED, .tag = tag & MAX_ENTRY_TAG};
+    }
+    int64_t first_live = first_live_epoch(segment->settings, replaying->header.time);
+    uint32_t shard_mask = segment->settings->shard_count - 1;
+    char *outcomes = replaying->outcomes ? buffer_extend(replaying->outcomes, operation->count) : NULL;
+    entries_reserve(&segment->entries, operation->count);
+    for (size_t i = 0; i < operation->count; i++) {
+        const char *item = operation->items + i * DIGEST_ITEM_SIZE;
+        if (i + PREFETCH_DISTANCE < operation->count) {
+            entries_prefetch(&segment->entries, load_u64(item + PREFETCH_DISTANCE * DIGEST_ITEM_SIZE));
+        }
+        next.fingerprint = load_u64(item);
+        next.block = load_u32(item + 8);
+        next.shard = load_u32(item + 12) & shard_mask & (MAX_SHARDS - 1);
+        next.was_forgotten = (load_u32(item + 12) & FORGOTTEN_FLAG) != 0;
+        uint32_t *slot = entries_slot(&segment->entries, next.fingerprint, next.shard);
+        enum outcome outcome = kind == OP_CLAIM    ? claim(replaying, slot, next, first_live)
+                               : kind == OP_INSERT ? insert(segment, slot, next, first_live)
+                                                   : forget(segment, slot, next);
+        if (outcomes) {
+            outcomes[i] = (char)outcome;
+        }
+    }
+    segment->totals.forget_serial += kind == OP_FORGET;
+}
+
+static void void_workers(struct segment *segment, const struct operation *operation) {
+    for (size_t i = 0; i < operation->count; i++) {
+        const char *item = operation->items + i * VOID_ITEM_SIZE;
+        struct worker *worker = segment_find_worker(segment, load_u64(item));
+        if (worker && !worker->is_void && worker->sequence == load_u32(item + 8)) {
+            worker->is_void = true;
+            worker->void_count++;
+            segment->held_count -= worker->held_count;
+            worker->held_count = 0;
+        }
+    }
+}
+
+static void add_counts(struct segment *segment, const struct operation *operation) {
+    for (size_t i = 0; i < operation->count; i++) {
+        uint64_t item = load_u64(operation->items + i * sizeof item);
+        segment->totals.counts[item % COUNTER_COUNT] += item / COUNTER_COUNT;
+    }
+}
+
+// False if the rest of the record does not count.
+static bool apply(const struct replaying *replaying, const struct operation *operation,
+                  uint64_t checksum) {
+    struct segment *segment = replaying->segment;
+    switch (operation->kind) {
+    case OP_SETTLE:
+    case OP_RELEASE:
+        settle_or_release(replaying, operation);
+        return true;
+    case OP_VOID:
+        void_workers(segment, operation);
+        return !segment_worker(segment, replaying->writer)->is_void;
+    case OP_COUNT:
+        add_counts(segment, operation);
+        return true;
+    case OP_GUARD:
+        return operation->count == 1 && load_u64(operation->items) == segment->totals.forget_serial;
+    case OP_SEAL:
+        segment->next_context = checksum | 1;
+        __attribute__((fallthrough));
+    case OP_FOLD:
+        segment->folder = replaying->header.worker;
+        segment->folder_seen = replaying->header.time;
+        return true;
+    default:
+        take_digests(replaying, operation);
+        return true;
+    }
+}
+
+static enum replay check_operations(const struct segment *segment, struct span operations) {
+    size_t digest_count = 0;
+    for (struct operation operation; record_next_operation(&operations, &operation);) {
+        bool has_digests = operation.kind >= OP_CLAIM && operation.kind <= OP_FORGET;
+        digest_count += has_digests ? operation.count : 0;
+    }
+    size_t most_workers = digest_count > 0 ? MAX_ENTRY_TAG : MAX_ENTRIES;
+    bool fits = segment->entries.count + digest_count <= MAX_ENTRIES &&
+                segment_worker_count(segment) < most_workers;
+    return operations.size > 0 ? REPLAY_MALFORMED : fits ? REPLAY_APPLIED : REPLAY_REFUSED;
+}
+
+enum replay segment_replay(struct segment *segment, struct span record, struct buffer *outcomes) {
+    assert(segment->next_context == 0);
+    struct replaying replaying = {.segment = segment, .outcomes = outcomes};
+    struct span operations = record_read(record, &replaying.header);
+    const struct record_header *header = &replaying.header;
+    segment->size += record.size;
+    struct worker *writer = segment_find_worker(segment, header->worker);
+    if (header->context != segment->context || (writer && header->sequence <= writer->sequence)) {
+        return REPLAY_IGNORED;
+    }
+    enum replay result = check_operations(segment, operations);
+    if (result != REPLAY_APPLIED || header->time < 0 || header->time >= MAX_TIME) {
+        return result == REPLAY_REFUSED ? result : REPLAY_MALFORMED;
+    }
+    if (!writer || writer->is_void) {
+        writer = add_worker(segment, header->worker, writer ? writer->void_count : 0);
+    }
+    writer->sequence = header->sequence;
+    writer->last_seen = header->time;
+    replaying.writer = (uint32_t)(writer - segment_worker(segment, 0));
+    segment->first_time = segment->first_time ? segment->first_time : header->time;
+
+    uint64_t checksum = load_u64(record.data + record.size - JOURNAL_CHECKSUM_SIZE);
+    for (struct operation operation; record_next_operation(&operations, &operation) &&
+                                     apply(&replaying, &operation, checksum);) {
+    }
+    return REPLAY_APPLIED;
+}

@@ -1,0 +1,113 @@
+// One segment of the journal, replayed: which URLs it has settled, held and forgotten.
+// The protocol is explained in engine/engine.h.
+#pragma once
+
+#include "bloom/settings.h"
+#include "journal/entries.h"
+#include "journal/record.h"
+
+struct worker {
+    uint64_t id;
+    int64_t last_seen;
+    uint32_t sequence;   // of its last record
+    uint32_t held_count; // of its live claims
+    uint32_t void_count; // how often it has been voided in this segment
+    bool is_void;        // its next record then makes it a new worker with the same id
+};
+
+// What passes from one segment to the next, beside the claims.
+struct totals {
+    uint64_t counts[COUNTER_COUNT];
+    uint64_t forget_serial; // rises with every OP_FORGET
+};
+
+struct segment {
+    const struct settings *settings;
+    uint32_t number;
+    uint64_t context; // the checksum of the seal before it, so that it names the history so far
+    struct totals totals;
+
+    struct entries entries;
+    uint32_t carried_count; // of them, from the checkpoint
+    uint32_t held_count;    // of them, under live claims
+    uint64_t size;          // of the records, without the checkpoint
+    int64_t first_time;     // of those; 0 if there are none
+
+    struct buffer workers; // of struct worker
+    struct entries worker_index;
+    struct buffer epochs; // of int64_t
+
+    uint64_t folder;       // the worker that last said that it folds the segment before
+    int64_t folder_seen;   // when
+    uint64_t next_context; // 0 until it is sealed
+};
+
+// What a digest item of OP_CLAIM, OP_INSERT or OP_FORGET met with.
+enum outcome {
+    OUTCOME_TAKEN, // it changed the URL's state
+    OUTCOME_NEEDLESS,
+    OUTCOME_HELD_BY_OTHER,
+    OUTCOME_HELD_BY_WRITER,
+};
+
+enum replay {
+    REPLAY_APPLIED,
+    REPLAY_IGNORED, // a repeat, or meant for another segment
+    REPLAY_REFUSED, // it would overfill the segment
+    REPLAY_MALFORMED,
+};
+
+void segment_init(struct segment *segment, const struct settings *settings, uint32_t number,
+                  uint64_t context, const struct totals *totals);
+void segment_free(struct segment *segment);
+size_t segment_memory(const struct segment *segment);
+
+// Applies a record whose checksum is right, to a segment that is not sealed. Unless `outcomes` is
+// NULL, it gets one byte for each digest item.
+enum replay segment_replay(struct segment *segment, struct span record, struct buffer *outcomes);
+
+// The latest worker with this id, or NULL.
+struct worker *segment_find_worker(const struct segment *segment, uint64_t id);
+
+static inline size_t segment_worker_count(const struct segment *segment) {
+    return segment->workers.size / sizeof(struct worker);
+}
+
+static inline struct worker *segment_worker(const struct segment *segment, size_t index) {
+    return (struct worker *)segment->workers.data + index;
+}
+
+static inline size_t segment_epoch_count(const struct segment *segment) {
+    return segment->epochs.size / sizeof(int64_t);
+}
+
+static inline const int64_t *segment_epochs(const struct segment *segment) {
+    return (const int64_t *)segment->epochs.data;
+}
+
+// Whose claim on the entry is live; or NULL.
+static inline struct worker *entry_holder(const struct segment *segment, const struct entry *entry) {
+    struct worker *worker = entry->state == ENTRY_HELD ? segment_worker(segment, entry->tag) : NULL;
+    return worker && !worker->is_void ? worker : NULL;
+}
+
+// Whether the worker can still settle it: a lapsed claim counts until something takes its place.
+static inline bool entry_awaits(const struct segment *segment, const struct entry *entry,
+                                uint64_t worker) {
+    return entry->state == ENTRY_HELD && segment_worker(segment, entry->tag)->id == worker;
+}
+
+static inline bool entry_is_remembered(const struct segment *segment, const struct entry *entry,
+                                       int64_t first_live_epoch) {
+    return entry->state == ENTRY_SETTLED && !entry->is_forgotten &&
+           segment_epochs(segment)[entry->tag] >= first_live_epoch;
+}
+
+// What a fold must do to the shard's forgotten URLs for this entry, in this order.
+static inline bool entry_revives(const struct entry *entry) {
+    return entry->was_forgotten && entry->state == ENTRY_SETTLED;
+}
+
+static inline bool entry_forgets(const struct entry *entry) {
+    return entry->is_forgotten && (!entry->was_forgotten || entry->state == ENTRY_SETTLED);
+}

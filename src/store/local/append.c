@@ -1,0 +1,274 @@
+// The writes that need no commit: appending to the journal, and setting simplehash bits.
+//
+// A segment lies at the start of zeroed room, and ends at the first record that is not intact.
+// Each stored checksum is mixed with the one before, so what a kill or a power cut leaves behind a
+// gap never counts again. An appender pins the segment. If that takes too long, or the room is used
+// up, it moves the segment; an append counts only if the pointer has not changed around it.
+#include "store/local/parts.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "bloom/simplehash.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#define MARK_SIZE sizeof(uint64_t)
+#define FIRST_READ_SIZE KIB
+
+// A holder that takes longer is stopped or stuck.
+#define LONGEST_PIN_WAIT SECOND
+#define FIRST_PIN_PAUSE 20
+#define LONGEST_PIN_PAUSE (2 * MILLISECOND)
+
+// What other records must leave of the room, so that essential ones get through a full disk.
+#define RESERVE_SIZE (32 * KIB)
+#define GROWTH_FACTOR 4
+
+// Of a large record, so that the next sync has less to wait for.
+#define MIN_WRITTEN_BACK_SIZE (256 * KIB)
+
+// Each may touch a page of its own, which counts as the process's memory until it is unmapped.
+#define BITS_PER_MAPPING 4096
+
+static uint64_t chained(uint64_t checksum, uint64_t mark) {
+    return checksum ^ mark * 0x9e3779b97f4a7c15;
+}
+
+// The bytes of a segment from a header's length before a cursor, as far as they have been read.
+struct reading {
+    int fd;
+    uint64_t start; // in the file
+    size_t limit;
+    struct buffer *bytes;
+    bool has_failed;
+};
+
+static bool read_up_to(struct reading *reading, size_t size) {
+    struct buffer *bytes = reading->bytes;
+    if (size > bytes->size && size <= reading->limit) {
+        size_t wanted = MIN(MAX(size + FIRST_READ_SIZE, 2 * bytes->size), reading->limit) - bytes->size;
+        ssize_t count = read_all_at(reading->fd, buffer_reserve(bytes, wanted), wanted, reading->start + bytes->size);
+        reading->has_failed |= count < 0;
+        bytes->size += (size_t)MAX(count, 0);
+    }
+    return size <= bytes->size;
+}
+
+static void read_records(struct reading *reading, struct exchange *exchange) {
+    size_t end = SEGMENT_HEADER_SIZE;
+    while (read_up_to(reading, end + JOURNAL_HEADER_SIZE)) {
+        size_t size = load_u32(reading->bytes->data + end);
+        if (size < JOURNAL_HEADER_SIZE || size > MAX_APPENDED_SIZE || !read_up_to(reading, end + size)) {
+            break;
+        }
+        char *checksum = reading->bytes->data + end + size - MARK_SIZE;
+        uint64_t stored = load_u64(checksum);
+        store_u64(checksum, chained(stored, exchange->cursor.mark));
+        if (!record_is_intact((struct span){reading->bytes->data + end, size})) {
+            break;
+        }
+        exchange->cursor.mark = stored;
+        end += size;
+        if ((exchange->has_more = end > MAX_TAIL_SIZE - MAX_APPENDED_SIZE)) {
+            break;
+        }
+    }
+    exchange->cursor.offset += (uint32_t)(end - SEGMENT_HEADER_SIZE);
+    reading->bytes->size = end;
+}
+
+static bool read_tail(struct local_store *local, const struct extent *extent,
+                      struct exchange *exchange, struct error *error) {
+    struct journal_cursor *cursor = &exchange->cursor;
+    size_t skipped = cursor->offset - SEGMENT_HEADER_SIZE;
+    struct reading reading = {local->fd, extent->offset + skipped,
+                              MIN(extent->size - MIN(skipped, extent->size), MAX_TAIL_SIZE + KIB),
+                              .bytes = exchange->room};
+    exchange->room->size = 0;
+    exchange->has_more = false;
+    exchange->is_broken = !read_up_to(&reading, SEGMENT_HEADER_SIZE) ||
+                          load_u64(exchange->room->data + MARK_SIZE) != cursor->mark;
+    if (!exchange->is_broken) {
+        if (skipped == 0) {
+            local->synced = (struct journal_cursor){cursor->part, .offset = load_u32(exchange->room->data)};
+        }
+        read_records(&reading, exchange);
+    }
+    return !reading.has_failed || fail_errno(error, "cannot read %s", local->store.description);
+}
+
+static bool pin_in_time(int fd, const struct extent *extent) {
+    int64_t pause = FIRST_PIN_PAUSE;
+    for (int64_t waited = 0; !range_lock(fd, extent->offset, extent->capacity); waited += pause) {
+        if (waited > LONGEST_PIN_WAIT) {
+            return false;
+        }
+        clock_pause(pause = MIN(2 * pause, LONGEST_PIN_PAUSE));
+    }
+    return true;
+}
+
+static bool write_record(struct local_store *local, const struct extent *extent,
+                         struct exchange *exchange, struct error *error) {
+    struct buffer *record = exchange->record;
+    uint64_t offset = extent->offset + exchange->cursor.offset;
+    char *checksum = record->data + record->size - MARK_SIZE;
+    uint64_t plain = load_u64(checksum);
+    exchange->cursor.mark = chained(plain, exchange->cursor.mark);
+    exchange->cursor.offset += (uint32_t)record->size;
+    store_u64(checksum, exchange->cursor.mark);
+    exchange->is_appended = write_all_at(local->fd, record->data, record->size, offset) ||
+                            fail_errno(error, "cannot write %s", local->store.description);
+    store_u64(checksum, plain);
+    buffer_append(exchange->room, record->data, record->size);
+    if (record->size >= MIN_WRITTEN_BACK_SIZE && local->path) {
+        sync_file_range(local->fd, (off_t)offset, (off_t)record->size, SYNC_FILE_RANGE_WRITE);
+    }
+    return exchange->is_appended;
+}
+
+// One try, with the segment where the journal's pointer says.
+struct attempt {
+    uint64_t pointer;
+    struct extent extent;
+    uint64_t needed_size; // not 0 if the segment must move first
+    bool is_current;      // the pointer had not changed by the end
+};
+
+static bool check_pointer(struct local_store *local, struct attempt *attempt, struct error *error) {
+    const struct directory *directory = table_load(&local->table, journal_shard(&local->settings), error);
+    attempt->is_current = directory && directory->pointer == attempt->pointer;
+    return directory != NULL;
+}
+
+static bool read_and_append(struct local_store *local, struct attempt *attempt, bool is_pinned,
+                            struct exchange *exchange, struct error *error) {
+    if (!read_tail(local, &attempt->extent, exchange, error) || !check_pointer(local, attempt, error)) {
+        return false;
+    }
+    if (!attempt->is_current || exchange->is_broken || exchange->has_more) {
+        return true;
+    }
+    if (exchange->cursor.part == local->synced.part && exchange->cursor.offset < local->synced.offset) {
+        return fail_part_damaged(error, &local->settings, journal_shard(&local->settings), 0);
+    }
+    if (!exchange->record) {
+        return true;
+    }
+    uint64_t needed_size = exchange->cursor.offset + exchange->record->size + (exchange->is_essential ? 0 : RESERVE_SIZE);
+    if (!is_pinned || needed_size > attempt->extent.size) {
+        attempt->needed_size = needed_size;
+        return true;
+    }
+    return write_record(local, &attempt->extent, exchange, error) && check_pointer(local, attempt, error);
+}
+
+static bool try_exchange(struct local_store *local, struct attempt *attempt,
+                         struct exchange *exchange, struct error *error) {
+    const struct directory *directory = table_load(&local->table, journal_shard(&local->settings), error);
+    if (!directory) {
+        return false;
+    }
+    const struct extent *extent = directory_find(directory, exchange->cursor.part);
+    *attempt = (struct attempt){directory->pointer, .extent = extent ? *extent : (struct extent){0}};
+    bool is_pinned = extent && exchange->record && !(attempt->pointer & POINTER_FROZEN) &&
+                     pin_in_time(local->fd, extent);
+    bool ok = read_and_append(local, attempt, is_pinned, exchange, error);
+    if (is_pinned) {
+        space_unpin_all(&local->space);
+    }
+    return ok;
+}
+
+// A busy journal is likely to need again what it has needed before.
+static bool move_segment(struct local_store *local, const struct attempt *attempt, struct error *error) {
+    uint64_t least = MAX(attempt->needed_size, attempt->extent.size);
+    uint64_t size = least;
+    if (least > attempt->extent.size) {
+        size = local->largest_segment = MAX(GROWTH_FACTOR * least, local->largest_segment);
+    }
+    return local_move_segment(local, attempt->pointer, attempt->extent.part, size, error) ||
+           (error->kind == ERROR_NO_ROOM &&
+            local_move_segment(local, attempt->pointer, attempt->extent.part, least, error));
+}
+
+bool local_exchange(struct store *store, struct exchange *exchange, struct error *error) {
+    struct local_store *local = as_local(store);
+    if (!table_check_links(&local->table, error) ||
+        (exchange->record && !local_note_writing(local, error)) ||
+        (exchange->seals && !local_barrier(local, error))) {
+        return false;
+    }
+    for (;;) {
+        struct exchange result = *exchange;
+        struct attempt attempt;
+        if (!try_exchange(local, &attempt, &result, error) ||
+            (attempt.needed_size > 0 && !move_segment(local, &attempt, error))) {
+            return false;
+        }
+        if (attempt.is_current && attempt.needed_size == 0) {
+            *exchange = result;
+            if (!result.is_broken) {
+                exchange->tail = span_after(buffer_span(result.room), SEGMENT_HEADER_SIZE);
+                local->last_read = (struct segment_place){attempt.pointer, result.cursor};
+            }
+            return true;
+        }
+    }
+}
+
+// A journal that ends before this point has been damaged, and not just cut off by a power cut.
+void local_note_synced(struct local_store *local, const struct segment_place *place) {
+    struct error ignored;
+    const struct directory *directory = table_load(&local->table, journal_shard(&local->settings), &ignored);
+    const struct extent *extent = directory ? directory_find(directory, place->cursor.part) : NULL;
+    if (!extent || place->pointer & POINTER_FROZEN) {
+        return;
+    }
+    uint64_t offset = extent->offset;
+    struct attempt attempt = {.pointer = place->pointer};
+    if (range_lock(local->fd, offset, extent->capacity) && check_pointer(local, &attempt, &ignored) &&
+        attempt.is_current) {
+        write_all_at(local->fd, &(uint32_t){htole32(place->cursor.offset)}, sizeof(uint32_t), offset);
+    }
+    space_unpin_all(&local->space);
+}
+
+struct bit_setting {
+    unsigned char *bitmap;
+    const uint32_t *offsets;
+    size_t count;
+};
+
+static void set_mapped_bits(void *context) {
+    const struct bit_setting *setting = context;
+    for (const uint32_t *offset = setting->offsets; offset < setting->offsets + setting->count; offset++) {
+        __atomic_fetch_or(&setting->bitmap[*offset / 8], simplehash_mask(*offset), __ATOMIC_SEQ_CST);
+    }
+}
+
+// The bitmap of a published filter never moves, and an atomic OR needs no pin.
+bool local_set_bits(struct store *store, const uint32_t *offsets, size_t count, struct error *error) {
+    struct local_store *local = as_local(store);
+    const struct directory *directory = table_load(&local->table, 0, error);
+    if (!directory || !local_note_writing(local, error)) {
+        return false;
+    }
+    const struct extent *extent = directory_find(directory, PART_BITMAP);
+    if (!extent || extent->size != simplehash_size(&local->settings)) {
+        return fail_part_damaged(error, &local->settings, 0, PART_BITMAP);
+    }
+    bool ok = true;
+    for (size_t first = 0; ok && first < count; first += BITS_PER_MAPPING) {
+        unsigned char *file = mmap(NULL, extent_end(extent), PROT_READ | PROT_WRITE, MAP_SHARED, local->fd, 0);
+        if (file == MAP_FAILED) {
+            return fail_errno(error, "cannot map %s", store->description);
+        }
+        struct bit_setting setting = {file + extent->offset, offsets + first, MIN(count - first, BITS_PER_MAPPING)};
+        ok = touch_mapping(set_mapped_bits, &setting, error);
+        munmap(file, extent_end(extent));
+    }
+    return ok;
+}
