@@ -1,10 +1,12 @@
 #include "base/file.h"
 
 #include "base/buffer.h"
+#include "base/memory.h"
 #include "base/signals.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -47,6 +49,18 @@ ssize_t read_all_at(int fd, void *data, size_t size, uint64_t offset) {
         done += count > 0 ? (size_t)count : 0;
     }
     return (ssize_t)done;
+}
+
+// A directory that may be written but not read, or whose file system has no such call, is let be.
+bool sync_parent_directory(const char *path) {
+    char *copy = copy_text(path, strlen(path));
+    int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    free(copy);
+    bool ok = fd < 0 || fsync(fd) == 0 || errno == EINVAL;
+    if (fd >= 0) {
+        close(fd);
+    }
+    return ok;
 }
 
 int open_scratch_file(void) {

@@ -8,6 +8,15 @@
 // Leaves room to double a count.
 #define MAX_LAYER_CAPACITY ((uint64_t)1 << 32)
 
+void head_copy(struct head *to, const struct head *from) {
+    struct layer *layers = reallocate(to->layers, from->layer_count, sizeof *layers);
+    for (uint32_t i = 0; i < from->layer_count; i++) {
+        layers[i] = from->layers[i];
+    }
+    *to = *from;
+    to->layers = layers;
+}
+
 void head_free(struct head *head) {
     free(head->layers);
     *head = EMPTY_HEAD;

@@ -28,6 +28,7 @@ struct head {
 
 #define EMPTY_HEAD ((struct head){.next_part = PART_FIRST_LAYER})
 
+void head_copy(struct head *to, const struct head *from);
 void head_free(struct head *head);
 
 // Replaces what `record` holds.

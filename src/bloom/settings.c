@@ -67,9 +67,10 @@ static bool is_valid(const struct settings *settings) {
                settings->bits >= MIN_SIMPLEHASH_BITS && settings->bits <= MAX_SIMPLEHASH_BITS;
     }
     uint32_t shards = settings->shard_count;
-    return settings->seeds.count == 0 && shards > 0 && shards <= MAX_SHARDS && (shards & (shards - 1)) == 0 &&
-           settings->capacity > 0 && settings->capacity <= MAX_CAPACITY &&
-           settings->error_rate >= MIN_ERROR_RATE && settings->error_rate <= MAX_ERROR_RATE &&
+    return settings->seeds.count == 0 && shards > 0 && shards <= MAX_SHARDS &&
+           (shards & (shards - 1)) == 0 && settings->capacity > 0 &&
+           settings->capacity <= MAX_CAPACITY && settings->error_rate >= MIN_ERROR_RATE &&
+           settings->error_rate <= MAX_ERROR_RATE &&
            (settings->window == 0 ||
             (settings->window >= MIN_WINDOW && settings->window <= MAX_WINDOW));
 }

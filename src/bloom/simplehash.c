@@ -14,7 +14,8 @@ static uint32_t take_code_point(struct span *text) {
     return point;
 }
 
-struct digest simplehash_digest(const struct settings *settings, struct span key, uint32_t *offsets) {
+struct digest simplehash_digest(const struct settings *settings, struct span key,
+                                uint32_t *offsets) {
     const struct seeds *seeds = &settings->seeds;
     uint32_t sums[MAX_SEEDS] = {0};
     while (key.size > 0) {
@@ -28,7 +29,8 @@ struct digest simplehash_digest(const struct settings *settings, struct span key
         offsets[i] = sums[i] & (UINT32_MAX >> (32 - settings->bits));
         store_u32(stored + i * sizeof(uint32_t), offsets[i]);
     }
-    return (struct digest){.fingerprint = checksum_of((struct span){stored, seeds->count * sizeof(uint32_t)})};
+    return (struct digest){.fingerprint =
+                               checksum_of((struct span){stored, seeds->count * sizeof(uint32_t)})};
 }
 
 struct layer simplehash_layer(const struct settings *settings) {

@@ -7,7 +7,8 @@
 #define SIMPLEHASH_DEFAULT_SEEDS ((struct seeds){7, {5, 7, 11, 13, 31, 37, 61}})
 
 // Writes one bit offset for each seed, as SETBIT counts them. The digest names that set of bits.
-struct digest simplehash_digest(const struct settings *settings, struct span key, uint32_t *offsets);
+struct digest simplehash_digest(const struct settings *settings, struct span key,
+                                uint32_t *offsets);
 
 static inline size_t simplehash_size(const struct settings *settings) {
     return (size_t)1 << (settings->bits - 3);

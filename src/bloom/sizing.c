@@ -117,8 +117,10 @@ static double first_item_count(const struct settings *settings, const struct hea
                                int64_t epoch) {
     double expected = (double)settings->capacity / (settings->window ? EPOCHS_PER_WINDOW : 1);
     uint64_t earlier_items = 0;
-    for (const struct layer *layer = head->layers; layer < head->layers + head->layer_count; layer++) {
-        earlier_items += layer->kind == LAYER_BLOOM && layer->epoch == epoch - 1 ? layer->item_count : 0;
+    for (const struct layer *layer = head->layers; layer < head->layers + head->layer_count;
+         layer++) {
+        earlier_items +=
+            layer->kind == LAYER_BLOOM && layer->epoch == epoch - 1 ? layer->item_count : 0;
     }
     return fmax(shard_share(expected, settings->shard_count), 1.2 * (double)earlier_items);
 }

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "cli/quote.h"
-#include "filter/census.h"
+#include "filter/stats.h"
 #include "key/normal_rules.h"
 
 #include <inttypes.h>
@@ -24,10 +24,11 @@ struct texts {
 };
 
 static uint64_t lifetime_read(const struct totals *totals) {
-    return totals->new_count + totals->duplicate_count + totals->error_count;
+    return totals->counts[COUNTER_NEW] + totals->counts[COUNTER_DUPLICATE] +
+           totals->counts[COUNTER_ERROR];
 }
 
-static void print_text(const struct settings *settings, const struct census *census,
+static void print_text(const struct settings *settings, const struct filter_stats *stats,
                        const struct texts *texts) {
     bool is_blocked = settings->scheme == SCHEME_BLOCKED;
     struct buffer name = {0};
@@ -35,7 +36,7 @@ static void print_text(const struct settings *settings, const struct census *cen
     printf("name:               %s\n", name.data);
     buffer_free(&name);
     printf("scheme:             %s\n", scheme_name(settings->scheme));
-    printf("format:             %d\n", FORMAT_VERSION);
+    printf("format:             %u\n", settings->format);
     if (texts->created[0]) {
         printf("created:            %s\n", texts->created);
     }
@@ -49,34 +50,57 @@ static void print_text(const struct settings *settings, const struct census *cen
         printf("seeds:              %s\n", texts->seeds.data);
     }
     printf("normalize:          %s\n", texts->rules.data);
-    printf("items:              %" PRIu64 "%s\n", census->item_count,
+    if (normal_rules_revision(settings->normal_form) > 0) {
+        printf("rules' revision:    %u\n", normal_rules_revision(settings->normal_form));
+    }
+    if (settings->ignored_params[0]) {
+        struct buffer params = {0};
+        quote_for_terminal(&params, settings->ignored_params);
+        printf("ignored parameters: %s\n", params.data);
+        buffer_free(&params);
+    }
+    printf("items:              %" PRIu64 "%s\n", stats->item_count,
            is_blocked ? "" : " (estimated)");
     if (is_blocked) {
-        printf("grows at:           %" PRIu64 "\n", census->room);
+        printf("grows at:           %" PRIu64 "\n", stats->room);
         printf("shards:             %u\n", settings->shard_count);
-        printf("layers:             %u\n", census->most_layers);
-        printf("forgotten:          %" PRIu64 "\n", census->forgotten_count);
+        printf("layers:             %u\n", stats->most_layers);
+        printf("forgotten:          %" PRIu64 "\n", stats->forgotten_count);
     }
-    printf("in flight:          %" PRIu64 "\n", census->claimed_count);
-    printf("fill:               %.2f%%\n", 100 * census->fill);
-    printf("present error rate: %.2g\n", census->error_rate);
-    printf("memory:             %s\n", size_text(census->size).text);
-    const struct totals *totals = &census->totals;
+    printf("in flight:          %" PRIu64 "\n", stats->claimed_count);
+    printf("fill:               %.2f%%\n", 100 * stats->fill);
+    printf("present error rate: %.2g\n", stats->error_rate);
+    printf("memory:             %s\n", size_text(stats->size).text);
+    const struct totals *totals = &stats->totals;
     printf("lifetime:           %" PRIu64 " read, %" PRIu64 " new, %" PRIu64 " duplicate, %" PRIu64
            " errors, %" PRIu64 " forgotten\n",
-           lifetime_read(totals), totals->new_count, totals->duplicate_count, totals->error_count,
-           totals->forget_count);
+           lifetime_read(totals), totals->counts[COUNTER_NEW], totals->counts[COUNTER_DUPLICATE],
+           totals->counts[COUNTER_ERROR], totals->counts[COUNTER_FORGOTTEN]);
     if (!is_blocked) {
         printf("warning:            %s\n", simplehash_warning);
     }
 }
 
-static void print_json(const struct settings *settings, const struct census *census,
+static void print_json_params(const struct settings *settings) {
+    char names[IGNORED_PARAMS_SIZE];
+    memcpy(names, settings->ignored_params, sizeof names);
+    struct buffer list = {0};
+    buffer_printf(&list, "[");
+    for (char *rest = names[0] ? names : NULL; rest;) {
+        quote_for_json(&list, strsep(&rest, "&"));
+        buffer_printf(&list, "%s", rest ? "," : "");
+    }
+    printf(",\"normalize_revision\":%u,\"ignored_params\":%s]",
+           normal_rules_revision(settings->normal_form), list.data);
+    buffer_free(&list);
+}
+
+static void print_json(const struct settings *settings, const struct filter_stats *stats,
                        const struct texts *texts) {
     struct buffer name = {0};
     quote_for_json(&name, texts->name);
-    printf("{\"name\":%s,\"scheme\":\"%s\",\"format\":%d", name.data, scheme_name(settings->scheme),
-           FORMAT_VERSION);
+    printf("{\"name\":%s,\"scheme\":\"%s\",\"format\":%u", name.data, scheme_name(settings->scheme),
+           settings->format);
     buffer_free(&name);
     if (texts->created[0]) {
         printf(",\"created\":\"%s\"", texts->created);
@@ -85,30 +109,31 @@ static void print_json(const struct settings *settings, const struct census *cen
         printf(",\"capacity\":%" PRIu64 ",\"error_rate\":%.12g,\"window_seconds\":%.12g"
                ",\"grows_at\":%" PRIu64 ",\"shards\":%u,\"layers\":%u,\"forgotten\":%" PRIu64,
                settings->capacity, settings->error_rate, (double)settings->window / SECOND,
-               census->room, settings->shard_count, census->most_layers, census->forgotten_count);
+               stats->room, settings->shard_count, stats->most_layers, stats->forgotten_count);
     } else {
         printf(",\"bits\":%u,\"seeds\":[%s],\"warning\":\"%s\"", settings->bits, texts->seeds.data,
                simplehash_warning);
     }
+    print_json_params(settings);
     printf(",\"normalize\":\"%s\",\"items\":%" PRIu64 ",\"in_flight\":%" PRIu64
            ",\"fill\":%.4g,\"present_error_rate\":%.3g,\"memory_bytes\":%" PRIu64,
-           texts->rules.data, census->item_count, census->claimed_count, census->fill,
-           census->error_rate, census->size);
-    const struct totals *totals = &census->totals;
+           texts->rules.data, stats->item_count, stats->claimed_count, stats->fill,
+           stats->error_rate, stats->size);
+    const struct totals *totals = &stats->totals;
     printf(",\"lifetime\":{\"read\":%" PRIu64 ",\"new\":%" PRIu64 ",\"duplicate\":%" PRIu64
            ",\"error\":%" PRIu64 ",\"forgotten\":%" PRIu64 "}}\n",
-           lifetime_read(totals), totals->new_count, totals->duplicate_count, totals->error_count,
-           totals->forget_count);
+           lifetime_read(totals), totals->counts[COUNTER_NEW], totals->counts[COUNTER_DUPLICATE],
+           totals->counts[COUNTER_ERROR], totals->counts[COUNTER_FORGOTTEN]);
 }
 
 bool command_info(struct session *session, struct error *error) {
     const struct options *options = &session->options;
-    struct census census;
+    struct filter_stats stats;
     if (!session_open_existing(session, ACCESS_READ, error) ||
-        !census_take(&session->filter, &census, error)) {
+        !stats_read(&session->filter, &stats, error)) {
         return false;
     }
-    const struct settings *settings = &session->filter.store->settings;
+    const struct settings *settings = &session->filter.settings;
     struct texts texts = {.name = options->local ? options->local : options->key};
     normal_rules_format(settings->normal_form, &texts.rules);
     seeds_format(&settings->seeds, &texts.seeds);
@@ -116,9 +141,15 @@ bool command_info(struct session *session, struct error *error) {
     if (!session->filter.is_bare && gmtime_r(&(time_t){settings->created / SECOND}, &created)) {
         strftime(texts.created, sizeof texts.created, "%Y-%m-%dT%H:%M:%SZ", &created);
     }
-    (options->stats == STATS_JSON ? print_json : print_text)(settings, &census, &texts);
+    (options->stats == STATS_JSON ? print_json : print_text)(settings, &stats, &texts);
     buffer_free(&texts.rules);
     buffer_free(&texts.seeds);
     fflush(stdout);
+    if (stats.altered_count > 0) {
+        report_message(&session->report,
+                       "warning: the bits of %u of the filter's layers do not fit their number of "
+                       "URLs, so something else has written to them; import a backup",
+                       stats.altered_count);
+    }
     return warn_of_settings(session, error);
 }

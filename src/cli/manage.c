@@ -2,24 +2,24 @@
 
 #include "cli/quote.h"
 #include "filter/copy.h"
-#include "store/local_store.h"
-#include "store/redis_store.h"
+#include "store/local/store.h"
+#include "store/redis/store.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 bool warn_of_settings(struct session *session, struct error *error) {
-    struct survey survey;
-    if (!filter_survey(&session->filter, &survey, error)) {
+    struct server_config config;
+    if (!store_read_config(session->filter.store, &config, error)) {
         return false;
     }
-    if (survey.evicting_policy[0]) {
+    if (config.evicting_policy[0]) {
         report_message(&session->report,
                        "warning: with maxmemory-policy %s, Redis may evict parts of the filter; "
                        "use noeviction",
-                       survey.evicting_policy);
+                       config.evicting_policy);
     }
-    if (survey.lacks_persistence) {
+    if (config.lacks_persistence) {
         report_message(&session->report, "warning: this Redis has no persistence (neither save nor "
                                          "appendonly), so a restart loses the filter");
     }
@@ -27,15 +27,14 @@ bool warn_of_settings(struct session *session, struct error *error) {
 }
 
 bool command_create(struct session *session, struct error *error) {
-    struct store *store = session->filter.store;
     return filter_open(&session->filter, &session->options.requested, ACCESS_CREATE, error) &&
-           store->operations->flush(store, error) && warn_of_settings(session, error);
+           warn_of_settings(session, error);
 }
 
 // One that cannot be used is named on standard error, with the reason.
 static bool list_filter(struct session *session, struct store *store, const char *name,
                         struct error *error) {
-    struct filter filter = {.store = store, .retry = &session->retry};
+    struct filter filter = {.store = store};
     if (!filter_open(&filter, &(struct requested_settings){0}, ACCESS_READ, error)) {
         if (error->kind != ERROR_DAMAGED && error->kind != ERROR_FATAL) {
             return false;
@@ -56,15 +55,12 @@ bool command_list(struct session *session, struct error *error) {
         return list_filter(session, session->filter.store, session->options.local, error);
     }
     struct buffer names = {0};
-    bool ok;
-    do {
-        ok = redis_store_list(session->filter.store, &names, error);
-    } while (retry_again(&session->retry, ok, error));
+    bool ok = redis_store_list(session->filter.store, &names, error);
     for (size_t at = 0; ok && at < names.size; at += strlen(names.data + at) + 1) {
-        struct store *store =
-            redis_store_open(session->client, session->place.text, names.data + at);
+        struct store *store = redis_store_open(session->client, session->place.text,
+                                               names.data + at, &session->retry);
         ok = list_filter(session, store, names.data + at, error);
-        store->operations->close(store);
+        store_close(store);
     }
     buffer_free(&names);
     return ok;
@@ -87,22 +83,22 @@ bool command_export(struct session *session, struct error *error) {
     // The export is renamed into place, which would replace a symbolic link itself.
     const char *path = words_in(&session->options.operands)[0];
     char *target = realpath(path, NULL);
-    struct filter file = {
-        .store = local_store_export(target ? target : path, session->filter.store->settings.id),
-        .retry = &session->retry};
+    struct filter file = {.store =
+                              local_store_export(target ? target : path,
+                                                 session->filter.settings.id, &session->retry)};
     bool ok = filter_copy(&session->filter, &file, error);
-    file.store->operations->close(file.store);
+    store_close(file.store);
     free(target);
     return ok;
 }
 
 bool command_import(struct session *session, struct error *error) {
-    struct filter file = {.store = local_store_open(words_in(&session->options.operands)[0], false),
-                          .retry = &session->retry};
+    struct filter file = {
+        .store = local_store_open(words_in(&session->options.operands)[0], false, &session->retry)};
     bool ok = (filter_open(&file, &session->options.requested, ACCESS_READ, error) ||
                filter_explain(&file, error)) &&
               (file.exists || fail_missing(&file, error)) &&
               filter_copy(&file, &session->filter, error) && warn_of_settings(session, error);
-    file.store->operations->close(file.store);
+    store_close(file.store);
     return ok;
 }

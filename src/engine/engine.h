@@ -48,6 +48,8 @@
 // failure, only engine_settle(), engine_release(), engine_leave() and engine_close() may follow.
 #pragma once
 
+#include "engine/mirror.h"
+#include "engine/owner.h"
 #include "engine/scheme.h"
 
 // In all the processes of a filter together. A claim past this fails the run.

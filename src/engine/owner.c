@@ -1,80 +1,78 @@
+// A writer signs into a table in shared memory, and locks its place there for as long as it lives.
+// Process numbers and boot ids would not do: clones of a virtual machine share them, but not what
+// is written after the cloning. Where the table cannot be used, there is still the lease.
 #include "engine/owner.h"
 
-#include "base/codec.h"
 #include "base/file.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#define FIELDS_FROM_STATE_TO_START 19 // in /proc/PID/stat
+#define TABLE_PATH "/dev/shm/bfdedup-workers"
+#define TABLE_PLACES 65536
+#define SIGN_IN_ATTEMPTS 8
 
-static bool read_text(const char *path, char *text, size_t size) {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t count = fd < 0 ? -1 : read_all_at(fd, text, size - 1, 0);
-    if (fd >= 0) {
-        close(fd);
+static int table = -1;
+
+// Mixed into what is written, so that containers count as machines even if they share the table.
+static uint64_t namespace_id;
+
+static void open_table(bool creates) {
+    const int flags = O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+    if (table < 0 && creates && (table = open(TABLE_PATH, flags | O_CREAT | O_EXCL, 0)) >= 0) {
+        fchmod(table, 0666);
     }
-    text[count > 0 ? count : 0] = '\0';
-    return count > 0;
+    table = table < 0 ? open(TABLE_PATH, flags) : table;
+    struct stat status;
+    namespace_id = stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
 }
 
-struct process {
-    uint64_t pid;
-    char state;
-    uint64_t started;
-};
-
-static bool read_process(const char *path, struct process *process) {
-    char text[1024];
-    const char *field = read_text(path, text, sizeof text) ? strrchr(text, ')') : NULL;
-    if (!field || strlen(field) < 3) {
-        return false;
-    }
-    *process = (struct process){.pid = strtoull(text, NULL, 10), .state = field[2]};
-    for (int i = 0; field && i <= FIELDS_FROM_STATE_TO_START; i++) {
-        field = strchr(field + 1, ' ');
-    }
-    process->started = field ? strtoull(field, NULL, 10) : 0;
-    return field != NULL;
+static uint64_t place_of(uint64_t id) {
+    return (id >> 32) % TABLE_PLACES * sizeof id;
 }
 
-// Process numbers and start times mean the same only within one boot and one pair of namespaces.
-static uint64_t host_id(void) {
-    char names[3][64] = {0};
-    if (!read_text("/proc/sys/kernel/random/boot_id", names[0], sizeof names[0]) ||
-        readlink("/proc/self/ns/pid", names[1], sizeof names[1]) <= 0 ||
-        (readlink("/proc/self/ns/time", names[2], sizeof names[2]) <= 0 && errno != ENOENT)) {
-        return 0;
-    }
-    return checksum_of((struct span){(const char *)names, sizeof names});
+static struct flock lock_on(uint64_t id) {
+    return (struct flock){.l_type = F_WRLCK, .l_start = (off_t)place_of(id), .l_len = sizeof id};
 }
 
-struct owner owner_of_this_process(void) {
-    struct owner owner = {.worker = random_id(), .pid = (uint32_t)getpid()};
-    struct process self;
-    // A /proc that was mounted for another namespace shows other numbers.
-    if (read_process("/proc/self/stat", &self) && self.pid == owner.pid) {
-        owner.host = host_id();
-        owner.started = self.started;
+static enum liveness liveness_of(uint64_t id) {
+    if (table < 0) {
+        open_table(false);
     }
-    return owner;
-}
-
-enum liveness owner_liveness(const struct owner *self, const struct owner *other) {
-    if (self->host == 0 || other->host != self->host || (pid_t)other->pid <= 0) {
+    uint64_t signature = 0;
+    struct flock lock = lock_on(id);
+    if (read_all_at(table, &signature, sizeof signature, place_of(id)) < 0 ||
+        signature != (id ^ namespace_id) || fcntl(table, F_OFD_GETLK, &lock) != 0) {
         return LIVENESS_UNKNOWN;
     }
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%u/stat", other->pid);
-    struct process process;
-    if (read_process(path, &process)) {
-        bool has_ended = process.state == 'Z' || process.state == 'X';
-        return has_ended || process.started != other->started ? LIVENESS_DEAD : LIVENESS_ALIVE;
+    return lock.l_type == F_UNLCK ? LIVENESS_DEAD : LIVENESS_ALIVE;
+}
+
+static uint64_t sign_in(void) {
+    open_table(true);
+    for (int attempt = 0; attempt < SIGN_IN_ATTEMPTS; attempt++) {
+        uint64_t id = random_id();
+        struct flock lock = lock_on(id);
+        if (fcntl(table, F_OFD_SETLK, &lock) == 0) {
+            write_all_at(table, &(uint64_t){id ^ namespace_id}, sizeof id, place_of(id));
+            return id;
+        }
     }
-    // /proc can be mounted to hide other users' processes.
-    return kill((pid_t)other->pid, 0) != 0 && errno == ESRCH ? LIVENESS_DEAD : LIVENESS_UNKNOWN;
+    return random_id();
+}
+
+struct owner owner_of_this_process(bool signs_in) {
+    return (struct owner){signs_in ? sign_in() : random_id(), liveness_of};
+}
+
+// A time far ahead comes from a wrong clock, and must not hold a claim until then.
+bool owner_takes_for_dead(const struct owner *owner, const struct worker *worker, int64_t now) {
+    if (worker->id == owner->id) {
+        return false;
+    }
+    enum liveness liveness = owner->liveness_of(worker->id);
+    return liveness == LIVENESS_UNKNOWN ? llabs(now - worker->last_seen) >= LEASE
+                                        : liveness == LIVENESS_DEAD;
 }

@@ -1,8 +1,11 @@
-// Whose a claim is, and whether that process still exists. On the same host this is known at
-// once, and for certain; elsewhere only the lease can tell.
+// Whether a worker still lives. On the same machine that is known at once, and for certain;
+// elsewhere only its lease can tell.
 #pragma once
 
-#include "bloom/head.h"
+#include "base/clock.h"
+#include "journal/segment.h"
+
+#define LEASE (10 * SECOND)
 
 enum liveness {
     LIVENESS_UNKNOWN,
@@ -10,6 +13,13 @@ enum liveness {
     LIVENESS_DEAD,
 };
 
-struct owner owner_of_this_process(void);
+struct owner {
+    uint64_t id; // this worker's name in the journal
+    enum liveness (*liveness_of)(uint64_t id);
+};
 
-enum liveness owner_liveness(const struct owner *self, const struct owner *other);
+// If it `signs_in`, other processes of this machine can tell when it has ended.
+struct owner owner_of_this_process(bool signs_in);
+
+// The one test of whether a worker's claims may be voided.
+bool owner_takes_for_dead(const struct owner *owner, const struct worker *worker, int64_t now);

@@ -52,6 +52,7 @@ static inline void work_set_line(const struct work *work, const struct settings 
 static inline struct work work_slice(const struct work *work, const struct settings *settings,
                                      uint32_t first, uint32_t end) {
     size_t skipped = first * work_offset_count(settings);
-    return (struct work){work->digests + first, skipped ? work->bit_offsets + skipped : work->bit_offsets,
+    return (struct work){work->digests + first,
+                         skipped ? work->bit_offsets + skipped : work->bit_offsets,
                          work->verdicts + first, end - first};
 }

@@ -1,144 +1,69 @@
 #include "filter/filter.h"
 
-#include "base/memory.h"
 #include "base/units.h"
-#include "bloom/log.h"
-#include "bloom/simplehash.h"
 #include "bloom/sizing.h"
+#include "filter/create.h"
+#include "filter/format1.h"
+#include "filter/upgrade.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 // Each lost race for the name means that someone else has made or dropped the filter.
 #define MAX_OPEN_ATTEMPTS 5
 
-bool filter_find(struct filter *filter, struct finding *finding, struct error *error) {
-    bool ok;
-    do {
-        ok = filter->store->operations->find(filter->store, finding, error);
-    } while (retry_again(filter->retry, ok, error));
-    return ok;
-}
-
-bool filter_survey(struct filter *filter, struct survey *survey, struct error *error) {
-    bool ok;
-    do {
-        ok = filter->store->operations->survey(filter->store, survey, error);
-    } while (retry_again(filter->retry, ok, error));
-    return ok;
-}
-
 bool filter_begin(struct filter *filter, uint64_t size, bool *is_ours, struct error *error) {
-    struct survey survey;
-    if (!filter_survey(filter, &survey, error)) {
+    struct server_config config;
+    if (!store_read_config(filter->store, &config, error)) {
         return false;
     }
-    if (survey.has_limit && size > survey.free_size) {
+    if (config.has_limit && size > config.free_size) {
         return fail(error,
                     "cannot create %s: it needs %s of memory, and maxmemory leaves %s; "
                     "raise maxmemory or lower --capacity",
                     filter->store->description, size_text(size).text,
-                    size_text(survey.free_size).text);
+                    size_text(config.free_size).text);
     }
-    bool ok;
-    do {
-        ok = filter->store->operations->begin(filter->store, is_ours, error);
-    } while (retry_again(filter->retry, ok, error));
-    return ok;
+    return store_begin(filter->store, &filter->settings, is_ours, error);
 }
 
-bool filter_publish(struct filter *filter, bool *is_ours, struct error *error) {
-    bool ok;
-    do {
-        ok = filter->store->operations->publish(filter->store, is_ours, error);
-    } while (retry_again(filter->retry, ok, error));
-    return ok;
+bool filter_publish(struct filter *filter, struct error *error) {
+    filter->settings.state = FILTER_READY;
+    return store_change_root(filter->store, &filter->settings, &filter->exists, error);
 }
 
-struct new_shard {
-    struct buffer head;
-    struct buffer log;
-    struct write writes[2];
-};
-
-static struct commit describe_shard(const struct settings *settings, uint32_t index,
-                                    struct new_shard *shard) {
-    struct head head;
-    head_init(&head);
-    log_restart(&head.log, &shard->log);
-    head.log_epoch = epoch_at(settings, settings->created);
-    head_encode(&head, settings, index, &shard->head);
-    shard->writes[0] =
-        (struct write){.kind = WRITE_REPLACE, .part = PART_LOG, .bytes = buffer_span(&shard->log)};
-    bool has_bitmap = settings->scheme == SCHEME_SIMPLEHASH;
-    shard->writes[1] = (struct write){.kind = WRITE_CREATE,
-                                      .part = PART_BITMAP,
-                                      .size = has_bitmap ? simplehash_size(settings) : 0};
-    return (struct commit){.shard = index,
-                           .head = buffer_span(&shard->head),
-                           .writes = shard->writes,
-                           .write_count = has_bitmap ? 2 : 1};
-}
-
-// A conflict is as good as success: another creator has made that shard.
-static bool create_shards(struct filter *filter, struct error *error) {
-    struct store *store = filter->store;
-    uint32_t count = store->settings.shard_count;
-    struct new_shard *shards = allocate(count, sizeof *shards);
-    struct commit *commits = allocate(count, sizeof *commits);
-    bool ok;
-    do {
-        for (uint32_t i = 0; i < count; i++) {
-            commits[i] = describe_shard(&store->settings, i, &shards[i]);
-        }
-        ok = store->operations->commit(store, commits, count, error);
-    } while (retry_again(filter->retry, ok, error));
-    for (uint32_t i = 0; i < count; i++) {
-        buffer_free(&shards[i].head);
-        buffer_free(&shards[i].log);
-    }
-    free(commits);
-    free(shards);
-    return ok;
-}
-
-struct engine *filter_start_engine(const struct filter *filter, unsigned char *previewed_bits,
-                                   struct error *error) {
-    struct engine *engine = engine_open(&(struct engine_options){
-        filter->store, filter->retry, owner_of_this_process(), filter->is_bare, previewed_bits});
-    if (!engine_audit(engine, error)) {
-        engine_close(engine);
-        return NULL;
-    }
-    return engine;
-}
-
-static bool provision(struct filter *filter, struct error *error) {
-    struct engine *engine = filter_start_engine(filter, NULL, error);
-    bool ok = engine && engine_provision(engine, error);
-    engine_close(engine);
-    return ok;
+struct engine *filter_start_engine(const struct filter *filter, bool writes, struct error *error) {
+    const struct settings *settings = &filter->settings;
+    bool is_old = settings->format < FORMAT_VERSION || settings->state == FILTER_UPGRADING;
+    const struct scheme_operations *scheme =
+        settings->scheme == SCHEME_BLOCKED ? &blocked_scheme : &simplehash_scheme;
+    struct owner owner = owner_of_this_process(writes && !filter->store->is_scratch);
+    return engine_open(&(struct engine_options){filter->store, settings,
+                                                is_old ? format1_scheme(settings) : scheme, &owner,
+                                                writes, is_old, filter->is_bare},
+                       error);
 }
 
 // Every process that meets a half-made filter does this, so a creator that dies holds up nobody.
 static bool finish_creating(struct filter *filter, struct error *error) {
-    if (create_shards(filter, error) && provision(filter, error)) {
-        return filter_publish(filter, &filter->exists, error);
+    struct store *store = filter->store;
+    if (create_shards(store, &filter->settings, !store->is_scratch, error) &&
+        create_journal(store, &filter->settings, &(struct totals){0}, error)) {
+        return filter_publish(filter, error);
     }
     if (error->kind == ERROR_NO_ROOM || error->kind == ERROR_FATAL) {
-        filter->store->operations->abandon(filter->store, &(struct error){0});
+        store_abandon(store);
     }
     if (error->kind == ERROR_NO_ROOM) {
         error->kind = ERROR_FATAL;
         error_append(error, "; %s was not made: make room, or lower --capacity",
-                     filter->store->description);
+                     store->description);
     }
     return false;
 }
 
-bool filter_create_empty(struct filter *filter, struct error *error) {
-    return filter_begin(filter, 0, &filter->exists, error) && create_shards(filter, error) &&
-           filter_publish(filter, &filter->exists, error);
+bool filter_create_scratch(struct filter *filter, struct error *error) {
+    filter->settings.format = FORMAT_VERSION;
+    return filter_begin(filter, 0, &filter->exists, error) && finish_creating(filter, error);
 }
 
 static bool advise_drop(const struct filter *filter, const char *lead, struct error *error) {
@@ -156,7 +81,7 @@ static bool fail_incomplete(const struct filter *filter, enum filter_state state
 }
 
 bool filter_fail_taken(const struct filter *filter, enum filter_state state, struct error *error) {
-    if (state != FILTER_READY) {
+    if (state != FILTER_READY && state != FILTER_UPGRADING) {
         return fail_incomplete(filter, state, error);
     }
     return fail(error, "%s exists already, and is never overwritten", filter->store->description);
@@ -164,20 +89,26 @@ bool filter_fail_taken(const struct filter *filter, enum filter_state state, str
 
 static bool open_stored(struct filter *filter, const struct requested_settings *requested,
                         enum access access, bool *is_decided, struct error *error) {
-    const struct store *store = filter->store;
-    enum filter_state state = store->settings.state;
+    struct store *store = filter->store;
+    enum filter_state state = filter->settings.state;
     if (access == ACCESS_CREATE) {
         return filter_fail_taken(filter, state, error);
     }
     if (state == FILTER_IMPORTING || state == FILTER_DROPPING) {
         return fail_incomplete(filter, state, error);
     }
-    if (!requested_check(requested, &store->settings, store->description, error)) {
+    if (!requested_check(requested, &filter->settings, store->description, error)) {
         return false;
     }
-    filter->exists = state == FILTER_READY;
-    *is_decided = filter->exists || access != ACCESS_WRITE_OR_CREATE;
-    return *is_decided || finish_creating(filter, error);
+    if (state == FILTER_CREATING && access != ACCESS_WRITE_OR_CREATE) {
+        return *is_decided = true;
+    }
+    if (access != ACCESS_READ &&
+        (filter->settings.format < FORMAT_VERSION || state == FILTER_UPGRADING)) {
+        return upgrade_filter(store, filter->settings, error);
+    }
+    filter->exists = state != FILTER_CREATING;
+    return filter->exists || finish_creating(filter, error);
 }
 
 static bool check_bitmap(const struct filter *filter, const struct requested_settings *requested,
@@ -189,16 +120,16 @@ static bool check_bitmap(const struct filter *filter, const struct requested_set
                     "Python script, add --scheme simplehash, or else choose another --key",
                     store->description);
     }
-    return bitmap_size <= simplehash_size(&store->settings) ||
+    return bitmap_size <= simplehash_size(&filter->settings) ||
            fail(error, "%s is a bitmap of %" PRIu64 " bytes, but --bits %u makes one of %zu",
-                store->description, bitmap_size, store->settings.bits,
-                simplehash_size(&store->settings));
+                store->description, bitmap_size, filter->settings.bits,
+                simplehash_size(&filter->settings));
 }
 
 static bool open_new(struct filter *filter, const struct requested_settings *requested,
                      enum access access, const struct finding *finding, bool *is_decided,
                      struct error *error) {
-    struct settings *settings = &filter->store->settings;
+    struct settings *settings = &filter->settings;
     bool has_bitmap = finding->kind == FOUND_BITMAP;
     if (!requested_for_new_filter(requested, settings, error) ||
         (has_bitmap && !check_bitmap(filter, requested, finding->bitmap_size, error))) {
@@ -223,8 +154,11 @@ bool filter_open(struct filter *filter, const struct requested_settings *request
     for (int attempt = 0; attempt < MAX_OPEN_ATTEMPTS; attempt++) {
         struct finding finding;
         bool is_decided = false;
-        if (!filter_find(filter, &finding, error) ||
-            !(finding.kind == FOUND_FILTER
+        if (!store_find(filter->store, &finding, error)) {
+            return false;
+        }
+        filter->settings = finding.settings;
+        if (!(finding.kind == FOUND_FILTER
                   ? open_stored(filter, requested, access, &is_decided, error)
                   : open_new(filter, requested, access, &finding, &is_decided, error))) {
             return false;
@@ -239,12 +173,8 @@ bool filter_open(struct filter *filter, const struct requested_settings *request
 
 bool filter_drop(struct filter *filter, const struct requested_settings *requested,
                  struct error *error) {
-    bool takes_bitmap = requested->settings.scheme == SCHEME_SIMPLEHASH;
-    bool ok;
-    do {
-        ok = filter->store->operations->drop(filter->store, takes_bitmap, &filter->exists, error);
-    } while (retry_again(filter->retry, ok, error));
-    return ok;
+    return store_drop(filter->store, requested->settings.scheme == SCHEME_SIMPLEHASH,
+                      &filter->exists, error);
 }
 
 bool filter_explain(const struct filter *filter, struct error *error) {

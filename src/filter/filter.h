@@ -38,6 +38,9 @@ bool filter_drop(struct filter *filter, const struct requested_settings *request
 // store says that it has no room for `size` bytes.
 bool filter_begin(struct filter *filter, uint64_t size, bool *is_ours, struct error *error);
 
+// Makes the filter that was begun a ready one, and sets `exists`, unless another has its place.
+bool filter_publish(struct filter *filter, struct error *error);
+
 // For a place that was to get a new filter. `state` is that of the filter that is there.
 bool filter_fail_taken(const struct filter *filter, enum filter_state state, struct error *error);
 

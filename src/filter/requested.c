@@ -26,6 +26,7 @@ bool requested_for_new_filter(const struct requested_settings *requested, struct
                               struct error *error) {
     *settings = requested->settings;
     settings->id = random_id();
+    settings->format = FORMAT_VERSION;
     settings->state = FILTER_CREATING;
     settings->created = clock_wall();
     if (settings->scheme == SCHEME_SIMPLEHASH) {
@@ -46,6 +47,7 @@ enum setting {
     ERROR_RATE,
     WINDOW,
     NORMAL_FORM,
+    IGNORED_PARAMS,
     BITS,
     SEEDS,
     SETTING_COUNT
@@ -67,6 +69,14 @@ static void describe(const struct settings *settings, enum setting setting, stru
     case NORMAL_FORM:
         buffer_printf(text, "--normalize=");
         normal_rules_format(settings->normal_form, text);
+        break;
+    case IGNORED_PARAMS:
+        buffer_printf(text, "%s", settings->ignored_params[0] ? "" : "no --ignore-param");
+        for (const char *name = settings->ignored_params; *name; name += *name == '&') {
+            int size = (int)strcspn(name, "&");
+            buffer_printf(text, "%s--ignore-param %.*s", text->size ? " " : "", size, name);
+            name += size;
+        }
         break;
     case BITS:
         buffer_printf(text, "--bits %u", settings->bits);
@@ -100,9 +110,12 @@ bool requested_check(const struct requested_settings *requested, const struct se
         return false;
     }
     const bool is_given[SETTING_COUNT] = {
-        [ERROR_RATE] = given->error_rate > 0,       [WINDOW] = requested->has_window,
-        [NORMAL_FORM] = requested->has_normal_form, [BITS] = given->bits > 0,
+        [ERROR_RATE] = given->error_rate > 0,
+        [WINDOW] = requested->has_window,
+        [NORMAL_FORM] = requested->has_normal_form,
+        [BITS] = given->bits > 0,
         [SEEDS] = given->seeds.count > 0,
+        [IGNORED_PARAMS] = given->ignored_params[0] != 0,
     };
     for (enum setting setting = ERROR_RATE; setting < SETTING_COUNT; setting++) {
         if (is_given[setting] && !agree(given, stored, setting, filter, error)) {

@@ -52,8 +52,9 @@ static void lay_out(const struct segment *sealed, struct buffer *checkpoint, siz
     for (size_t i = 0; i < segment_worker_count(sealed); i++) {
         const struct worker *worker = segment_worker(sealed, i);
         if (is_carried(sealed, worker)) {
-            record_begin(checkpoint, &(struct record_header){worker->sequence, worker->id,
-                                                             worker->last_seen, sealed->next_context});
+            record_begin(checkpoint,
+                         &(struct record_header){worker->sequence, worker->id, worker->last_seen,
+                                                 sealed->next_context});
             const char *items = record_add(checkpoint, OP_CLAIM, worker->held_count);
             places[i] = (size_t)(items - checkpoint->data);
             buffer_extend(checkpoint, JOURNAL_CHECKSUM_SIZE);

@@ -19,17 +19,23 @@ static size_t most_entries_for(size_t slots) {
     return slots < MOST_SPARSE_SLOTS ? slots / 4 : slots / 3 * 2;
 }
 
-static void grow_index(struct entries *entries, size_t count) {
-    size_t slots = MAX(slot_count(entries), FEWEST_ENTRIES);
+static size_t slots_for(size_t count) {
+    size_t slots = 4 * FEWEST_ENTRIES;
     while (most_entries_for(slots) < count) {
         slots *= slots < MOST_SPARSE_SLOTS ? 4 : 2;
     }
+    return slots;
+}
+
+static void grow_index(struct entries *entries, size_t count) {
+    size_t slots = slots_for(count);
     pages_free(entries->slots, slot_count(entries) * sizeof *entries->slots);
     entries->slots = pages_allocate(slots * sizeof *entries->slots);
     entries->slot_mask = (uint32_t)slots - 1;
     for (uint32_t i = 0; i < entries->count; i++) {
         const struct entry *entry = &entries->items[i];
-        entries_prefetch(entries, entries->items[MIN(i + PREFETCH_DISTANCE, entries->count - 1)].fingerprint);
+        entries_prefetch(
+            entries, entries->items[MIN(i + PREFETCH_DISTANCE, entries->count - 1)].fingerprint);
         *entries_slot(entries, entry->fingerprint, entry->shard) =
             slot_tag_of(entry->fingerprint) | (i + 1);
     }
@@ -69,4 +75,8 @@ void entries_free(struct entries *entries) {
 
 size_t entries_memory(const struct entries *entries) {
     return entries->count * sizeof *entries->items + slot_count(entries) * sizeof *entries->slots;
+}
+
+size_t entries_memory_for(size_t count) {
+    return count * sizeof(struct entry) + slots_for(count) * sizeof(uint32_t);
 }

@@ -8,9 +8,6 @@
 #define MAX_ENTRIES POSITION_MASK
 #define MAX_ENTRY_TAG ((1U << 17) - 1)
 
-// With its share of the index, at worst.
-#define MEMORY_PER_ENTRY 24
-
 enum entry_state {
     ENTRY_FREE,
     ENTRY_HELD,
@@ -39,7 +36,10 @@ struct entries {
 // Makes room for `extra` more, within MAX_ENTRIES. Entries and slots may move.
 void entries_reserve(struct entries *entries, size_t extra);
 void entries_free(struct entries *entries);
+
+// What they take, and what so many would.
 size_t entries_memory(const struct entries *entries);
+size_t entries_memory_for(size_t count);
 
 static inline uint32_t slot_tag_of(uint64_t fingerprint) {
     return (uint32_t)(fingerprint >> 32) & ~POSITION_MASK;
@@ -86,6 +86,13 @@ static inline void entries_add(struct entries *entries, struct entry entry) {
 
 static inline void entries_prefetch(const struct entries *entries, uint64_t fingerprint) {
     __builtin_prefetch(&entries->slots[fingerprint & entries->slot_mask]);
+}
+
+// Once the slot has arrived. With no branch, so an empty slot fetches the first entry.
+static inline void entries_prefetch_entry(const struct entries *entries, uint64_t fingerprint) {
+    uint32_t slot = entries->slots[fingerprint & entries->slot_mask];
+    bool matches = (slot & ~POSITION_MASK) == slot_tag_of(fingerprint);
+    __builtin_prefetch(entries->items + (matches ? slot & POSITION_MASK : 1) - (slot != 0));
 }
 
 static inline struct digest entry_digest(const struct entry *entry) {

@@ -69,7 +69,8 @@ static void end_claim(struct segment *segment, struct entry *entry) {
     }
 }
 
-static void settle_or_release(const struct replaying *replaying, const struct operation *operation) {
+static void settle_or_release(const struct replaying *replaying,
+                              const struct operation *operation) {
     struct segment *segment = replaying->segment;
     bool settles = operation->kind == OP_SETTLE;
     uint32_t tag = settles ? epoch_tag(segment, replaying->header.time) : 0;
@@ -98,7 +99,8 @@ static void succeed(struct segment *segment, uint32_t *slot, struct entry next) 
         end_claim(segment, latest);
         next.was_forgotten |= latest->is_forgotten;
     }
-    next.is_forgotten = next.state == ENTRY_FREE || (next.state == ENTRY_HELD && next.was_forgotten);
+    next.is_forgotten =
+        next.state == ENTRY_FREE || (next.state == ENTRY_HELD && next.was_forgotten);
     entries_put(&segment->entries, slot, next);
 }
 
@@ -156,12 +158,14 @@ static void take_digests(const struct replaying *replaying, const struct operati
     }
     int64_t first_live = first_live_epoch(segment->settings, replaying->header.time);
     uint32_t shard_mask = segment->settings->shard_count - 1;
-    char *outcomes = replaying->outcomes ? buffer_extend(replaying->outcomes, operation->count) : NULL;
+    char *outcomes =
+        replaying->outcomes ? buffer_extend(replaying->outcomes, operation->count) : NULL;
     entries_reserve(&segment->entries, operation->count);
     for (size_t i = 0; i < operation->count; i++) {
         const char *item = operation->items + i * DIGEST_ITEM_SIZE;
         if (i + PREFETCH_DISTANCE < operation->count) {
-            entries_prefetch(&segment->entries, load_u64(item + PREFETCH_DISTANCE * DIGEST_ITEM_SIZE));
+            entries_prefetch(&segment->entries,
+                             load_u64(item + PREFETCH_DISTANCE * DIGEST_ITEM_SIZE));
         }
         next.fingerprint = load_u64(item);
         next.block = load_u32(item + 8);

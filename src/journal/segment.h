@@ -86,7 +86,8 @@ static inline const int64_t *segment_epochs(const struct segment *segment) {
 }
 
 // Whose claim on the entry is live; or NULL.
-static inline struct worker *entry_holder(const struct segment *segment, const struct entry *entry) {
+static inline struct worker *entry_holder(const struct segment *segment,
+                                          const struct entry *entry) {
     struct worker *worker = entry->state == ENTRY_HELD ? segment_worker(segment, entry->tag) : NULL;
     return worker && !worker->is_void ? worker : NULL;
 }

@@ -41,7 +41,8 @@ struct wait_policy retry_wait_policy(struct retry *retry) {
 }
 
 static bool give_up(const struct retry *retry, struct error *error) {
-    return error_append(error, "; gave up after %s (--timeout)", duration_text(retry->timeout).text);
+    return error_append(error, "; gave up after %s (--timeout)",
+                        duration_text(retry->timeout).text);
 }
 
 bool retry_again(struct retry *retry, bool has_succeeded, struct error *error) {

@@ -48,8 +48,10 @@ struct reading {
 static bool read_up_to(struct reading *reading, size_t size) {
     struct buffer *bytes = reading->bytes;
     if (size > bytes->size && size <= reading->limit) {
-        size_t wanted = MIN(MAX(size + FIRST_READ_SIZE, 2 * bytes->size), reading->limit) - bytes->size;
-        ssize_t count = read_all_at(reading->fd, buffer_reserve(bytes, wanted), wanted, reading->start + bytes->size);
+        size_t wanted =
+            MIN(MAX(size + FIRST_READ_SIZE, 2 * bytes->size), reading->limit) - bytes->size;
+        ssize_t count = read_all_at(reading->fd, buffer_reserve(bytes, wanted), wanted,
+                                    reading->start + bytes->size);
         reading->has_failed |= count < 0;
         bytes->size += (size_t)MAX(count, 0);
     }
@@ -60,7 +62,8 @@ static void read_records(struct reading *reading, struct exchange *exchange) {
     size_t end = SEGMENT_HEADER_SIZE;
     while (read_up_to(reading, end + JOURNAL_HEADER_SIZE)) {
         size_t size = load_u32(reading->bytes->data + end);
-        if (size < JOURNAL_HEADER_SIZE || size > MAX_APPENDED_SIZE || !read_up_to(reading, end + size)) {
+        if (size < JOURNAL_HEADER_SIZE || size > MAX_APPENDED_SIZE ||
+            !read_up_to(reading, end + size)) {
             break;
         }
         char *checksum = reading->bytes->data + end + size - MARK_SIZE;
@@ -92,7 +95,8 @@ static bool read_tail(struct local_store *local, const struct extent *extent,
                           load_u64(exchange->room->data + MARK_SIZE) != cursor->mark;
     if (!exchange->is_broken) {
         if (skipped == 0) {
-            local->synced = (struct journal_cursor){cursor->part, .offset = load_u32(exchange->room->data)};
+            local->synced =
+                (struct journal_cursor){cursor->part, .offset = load_u32(exchange->room->data)};
         }
         read_records(&reading, exchange);
     }
@@ -138,41 +142,48 @@ struct attempt {
 };
 
 static bool check_pointer(struct local_store *local, struct attempt *attempt, struct error *error) {
-    const struct directory *directory = table_load(&local->table, journal_shard(&local->settings), error);
+    const struct directory *directory =
+        table_load(&local->table, journal_shard(&local->settings), error);
     attempt->is_current = directory && directory->pointer == attempt->pointer;
     return directory != NULL;
 }
 
 static bool read_and_append(struct local_store *local, struct attempt *attempt, bool is_pinned,
                             struct exchange *exchange, struct error *error) {
-    if (!read_tail(local, &attempt->extent, exchange, error) || !check_pointer(local, attempt, error)) {
+    if (!read_tail(local, &attempt->extent, exchange, error) ||
+        !check_pointer(local, attempt, error)) {
         return false;
     }
     if (!attempt->is_current || exchange->is_broken || exchange->has_more) {
         return true;
     }
-    if (exchange->cursor.part == local->synced.part && exchange->cursor.offset < local->synced.offset) {
+    if (exchange->cursor.part == local->synced.part &&
+        exchange->cursor.offset < local->synced.offset) {
         return fail_part_damaged(error, &local->settings, journal_shard(&local->settings), 0);
     }
     if (!exchange->record) {
         return true;
     }
-    uint64_t needed_size = exchange->cursor.offset + exchange->record->size + (exchange->is_essential ? 0 : RESERVE_SIZE);
+    uint64_t needed_size = exchange->cursor.offset + exchange->record->size +
+                           (exchange->is_essential ? 0 : RESERVE_SIZE);
     if (!is_pinned || needed_size > attempt->extent.size) {
         attempt->needed_size = needed_size;
         return true;
     }
-    return write_record(local, &attempt->extent, exchange, error) && check_pointer(local, attempt, error);
+    return write_record(local, &attempt->extent, exchange, error) &&
+           check_pointer(local, attempt, error);
 }
 
 static bool try_exchange(struct local_store *local, struct attempt *attempt,
                          struct exchange *exchange, struct error *error) {
-    const struct directory *directory = table_load(&local->table, journal_shard(&local->settings), error);
+    const struct directory *directory =
+        table_load(&local->table, journal_shard(&local->settings), error);
     if (!directory) {
         return false;
     }
     const struct extent *extent = directory_find(directory, exchange->cursor.part);
-    *attempt = (struct attempt){directory->pointer, .extent = extent ? *extent : (struct extent){0}};
+    *attempt =
+        (struct attempt){directory->pointer, .extent = extent ? *extent : (struct extent){0}};
     bool is_pinned = extent && exchange->record && !(attempt->pointer & POINTER_FROZEN) &&
                      pin_in_time(local->fd, extent);
     bool ok = read_and_append(local, attempt, is_pinned, exchange, error);
@@ -183,7 +194,8 @@ static bool try_exchange(struct local_store *local, struct attempt *attempt,
 }
 
 // A busy journal is likely to need again what it has needed before.
-static bool move_segment(struct local_store *local, const struct attempt *attempt, struct error *error) {
+static bool move_segment(struct local_store *local, const struct attempt *attempt,
+                         struct error *error) {
     uint64_t least = MAX(attempt->needed_size, attempt->extent.size);
     uint64_t size = least;
     if (least > attempt->extent.size) {
@@ -222,16 +234,18 @@ bool local_exchange(struct store *store, struct exchange *exchange, struct error
 // A journal that ends before this point has been damaged, and not just cut off by a power cut.
 void local_note_synced(struct local_store *local, const struct segment_place *place) {
     struct error ignored;
-    const struct directory *directory = table_load(&local->table, journal_shard(&local->settings), &ignored);
+    const struct directory *directory =
+        table_load(&local->table, journal_shard(&local->settings), &ignored);
     const struct extent *extent = directory ? directory_find(directory, place->cursor.part) : NULL;
     if (!extent || place->pointer & POINTER_FROZEN) {
         return;
     }
     uint64_t offset = extent->offset;
     struct attempt attempt = {.pointer = place->pointer};
-    if (range_lock(local->fd, offset, extent->capacity) && check_pointer(local, &attempt, &ignored) &&
-        attempt.is_current) {
-        write_all_at(local->fd, &(uint32_t){htole32(place->cursor.offset)}, sizeof(uint32_t), offset);
+    if (range_lock(local->fd, offset, extent->capacity) &&
+        check_pointer(local, &attempt, &ignored) && attempt.is_current) {
+        write_all_at(local->fd, &(uint32_t){htole32(place->cursor.offset)}, sizeof(uint32_t),
+                     offset);
     }
     space_unpin_all(&local->space);
 }
@@ -244,13 +258,16 @@ struct bit_setting {
 
 static void set_mapped_bits(void *context) {
     const struct bit_setting *setting = context;
-    for (const uint32_t *offset = setting->offsets; offset < setting->offsets + setting->count; offset++) {
-        __atomic_fetch_or(&setting->bitmap[*offset / 8], simplehash_mask(*offset), __ATOMIC_SEQ_CST);
+    for (const uint32_t *offset = setting->offsets; offset < setting->offsets + setting->count;
+         offset++) {
+        __atomic_fetch_or(&setting->bitmap[*offset / 8], simplehash_mask(*offset),
+                          __ATOMIC_SEQ_CST);
     }
 }
 
 // The bitmap of a published filter never moves, and an atomic OR needs no pin.
-bool local_set_bits(struct store *store, const uint32_t *offsets, size_t count, struct error *error) {
+bool local_set_bits(struct store *store, const uint32_t *offsets, size_t count,
+                    struct error *error) {
     struct local_store *local = as_local(store);
     const struct directory *directory = table_load(&local->table, 0, error);
     if (!directory || !local_note_writing(local, error)) {
@@ -262,11 +279,13 @@ bool local_set_bits(struct store *store, const uint32_t *offsets, size_t count, 
     }
     bool ok = true;
     for (size_t first = 0; ok && first < count; first += BITS_PER_MAPPING) {
-        unsigned char *file = mmap(NULL, extent_end(extent), PROT_READ | PROT_WRITE, MAP_SHARED, local->fd, 0);
+        unsigned char *file =
+            mmap(NULL, extent_end(extent), PROT_READ | PROT_WRITE, MAP_SHARED, local->fd, 0);
         if (file == MAP_FAILED) {
             return fail_errno(error, "cannot map %s", store->description);
         }
-        struct bit_setting setting = {file + extent->offset, offsets + first, MIN(count - first, BITS_PER_MAPPING)};
+        struct bit_setting setting = {file + extent->offset, offsets + first,
+                                      MIN(count - first, BITS_PER_MAPPING)};
         ok = touch_mapping(set_mapped_bits, &setting, error);
         munmap(file, extent_end(extent));
     }

@@ -35,19 +35,23 @@ static bool has_moved(const struct placement *placement) {
     return placement->to.offset != placement->from.offset;
 }
 
-static bool place_part(struct local_store *local, const struct plan *plan, const struct write *write,
-                       struct placement *placement, struct error *error) {
+static bool place_part(struct local_store *local, const struct plan *plan,
+                       const struct write *write, struct placement *placement,
+                       struct error *error) {
     struct extent *to = &placement->to;
     if (write->is_new) {
         placement->from = (struct extent){0};
     } else if (!plan->moves_segment && placement->from.size != write->size) {
         return fail_part_damaged(error, &local->settings, plan->commit->shard, write->part);
-    } else if (!plan->moves_segment && range_lock(local->fd, placement->from.offset, placement->from.capacity)) {
+    } else if (!plan->moves_segment &&
+               range_lock(local->fd, placement->from.offset, placement->from.capacity)) {
         *to = placement->from;
         return true;
     }
-    bool is_segment = plan->commit->shard == journal_shard(&local->settings) && part_is_segment(write->part);
-    *to = (struct extent){.part = write->part, .size = MAX(write->size, is_segment ? FIRST_SEGMENT_SIZE : 0)};
+    bool is_segment =
+        plan->commit->shard == journal_shard(&local->settings) && part_is_segment(write->part);
+    *to = (struct extent){.part = write->part,
+                          .size = MAX(write->size, is_segment ? FIRST_SEGMENT_SIZE : 0)};
     return space_take(&local->space, to->size + END_MARK_SIZE, to, error);
 }
 
@@ -144,10 +148,13 @@ static bool write_part(const struct local_store *local, const struct write *writ
     const struct extent *to = &placement->to;
     char mark[END_MARK_SIZE];
     store_u64(mark, local->settings.id);
-    bool ok = !has_moved(placement) || (copy_old_bytes(local->fd, placement) &&
-                                        write_all_at(local->fd, mark, sizeof mark, to->offset + to->size));
-    for (const struct patch *patch = write->patches; ok && patch < write->patches + write->patch_count; patch++) {
-        ok = write_all_at(local->fd, patch->bytes.data, patch->bytes.size, to->offset + patch->offset);
+    bool ok = !has_moved(placement) ||
+              (copy_old_bytes(local->fd, placement) &&
+               write_all_at(local->fd, mark, sizeof mark, to->offset + to->size));
+    for (const struct patch *patch = write->patches;
+         ok && patch < write->patches + write->patch_count; patch++) {
+        ok = write_all_at(local->fd, patch->bytes.data, patch->bytes.size,
+                          to->offset + patch->offset);
     }
     return ok;
 }
@@ -169,13 +176,15 @@ static bool write_plan(struct local_store *local, struct plan *plan, struct erro
         const struct write *write = &plan->commit->writes[i];
         ok = write->size == 0 || write_part(local, write, &plan->placements[i]);
     }
-    return (ok && write_all_at(local->fd, plan->record.data, plan->record.size, pointer_offset(plan->next.pointer))) ||
+    return (ok && write_all_at(local->fd, plan->record.data, plan->record.size,
+                               pointer_offset(plan->next.pointer))) ||
            fail_errno(error, "cannot write %s", local->store.description);
 }
 
 static bool swap(struct local_store *local, struct plan *plan, struct error *error) {
     struct commit *commit = plan->commit;
-    bool ok = table_swap(&local->table, commit->shard, commit->stamp, plan->next.pointer, &commit->is_done, error);
+    bool ok = table_swap(&local->table, commit->shard, commit->stamp, plan->next.pointer,
+                         &commit->is_done, error);
     commit->stamp = commit->is_done ? plan->next.pointer : commit->stamp;
     return ok;
 }
@@ -190,13 +199,14 @@ static bool for_each_good(bool (*step)(struct local_store *, struct plan *, stru
     return ok;
 }
 
-static bool run_plans(struct local_store *local, struct plan *plans, size_t count, struct error *error) {
+static bool run_plans(struct local_store *local, struct plan *plans, size_t count,
+                      struct error *error) {
     space_forget_gaps(&local->space);
     local->has_freed_room = true;
     bool ok = local_check_file(local, error) && local_note_writing(local, error) &&
               for_each_good(pin, local, plans, count, error) && local_barrier(local, error) &&
-              for_each_good(write_plan, local, plans, count, error) && local_barrier(local, error) &&
-              for_each_good(swap, local, plans, count, error);
+              for_each_good(write_plan, local, plans, count, error) &&
+              local_barrier(local, error) && for_each_good(swap, local, plans, count, error);
     space_unpin_all(&local->space);
     for (size_t i = 0; i < count; i++) {
         directory_free(&plans[i].next);
@@ -219,6 +229,8 @@ bool local_commit(struct store *store, struct commit *commits, size_t count, str
 bool local_move_segment(struct local_store *local, uint64_t pointer, uint32_t part, uint64_t size,
                         struct error *error) {
     struct write write = {.part = part, .size = size};
-    struct commit commit = {journal_shard(&local->settings), pointer, .writes = &write, .write_count = 1};
-    return run_plans(local, &(struct plan){&commit, .moves_segment = true, .is_good = true}, 1, error);
+    struct commit commit = {journal_shard(&local->settings), pointer, .writes = &write,
+                            .write_count = 1};
+    return run_plans(local, &(struct plan){&commit, .moves_segment = true, .is_good = true}, 1,
+                     error);
 }

@@ -109,7 +109,8 @@ bool local_check_file(struct local_store *local, struct error *error) {
     struct settings settings = {0};
     return !local->path ||
            (table_check_links(&local->table, error) &&
-            ((read_root(local, &settings, &(uint64_t){0}, error) && settings.id == local->settings.id) ||
+            ((read_root(local, &settings, &(uint64_t){0}, error) &&
+              settings.id == local->settings.id) ||
              fail_as(error, ERROR_DAMAGED, "it was replaced or emptied during this run")));
 }
 
@@ -127,7 +128,8 @@ bool local_note_writing(struct local_store *local, struct error *error) {
 }
 
 static bool save(struct local_store *local, struct error *error) {
-    return fdatasync(local->fd) == 0 || fail_errno(error, "cannot save %s", local->store.description);
+    return fdatasync(local->fd) == 0 ||
+           fail_errno(error, "cannot save %s", local->store.description);
 }
 
 bool local_barrier(struct local_store *local, struct error *error) {
@@ -152,7 +154,8 @@ static bool trim(struct store *store, struct error *error) {
 }
 
 // Its first part lies in one sector, so a change of state is all or nothing.
-static bool write_root(struct local_store *local, const struct settings *settings, struct error *error) {
+static bool write_root(struct local_store *local, const struct settings *settings,
+                       struct error *error) {
     struct buffer root = {0};
     root_encode(settings, &root);
     local->settings = *settings;
@@ -187,7 +190,8 @@ static bool begin(struct store *store, const struct settings *settings, bool *is
     }
     errno = posix_fallocate(local->fd, 0, (off_t)table_data_start(settings->shard_count));
     uint64_t source_id = htole64(local->source_id);
-    return ((errno == 0 && write_all_at(local->fd, &source_id, sizeof source_id, SOURCE_ID_OFFSET)) ||
+    return ((errno == 0 &&
+             write_all_at(local->fd, &source_id, sizeof source_id, SOURCE_ID_OFFSET)) ||
             fail_errno(error, "cannot create %s", store->description)) &&
            write_root(local, settings, error) && open_table(local, error);
 }
@@ -195,7 +199,8 @@ static bool begin(struct store *store, const struct settings *settings, bool *is
 // Not every C library has renameat2(), and not every file system its flag.
 static bool give_name(struct local_store *local) {
     const char *from = local->temporary.data;
-    if (syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, local->path, local->source_id ? 0 : NO_REPLACING) == 0) {
+    if (syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, local->path,
+                local->source_id ? 0 : NO_REPLACING) == 0) {
         return true;
     }
     return errno == EINVAL && link(from, local->path) == 0 && unlink(from) == 0;
@@ -210,7 +215,8 @@ static bool publish(struct local_store *local, bool *is_ours, struct error *erro
     }
     buffer_free(&local->temporary);
     local->has_written = local->is_unsynced = local->has_freed_room = false;
-    return sync_parent_directory(local->path) || fail_errno(error, "cannot save the name %s", local->path);
+    return sync_parent_directory(local->path) ||
+           fail_errno(error, "cannot save the name %s", local->path);
 }
 
 // Two that upgrade a file at once write the same roots, and either may have the last word.
@@ -219,7 +225,8 @@ static bool change_root(struct store *store, const struct settings *settings, bo
     struct local_store *local = as_local(store);
     *is_ours = true;
     return local_barrier(local, error) && write_root(local, settings, error) &&
-           (local->temporary.size > 0 ? publish(local, is_ours, error) : local_barrier(local, error));
+           (local->temporary.size > 0 ? publish(local, is_ours, error)
+                                      : local_barrier(local, error));
 }
 
 static void abandon(struct store *store) {

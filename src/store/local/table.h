@@ -1,6 +1,7 @@
 // The table of a local file: for each shard and the journal a pointer to a directory, which holds
-// the head and says where the parts lie. A commit writes a new directory and then swaps the pointer in one
-// atomic step, so the file is whole at every moment, and no process ever has to wait for another.
+// the head and says where the parts lie. A commit writes a new directory and then swaps the pointer
+// in one atomic step, so the file is whole at every moment, and no process ever has to wait for
+// another.
 #pragma once
 
 #include "bloom/head.h"
@@ -29,7 +30,7 @@ struct directory {
 struct table {
     int fd;
     const char *description; // for messages
-    uint32_t count; // of pointers
+    uint32_t count;          // of pointers
     uint64_t data_start;
     uint64_t file_size; // when last looked at
     bool is_nameless;   // from the start

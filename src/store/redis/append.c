@@ -15,8 +15,9 @@
 static const struct script append_script = {
     "if redis.pcall('GETRANGE', KEYS[1], ARGV[1], ARGV[2]) ~= ARGV[3] or\n"
     "   KEYS[3] and redis.call('EXISTS', KEYS[3]) == 0 then return 0 end\n"
-    "if ARGV[4] == '1' then\n" LUA_PASS_FULL_MEMORY("KEYS[2]") "end\n"
-    "return redis.pcall('APPEND', KEYS[1], ARGV[5])\n"};
+    "if ARGV[4] == '1' then\n" LUA_PASS_FULL_MEMORY(
+        "KEYS[2]") "end\n"
+                   "return redis.pcall('APPEND', KEYS[1], ARGV[5])\n"};
 
 // A plain APPEND makes a segment that is gone anew, without its header.
 static const struct script sweep_script = {
@@ -45,7 +46,9 @@ static void queue_scripted_append(struct redis_store *redis, const struct exchan
     struct redis_key key = journal_key(redis, cursor->part);
     pipeline_eval(pipeline, &append_script, key.slot, 2 + exchange->seals, 5);
     pipeline_bytes(pipeline, key.text);
-    pipeline_bytes(pipeline, key_of_head(&redis->keys, &redis->settings, journal_shard(&redis->settings)).text);
+    pipeline_bytes(
+        pipeline,
+        key_of_head(&redis->keys, &redis->settings, journal_shard(&redis->settings)).text);
     if (exchange->seals) {
         pipeline_bytes(pipeline, journal_key(redis, cursor->part + 2).text);
     }
@@ -71,7 +74,8 @@ static bool sweep(struct redis_store *redis, uint32_t part, struct error *error)
 static bool take_tail(struct redis_store *redis, struct exchange *exchange, struct span bytes,
                       struct error *error) {
     struct span rest = bytes;
-    while (record_size(rest) <= rest.size && record_is_intact((struct span){rest.data, record_size(rest)})) {
+    while (record_size(rest) <= rest.size &&
+           record_is_intact((struct span){rest.data, record_size(rest)})) {
         rest = span_after(rest, record_size(rest));
     }
     exchange->tail = (struct span){bytes.data, bytes.size - rest.size};
@@ -130,7 +134,8 @@ bool redis_exchange(struct store *store, struct exchange *exchange, struct error
         return take_own_record(exchange, append->reply->integer);
     }
     return exchange->is_broken ||
-           take_tail(redis, exchange, (struct span){bytes + MARK_SIZE, read->sunk_size - MARK_SIZE}, error);
+           take_tail(redis, exchange, (struct span){bytes + MARK_SIZE, read->sunk_size - MARK_SIZE},
+                     error);
 }
 
 bool redis_set_bits(struct store *store, const uint32_t *offsets, size_t count,

@@ -15,8 +15,8 @@
 #define PIECE_SIZE (8 * MIB)
 
 // KEYS: the head; a part for each write; the stages. ARGV: the stamp now ('0' for none), the new
-// stamp, the first command (see LUA_PASS_FULL_MEMORY), the place of the first stage among the keys,
-// the size of each later key ('' for any), then a kind, a key's place and data for each step.
+// stamp, 1 if it is essential (see LUA_PASS_FULL_MEMORY), the place of the first stage among the
+// keys, the size of each later key ('' for any), then a kind, a key's place and data for each step.
 // Returns -1 when done, 0 on a conflict, or the place of a key that cannot be used.
 // A repeat of a commit that is done writes its stamp again, for WAIT to have something to cover.
 static const struct script commit_script = {
@@ -26,13 +26,15 @@ static const struct script commit_script = {
     "  return reply\n"
     "end\n"
     "local stamp = redis.pcall('HGET', head, 'stamp') or '0'\n"
-    "if stamp == ARGV[2] then call('HDEL', head, '') call('HSET', head, 'stamp', stamp) return stop(-1) end\n"
+    "if stamp == ARGV[2] then call('HDEL', head, '') call('HSET', head, 'stamp', stamp) return "
+    "stop(-1) end\n"
     "if stamp ~= ARGV[1] then return stop(0) end\n"
     "for i = 2, #KEYS do\n"
     "  local size = tonumber(ARGV[i + 3])\n"
     "  if size and redis.pcall('STRLEN', KEYS[i]) ~= size then return stop(i) end\n"
     "end\n"
-    "local first = redis.pcall(ARGV[3], head, 'holder', '')\n"
+    "local first = ARGV[3] == '1' and redis.pcall('HDEL', head, '') or\n"
+    "              redis.pcall('HSET', head, 'stamp', stamp)\n"
     "if type(first) == 'table' then return stop(first) end\n"
     "for i = #KEYS + 4, #ARGV, 3 do\n"
     "  local kind, key, data, at = ARGV[i], KEYS[tonumber(ARGV[i + 1])], ARGV[i + 2], 1\n"
@@ -71,7 +73,8 @@ static bool is_staged(const struct redis_store *redis, const struct commit *comm
 
 static struct redis_key stage_key(struct redis_store *redis, const struct commit *commit,
                                   const struct write *write) {
-    return key_of_stage(&redis->keys, &redis->settings, commit->shard, commit->commit_id + write->part);
+    return key_of_stage(&redis->keys, &redis->settings, commit->shard,
+                        commit->commit_id + write->part);
 }
 
 // Pieces are appended so that a lost one shows in the size.
@@ -99,7 +102,8 @@ static void pack_patches(const struct write *write, struct buffer *data) {
 }
 
 // With no pipeline, only counts.
-static size_t add_step(struct pipeline *pipeline, const char *kind, size_t place, struct span data) {
+static size_t add_step(struct pipeline *pipeline, const char *kind, size_t place,
+                       struct span data) {
     if (pipeline) {
         pipeline_text(pipeline, kind);
         pipeline_number(pipeline, place);
@@ -115,7 +119,8 @@ static size_t add_number_step(struct pipeline *pipeline, const char *kind, size_
     return add_step(pipeline, kind, place, span_of(text));
 }
 
-static size_t add_unstaged_write(struct pipeline *pipeline, const struct write *write, size_t place) {
+static size_t add_unstaged_write(struct pipeline *pipeline, const struct write *write,
+                                 size_t place) {
     size_t count = 0;
     // A new part's key may be left over from a commit that was cut off.
     if (write->is_new && write->part != PART_BITMAP) {
@@ -158,7 +163,8 @@ static void add_keys(struct redis_store *redis, struct pipeline *pipeline,
     const struct write *end = commit->writes + commit->write_count;
     pipeline_bytes(pipeline, key_of_head(&redis->keys, &redis->settings, commit->shard).text);
     for (const struct write *write = commit->writes; write < end; write++) {
-        pipeline_bytes(pipeline, key_of_part(&redis->keys, &redis->settings, commit->shard, write->part).text);
+        pipeline_bytes(
+            pipeline, key_of_part(&redis->keys, &redis->settings, commit->shard, write->part).text);
     }
     for (const struct write *write = commit->writes; write < end; write++) {
         if (is_staged(redis, commit, write)) {
@@ -172,7 +178,7 @@ static void add_checks(const struct redis_store *redis, struct pipeline *pipelin
     const struct write *end = commit->writes + commit->write_count;
     pipeline_number(pipeline, commit->stamp);
     pipeline_number(pipeline, commit->commit_id);
-    pipeline_text(pipeline, commit->is_essential ? "HDEL" : "HSET");
+    pipeline_number(pipeline, commit->is_essential);
     pipeline_number(pipeline, FIRST_PART_PLACE + commit->write_count);
     for (const struct write *write = commit->writes; write < end; write++) {
         if (write->is_new || write->size == 0) {
@@ -200,8 +206,9 @@ static struct sending queue_commit(struct redis_store *redis, struct pipeline *p
         }
     }
     sending.script_command = pipeline_count(pipeline);
-    pipeline_eval(pipeline, &commit_script, key_of_head(&redis->keys, &redis->settings, commit->shard).slot,
-                  1 + key_count, FIXED_ARGUMENTS + key_count + 3 * add_steps(redis, NULL, commit));
+    pipeline_eval(pipeline, &commit_script,
+                  key_of_head(&redis->keys, &redis->settings, commit->shard).slot, 1 + key_count,
+                  FIXED_ARGUMENTS + key_count + 3 * add_steps(redis, NULL, commit));
     add_keys(redis, pipeline, commit);
     add_checks(redis, pipeline, commit);
     add_steps(redis, pipeline, commit);
@@ -277,7 +284,8 @@ bool redis_commit(struct store *store, struct commit *commits, size_t count, str
         ok = send_commits(redis, commits, count, &has_lost_stage, error) &&
              (!has_lost_stage || fail_as(error, ERROR_TRANSIENT,
                                          "a large value cannot be put in place in %s; "
-                                         "this user needs PERSIST", store->description));
+                                         "this user needs PERSIST",
+                                         store->description));
     }
     redis->avoids_staging = !ok;
     return ok;

@@ -76,13 +76,14 @@ struct redis_key key_of_root(struct redis_keys *keys, enum scheme scheme) {
                                        : key_of_name(keys);
 }
 
-struct redis_key key_of_head(struct redis_keys *keys, const struct settings *settings, uint32_t shard) {
+struct redis_key key_of_head(struct redis_keys *keys, const struct settings *settings,
+                             uint32_t shard) {
     return tagged_key(keys, tag_of(keys, settings, shard),
                       shard == journal_shard(settings) ? "journal" : "head", NO_NUMBER);
 }
 
-struct redis_key key_of_part(struct redis_keys *keys, const struct settings *settings, uint32_t shard,
-                             uint32_t part) {
+struct redis_key key_of_part(struct redis_keys *keys, const struct settings *settings,
+                             uint32_t shard, uint32_t part) {
     if (part == PART_BITMAP) {
         return key_of_name(keys);
     }
@@ -97,8 +98,8 @@ struct redis_key key_of_part(struct redis_keys *keys, const struct settings *set
     return tagged_key(keys, tag, "layer:", part - PART_FIRST_LAYER);
 }
 
-struct redis_key key_of_stage(struct redis_keys *keys, const struct settings *settings, uint32_t shard,
-                              uint64_t number) {
+struct redis_key key_of_stage(struct redis_keys *keys, const struct settings *settings,
+                              uint32_t shard, uint64_t number) {
     return tagged_key(keys, tag_of(keys, settings, shard), "stage:", number % NO_NUMBER);
 }
 
@@ -128,11 +129,12 @@ static bool take_number(struct span *rest) {
 }
 
 static bool take_suffix(struct span *rest) {
-    if (take_text(rest, "layer:") || take_text(rest, "stage:") || take_text(rest, "segment:") || take_text(rest, "checkpoint:")) {
+    if (take_text(rest, "layer:") || take_text(rest, "stage:") || take_text(rest, "segment:") ||
+        take_text(rest, "checkpoint:")) {
         return take_number(rest);
     }
-    return take_text(rest, "root") || take_text(rest, "head") || take_text(rest, "journal") || take_text(rest, "log") ||
-           take_text(rest, "forgotten");
+    return take_text(rest, "root") || take_text(rest, "head") || take_text(rest, "journal") ||
+           take_text(rest, "log") || take_text(rest, "forgotten");
 }
 
 static bool take_name_byte(struct span *rest, struct buffer *name) {

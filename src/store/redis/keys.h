@@ -27,13 +27,14 @@ struct redis_key key_of_name(const struct redis_keys *keys);
 struct redis_key key_of_root(struct redis_keys *keys, enum scheme scheme);
 
 // Only the scheme and the shard count matter in the settings, and for the journal the id.
-struct redis_key key_of_head(struct redis_keys *keys, const struct settings *settings, uint32_t shard);
-struct redis_key key_of_part(struct redis_keys *keys, const struct settings *settings, uint32_t shard,
-                             uint32_t part);
+struct redis_key key_of_head(struct redis_keys *keys, const struct settings *settings,
+                             uint32_t shard);
+struct redis_key key_of_part(struct redis_keys *keys, const struct settings *settings,
+                             uint32_t shard, uint32_t part);
 
 // Where a part's next value waits for its commit.
-struct redis_key key_of_stage(struct redis_keys *keys, const struct settings *settings, uint32_t shard,
-                              uint64_t number);
+struct redis_key key_of_stage(struct redis_keys *keys, const struct settings *settings,
+                              uint32_t shard, uint64_t number);
 
 // A SCAN pattern for this filter's keys. It can match others too.
 const char *keys_pattern(struct redis_keys *keys);

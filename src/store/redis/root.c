@@ -84,8 +84,8 @@ enum {
     ASK_SIDE_ROOT
 };
 
-static bool examine_name(struct redis_store *redis, const struct pipeline *answers, bool has_remains,
-                       struct finding *finding, struct error *error) {
+static bool examine_name(struct redis_store *redis, const struct pipeline *answers,
+                         bool has_remains, struct finding *finding, struct error *error) {
     const redisReply *type = pipeline_at(answers, ASK_TYPE)->reply;
     const redisReply *size = pipeline_at(answers, ASK_SIZE)->reply;
     const redisReply *root = pipeline_at(answers, ASK_ROOT)->reply;

@@ -30,7 +30,8 @@ static bool read_heads(struct store *store, struct head_read *reads, size_t coun
     struct redis_store *redis = as_redis(store);
     struct pipeline pipeline = {0};
     for (size_t i = 0; i < count; i++) {
-        pipeline_key(&pipeline, "HMGET", key_of_head(&redis->keys, &redis->settings, reads[i].shard), 2);
+        pipeline_key(&pipeline, "HMGET",
+                     key_of_head(&redis->keys, &redis->settings, reads[i].shard), 2);
         pipeline_text(&pipeline, "head");
         pipeline_text(&pipeline, "stamp");
     }

@@ -1,0 +1,69 @@
+// Looks URLs up in the simplehash bitmap. No copy is kept, since Python workers change it unseen.
+#include "engine/scheme.h"
+
+static const uint32_t *offsets_of(const struct cache *cache, const struct query *query,
+                                  size_t index) {
+    return query->work->bit_offsets + query->lines[index] * work_offset_count(cache->settings);
+}
+
+static void hold_blocks(const struct cache *cache, const struct query *query, struct view *view) {
+    size_t offset_count = work_offset_count(cache->settings);
+    size_t size = layer_size(&view->layer);
+    if (query->count * offset_count * BLOCK_COMMAND_COST >= size && size <= WORKING_SIZE) {
+        view_hold_all(view);
+        return;
+    }
+    for (size_t i = 0; i < query->count; i++) {
+        for (size_t seed = 0; seed < offset_count; seed++) {
+            view_want(view, offsets_of(cache, query, i)[seed] / 8 / GROUP_SIZE);
+        }
+    }
+    view_hold_wanted(view);
+}
+
+static bool has_bits(const struct view *view, const uint32_t *offsets, size_t count,
+                     bool sets_them) {
+    bool has_all = true;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t index = offsets[i] / 8;
+        unsigned char *byte =
+            (unsigned char *)view_block(view, index / GROUP_SIZE) + index % GROUP_SIZE;
+        has_all &= (*byte & simplehash_mask(offsets[i])) != 0;
+        *byte |= sets_them ? simplehash_mask(offsets[i]) : 0;
+    }
+    return has_all;
+}
+
+// The script sets a line's bits before it tests the next, and so does this, in its own copy. A
+// repeat of a line that is only being claimed is left to the journal, which knows better.
+static void test_lines(const struct cache *cache, const struct query *query,
+                       const struct view *view) {
+    struct entries absent = {0};
+    bool writes = task_writes(query->task);
+    for (size_t i = 0; i < query->count; i++) {
+        uint64_t fingerprint = query->work->digests[query->lines[i]].fingerprint;
+        bool is_known = has_bits(view, offsets_of(cache, query, i),
+                                 work_offset_count(cache->settings), writes) &&
+                        !entries_find(&absent, fingerprint, 0);
+        query->presences[query->lines[i]] = is_known ? URL_KNOWN : URL_ABSENT;
+        if (!is_known && writes && i + 1 < query->count) {
+            entries_add(&absent, (struct entry){.fingerprint = fingerprint});
+        }
+    }
+    entries_free(&absent);
+}
+
+static bool look_up(struct cache *cache, const struct query *query, bool *is_stale,
+                    struct error *error) {
+    struct view view = {.layer = simplehash_layer(cache->settings)};
+    hold_blocks(cache, query, &view);
+    cache_queue_view(cache, 0, &view, simplehash_size(cache->settings));
+    bool ok = cache_load(cache, is_stale, error);
+    if (ok) {
+        test_lines(cache, query, &view);
+    }
+    view_release(&view);
+    return ok;
+}
+
+const struct scheme_operations simplehash_scheme = {head_decode, look_up};

@@ -1,0 +1,213 @@
+#include "engine/cache.h"
+
+#include "base/memory.h"
+#include "bloom/simplehash.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+// Besides the block itself: its command, its bookkeeping, and gaps that are read along.
+#define MEMORY_PER_BLOCK 400
+
+void cache_init(struct cache *cache, struct store *store, const struct settings *settings,
+                head_decoder *decode_head) {
+    *cache = (struct cache){store, settings, decode_head,
+                            .shards = allocate(settings->shard_count, sizeof *cache->shards)};
+}
+
+void cache_release(struct cache *cache, struct cached_layer *layer, bool is_sound) {
+    if (!layer->is_kept || !is_sound) {
+        cache->kept_size -= layer->is_kept ? layer->view.size : 0;
+        layer->is_kept = false;
+        view_release(&layer->view);
+    }
+}
+
+static void free_layers(struct cache *cache, struct shard *shard) {
+    for (uint32_t i = 0; i < shard->layer_count; i++) {
+        cache->layer_size -= layer_size(&shard->layers[i].view.layer);
+        cache_release(cache, &shard->layers[i], false);
+    }
+    free(shard->layers);
+}
+
+void cache_free(struct cache *cache) {
+    for (struct shard *shard = cache->shards; shard < cache->shards + cache->settings->shard_count;
+         shard++) {
+        free_layers(cache, shard);
+        head_free(&shard->head);
+        buffer_free(&shard->record);
+    }
+    free(cache->shards);
+    buffer_free(&cache->reads);
+}
+
+void cache_set_keep_limit(struct cache *cache, size_t limit) {
+    cache->keep_limit = limit;
+    for (uint32_t index = cache->settings->shard_count; cache->kept_size > limit && index-- > 0;) {
+        for (uint32_t i = 0; i < cache->shards[index].layer_count; i++) {
+            cache_release(cache, &cache->shards[index].layers[i], false);
+        }
+    }
+}
+
+static bool is_same_layer(const struct layer *a, const struct layer *b) {
+    return a->part == b->part && a->revision == b->revision && a->block_count == b->block_count &&
+           a->group_count == b->group_count;
+}
+
+void cache_follow(struct cache *cache, struct shard *shard) {
+    const struct head *head = &shard->head;
+    struct cached_layer *layers = allocate(head->layer_count, sizeof *layers);
+    for (uint32_t i = 0; i < head->layer_count; i++) {
+        for (struct cached_layer *old = shard->layers; old < shard->layers + shard->layer_count;
+             old++) {
+            if (is_same_layer(&old->view.layer, &head->layers[i])) {
+                layers[i] = *old;
+                *old = (struct cached_layer){.view.layer = old->view.layer};
+            }
+        }
+        layers[i].view.layer = head->layers[i];
+    }
+    free_layers(cache, shard);
+    shard->layers = layers;
+    shard->layer_count = head->layer_count;
+    cache->layer_size += head_size(head);
+}
+
+static bool take_head(struct cache *cache, struct head_read *read, struct error *error) {
+    struct shard *shard = &cache->shards[read->shard];
+    if (read->record.size == 0) {
+        return fail_head_damaged(error, cache->settings, read->shard, "missing");
+    }
+    if (shard->stamp == 0 || !span_equal(buffer_span(&read->record), buffer_span(&shard->record))) {
+        bool ok = cache->decode_head(buffer_span(&read->record), cache->settings, read->shard,
+                                     &shard->head, error);
+        cache_follow(cache, shard);
+        buffer_free(&shard->record);
+        shard->record = read->record;
+        read->record = (struct buffer){0};
+        if (!ok) {
+            return false;
+        }
+    }
+    shard->stamp = read->stamp;
+    return true;
+}
+
+bool cache_read_heads(struct cache *cache, uint32_t first, uint32_t end, struct error *error) {
+    struct head_read *reads = allocate(end - first, sizeof *reads);
+    for (uint32_t shard = first; shard < end; shard++) {
+        reads[shard - first].shard = shard;
+    }
+    bool ok = store_read_heads(cache->store, reads, end - first, error);
+    for (uint32_t i = 0; i < end - first; i++) {
+        ok = ok && take_head(cache, &reads[i], error);
+        buffer_free(&reads[i].record);
+    }
+    free(reads);
+    return ok;
+}
+
+static void queue_read(struct cache *cache, uint32_t shard, uint32_t part, struct stretch stretch) {
+    struct range_read read = {shard,        part, (uint32_t)stretch.offset, (uint32_t)stretch.size,
+                              stretch.data, false};
+    buffer_append(&cache->reads, &read, sizeof read);
+    cache->queued_size += MAX(stretch.size, BLOCK_COMMAND_COST / 4);
+}
+
+// Serves the queued reads, and copies the first that was short; its size is 0 if none was.
+static bool serve_reads(struct cache *cache, struct range_read *short_read, struct error *error) {
+    struct range_read *reads = (struct range_read *)cache->reads.data;
+    size_t count = cache->reads.size / sizeof *reads;
+    bool ok = store_read_ranges(cache->store, reads, count, error);
+    *short_read = (struct range_read){0};
+    for (size_t i = count; ok && i-- > 0;) {
+        *short_read = reads[i].is_short ? reads[i] : *short_read;
+    }
+    cache->reads.size = cache->queued_size = cache->working_size = 0;
+    return ok;
+}
+
+static void queue_last_bytes(struct cache *cache, char *byte) {
+    if (cache->settings->scheme == SCHEME_SIMPLEHASH) {
+        queue_read(cache, 0, PART_BITMAP,
+                   (struct stretch){simplehash_size(cache->settings) - 1, 1, byte});
+    }
+    for (uint32_t shard = 0; shard < cache->settings->shard_count; shard++) {
+        const struct head *head = &cache->shards[shard].head;
+        for (const struct layer *layer = head->layers; layer < head->layers + head->layer_count;
+             layer++) {
+            queue_read(cache, shard, layer->part, (struct stretch){layer_size(layer) - 1, 1, byte});
+        }
+    }
+}
+
+// A part may go between the reads of its head and of itself, but not twice under one stamp.
+bool cache_refresh(struct cache *cache, struct error *error) {
+    uint64_t doubted_stamp = 0;
+    struct conflicts conflicts = {0};
+    do {
+        char byte;
+        struct range_read short_read;
+        if (!cache_read_heads(cache, 0, cache->settings->shard_count, error)) {
+            return false;
+        }
+        queue_last_bytes(cache, &byte);
+        if (!serve_reads(cache, &short_read, error)) {
+            return false;
+        }
+        if (short_read.size == 0) {
+            cache->has_untrusted_heads = false;
+            return true;
+        }
+        if (cache->shards[short_read.shard].stamp == doubted_stamp) {
+            return fail_part_damaged(error, cache->settings, short_read.shard, short_read.part);
+        }
+        doubted_stamp = cache->shards[short_read.shard].stamp;
+    } while (retry_after_conflict(cache->store->retry, &conflicts, error));
+    return false;
+}
+
+void cache_queue_view(struct cache *cache, uint32_t shard, const struct view *view, size_t size) {
+    for (struct stretch stretch = {0}; view_next_held(view, &stretch);) {
+        queue_read(cache, shard, view->layer.part,
+                   (struct stretch){stretch.offset, MIN(stretch.size, size), stretch.data});
+    }
+}
+
+// A copy is kept once single blocks have cost as much as it does, so that neither one lookup nor a
+// long slow run pays more than twice what it had to.
+void cache_want(struct cache *cache, uint32_t shard, uint32_t layer, const struct digest *digests,
+                const uint32_t *indexes, size_t count) {
+    struct cached_layer *cached = &cache->shards[shard].layers[layer];
+    struct view *view = &cached->view;
+    if (cached->is_kept || count == 0) {
+        return;
+    }
+    size_t size = layer_size(&view->layer);
+    size_t cost = count * BLOCK_COMMAND_COST;
+    cached->block_bytes_read += cost;
+    cached->is_kept =
+        cached->block_bytes_read >= size && cache->kept_size + size <= cache->keep_limit;
+    if (cached->is_kept || cost >= size) {
+        view_hold_all(view);
+        *(cached->is_kept ? &cache->kept_size : &cache->working_size) += size;
+    } else {
+        for (size_t i = 0; i < count; i++) {
+            view_want(view, layer_block_of(&view->layer, &digests[indexes ? indexes[i] : i]));
+        }
+        view_hold_wanted(view);
+        cache->working_size += view_memory(view) + count * MEMORY_PER_BLOCK;
+    }
+    if (view->layer.item_count > 0) {
+        cache_queue_view(cache, shard, view, size);
+    }
+}
+
+bool cache_load(struct cache *cache, bool *is_short, struct error *error) {
+    struct range_read short_read;
+    bool ok = serve_reads(cache, &short_read, error);
+    *is_short = short_read.size > 0;
+    return ok;
+}

@@ -1,0 +1,73 @@
+// The shards as this process knows them: their heads, and copies of the layers that repay keeping.
+// Other layers are read for one use, whole or block by block. Any copy can be thrown away.
+#pragma once
+
+#include "bloom/view.h"
+#include "store/store.h"
+
+// For the layers that are read for one use. A single layer can pass it.
+#define WORKING_SIZE (16 * MIB)
+
+struct cached_layer {
+    struct view view;
+    bool is_kept;
+    size_t block_bytes_read; // the cost of single blocks since the layer last changed
+};
+
+struct shard {
+    struct head head;
+    struct buffer record;        // that the head came from
+    uint64_t stamp;              // 0 if the head is not to be trusted
+    struct cached_layer *layers; // one for each of the head's, after cache_follow()
+    uint32_t layer_count;
+};
+
+struct cache {
+    struct store *store;
+    const struct settings *settings;
+    head_decoder *decode_head;
+    struct shard *shards;
+    uint64_t layer_size;      // of them all
+    bool has_untrusted_heads; // until the next cache_refresh()
+
+    size_t keep_limit;
+    size_t kept_size;
+    size_t working_size; // of the views that are not kept
+    size_t queued_size;  // of what `reads` will move, or its like in commands
+    struct buffer reads; // of struct range_read
+};
+
+// It starts with no heads, and keeps nothing.
+void cache_init(struct cache *cache, struct store *store, const struct settings *settings,
+                head_decoder *decode_head);
+void cache_free(struct cache *cache);
+
+// Drops copies until the rest fit.
+void cache_set_keep_limit(struct cache *cache, size_t limit);
+
+// Reads the heads from `first` up to `end`, and drops the copies that they show to be out of date.
+bool cache_read_heads(struct cache *cache, uint32_t first, uint32_t end, struct error *error);
+
+// Reads all heads, and checks that every part is there in full.
+bool cache_refresh(struct cache *cache, struct error *error);
+
+// Gives each layer of a head that has changed its place, and its copy if the revision is the same.
+void cache_follow(struct cache *cache, struct shard *shard);
+
+// Asks for a layer's blocks for these digests: those at `indexes`, or with NULL the first `count`.
+// The layer's view holds them after cache_load(), and until cache_release().
+void cache_want(struct cache *cache, uint32_t shard, uint32_t layer, const struct digest *digests,
+                const uint32_t *indexes, size_t count);
+
+// Queues reads for the blocks that a view holds, of a part that has `size` bytes.
+void cache_queue_view(struct cache *cache, uint32_t shard, const struct view *view, size_t size);
+
+static inline bool cache_is_full(const struct cache *cache) {
+    return cache->working_size >= WORKING_SIZE || cache->queued_size >= 2 * WORKING_SIZE;
+}
+
+// A part that is short has changed or is damaged: cache_refresh() tells which.
+bool cache_load(struct cache *cache, bool *is_short, struct error *error);
+
+// Ends the use of a layer. Unless `is_sound`, a kept copy goes too.
+void cache_release(struct cache *cache, struct cached_layer *layer, bool is_sound);

@@ -1,0 +1,282 @@
+#include "engine/fold.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+// A fold may rewrite every layer, so a segment takes about as many bytes as they do.
+#define FEWEST_ENTRIES ((size_t)65536)
+#define MOST_ENTRIES ((size_t)2600000)
+#define FEWEST_ENTRIES_IN_FULL_STORE ((size_t)8192)
+#define MOST_WORKERS 16384
+
+// Every process that starts must read the journal, so past this it does not lie around for long.
+#define RESTING_SIZE (256 * KIB)
+#define RESTING_SHARE 64 // of the layers
+#define MOST_RESTING_SIZE (8 * MIB)
+#define LONGEST_AGE (60 * SECOND)
+
+// A folder shows that it is at work this often, and is relieved after this much silence.
+#define FOLDER_INTERVAL (SECOND / 2)
+#define FOLDER_LEASE (3 * SECOND)
+#define WAITING_PAUSE (4 * MILLISECOND)
+
+// A worker that has written within this time is at work.
+#define ACTIVE_TIME SECOND
+
+void fold_free(struct fold *fold) {
+    update_free(&fold->update);
+}
+
+size_t fold_best_limit(uint64_t layer_size) {
+    return MIN(MAX(layer_size / DIGEST_ITEM_SIZE, FEWEST_ENTRIES), MOST_ENTRIES);
+}
+
+// While a segment is sealed, the open one takes only this much.
+static size_t limit_during_fold(size_t entry_limit) {
+    return entry_limit / 8;
+}
+
+size_t fold_memory(size_t entry_limit) {
+    return entries_memory_for(entry_limit + MAX_REQUEST_COUNT) +
+           entries_memory_for(limit_during_fold(entry_limit) + MAX_REQUEST_COUNT) +
+           MIN(entry_limit * 2 * sizeof(struct entry), WORKING_SIZE);
+}
+
+static int64_t now_of(const struct fold *fold) {
+    return store_now(fold->mirror->store);
+}
+
+bool fold_check_epochs(struct fold *fold) {
+    const struct settings *settings = fold->mirror->settings;
+    const struct segment *open = &fold->mirror->open;
+    int64_t now = now_of(fold);
+    int64_t oldest = INT64_MAX;
+    int64_t newest = 0;
+    for (size_t i = 0; i < segment_epoch_count(open); i++) {
+        oldest = MIN(oldest, segment_epochs(open)[i]);
+        newest = MAX(newest, segment_epochs(open)[i]);
+    }
+    for (uint32_t shard = 0; settings->window && shard < settings->shard_count; shard++) {
+        const struct head *head = &fold->cache->shards[shard].head;
+        for (uint32_t i = 0; i < head->layer_count; i++) {
+            oldest = MIN(oldest, head->layers[i].epoch);
+            newest = MAX(newest, head->layers[i].epoch);
+        }
+    }
+    bool is_ahead = epoch_is_ahead(settings, newest, now);
+    fold->has_stale_epochs = is_ahead || oldest < first_live_epoch(settings, now);
+    return is_ahead;
+}
+
+// Carrying claims over costs too, so many of them make for longer segments.
+static bool has_passed(const struct fold *fold, size_t limit) {
+    const struct segment *open = &fold->mirror->open;
+    limit = MAX(fold->full_store_limit ? MIN(limit, fold->full_store_limit) : limit,
+                open->carried_count / 4);
+    return open->entries.count - open->carried_count >= limit ||
+           open->size >= limit * 2 * DIGEST_ITEM_SIZE ||
+           open->entries.count > MAX_ENTRIES - 2 * MAX_REQUEST_COUNT;
+}
+
+static bool is_too_long_to_rest(const struct fold *fold) {
+    return fold->mirror->open.size >=
+           MIN(MAX(fold->cache->layer_size / RESTING_SHARE, RESTING_SIZE), MOST_RESTING_SIZE);
+}
+
+static bool is_seal_due(const struct fold *fold) {
+    const struct segment *open = &fold->mirror->open;
+    return has_passed(fold, fold->entry_limit) || fold->has_stale_epochs ||
+           segment_worker_count(open) >= MOST_WORKERS ||
+           (is_too_long_to_rest(fold) && llabs(now_of(fold) - open->first_time) >= LONGEST_AGE);
+}
+
+static bool is_our_turn(const struct fold *fold) {
+    const struct segment *open = &fold->mirror->open;
+    const struct worker *folder = segment_find_worker(open, open->folder);
+    return open->folder == fold->owner->id || !folder || folder->is_void ||
+           llabs(now_of(fold) - open->folder_seen) >= FOLDER_LEASE ||
+           owner_takes_for_dead(fold->owner, folder, now_of(fold));
+}
+
+bool fold_has_work(const struct fold *fold) {
+    return mirror_has_sealed(fold->mirror) ? is_our_turn(fold) : is_seal_due(fold);
+}
+
+// A record that is lost has met another's seal, which is as good.
+static bool announce(struct fold *fold, enum operation_kind kind, struct error *error) {
+    enum delivery delivery;
+    return writer_send(fold->writer, &(struct request){.kind = kind}, &delivery, error);
+}
+
+// Dead workers' claims would be carried from segment to segment for ever.
+static bool seal(struct fold *fold, struct error *error) {
+    const struct segment *open = &fold->mirror->open;
+    for (size_t i = 0; i < segment_worker_count(open); i++) {
+        const struct worker *worker = segment_worker(open, i);
+        if (worker->held_count > 0 && owner_takes_for_dead(fold->owner, worker, now_of(fold))) {
+            writer_note_void(fold->writer, worker);
+        }
+    }
+    fold->has_stale_epochs = false;
+    return announce(fold, OP_SEAL, error);
+}
+
+// This makes room, and so is essential. It also makes the segment for the seal after this one.
+static bool drop_sealed_segment(struct fold *fold, struct error *error) {
+    struct mirror *mirror = fold->mirror;
+    struct buffer checkpoint = {0};
+    struct buffer record = {0};
+    struct journal_head head = checkpoint_make(&mirror->sealed, &checkpoint);
+    journal_head_encode(&head, mirror->settings, &record);
+    const struct write writes[] = {
+        {segment_part(head.first + 1), SEGMENT_HEADER_SIZE, true, &(struct patch){0, EMPTY_SEGMENT},
+         1},
+        {checkpoint_part(head.first), checkpoint.size, true,
+         &(struct patch){0, buffer_span(&checkpoint)}, 1},
+        {.part = segment_part(head.first - 1)},
+        {.part = checkpoint_part(head.first - 1)},
+    };
+    struct commit commit = {journal_shard(mirror->settings), mirror->head_stamp,
+                            .head = buffer_span(&record),    .writes = writes,
+                            .write_count = COUNT_OF(writes), .is_essential = true};
+    bool ok = store_commit(mirror->store, &commit, 1, error);
+    buffer_free(&checkpoint);
+    buffer_free(&record);
+    fold->has_folded = true;
+    fold->conflicts.count *= !commit.is_done;
+    return ok && mirror_check(mirror, error) &&
+           (commit.is_done || retry_after_conflict(mirror->store->retry, &fold->conflicts, error));
+}
+
+// The journal is checked after the heads are read, so none of them can be from a later fold.
+static bool fold_some_shards(struct fold *fold, struct error *error) {
+    struct mirror *mirror = fold->mirror;
+    struct update *update = &fold->update;
+    uint64_t fold_id = mirror->sealed.next_context;
+    if (update->fold_id != fold_id) {
+        update_free(update);
+        *update = update_of_segment(&mirror->sealed, fold_id);
+        update_count(update, mirror->settings);
+    }
+    uint32_t end = MIN(update->next_shard + SHARDS_PER_STEP, update->end_shard);
+    if (!cache_read_heads(fold->cache, update->next_shard, end, error) ||
+        !mirror_check(mirror, error)) {
+        return false;
+    }
+    if (mirror->sealed.next_context != fold_id) {
+        return true;
+    }
+    update->epochs = segment_epochs(&mirror->sealed); // which a reload moves
+    update->saves_room = fold->full_store_limit > 0;
+    return update_step(update, fold->cache, error) &&
+           (update->next_shard < update->end_shard || drop_sealed_segment(fold, error));
+}
+
+static void note_full_store(struct fold *fold) {
+    const struct mirror *mirror = fold->mirror;
+    size_t count = MAX(mirror->open.entries.count, mirror->sealed.entries.count);
+    fold->full_store_limit = MAX(count / 2, FEWEST_ENTRIES_IN_FULL_STORE);
+}
+
+static bool go_on_folding(struct fold *fold, struct error *error) {
+    const struct mirror *mirror = fold->mirror;
+    if (mirror->open.folder != fold->owner->id) {
+        // The folder may have spoken, or finished, since the journal was last read.
+        return mirror_poll(fold->mirror, error) && mirror_check(fold->mirror, error) &&
+               (!mirror_has_sealed(mirror) || !is_our_turn(fold) || announce(fold, OP_FOLD, error));
+    }
+    if (llabs(now_of(fold) - mirror->open.folder_seen) >= FOLDER_INTERVAL) {
+        if (!announce(fold, OP_FOLD, error)) {
+            return false;
+        }
+        if (!mirror_has_sealed(mirror)) {
+            return true;
+        }
+    }
+    if (fold_some_shards(fold, error)) {
+        return true;
+    }
+    if (error->kind != ERROR_NO_ROOM || fold->full_store_limit > 0) {
+        return false;
+    }
+    note_full_store(fold);
+    return true;
+}
+
+bool fold_step(struct fold *fold, struct error *error) {
+    if (!fold_has_work(fold)) {
+        return true;
+    }
+    return mirror_has_sealed(fold->mirror) ? go_on_folding(fold, error) : seal(fold, error);
+}
+
+// Returns once the segment that is sealed now has been folded, by whomever.
+static bool finish_fold(struct fold *fold, struct error *error) {
+    struct mirror *mirror = fold->mirror;
+    bool ok = true;
+    for (uint64_t fold_id = mirror->sealed.next_context;
+         ok && fold_id && mirror->sealed.next_context == fold_id;) {
+        if (!observer_check(mirror->store->retry->observer, error)) {
+            return false;
+        }
+        if (is_our_turn(fold)) {
+            ok = go_on_folding(fold, error);
+        } else {
+            clock_pause(WAITING_PAUSE);
+            ok = writer_keep_up(fold->writer, error) && mirror_check(mirror, error);
+        }
+    }
+    return ok;
+}
+
+bool fold_make_room(struct fold *fold, struct error *error) {
+    for (;;) {
+        if (!mirror_has_sealed(fold->mirror)) {
+            if (!has_passed(fold, fold->entry_limit)) {
+                return true;
+            }
+            if (!seal(fold, error)) {
+                return false;
+            }
+        } else if (!has_passed(fold, limit_during_fold(fold->entry_limit))) {
+            return true;
+        } else if (!finish_fold(fold, error)) {
+            return false;
+        }
+    }
+}
+
+bool fold_now(struct fold *fold, struct error *error) {
+    return finish_fold(fold, error) && (mirror_has_sealed(fold->mirror) || seal(fold, error)) &&
+           finish_fold(fold, error);
+}
+
+bool fold_for_full_store(struct fold *fold, struct error *error) {
+    note_full_store(fold);
+    return fold_now(fold, error);
+}
+
+static bool is_anyone_at_work(const struct fold *fold) {
+    const struct segment *open = &fold->mirror->open;
+    int64_t now = now_of(fold);
+    for (size_t i = 0; i < segment_worker_count(open); i++) {
+        const struct worker *worker = segment_worker(open, i);
+        if (!worker->is_void && worker->id != fold->owner->id &&
+            llabs(now - worker->last_seen) < ACTIVE_TIME &&
+            !owner_takes_for_dead(fold->owner, worker, now)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// A run that has folded was a long one, to which one more fold adds little.
+bool fold_before_ending(struct fold *fold, struct error *error) {
+    if (mirror_has_sealed(fold->mirror) && is_our_turn(fold) && !finish_fold(fold, error)) {
+        return false;
+    }
+    bool is_long = is_too_long_to_rest(fold) ||
+                   (fold->has_folded && fold->mirror->open.size >= RESTING_SIZE / 8);
+    return mirror_has_sealed(fold->mirror) ||
+           !(is_seal_due(fold) || (is_long && !is_anyone_at_work(fold))) || fold_now(fold, error);
+}

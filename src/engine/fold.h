@@ -1,0 +1,51 @@
+// Keeping the journal short: when to seal a segment, who folds it, and the fold itself.
+#pragma once
+
+#include "engine/owner.h"
+#include "engine/update.h"
+#include "engine/writer.h"
+
+// Set the fields above the line, and leave the rest zero.
+struct fold {
+    struct mirror *mirror;
+    struct cache *cache;
+    struct writer *writer;
+    const struct owner *owner;
+    size_t entry_limit; // of a segment, beside those that it carries
+
+    size_t full_store_limit; // not 0 once the store has been full: a lower limit
+    bool has_stale_epochs;   // that only a fold can drop or correct
+    bool has_folded;
+    struct update update; // of the sealed segment, once this process has begun on it
+    struct conflicts conflicts;
+};
+
+void fold_free(struct fold *fold);
+
+// The limit at which folds cost little for each URL, for a filter of this size.
+size_t fold_best_limit(uint64_t layer_size);
+
+// The most that a process takes for the journal and its folds, at this limit.
+size_t fold_memory(size_t entry_limit);
+
+// Looks for epochs that have expired or lie ahead. Returns whether any lie ahead.
+bool fold_check_epochs(struct fold *fold);
+
+// Whether it is up to this process to seal a segment, or to go on with a fold.
+bool fold_has_work(const struct fold *fold);
+
+// Does a piece of that work, if there is any.
+bool fold_step(struct fold *fold, struct error *error);
+
+// Returns once the open segment can take another request. It may fold, or wait for another's fold.
+bool fold_make_room(struct fold *fold, struct error *error);
+
+// Seals the open segment, and returns once it is folded.
+bool fold_now(struct fold *fold, struct error *error);
+
+// After ERROR_NO_ROOM: folds at once, and keeps the journal short from then on.
+bool fold_for_full_store(struct fold *fold, struct error *error);
+
+// For a process that ends: finishes its fold, and starts one if that is due and nobody else is at
+// work.
+bool fold_before_ending(struct fold *fold, struct error *error);

@@ -1,0 +1,32 @@
+// One shard's part in an update, from its head to a commit. It does no I/O. It changes the cache's
+// head and views in place, and the calls come in the order of their declarations.
+#pragma once
+
+#include "engine/update.h"
+
+// Set the first three, and leave the rest zero.
+struct revision {
+    uint32_t shard;
+    const struct entry *entries; // in the journal's order
+    size_t entry_count;
+
+    uint32_t first_new_part;
+    int64_t table_epoch; // of the tables that take forgotten URLs
+    struct buffer
+        digests; // of the settled entries, by layer; then of those that concern the tables
+    struct buffer placements; // which of them go into which layer
+    struct buffer writes;
+    struct buffer patches;
+    struct buffer head;
+};
+
+// Drops and adds layers, and asks the cache for the blocks that will change.
+bool revision_plan(struct revision *revision, const struct update *update, struct cache *cache,
+                   int64_t now, struct error *error);
+
+// Changes the blocks, once they are loaded, and describes the commit.
+bool revision_apply(struct revision *revision, const struct update *update, struct cache *cache,
+                    struct commit *commit, struct error *error);
+
+// Unless the commit is done, the cache forgets the shard.
+void revision_end(struct revision *revision, struct cache *cache, const struct commit *commit);

@@ -1,0 +1,39 @@
+// Writes journal entries into the shards: sets the bits of the settled ones, keeps the tables of
+// forgotten URLs, adds the layers that this takes and drops the expired ones.
+#pragma once
+
+#include "engine/cache.h"
+
+// Set the fields above the line, and then call update_count().
+struct update {
+    const struct entries *entries;
+    const int64_t *epochs; // that the settled entries' tags name
+    size_t epoch_count;
+    uint64_t fold_id; // a shard whose head has it is left as it is
+    uint32_t next_shard;
+    uint32_t end_shard;
+    bool replaces_format_1; // so each shard is written, and loses that format's parts
+    bool saves_room;        // the store has been full
+
+    uint32_t *counts; // of entries, for each shard
+    struct conflicts conflicts;
+};
+
+// For a segment's entries, in all shards.
+struct update update_of_segment(const struct segment *segment, uint64_t fold_id);
+
+void update_count(struct update *update, const struct settings *settings);
+void update_free(struct update *update);
+
+// The most shards that one step takes.
+#define SHARDS_PER_STEP 64
+
+// Commits as many shards as memory allows, on the heads that the cache has. It moves `next_shard`
+// past them; after a conflict it stays, and their heads must be read again.
+bool update_step(struct update *update, struct cache *cache, struct error *error);
+
+// All of it, from update_count() to update_free(), where no other fold can come between.
+bool update_run(struct update *update, struct cache *cache, struct error *error);
+
+// Whether the shard has layers to drop, or to give a new date after a wrong clock.
+bool head_needs_update(const struct head *head, const struct settings *settings, int64_t now);

@@ -1,0 +1,74 @@
+// What this process has to tell the journal. Notes collect here, and go with the next record.
+#pragma once
+
+#include "base/clock.h"
+#include "engine/mirror.h"
+#include "engine/work.h"
+
+// The most digests in one operation.
+#define MAX_REQUEST_COUNT 65536
+
+// Set the mirror, and leave the rest zero.
+struct writer {
+    struct mirror *mirror;
+    uint32_t sequence;
+    uint32_t last_applied; // the sequence number of our last record that counted
+    int64_t last_sent;     // and its time
+
+    struct buffer settled; // of struct digest, as are the released
+    struct buffer released;
+    struct buffer bit_offsets; // of the settled lines, with simplehash
+    struct buffer voids;       // items of OP_VOID
+    uint64_t counts[COUNTER_COUNT];
+    int64_t noted_since; // by the steady clock; 0 unless lines or voids wait
+
+    uint64_t open_count;    // lines that are claimed, and not yet noted as settled or released
+    uint64_t forget_serial; // from before the oldest claim that is open or unsent
+
+    struct buffer record;
+    struct buffer items;
+    struct buffer lapsed; // items of settled lines whose claims are gone
+};
+
+// The operation that a record is sent for.
+struct request {
+    enum operation_kind kind;
+    struct span items;
+    struct buffer *outcomes; // or NULL; as in struct outgoing
+};
+
+void writer_free(struct writer *writer);
+
+// Lines were claimed, when this was the forget serial.
+void writer_note_claims(struct writer *writer, size_t count, uint64_t forget_serial);
+
+// Of the lines with VERDICT_NEW. `kind` is OP_SETTLE or OP_RELEASE.
+void writer_note_lines(struct writer *writer, enum operation_kind kind, const struct work *work);
+
+// Sets the simplehash bits of the lines with VERDICT_NEW with the next record, before it.
+void writer_note_bits(struct writer *writer, const struct work *work);
+
+void writer_note_void(struct writer *writer, const struct worker *worker);
+
+// A lease this old is renewed at the next chance.
+#define RENEWAL_AGE (SECOND / 2)
+
+// The time since our last record, if claims are open; or else 0.
+int64_t writer_lease_age(const struct writer *writer);
+
+// Sends notes and counts, and renews the lease; if there is no need to, it only reads on.
+bool writer_keep_up(struct writer *writer, struct error *error);
+
+// Makes the journal agree with what this process knows of its own claims, and sends the notes that
+// a lookup would otherwise miss. Lookups come after this.
+bool writer_prepare(struct writer *writer, struct error *error);
+
+// Sends one record with the request and with notes.
+bool writer_send(struct writer *writer, const struct request *request, enum delivery *delivery,
+                 struct error *error);
+
+// Sends all notes, in at least one record.
+bool writer_flush(struct writer *writer, struct error *error);
+
+// Sends all notes, and gives up every claim.
+bool writer_leave(struct writer *writer, struct error *error);
