@@ -66,7 +66,7 @@ static const char *command_for_synonym(struct span typed) {
     static const char *const synonyms[][2] = {
         {"filter", "dedup dedupe deduplicate uniq unique run"},
         {"contains", "check query has exists exist mexists test lookup find search get seen member "
-                     "ismember iscontains match ask"},
+                     "ismember iscontains match ask verify peek diff"},
         {"insert", "add madd put set append push mark remember store update merge union"},
         {"forget", "remove rm delete del unset erase discard"},
         {"create", "init new make reserve"},

@@ -40,8 +40,8 @@ static char *put_number(char *out, uint64_t number, uint64_t bias) {
 static bool take_number(struct span *text, uint64_t bias, uint64_t *number) {
     *number = 0;
     for (uint64_t place = 1, weight = 1; text->size > 0 && *number <= MAX_STEPS; place++) {
-        const char *found = memchr(DIGITS, text->data[0], BASE);
-        if (!found) {
+        const char *found = strchr(DIGITS, text->data[0]);
+        if (!found || !*found) {
             return false;
         }
         uint64_t digit = (uint64_t)(found - DIGITS);
