@@ -12,6 +12,7 @@
 
 // What getopt_long() returns, besides letters.
 enum {
+    FOUND_END = -1,
     FOUND_LONG_OPTION = 0,
     FOUND_OPERAND = 1,
     FOUND_NO_VALUE = ':',
@@ -154,7 +155,10 @@ static bool parse_arguments(struct parser *parser, int count, char **words, stru
     for (int at = 1;; at = optind) {
         optarg = NULL;
         int found = getopt_long(count, words, tables.letters, tables.names, NULL);
-        if (found == -1) {
+        if (found == FOUND_END && at < count && strcmp(words[at], "-") == 0) {
+            found = FOUND_OPERAND; // musl stops at it
+            optind++;
+        } else if (found == FOUND_END) {
             break;
         }
         if (found == FOUND_OPERAND ? !take_word(parser, words[at], error)
