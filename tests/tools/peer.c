@@ -1,9 +1,11 @@
-// The benchmark's Redis peers, as a careful user would write them. Both read lines from standard
-// input and print the new ones.
+// The benchmark's Redis peers, as a careful user would write them. Each reads lines from standard
+// input, prints the new ones, and ends with their count on standard error, as bfdedup does.
 //
 //   peer setbit PORT KEY CAPACITY    pipelined SETBIT, 20 bits a URL
 //   peer madd PORT KEY CAPACITY      BF.MADD
+//   peer sadd PORT KEY               pipelined SADD, one a URL
 #include "base/xxh3.h"
+#include "tools/peers.h"
 
 #include <bsd/err.h>
 #include <hiredis/hiredis.h>
@@ -13,22 +15,18 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define BATCH_LINES 1000
 #define LINE_MAX_SIZE 256
 #define BITS_SET 20
 #define BITS_PER_URL 29
 
 static char lines[BATCH_LINES][LINE_MAX_SIZE];
+static unsigned long new_count;
 
-static redisReply *next_reply(redisContext *redis) {
-    redisReply *reply;
-    if (redisGetReply(redis, (void **)&reply) != REDIS_OK) {
-        errx(2, "%s", redis->errstr);
+static void print_if(bool is_new, const char *line) {
+    if (is_new) {
+        fputs(line, stdout);
+        new_count++;
     }
-    if (reply->type == REDIS_REPLY_ERROR) {
-        errx(2, "%s", reply->str);
-    }
-    return reply;
 }
 
 static void dedup_by_setbit(redisContext *redis, const char *key, uint64_t capacity, int count) {
@@ -49,44 +47,48 @@ static void dedup_by_setbit(redisContext *redis, const char *key, uint64_t capac
             is_new |= reply->integer == 0;
             freeReplyObject(reply);
         }
-        fputs(is_new ? lines[i] : "", stdout);
+        print_if(is_new, lines[i]);
     }
 }
 
-static void dedup_by_madd(redisContext *redis, const char *key, int count) {
-    const char *words[BATCH_LINES + 2] = {"BF.MADD", key};
+static void dedup_by(peer_add *add, redisContext *redis, const char *key, int count) {
+    const char *urls[BATCH_LINES];
+    bool is_new[BATCH_LINES];
     for (int i = 0; i < count; i++) {
-        words[i + 2] = lines[i];
+        urls[i] = lines[i];
     }
-    redisAppendCommandArgv(redis, count + 2, words, NULL);
-    redisReply *reply = next_reply(redis);
-    for (size_t i = 0; i < reply->elements; i++) {
-        fputs(reply->element[i]->integer ? lines[i] : "", stdout);
+    add(redis, key, urls, count, is_new);
+    for (int i = 0; i < count; i++) {
+        print_if(is_new[i], lines[i]);
     }
-    freeReplyObject(reply);
+}
+
+static int read_batch(void) {
+    int count = 0;
+    while (count < BATCH_LINES && fgets(lines[count], LINE_MAX_SIZE, stdin)) {
+        count++;
+    }
+    return count;
 }
 
 int main(int argc, char **argv) {
-    redisContext *redis =
-        argc == 5 ? redisConnect("127.0.0.1", (int)strtol(argv[2], NULL, 10)) : NULL;
-    if (!redis || redis->err) {
-        errx(2, "usage: peer setbit|madd PORT KEY CAPACITY");
+    peer_add *add = argc > 1 ? find_peer(argv[1]) : NULL;
+    if (argc != (add == add_by_sadd ? 4 : 5)) {
+        errx(2, "usage: peer setbit|madd|sadd PORT KEY [CAPACITY]");
     }
-    bool uses_module = strcmp(argv[1], "madd") == 0;
-    if (uses_module) {
+    redisContext *redis = connect_to(argv[2]);
+    if (add == add_by_madd) {
         redisAppendCommand(redis, "BF.RESERVE %s 0.000001 %s", argv[3], argv[4]);
         freeReplyObject(next_reply(redis));
     }
-    for (int count = BATCH_LINES; count == BATCH_LINES;) {
-        for (count = 0; count < BATCH_LINES && fgets(lines[count], LINE_MAX_SIZE, stdin);) {
-            count++;
-        }
-        if (!uses_module) {
+    for (int count; (count = read_batch()) > 0;) {
+        if (add) {
+            dedup_by(add, redis, argv[3], count);
+        } else {
             dedup_by_setbit(redis, argv[3], strtoull(argv[4], NULL, 10), count);
-        } else if (count > 0) {
-            dedup_by_madd(redis, argv[3], count);
         }
     }
+    fprintf(stderr, "{\"new\":%lu}\n", new_count);
     redisFree(redis);
     return 0;
 }

@@ -3,6 +3,7 @@
 //
 //   proxy PORT plain
 //   proxy PORT delay MILLISECONDS    each way
+//   proxy PORT rate MEGABYTES        a second, each way
 //   proxy PORT cut SEED ODDS         cuts one transfer in ODDS: before, within or after its bytes
 //   proxy PORT lose TEXT             passes on the first request with TEXT, and loses its reply
 //   proxy PORT refuse TEXT           hangs up on each request with TEXT
@@ -11,6 +12,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "tools/loopback.h"
 #include "tools/seeded.h"
 
 #include <bsd/err.h>
@@ -19,7 +21,6 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -51,6 +52,7 @@ struct direction {
     struct connection *connection;
     bool is_request;
     uint64_t random;
+    int64_t busy_until;
     STAILQ_HEAD(, parcel) parcels;
 };
 
@@ -73,6 +75,14 @@ static void forge(int client) {
     close(fd);
 }
 
+// Nothing is read meanwhile, so the sender feels the limit. A late wake-up is made up for.
+static void limit_rate(struct direction *direction, size_t size) {
+    int64_t now = clock_steady();
+    direction->busy_until =
+        MAX(direction->busy_until, now - 10 * MILLISECOND) + (int64_t)size / number_at(3);
+    clock_pause(MAX(direction->busy_until - now, 0));
+}
+
 // False if the connection is to be cut.
 static bool pass_on(struct direction *direction, int to, struct span bytes) {
     struct connection *connection = direction->connection;
@@ -80,6 +90,9 @@ static bool pass_on(struct direction *direction, int to, struct span bytes) {
         connection->has_server_spoken = true;
     } else if (atomic_exchange(&connection->has_server_spoken, false)) {
         puts("trip");
+    }
+    if (is_mode("rate")) {
+        limit_rate(direction, bytes.size);
     }
     if (is_mode("forge") && direction->is_request && has_text(bytes)) {
         forge(connection->client);
@@ -139,10 +152,6 @@ static void *carry(void *context) {
     return NULL;
 }
 
-static struct sockaddr_in loopback(long long port) {
-    return (struct sockaddr_in){AF_INET, htons((uint16_t)port), {htonl(INADDR_LOOPBACK)}, {0}};
-}
-
 static void *serve(void *context) {
     struct connection *connection = context;
     struct sockaddr_in server = loopback(number_at(1));
@@ -151,8 +160,8 @@ static void *serve(void *context) {
         setsockopt(connection->server, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
         setsockopt(connection->client, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
         uint64_t seed = scramble((is_mode("cut") ? number_at(3) << 32 : 0) + connection->number);
-        struct direction requests = {connection, true, seed, {0}};
-        struct direction replies = {connection, false, ~seed, {0}};
+        struct direction requests = {connection, true, seed, 0, {0}};
+        struct direction replies = {connection, false, ~seed, 0, {0}};
         pthread_t thread;
         pthread_create(&thread, NULL, carry, &replies);
         carry(&requests);
@@ -166,16 +175,10 @@ static void *serve(void *context) {
 
 int main(int argc, char **argv) {
     arguments = argv;
-    signal(SIGPIPE, SIG_IGN);
-    setlinebuf(stdout);
-    struct sockaddr_in address = loopback(0);
-    int listener = socket(AF_INET, SOCK_STREAM, 0);
-    if (argc < 3 || bind(listener, (struct sockaddr *)&address, sizeof address) != 0 ||
-        listen(listener, SOMAXCONN) != 0 ||
-        getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof address}) != 0) {
-        err(2, "usage: proxy PORT MODE [ARGUMENT...]");
+    if (argc < 3) {
+        errx(2, "usage: proxy PORT MODE [ARGUMENT...]");
     }
-    printf("%d\n", ntohs(address.sin_port));
+    int listener = listen_and_announce(&(int){0});
     for (uint64_t number = 1;; number++) {
         int client = accept(listener, NULL, NULL);
         if (client < 0) {

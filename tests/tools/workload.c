@@ -4,27 +4,24 @@
 //   workload distinct SEED LINES
 //   workload check SEED DISTINCT    reads lines; prints how many are lost, repeated, alien,
 //   unordered
+#include "base/file.h"
 #include "base/memory.h"
-#include "tools/seeded.h"
+#include "base/span.h"
+#include "tools/urls.h"
 
+#include <bsd/err.h>
 #include <inttypes.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-#define URL_MAX_SIZE 128
-
-// About 66 bytes. It ends in what tells it from others, so simplehash can be tested with it too.
-static void format_url(char *url, uint64_t seed, uint64_t id) {
-    static const char slug[] = "notes-on-crawling";
-    uint64_t hash = scramble(id + (seed << 40) + 1);
-    snprintf(url, URL_MAX_SIZE,
-             "https://www.site%" PRIu64 ".example/posts/%.*s/%" PRIu64 "/%08" PRIx64 "\n",
-             hash % 50000, (int)(8 + (hash >> 20) % 10), slug, id, hash >> 32);
-}
+#define BLOCK_SIZE (64 * KIB)
 
 static void generate(uint64_t seed, uint64_t line_count, bool has_repeats) {
+    static char block[BLOCK_SIZE];
+    char *end = block;
     uint64_t state = seed;
     uint64_t distinct_count = 0;
     for (uint64_t line = 0; line < line_count; line++) {
@@ -32,19 +29,14 @@ static void generate(uint64_t seed, uint64_t line_count, bool has_repeats) {
         uint64_t wanted = has_repeats ? (line_count + 1) / 2 : line_count;
         bool is_new =
             line == 0 || seeded_below(&state, line_count - line) < wanted - distinct_count;
-        char url[URL_MAX_SIZE];
-        format_url(url, seed, is_new ? distinct_count++ : seeded_below(&state, distinct_count));
-        fputs(url, stdout);
+        end = put_url(end, seed, is_new ? distinct_count++ : seeded_below(&state, distinct_count));
+        if (end + URL_MAX_SIZE > block + BLOCK_SIZE || line + 1 == line_count) {
+            if (!write_all(STDOUT_FILENO, block, (size_t)(end - block))) {
+                err(2, "write");
+            }
+            end = block;
+        }
     }
-}
-
-static bool identify(const char *line, uint64_t seed, uint64_t *id) {
-    const char *slash = strrchr(line, '/');
-    slash = slash ? memrchr(line, '/', (size_t)(slash - line)) : NULL;
-    *id = slash ? strtoull(slash + 1, NULL, 10) : 0;
-    char url[URL_MAX_SIZE];
-    format_url(url, seed, *id);
-    return strcmp(line, url) == 0;
 }
 
 static void check(uint64_t seed, uint64_t distinct_count) {
@@ -56,7 +48,7 @@ static void check(uint64_t seed, uint64_t distinct_count) {
     uint64_t previous = 0;
     for (char line[URL_MAX_SIZE]; fgets(line, sizeof line, stdin);) {
         uint64_t id;
-        if (!identify(line, seed, &id) || id >= distinct_count) {
+        if (!identify_url(line, seed, &id) || id >= distinct_count) {
             alien++;
             continue;
         }

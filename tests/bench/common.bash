@@ -1,0 +1,91 @@
+# shellcheck shell=bash disable=SC2034 # the groups use what this sets
+# What each group begins with: a scratch folder of its own, the workload's sizes, and servers.
+set -euo pipefail
+shopt -s inherit_errexit
+export LC_ALL=C
+
+HERE=$(dirname "${BASH_SOURCE[0]}")
+# shellcheck source=tests/servers.sh
+source "$HERE/../servers.sh"
+# shellcheck source=tests/bench/timing.bash
+source "$HERE/timing.bash"
+# shellcheck source=tests/bench/checks.bash
+source "$HERE/checks.bash"
+# shellcheck source=tests/bench/results.bash
+source "$HERE/results.bash"
+
+SCRATCH=$(mktemp -d)
+trap 'stop_all; rm -rf "$SCRATCH"' EXIT
+cd "$SCRATCH"
+
+# The main workload: URLs of about 66 bytes, half of them repeats from the whole past.
+SEED=1
+DISTINCT=$((BENCH_LINES / 2))
+CAPACITY=$((DISTINCT * 102 / 100))
+
+mixed() {
+    "$TOOLS/workload" mixed "${2:-$SEED}" "$1"
+}
+
+distinct() {
+    "$TOOLS/workload" distinct "${2:-$SEED}" "$1"
+}
+
+# Sets FRESH_SEED to the first of a thousand that no case has used.
+take_fresh_seeds() {
+    FRESH_SEED=$((${FRESH_SEED:-0} + 1000))
+}
+
+# use_server PORT: for `cli`, and for DEDUP, which is the current version's command.
+use_server() {
+    PORT=$1
+    DEDUP=("$BFDEDUP" --stats=json -r "127.0.0.1:$PORT")
+}
+
+start_main_server() {
+    start_redis --slowlog-log-slower-than 1000 --slowlog-max-len 100000 \
+        ${REDIS_MODULE:+--loadmodule "$REDIS_MODULE"}
+    use_server "$PORT"
+}
+
+start_afresh() {
+    cli flushall >/dev/null
+    rm -f filter.bf
+}
+
+has_madd() {
+    [[ $(cli command info bf.madd) ]]
+}
+
+# server_info FIELD
+server_info() {
+    cli info everything | sed -n "s/^$1:\([0-9]*\).*/\1/p"
+}
+
+# fill CAPACITY: a new filter that holds the main workload's URLs.
+fill() {
+    start_afresh
+    distinct "$DISTINCT" | untimed "${DEDUP[@]}" --capacity "$1"
+    expect_count "$DISTINCT"
+}
+
+RELEASE_1=', release 1'
+
+# each_version COMMAND...: runs it for this build and for release 1, which has a server of its
+# own, and whose cases' names end in RELEASE_1. They take turns at going first.
+each_version() {
+    if ((ROUND % 2)); then as_release_1 "$@"; fi
+    "$@"
+    if ((ROUND % 2 == 0 && ROUND > 0)); then as_release_1 "$@"; fi
+}
+
+as_release_1() {
+    [[ $BASELINE != none ]] || return 0
+    local BFDEDUP=$BASELINE NAME_SUFFIX=$RELEASE_1 PORT DEDUP
+    if [[ -z ${BASELINE_PORT:-} ]]; then
+        start_main_server
+        BASELINE_PORT=$PORT
+    fi
+    use_server "$BASELINE_PORT"
+    "$@"
+}

@@ -1,0 +1,53 @@
+#!/bin/bash
+# JSON records and a sitemap, each with a quarter as many URLs as the main workload has.
+# shellcheck source=tests/bench/common.bash
+source "$(dirname "$0")/common.bash"
+
+RECORDS=$((BENCH_LINES / 4))
+NEW=$((RECORDS / 2))
+
+# About 160 bytes each.
+as_json() {
+    awk '{ printf "{\"id\":%d,\"status\":200,\"url\":\"%s\",", NR, $0
+           print "\"title\":\"Notes on crawling\",\"tags\":[\"web\",\"new\"],\"depth\":3}" }'
+}
+
+as_sitemap() {
+    echo '<?xml version="1.0" encoding="UTF-8"?>'
+    echo '<urlset xmlns="http://www.sitemaps.org/schemas/sitemap/0.9">'
+    awk '{ print "<url><loc>" $0 "</loc><lastmod>2024-05-17</lastmod></url>" }'
+    echo '</urlset>'
+}
+
+# time_reading NAME ARGUMENT...
+time_reading() {
+    start_afresh
+    time_once "$1" "${DEDUP[@]}" --capacity $((NEW * 102 / 100)) "${@:2}"
+}
+
+json_round() {
+    time_reading 'bare URLs' urls
+    expect_new $NEW
+    time_reading --json --json url records
+    if is_warming_up; then cut -d '"' -f 8 out >printed && mv printed out; fi
+    expect_new $NEW
+}
+
+sitemap_round() {
+    time_reading --sitemap --sitemap sitemap
+    expect_new $NEW
+    time_once xmlwf xmlwf sitemap
+}
+
+start_main_server
+mixed $RECORDS >urls
+
+as_json <urls >records
+in_warm_rounds json_round
+ratio "--json on $(($(wc -c <records) / RECORDS))-byte records, times their bare URLs' time" \
+    --json 'bare URLs' '<=' 2
+rm records
+
+as_sitemap <urls >sitemap
+in_warm_rounds sitemap_round
+ratio "--sitemap, times xmlwf's time" --sitemap xmlwf '<=' 1.5

@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# The closing table, which grows in the file $RESULTS.
+
+# calculate EXPRESSION [DECIMALS]
+calculate() {
+    awk "BEGIN { printf \"%.${2:-2}f\", ($1) }"
+}
+
+# result TEXT VALUE [COMPARISON TARGET]
+result() {
+    local verdict=''
+    if (($# > 2)); then
+        if [[ $(calculate "$2 $3 $4" 0) == 1 ]]; then verdict=met; else verdict=MISSED; fi
+    fi
+    printf '%-70s %8s  %-8s %s\n' "$1" "$2" "${*:3}" "$verdict" >>"$RESULTS"
+}
+
+# ratio TEXT CASE OTHER_CASE [COMPARISON TARGET]: of their medians, unless one was left out.
+ratio() {
+    [[ ${MEDIAN_OF[$2]:-} && ${MEDIAN_OF[$3]:-} ]] || return 0
+    result "$1" "$(calculate "${MEDIAN_OF[$2]} / ${MEDIAN_OF[$3]}" 3)" "${@:4}"
+}
+
+# keeps_up CASE...: each is about as fast as in release 1.
+keeps_up() {
+    local name
+    for name; do
+        ratio "${name^}, times release 1's time" "$name" "$name$RELEASE_1" '<=' 1.1
+    done
+}
+
+# fits_in_memory TEXT: for the highest peak of this build in the group's cases.
+fits_in_memory() {
+    local name most=0
+    for name in "${!PEAK_OF[@]}"; do
+        [[ $name == *"$RELEASE_1" ]] || most=$((${PEAK_OF[$name]} > most ? ${PEAK_OF[$name]} : most))
+    done
+    result "$1, peak MiB" $most '<=' 256
+}
+
+# blocks_server_briefly TEXT: for the longest command that this build's server has run.
+blocks_server_briefly() {
+    local milliseconds command
+    read -r milliseconds command < <(cli --no-raw slowlog get 100000 |
+        awk '$1 == "3)" && $2 == "(integer)" { time = $3 }
+             $1 == "4)" && $2 == "1)" && $3 !~ /flushall|COMMAND/ && time > most { most = time; name = $3 }
+             END { printf "%.1f %s\n", most / 1000, name }')
+    result "$1, longest command${command:+ $command}, ms" "$milliseconds" '<=' 50
+}
