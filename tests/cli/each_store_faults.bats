@@ -36,7 +36,8 @@ SCHEMES=(blocked simplehash)
     urls 20000 >in
     for scheme in "${SCHEMES[@]}"; do
         # The limit is far above the filter's file, and the output starts just under it.
-        truncate -s $((100 * 1024 * 1024 - 500001)) out
+        truncate -s $((100 * 1024 * 1024 - 500002)) out
+        echo >>out
         refuses "File too large" bash -c "ulimit -f 102400; bfdedup --scheme $scheme in >>out"
         bfdedup in >>out
         tail -c +$((100 * 1024 * 1024 - 500000)) out | cmp - in
