@@ -3,6 +3,8 @@
 #include "base/memory.h"
 #include "key/text.h"
 
+#include <errno.h>
+#include <iconv.h>
 #include <stdlib.h>
 
 #define ENCODED_CAPACITY (64 * KIB)
@@ -15,6 +17,7 @@
 #define REPLACEMENT_CHARACTER 0xfffdU
 
 struct encoding {
+    const char *name;
     struct span bom;
     size_t unit_size;
     bool big_endian;
@@ -22,8 +25,9 @@ struct encoding {
 
 // The first that fits wins; one without a BOM is known by its zero bytes.
 static const struct encoding ENCODINGS[] = {
-    {{"\xff\xfe\0\0", 4}, 4, false}, {{"\0\0\xfe\xff", 4}, 4, true}, {{"\xff\xfe", 2}, 2, false},
-    {{"\xfe\xff", 2}, 2, true},      {{NULL, 0}, 2, false},          {{NULL, 0}, 2, true},
+    {"UTF-32LE", {"\xff\xfe\0\0", 4}, 4, false}, {"UTF-32BE", {"\0\0\xfe\xff", 4}, 4, true},
+    {"UTF-16LE", {"\xff\xfe", 2}, 2, false},     {"UTF-16BE", {"\xfe\xff", 2}, 2, true},
+    {"UTF-16LE", {NULL, 0}, 2, false},           {"UTF-16BE", {NULL, 0}, 2, true},
 };
 
 static const struct encoding BYTES = {.unit_size = 1};
@@ -42,8 +46,8 @@ struct decode *decode_new(struct unpack *unpack, bool exact) {
     *decode = (struct decode){
         .unpack = unpack,
         .exact = exact,
-        .encoded = {.data = reallocate(NULL, ENCODED_CAPACITY, 1), .capacity = ENCODED_CAPACITY},
-        .decoded = {.data = reallocate(NULL, DECODED_CAPACITY, 1), .capacity = DECODED_CAPACITY},
+        .encoded = queue_new(ENCODED_CAPACITY),
+        .decoded = queue_new(DECODED_CAPACITY),
     };
     return decode;
 }
@@ -95,75 +99,58 @@ static const struct encoding *sniff_encoding(struct span bytes, bool is_whole_fi
     return &BYTES;
 }
 
-static uint32_t unit_at(const char *bytes, const struct encoding *encoding) {
+// A lone surrogate is kept as its number, so that lines that differ stay different.
+static char *put_invalid_unit(char *out, const char *bytes, const struct encoding *encoding) {
     uint32_t unit = 0;
     for (size_t i = 0; i < encoding->unit_size; i++) {
-        size_t index = encoding->big_endian ? i : encoding->unit_size - 1 - i;
-        unit = unit << 8 | (unsigned char)bytes[index];
+        unit = unit << 8 |
+               (unsigned char)bytes[encoding->big_endian ? i : encoding->unit_size - 1 - i];
     }
-    return unit;
+    return put_utf8(out, unit > LAST_CODE_POINT ? REPLACEMENT_CHARACTER : unit);
 }
 
-// The size of the first character, or 0 if it is not all there.
-static size_t read_character(struct span bytes, const struct encoding *encoding, uint32_t *code) {
-    size_t size = encoding->unit_size;
-    if (bytes.size < size) {
-        return 0;
+// Leaves a character that is not all there. The encodings have no state to carry to the next call.
+static bool transcode(struct decode *decode, struct error *error) {
+    const struct encoding *encoding = decode->encoding;
+    iconv_t converter = iconv_open("UTF-8", encoding->name);
+    if ((intptr_t)converter == -1) {
+        return fail_errno(error, "cannot decode %s", encoding->name);
     }
-    *code = unit_at(bytes.data, encoding);
-    if (*code > LAST_CODE_POINT) {
-        *code = REPLACEMENT_CHARACTER;
-    } else if (is_high_surrogate(*code)) {
-        if (bytes.size < 2 * size) {
-            return 0;
-        }
-        uint32_t next = unit_at(bytes.data + size, encoding);
-        if (is_low_surrogate(next)) {
-            *code = join_surrogates(*code, next);
-            return 2 * size;
-        }
-    }
-    return size;
-}
-
-static void transcode(struct decode *decode) {
-    struct span rest = queue_span(&decode->encoded);
+    char *in = decode->encoded.data + decode->encoded.start;
+    size_t in_size = queue_span(&decode->encoded).size;
     char *out = decode->decoded.data;
-    uint32_t code = 0;
-    for (size_t size; (size = read_character(rest, decode->encoding, &code)) > 0;) {
-        out = put_utf8(out, code);
-        rest = span_after(rest, size);
+    size_t room = DECODED_CAPACITY; // enough for all of it
+    while (iconv(converter, &in, &in_size, &out, &room) == (size_t)-1 && errno == EILSEQ) {
+        out = put_invalid_unit(out, in, encoding);
+        in += encoding->unit_size;
+        in_size -= encoding->unit_size;
     }
-    decode->encoded.start = decode->encoded.end - rest.size;
+    iconv_close(converter);
+    decode->encoded.start = decode->encoded.end - in_size;
     decode->decoded.start = 0;
     decode->decoded.end = (size_t)(out - decode->decoded.data);
+    return true;
 }
 
-// False if nothing is ready.
-static bool pass_on(struct decode *decode, struct queue *out) {
+bool decode_is_transcoding(const struct decode *decode) {
+    return decode->encoding && decode->encoding != &BYTES;
+}
+
+enum flow decode_read(struct decode *decode, struct queue *out, struct error *error) {
     if (!decode->encoding) {
         decode->encoding =
             sniff_encoding(queue_span(&decode->encoded), flow_is_over(decode->unpack_flow));
     }
-    if (!decode->encoding) {
-        return false;
+    if (decode_is_transcoding(decode) && queue_span(&decode->decoded).size == 0 &&
+        !transcode(decode, error)) {
+        return FLOW_FAILED;
     }
-    struct queue *ready = decode->encoding == &BYTES ? &decode->encoded : &decode->decoded;
-    if (ready == &decode->decoded && queue_span(ready).size == 0) {
-        transcode(decode);
-    }
-    bool any = queue_span(ready).size > 0;
-    queue_move(out, ready);
-    return any;
-}
-
-enum flow decode_read(struct decode *decode, struct queue *out, struct error *error) {
-    if (pass_on(decode, out)) {
+    if (queue_move(out, decode->encoding == &BYTES ? &decode->encoded : &decode->decoded) > 0) {
         return FLOW_MORE;
     }
-    if (decode->unpack_flow == FLOW_END && queue_span(&decode->encoded).size > 0) {
-        fail(error, "the UTF-%zu text is cut off inside a character",
-             decode->encoding->unit_size * 8);
+    if (decode->unpack_flow == FLOW_END && decode->encoding &&
+        queue_span(&decode->encoded).size > 0) {
+        fail(error, "the %.6s text is cut off inside a character", decode->encoding->name);
         return FLOW_FAILED;
     }
     if (flow_is_over(decode->unpack_flow)) {

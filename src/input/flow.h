@@ -2,8 +2,10 @@
 // stage adds to a queue that the next one owns, does a bounded amount of work and never waits.
 #pragma once
 
+#include "base/memory.h"
 #include "base/span.h"
 
+#include <stdint.h>
 #include <sys/param.h>
 
 enum flow {
@@ -42,6 +44,11 @@ struct queue {
     size_t capacity;
 };
 
+// The caller frees its data.
+static inline struct queue queue_new(size_t capacity) {
+    return (struct queue){.data = reallocate(NULL, capacity, 1), .capacity = capacity};
+}
+
 static inline struct span queue_span(const struct queue *queue) {
     return (struct span){queue->data + queue->start, queue->end - queue->start};
 }
@@ -59,10 +66,18 @@ static inline void queue_compact(struct queue *queue) {
     }
 }
 
-// Moves as much as fits.
-static inline void queue_move(struct queue *to, struct queue *from) {
-    size_t size = MIN(queue_room(to), from->end - from->start);
-    memcpy(to->data + to->end, from->data + from->start, size);
+// These two take as much as fits, and return its size.
+static inline size_t queue_add(struct queue *to, struct span bytes) {
+    size_t size = MIN(queue_room(to), bytes.size);
+    if (size > 0) {
+        memcpy(to->data + to->end, bytes.data, size);
+    }
     to->end += size;
+    return size;
+}
+
+static inline size_t queue_move(struct queue *to, struct queue *from) {
+    size_t size = queue_add(to, queue_span(from));
     from->start += size;
+    return size;
 }

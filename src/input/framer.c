@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "input/reader.h"
 #include "key/simd.h"
+#include "key/text.h"
 
 #include <stdlib.h>
 
@@ -86,16 +87,45 @@ static size_t split_ended_lines(struct framer *framer, struct span *lines, size_
 size_t framer_split(struct framer *framer, struct span *lines, size_t limit) {
     size_t count = split_ended_lines(framer, lines, limit);
     if (count < limit && framer->flow == FLOW_END && queue_span(&framer->text).size > 0) {
-        lines[count++] = framer_take_unfinished(framer);
+        lines[count++] = framer_take_piece(framer, SIZE_MAX);
     }
     framer->line_count += count;
     return count;
 }
 
-struct span framer_take_unfinished(struct framer *framer) {
+struct span framer_take_piece(struct framer *framer, size_t limit) {
     struct span piece = queue_span(&framer->text);
-    framer->text.start = framer->searched = framer->text.end;
+    piece.size = MIN(piece.size, limit);
+    framer->text.start += piece.size;
+    framer->searched = MAX(framer->searched, framer->text.start);
     return piece;
+}
+
+void framer_give_back(struct framer *framer, const struct span *lines, size_t count) {
+    struct place place = framer_place_of(framer, lines[0]);
+    framer_rewind(framer, (struct place){place.offset, framer->line_count - count});
+}
+
+struct span framer_first_line(const struct framer *framer, struct span text) {
+    text = span_between(text.data, span_find(text, framer->ending == ENDS_IN_NUL ? 0 : '\n'));
+    return framer->ending == ENDS_IN_CR_OR_LF ? span_between(text.data, span_find(text, '\r'))
+                                              : text;
+}
+
+uint64_t framer_count_lines(const struct framer *framer, size_t size) {
+    const char *data = framer->text.data;
+    size_t start = framer->text.start;
+    uint64_t count = 0;
+    for (size_t i = framer_first_line(framer, (struct span){data + start, size}).size; i < size;
+         i++) {
+        count += framer_ends_line(framer, data[start + i]) && !completes_crlf(framer, start + i);
+    }
+    return count;
+}
+
+void framer_advance(struct framer *framer, size_t size) {
+    framer->line_count += framer_count_lines(framer, size);
+    framer_take_piece(framer, size);
 }
 
 struct place framer_next_place(const struct framer *framer) {

@@ -38,8 +38,28 @@ void framer_restart(struct framer *framer);
 // FLOW_END, but not after FLOW_FAILED.
 size_t framer_split(struct framer *framer, struct span *lines, size_t limit);
 
-// Gives what there is of a line whose end has not come; the next line is then its remainder.
-struct span framer_take_unfinished(struct framer *framer);
+// Gives up to `limit` bytes, without counting the lines in them; the next line is what remains.
+struct span framer_take_piece(struct framer *framer, size_t limit);
+
+// Takes back the last `count` lines that were given, which start at `lines`.
+void framer_give_back(struct framer *framer, const struct span *lines, size_t count);
+
+// These four are for a format whose records need not be lines.
+
+static inline bool framer_ends_line(const struct framer *framer, char c) {
+    return framer->ending == ENDS_IN_NUL
+               ? c == 0
+               : c == '\n' || (c == '\r' && framer->ending == ENDS_IN_CR_OR_LF);
+}
+
+// The text up to its first line end, or all of it.
+struct span framer_first_line(const struct framer *framer, struct span text);
+
+// How many lines end in the next `size` bytes.
+uint64_t framer_count_lines(const struct framer *framer, size_t size);
+
+// Passes over the next `size` bytes.
+void framer_advance(struct framer *framer, size_t size);
 
 struct place framer_next_place(const struct framer *framer);
 

@@ -5,7 +5,7 @@
 #include "key/url.h"
 
 #define USUAL_DELIMITERS ",;\t"
-#define HEADER_MAX_SIZE (4 * MIB)
+#define HEADER_MAX_SIZE (2 * MIB)
 
 // When to stop looking for a header. A numbered column waits less, since its rows may be data.
 #define MOST_ROWS_FOR_NAME 100
@@ -26,17 +26,14 @@ static const char *deciding_selector(const char *const *selectors) {
     return selectors[0];
 }
 
-void heading_restart(struct heading *heading, const struct key_options *options) {
+void heading_init(struct heading *heading, const struct key_options *options) {
     const char *selector = deciding_selector(options->selectors);
     *heading = (struct heading){
         .selectors = options->selectors,
         .name = trim(span_of(selector)),
         .number = key_column_number(selector),
         .delimiters = USUAL_DELIMITERS,
-        .layout = {.header = heading->layout.header},
-        .scratch = heading->scratch,
     };
-    heading->layout.header.size = 0;
     for (size_t i = 0; options->selectors[i]; i++) {
         heading->layout.column_indexes[i] = MAX(key_column_number(options->selectors[i]), 1) - 1;
     }

@@ -43,8 +43,7 @@ struct heading {
     struct buffer scratch;
 };
 
-// Gets ready for the start of a file. The heading must be zero before the first time.
-void heading_restart(struct heading *heading, const struct key_options *options);
+void heading_init(struct heading *heading, const struct key_options *options);
 void heading_free(struct heading *heading);
 
 // The most memory that the headers take, while no row is larger than `row_size`.

@@ -2,8 +2,8 @@
 
 #include "input/reader.h"
 
-// The queues between stages, zlib's state, header rows and the buffer of rejects.
-#define FIXED_MEMORY (900 * KIB)
+// The queues between stages, and the buffer of rejects.
+#define FIXED_MEMORY (512 * KIB)
 
 void input_memory_raise(struct input_memory *memory, enum memory_part part, size_t bytes) {
     if (bytes <= memory->parts[part]) {

@@ -1,49 +1,93 @@
-// Makes records of the text in a framer: trims them, finds their keys, and counts, reports and
-// sets aside those that have none.
+// Where the records of one text go, whatever its format: this finds their keys, and counts, reports
+// and sets aside those that have none.
 #pragma once
 
 #include "input/framer.h"
-#include "input/heading.h"
+#include "input/input_memory.h"
 #include "input/reader.h"
 #include "input/rejects.h"
-#include "input/rows.h"
+
+#define RECORD_TOO_LONG "the record is longer than 32 MiB"
 
 struct records {
     const struct reader_options *options;
-    struct framer *framer;
-    struct rejects *rejects;
+    struct input_memory *memory;
+    struct framer framer;
+    struct rejects rejects;
     struct key_maker *key_maker;
     struct buffer message;
+    struct buffer header; // of the CSV file that gave the first record
+    bool has_given_record;
 
+    struct chunk *chunk;
     const char *file_name;
-    bool is_skipping; // the rest of a record that is too long
-
-    // For --column.
-    bool seeks_heading;
-    struct heading heading;
-    struct rows rows;
-    bool has_delivered;
-    struct buffer header; // of the file that gave the first record
+    bool is_transcoded; // the text was UTF-16 or UTF-32
+    bool is_skipping;   // the rest of a line
 };
 
 enum records_status {
     RECORDS_MORE,      // the text at hand may hold more
     RECORDS_NEED_TEXT, // it holds no more, and no record was added to the chunk
-    RECORDS_GAVE_UP,   // the rest of the file is of no use; this has been reported
+    RECORDS_GAVE_UP,   // the rest of the text is of no use; this has been reported
 };
 
+// A way to cut the framer's text into records. It has a state for each text.
+struct record_format {
+    void *(*open)(struct records *records);
+    // Fills a chunk that has no records yet.
+    enum records_status (*take)(struct records *records, void *state);
+    // From where the framer must keep its text; if NULL, from its next line.
+    struct place (*kept)(const struct records *records, const void *state);
+    void (*close)(void *state);
+};
+
+extern const struct record_format LINE_FORMAT;
+extern const struct record_format CSV_FORMAT;
+extern const struct record_format JSON_FORMAT;
+extern const struct record_format SITEMAP_FORMAT;
+
 void records_init(struct records *records, const struct reader_options *options,
-                  struct framer *framer, struct rejects *rejects);
+                  struct input_memory *memory);
 void records_free(struct records *records);
 
-// Gets ready for the start of a file.
-void records_restart(struct records *records, const char *file_name);
+// What a line is without its blanks, where those do not count. A blank `delimiter` stays.
+struct span records_trim(const struct records *records, struct span line, char delimiter);
 
-// Fills a chunk that has no records yet.
-enum records_status records_take(struct records *records, struct chunk *chunk);
+// Whether another record may be added to the chunk.
+static inline bool records_have_room(const struct records *records) {
+    return records->chunk->count < RECORDS_PER_CHUNK && key_maker_has_room(records->key_maker);
+}
 
-// From where the framer must keep its text.
-struct place records_kept(const struct records *records);
+// Adds a record whose key was the last to be made.
+static inline void records_add_keyed(struct records *records, struct record record, uint64_t line) {
+    struct chunk *chunk = records->chunk;
+    if (records->options->wants_origins) {
+        chunk->origins[chunk->count] =
+            (struct origin){key_maker_url(records->key_maker), records->file_name, line};
+    }
+    chunk->records[chunk->count++] = record;
+}
 
-// Counts and reports an error of the file as a whole.
-void records_report_file(struct records *records, struct chunk *chunk, const char *cause);
+// Adds a record, unless it has no key. Then it gives the cause, and reports nothing.
+static inline bool records_add(struct records *records, struct span text, uint64_t line,
+                               struct error *error) {
+    struct record record = {.text = text};
+    bool has_key = key_make(records->key_maker, text, &record.key, error);
+    if (has_key) {
+        records_add_keyed(records, record, line);
+    }
+    return has_key;
+}
+
+// Counts and reports an error. Line 0 is the file as a whole.
+void records_report(struct records *records, uint64_t line, const char *cause);
+
+// Also sets the text aside.
+void records_reject(struct records *records, struct span text, uint64_t line, const char *cause);
+
+// For a format that has found no record in the text from `kept` on. If that is all that the framer
+// can hold, it reports the line as too long and sets `is_skipping`.
+enum records_status records_await_line(struct records *records, struct place kept);
+
+// While `is_skipping`, this takes the place of the format.
+enum records_status records_skip_line(struct records *records);

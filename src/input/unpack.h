@@ -1,18 +1,37 @@
-// Undoes gzip and zstd, which it knows by their first bytes, and passes other files through.
-// Members and frames follow one another as they do for zcat.
+// Finds the texts in one file: the file itself, what it holds compressed, or each member of an
+// archive. It keeps a stack of layers, each of which feeds the next; for a.tar.gz that is gzip,
+// tar, and the text of the present member.
 #pragma once
 
 #include "input/input_memory.h"
 #include "input/source.h"
 
+#define UNPACK_MAX_DEPTH 8
+#define UNPACK_MAX_WINDOWS (128 * MIB) // of all layers together
+
+enum unpack_event {
+    UNPACK_BUSY,   // call again
+    UNPACK_WAITS,  // nothing more until the file is readable
+    UNPACK_TEXT,   // a text begins
+    UNPACK_FAILED, // a file or member cannot be read; others may follow
+    UNPACK_DONE,
+};
+
 struct unpack;
 
-// Unless `raw`, a file in a format that it knows but cannot undo, such as xz, is a failure.
-struct unpack *unpack_new(struct source *source, struct input_memory *memory, bool raw);
+// Unless `raw`, a file that is known not to be text, such as a PDF, is a failure.
+struct unpack *unpack_new(struct source *source, struct input_memory *memory, bool raw,
+                          bool nul_ends_records);
 void unpack_free(struct unpack *unpack);
 
 // Gets ready for the start of a file.
-void unpack_restart(struct unpack *unpack);
+void unpack_restart(struct unpack *unpack, const char *name);
 
-// Every call for one file must pass the same `error`, which may be filled ahead of FLOW_FAILED.
+// Leaves the present text, read or not, and takes one step towards the next.
+enum unpack_event unpack_seek(struct unpack *unpack, struct error *error);
+
+// Of the text or the failure, such as "a.zip(b.txt)". Valid until the next unpack_seek().
+const char *unpack_name(const struct unpack *unpack);
+
+// After UNPACK_TEXT, and until the flow is over.
 enum flow unpack_read(struct unpack *unpack, struct queue *out, struct error *error);

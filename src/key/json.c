@@ -6,25 +6,13 @@
 
 #include <stdlib.h>
 
-struct scanner {
-    const char *at; // after a failure, the fault
-    const char *end;
-    char *scratch;
-    int depth;
-    struct span found;      // the wanted value as written
-    struct span other_case; // a name that only its case kept from matching
-};
-
-// The steps still to take are an empty span at the wanted value, and this one off the path.
-static const struct span OFF_PATH = {NULL, 0};
-
 // The size of a leading "[12]", or 0.
 static size_t index_size(const char *text) {
     size_t digits = text[0] == '[' ? strspn(text + 1, "0123456789") : 0;
     return digits > 0 && text[digits + 1] == ']' ? digits + 2 : 0;
 }
 
-char *json_path_parse(const char *selector) {
+bool json_path_parse(const char *selector, struct json_path *result) {
     char *path = allocate(strlen(selector) + 1, 1);
     size_t size = 0;
     for (const char *at = selector + (selector[0] == '.'); *at;) {
@@ -40,209 +28,77 @@ char *json_path_parse(const char *selector) {
         size += index - 2;
         at += index;
     }
-    if (size == 0 || path[0] == '.' || path[size - 1] == '.' || strstr(path, "..")) {
-        free(path);
-        return NULL;
-    }
-    return path;
+    *result = (struct json_path){.steps = path, .size = size};
+    return size > 0 && path[0] != '.' && path[size - 1] != '.' && !strstr(path, "..");
 }
 
-static struct span steps_after(struct span steps, size_t step_size) {
-    return span_after(steps, step_size < steps.size ? step_size + 1 : step_size);
+void json_path_free(struct json_path *path) {
+    free(path->steps);
 }
 
-static struct span follow_name(struct scanner *scanner, struct span steps,
-                               struct json_string written) {
-    if (steps.size == 0) {
-        return OFF_PATH;
-    }
-    struct span name = json_string_value(written, scanner->scratch);
-    if (name.size > steps.size || (name.size < steps.size && steps.data[name.size] != '.')) {
-        return OFF_PATH;
-    }
-    struct span step = {steps.data, name.size};
-    if (span_equal(name, step)) {
-        return steps_after(steps, step.size);
-    }
-    if (equal_ignoring_case(name, step)) {
-        scanner->other_case = written.body;
-    }
-    return OFF_PATH;
+bool json_path_starts_with_index(const char *selector) {
+    struct json_path path;
+    json_path_parse(selector, &path);
+    size_t index = 0;
+    bool is_index = parse_digits((struct span){path.steps, strcspn(path.steps, ".")}, &index);
+    json_path_free(&path);
+    return is_index;
 }
 
-static struct span follow_index(struct span steps, size_t index) {
-    if (steps.size == 0) {
-        return OFF_PATH;
-    }
-    struct span step = span_between(steps.data, span_find(steps, '.'));
-    size_t wanted = 0;
-    return parse_digits(step, &wanted) && wanted == index ? steps_after(steps, step.size)
-                                                          : OFF_PATH;
-}
-
-// 0 at the end.
-static char peek(const struct scanner *scanner) {
-    return (char)(scanner->at < scanner->end ? *scanner->at : 0);
-}
-
-static bool take(struct scanner *scanner, char wanted) {
-    bool present = peek(scanner) == wanted;
-    scanner->at += present;
-    return present;
-}
-
-static void skip_space(struct scanner *scanner) {
-    for (char c; (c = peek(scanner)) == ' ' || c == '\t' || c == '\n' || c == '\r';) {
-        scanner->at++;
-    }
-}
-
-static bool take_token(struct scanner *scanner, char wanted) {
-    skip_space(scanner);
-    return take(scanner, wanted);
-}
-
-static bool scan_word(struct scanner *scanner, const char *word) {
-    while (*word && take(scanner, *word)) {
-        word++;
-    }
-    return *word == 0;
-}
-
-static bool scan_digits(struct scanner *scanner) {
-    const char *start = scanner->at;
-    while (is_digit(peek(scanner))) {
-        scanner->at++;
-    }
-    return scanner->at > start;
-}
-
-static bool scan_number(struct scanner *scanner) {
-    take(scanner, '-');
-    if (peek(scanner) == 'I') {
-        return scan_word(scanner, "Infinity");
-    }
-    if (!take(scanner, '0') && !scan_digits(scanner)) {
-        return false;
-    }
-    if (take(scanner, '.') && !scan_digits(scanner)) {
-        return false;
-    }
-    if (!take(scanner, 'e') && !take(scanner, 'E')) {
-        return true;
-    }
-    if (!take(scanner, '+')) {
-        take(scanner, '-');
-    }
-    return scan_digits(scanner);
-}
-
-static bool scan_string(struct scanner *scanner, struct json_string *string) {
-    if (!take_token(scanner, '"')) {
-        return false;
-    }
-    bool closed = json_string_scan(scanner->at, scanner->end, string);
-    scanner->at = span_end(string->body) + closed;
-    return closed;
-}
-
-static bool scan_scalar(struct scanner *scanner) {
-    struct json_string string;
-    switch (peek(scanner)) {
-    case '"':
-        return scan_string(scanner, &string);
-    case 't':
-        return scan_word(scanner, "true");
-    case 'f':
-        return scan_word(scanner, "false");
-    case 'n':
-        return scan_word(scanner, "null");
-    case 'N':
-        return scan_word(scanner, "NaN");
-    default:
-        return scan_number(scanner);
-    }
-}
-
-// NOLINTBEGIN(misc-no-recursion): JSON_MAX_DEPTH bounds it.
-static bool scan_value(struct scanner *scanner, struct span steps);
-
-static bool scan_member(struct scanner *scanner, struct span steps) {
-    struct json_string name;
-    return scan_string(scanner, &name) && take_token(scanner, ':') &&
-           scan_value(scanner, follow_name(scanner, steps, name));
-}
-
-static bool scan_container(struct scanner *scanner, struct span steps) {
-    char closer = *scanner->at++ == '{' ? '}' : ']';
-    if (++scanner->depth > JSON_MAX_DEPTH) {
-        return false;
-    }
-    for (size_t index = 0; !take_token(scanner, closer); index++) {
-        if (index > 0 && !take(scanner, ',')) {
-            return false;
-        }
-        if (closer == '}' ? !scan_member(scanner, steps)
-                          : !scan_value(scanner, follow_index(steps, index))) {
-            return false;
-        }
-    }
-    scanner->depth--;
-    return true;
-}
-
-static bool scan_value(struct scanner *scanner, struct span steps) {
-    skip_space(scanner);
-    const char *start = scanner->at;
-    bool nests = peek(scanner) == '{' || peek(scanner) == '[';
-    bool valid = nests ? scan_container(scanner, steps) : scan_scalar(scanner);
-    if (steps.data && steps.size == 0) {
-        scanner->found = span_between(start, scanner->at);
-    }
-    return valid;
-}
-// NOLINTEND(misc-no-recursion)
-
-static bool fail_syntax(const struct scanner *scanner, struct span record, struct error *error) {
-    if (scanner->depth > JSON_MAX_DEPTH) {
+bool json_explain(struct json_scan scan, struct error *error) {
+    switch (scan.outcome) {
+    case JSON_TOO_DEEP:
         return fail(error, "JSON is nested deeper than %d levels", JSON_MAX_DEPTH);
+    case JSON_CUT_OFF:
+        return fail(error, "JSON record is cut off");
+    default:
+        return fail(error, "not valid JSON at byte %zu", scan.size + 1);
     }
-    if (scanner->at < scanner->end) {
-        return fail(error, "not valid JSON at byte %zu", (size_t)(scanner->at - record.data) + 1);
-    }
-    if (span_equal(record, span_of("{")) || span_equal(record, span_of("["))) {
-        return fail(error, "JSON is spread over several lines; jq -c puts each record on one");
-    }
-    return fail(error, "JSON record is cut off");
 }
 
-static bool fail_missing(const struct scanner *scanner, struct span record, const char *path,
-                         struct error *error) {
-    fail(error, "no field \"%s\"", path);
-    if (scanner->other_case.data) {
-        error_append(error, "; the record has \"%.*s\"", (int)scanner->other_case.size,
-                     scanner->other_case.data);
-    } else if (span_starts_with(record, "[") && !is_digit(path[0])) {
-        error_append(error, "; the record is an array, which jq -c '.[]' splits into records");
+// The size of the fields before the object of a CDXJ line, or 0. A piece of a broken record may
+// have an object in it too, but that follows a name, a bracket or a comma.
+static size_t fields_size(struct span record) {
+    struct span text = trim(record);
+    if (text.size == 0 || strchr("{[\"", text.data[0])) {
+        return 0;
+    }
+    for (size_t i = 1; i < text.size; i++) {
+        if (text.data[i] == '{' && is_blank(text.data[i - 1])) {
+            struct span fields = trim((struct span){text.data, i});
+            char last = span_end(fields)[-1];
+            bool is_piece = span_has(fields, '"') && (last == ':' || last == '[' || last == ',');
+            return is_piece ? 0 : (size_t)(text.data + i - record.data);
+        }
+    }
+    return 0;
+}
+
+static bool fail_missing(const struct json_search *search, struct error *error) {
+    fail(error, "no field \"%s\"", search->steps.data);
+    if (search->other_case.data) {
+        error_append(error, "; the record has \"%.*s\"", (int)search->other_case.size,
+                     search->other_case.data);
     }
     return false;
 }
 
-static bool read_value(const struct scanner *scanner, const char *path, struct span *value,
-                       struct error *error) {
-    struct span found = scanner->found;
+static bool read_value(struct span found, const struct json_path *path, char *scratch,
+                       struct span *value, struct error *error) {
+    const char *name = path->steps;
     switch (found.data[0]) {
     case '{':
-        return fail(error, "field \"%s\" is an object; name one of its fields", path);
+        return fail(error, "field \"%s\" is an object; name one of its fields", name);
     case '[':
-        return fail(error, "field \"%s\" is an array; its first item is \"%s.0\"", path, path);
+        return fail(error, "field \"%s\" is an array; its first item is \"%s.0\"", name, name);
     case 'n':
     case 'N':
-        return fail(error, "field \"%s\" is %.*s", path, (int)found.size, found.data);
+        *value = span_of("");
+        return path->allows_null ||
+               fail(error, "field \"%s\" is %.*s", name, (int)found.size, found.data);
     case '"': {
         struct span body = {found.data + 1, found.size - 2};
-        struct json_string string = {body, span_has(body, '\\')};
-        *value = json_string_value(string, scanner->scratch);
+        *value = json_string_value((struct json_string){body, span_has(body, '\\')}, scratch);
         return true;
     }
     default:
@@ -251,18 +107,36 @@ static bool read_value(const struct scanner *scanner, const char *path, struct s
     }
 }
 
-bool json_find(struct span record, const char *path, char *scratch, struct span *value,
+bool json_find(struct span record, const struct json_path *path, char *scratch, struct span *value,
                struct error *error) {
-    struct scanner scanner = {.at = record.data, .end = span_end(record), .scratch = scratch};
-    if (!scan_value(&scanner, span_of(path))) {
-        return fail_syntax(&scanner, record, error);
+    size_t skipped = span_starts_with(record, "{") ? 0 : fields_size(record);
+    struct json_search search = {.steps = {path->steps, path->size}, .scratch = scratch};
+    struct json_scan scan = json_search_value(span_after(record, skipped), &search);
+    scan.size += skipped;
+    for (; scan.outcome == JSON_VALID && scan.size < record.size; scan.size++) {
+        if (!is_json_blank(record.data[scan.size])) {
+            return json_explain((struct json_scan){JSON_INVALID, scan.size}, error);
+        }
     }
-    skip_space(&scanner);
-    if (scanner.at < scanner.end) {
-        return fail_syntax(&scanner, record, error);
+    if (scan.outcome != JSON_VALID) {
+        return json_explain(scan, error);
     }
-    if (!scanner.found.data) {
-        return fail_missing(&scanner, record, path, error);
+    return search.found.data ? read_value(search.found, path, scratch, value, error)
+                             : fail_missing(&search, error);
+}
+
+size_t json_minify(char *value, size_t size) {
+    char *out = value;
+    for (const char *at = value, *end = value + size; at < end;) {
+        struct json_string string;
+        if (*at == '"' && json_string_scan(at + 1, end, &string)) {
+            size_t quoted_size = string.body.size + 2;
+            out = (char *)memmove(out, at, quoted_size) + quoted_size;
+            at += quoted_size;
+        } else {
+            *out = *at++;
+            out += !is_json_blank(*out);
+        }
     }
-    return read_value(&scanner, path, value, error);
+    return (size_t)(out - value);
 }

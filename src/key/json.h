@@ -1,19 +1,29 @@
-// One value of a JSON record. A single pass checks the whole record against RFC 8259 and builds
-// no tree, so a record of any size takes no memory. NaN and Infinity pass, since Python writes
-// them.
+// One value of a JSON record, by its path.
 #pragma once
 
 #include "base/error.h"
-#include "base/span.h"
+#include "key/json_scan.h"
 
-#define JSON_MAX_DEPTH 256
+struct json_path {
+    char *steps; // with dots between them: ".links[0].url" is "links.0.url"
+    size_t size;
+    bool allows_null; // as an empty value
+};
 
-// Turns what a user typed into dotted steps: ".links[0].url" is "links.0.url". The caller frees
-// the result, which is NULL if a step is empty.
-char *json_path_parse(const char *selector);
+// Reads what a user typed, and fails if a step is empty. The path must be freed in any case.
+bool json_path_parse(const char *selector, struct json_path *path);
+void json_path_free(struct json_path *path);
 
-// Finds a string, decoded, or a number or boolean as it is written. A name that holds dots matches
-// as many steps; of several matches the last wins. The value is a part of the record, or text at
+bool json_path_starts_with_index(const char *selector);
+
+// Finds a string, decoded, or a number or boolean as it is written. The whole record must be valid,
+// but for fields before an object, as in CDXJ. The value is a part of the record, or text at
 // `scratch`, which must be as large as the record.
-bool json_find(struct span record, const char *path, char *scratch, struct span *value,
+bool json_find(struct span record, const struct json_path *path, char *scratch, struct span *value,
                struct error *error);
+
+// Gives the cause of a scan that found no valid value, and returns false.
+bool json_explain(struct json_scan scan, struct error *error);
+
+// Removes the blanks between the tokens of a valid value, and returns its new size.
+size_t json_minify(char *value, size_t size);

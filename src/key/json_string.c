@@ -1,6 +1,5 @@
 #include "key/json_string.h"
 
-#include "key/simd.h"
 #include "key/text.h"
 
 #define UNIT_ESCAPE_SIZE 6 // a backslash, a u and four digits
@@ -12,21 +11,6 @@ static char short_escape(char letter) {
         ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t',
     };
     return meanings[(unsigned char)letter];
-}
-
-// Stops at a quote, a backslash or a control character.
-static const char *skip_ordinary(const char *at, const char *end) {
-    for (; end - at >= SIMD_WIDTH; at += SIMD_WIDTH) {
-        simd_bytes bytes = simd_load(at);
-        uint32_t stops = simd_mask((bytes == '"') | (bytes == '\\') | (bytes < ' '));
-        if (stops) {
-            return at + __builtin_ctz(stops);
-        }
-    }
-    while (at < end && *at != '"' && *at != '\\' && (unsigned char)*at >= ' ') {
-        at++;
-    }
-    return at;
 }
 
 // Moves from a backslash to the end of its escape, or to the fault.
@@ -42,19 +26,14 @@ static bool skip_escape(const char **at, const char *end) {
     return true;
 }
 
-bool json_string_scan(const char *start, const char *end, struct json_string *string) {
-    const char *at = skip_ordinary(start, end);
-    string->has_escapes = false;
-    while (at < end && *at == '\\') {
-        string->has_escapes = true;
+const char *json_skip_escaped(const char *at, const char *end, bool *is_closed) {
+    for (; at < end && *at == '\\'; at = json_skip_ordinary(at, end)) {
         if (!skip_escape(&at, end)) {
-            string->body = span_between(start, at);
-            return false;
+            return at;
         }
-        at = skip_ordinary(at, end);
     }
-    string->body = span_between(start, at);
-    return at < end && *at == '"';
+    *is_closed = at < end && *at == '"';
+    return at;
 }
 
 static uint32_t escaped_unit(const char *escape) {

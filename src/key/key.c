@@ -19,7 +19,7 @@
 // Where one value is found in a record.
 struct selector {
     const char *text; // as the user wrote it
-    char *json_path;
+    struct json_path json;
     struct field_choice field;
     size_t column_index;
 };
@@ -34,6 +34,8 @@ struct key_maker {
     struct normalizer normalizer;
     struct buffer kept; // text that is not a part of its record; never moves between restarts
     struct span url;
+    bool has_normalized;
+    bool has_met_scheme;
 };
 
 struct key_maker *key_maker_new(const struct key_options *options, bool raw) {
@@ -48,7 +50,8 @@ struct key_maker *key_maker_new(const struct key_options *options, bool raw) {
         struct selector *selector = &maker->selectors[i];
         selector->text = options->selectors[i];
         if (options->source == KEY_JSON) {
-            selector->json_path = json_path_parse(selector->text);
+            json_path_parse(selector->text, &selector->json);
+            selector->json.allows_null = i > 0;
         } else if (options->source == KEY_FIELD) {
             field_choice_parse(selector->text, options->delimiter, &selector->field);
         }
@@ -58,7 +61,7 @@ struct key_maker *key_maker_new(const struct key_options *options, bool raw) {
 
 void key_maker_free(struct key_maker *maker) {
     for (size_t i = 0; i < maker->selector_count; i++) {
-        free(maker->selectors[i].json_path);
+        json_path_free(&maker->selectors[i].json);
     }
     normalizer_free(&maker->normalizer);
     buffer_free(&maker->kept);
@@ -112,7 +115,7 @@ static struct span keep(struct key_maker *maker, const void *data, size_t size) 
 static bool find_value(const struct key_maker *maker, const struct selector *selector,
                        struct span record, struct span *value, struct error *error) {
     if (maker->source == KEY_JSON) {
-        return json_find(record, selector->json_path, unused_room(maker), value, error);
+        return json_find(record, &selector->json, unused_room(maker), value, error);
     }
     if (maker->source == KEY_FIELD) {
         return field_find(record, &selector->field, value) ||
@@ -142,7 +145,12 @@ static bool find_url(struct key_maker *maker, struct span record, struct error *
 }
 
 static struct span normal_url(struct key_maker *maker) {
-    struct span form = maker->normalizes ? normalize(&maker->normalizer, maker->url) : maker->url;
+    if (!maker->normalizes) {
+        return maker->url;
+    }
+    maker->has_normalized = true;
+    maker->has_met_scheme = maker->has_met_scheme || url_scheme_size(maker->url) > 0;
+    struct span form = normalize(&maker->normalizer, maker->url);
     return form.data == maker->url.data ? form : keep(maker, form.data, form.size);
 }
 
@@ -182,6 +190,22 @@ bool key_make(struct key_maker *maker, struct span record, struct span *key, str
     }
     *key = normal_url(maker);
     return true;
+}
+
+struct span key_make_of_pair(struct key_maker *maker, struct span url, struct span value) {
+    assert(key_maker_has_room(maker));
+    maker->url = url;
+    struct span form = normal_url(maker);
+    if (value.size == 0) {
+        return form;
+    }
+    XXH128_canonical_t digests[] = {digest_of(form), digest_of(value)};
+    return keep(maker, digests, sizeof digests);
+}
+
+bool key_maker_lacks_bare_rule(const struct key_maker *maker) {
+    return maker->has_normalized && !maker->has_met_scheme &&
+           !(maker->normalizer.rules & NORMAL_BARE);
 }
 
 struct span key_maker_url(const struct key_maker *maker) {

@@ -28,5 +28,11 @@ bool key_maker_has_room(const struct key_maker *maker);
 // value is the record as it is given, so the caller trims it. A failure gives only the cause.
 bool key_make(struct key_maker *maker, struct span record, struct span *key, struct error *error);
 
+// The key of a URL that has been found already, and of a further value unless that is empty.
+struct span key_make_of_pair(struct key_maker *maker, struct span url, struct span value);
+
+// Whether it has normalized URLs in vain: none had a scheme, and the rule bare is not in force.
+bool key_maker_lacks_bare_rule(const struct key_maker *maker);
+
 // The first value of the key that was made last: unescaped, but not normalized. It lives as long.
 struct span key_maker_url(const struct key_maker *maker);

@@ -5,8 +5,6 @@
 #include "key/normal_rules.h"
 #include "key/text.h"
 
-#include <stdlib.h>
-
 bool key_options_add(struct key_options *options, enum key_source source, const char *selector,
                      struct error *error) {
     if (options->source != KEY_WHOLE_RECORD && options->source != source) {
@@ -22,13 +20,11 @@ bool key_options_add(struct key_options *options, enum key_source source, const 
 }
 
 static bool check_json(const char *selector, struct error *error) {
-    char *path = json_path_parse(selector);
-    if (!path) {
-        return fail(error, "--json needs a path such as url or request.endpoint, not \"%s\"",
-                    selector);
-    }
-    free(path);
-    return true;
+    struct json_path path;
+    bool is_valid = json_path_parse(selector, &path);
+    json_path_free(&path);
+    return is_valid ||
+           fail(error, "--json needs a path such as url or request.endpoint, not \"%s\"", selector);
 }
 
 static bool check_column(const char *selector, struct error *error) {

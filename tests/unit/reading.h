@@ -22,11 +22,14 @@ struct reading {
     enum reader_status status;
     struct error failure;
 
-    // Each key, text and report is followed by "|".
+    // Each item of these is followed by "|".
     struct buffer keys;
     struct buffer texts;
     struct buffer reports;
+    struct buffer hints;
+    struct buffer origins; // each as "file:line:url", if they are wanted
     struct buffer header;
+    bool wants_origins;
     uint64_t record_count;
     uint64_t blank_count;
     uint64_t error_count;
@@ -49,6 +52,10 @@ static inline void note_report(void *reading, const char *message) {
     add_item(&((struct reading *)reading)->reports, span_of(message));
 }
 
+static inline void note_hint(void *reading, const char *message) {
+    add_item(&((struct reading *)reading)->hints, span_of(message));
+}
+
 static inline void note_memory(void *reading, size_t bytes) {
     size_t *held = &((struct reading *)reading)->held;
     require(bytes > *held && bytes > READER_BASE_MEMORY, "only rises are announced");
@@ -56,9 +63,10 @@ static inline void note_memory(void *reading, size_t bytes) {
 }
 
 static inline void reading_start(struct reading *reading, struct reader_options options) {
-    *reading = (struct reading){.pipe_fd = -1};
+    *reading = (struct reading){.pipe_fd = -1, .wants_origins = options.wants_origins};
     options.context = reading;
     options.report = note_report;
+    options.hint = note_hint;
     options.will_hold = note_memory;
     reading->reader = reader_open(&options, &reading->failure);
     require(reading->reader, reading->failure.message);
@@ -73,6 +81,12 @@ static inline void reading_drain(struct reading *reading) {
             require(chunk.records[i].key.size > 0, "a key is never empty");
             add_item(&reading->keys, chunk.records[i].key);
             add_item(&reading->texts, chunk.records[i].text);
+            if (reading->wants_origins) {
+                const struct origin *origin = &chunk.origins[i];
+                buffer_printf(&reading->origins, "%s:%zu:", origin->file_name,
+                              (size_t)origin->line);
+                add_item(&reading->origins, origin->url);
+            }
         }
         reading->record_count += chunk.count;
         reading->blank_count += chunk.blank_count;
@@ -94,6 +108,8 @@ static inline void reading_free(struct reading *reading) {
     buffer_free(&reading->keys);
     buffer_free(&reading->texts);
     buffer_free(&reading->reports);
+    buffer_free(&reading->hints);
+    buffer_free(&reading->origins);
     buffer_free(&reading->header);
 }
 

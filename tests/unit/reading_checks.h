@@ -6,11 +6,14 @@
 
 #include <fcntl.h>
 
-// Lists have "|" after each item. What is left out must be empty, but for `texts`.
+// Lists have "|" after each item. What is left out must be empty, but one of `keys` and `texts`
+// may stand for both.
 struct expected {
     const char *keys;
     const char *texts;
     const char *reports;
+    const char *hints;
+    const char *origins;
     const char *header;
     uint64_t blank_count;
 };
@@ -24,10 +27,14 @@ struct expected {
 static inline void assert_reading(struct reading *reading, struct expected expected) {
     assert_int_equal(reading->status, READER_END);
     assert_text(&reading->reports, expected.reports);
-    assert_text(&reading->keys, expected.keys);
+    if (expected.keys || !expected.texts) {
+        assert_text(&reading->keys, expected.keys);
+    }
     if (expected.texts) {
         assert_text(&reading->texts, expected.texts);
     }
+    assert_text(&reading->hints, expected.hints);
+    assert_text(&reading->origins, expected.origins);
     assert_text(&reading->header, expected.header);
     assert_int_equal(reading->blank_count, expected.blank_count);
 
@@ -43,6 +50,7 @@ static inline void assert_reading(struct reading *reading, struct expected expec
 static inline void check_bytes(struct reader_options options, struct span input,
                                struct expected expected) {
     static const size_t piece_sizes[] = {0, 1, 2, 3, 7, 61, LARGEST_PIECE};
+    options.wants_origins = expected.origins != NULL;
     for (size_t i = 0; i < COUNT_OF(piece_sizes); i++) {
         if (piece_sizes[i] == 0 || input.size / piece_sizes[i] < 20000) {
             struct reading reading;

@@ -6,6 +6,15 @@
 
 #define JSON(path) KEYED(.source = KEY_JSON, .selectors = {(path)})
 
+static bool find(struct span record, const char *selector, char *scratch, struct span *value,
+                 struct error *error) {
+    struct json_path path;
+    assert_true(json_path_parse(selector, &path));
+    bool found = json_find(record, &path, scratch, value, error);
+    json_path_free(&path);
+    return found;
+}
+
 static void check_value(const char *path, const char *record, const char *value) {
     struct buffer keys = {0};
     buffer_printf(&keys, "%s|", value);
@@ -51,15 +60,13 @@ TEST(a_record_without_a_value_names_the_cause) {
     check_error("u", "{\"x\":{\"u\":\"a\"},\"uu\":1}", "no field \"u\"");
     check_error("u.v", "{\"u\":\"a\"}", "no field \"u.v\"");
     check_error("url", "{\"URL\":\"a\"}", "no field \"url\"; the record has \"URL\"");
-    check_error("u", "[{\"u\":1}]",
-                "no field \"u\"; the record is an array, which jq -c '.[]' splits into records");
     check_error("u", "{\"u\":null}", "field \"u\" is null");
     check_error("u", "{\"x\":[Infinity,-Infinity],\"u\":NaN}", "field \"u\" is NaN");
     check_error("u", "{\"u\":\" \"}", "field \"u\" is empty");
     check_error("u", "{\"u\":{}}", "field \"u\" is an object; name one of its fields");
     check_error("u", "{\"u\":[1]}", "field \"u\" is an array; its first item is \"u.0\"");
-    check_error("u", "{", "JSON is spread over several lines; jq -c puts each record on one");
-    check_error("u", "{\"u\":1}{\"u\":2}", "not valid JSON at byte 8");
+    check_error("u", "{", "JSON record is cut off");
+    check_error("u", "{\"u\":1} x", "not valid JSON at byte 9");
 }
 
 TEST(the_records_after_an_error_are_handled) {
@@ -71,7 +78,7 @@ static const char *failure_of(struct span record) {
     static struct error error;
     struct buffer scratch = {0};
     struct span value;
-    bool found = json_find(record, "u", buffer_reserve(&scratch, record.size), &value, &error);
+    bool found = find(record, "u", buffer_reserve(&scratch, record.size), &value, &error);
     buffer_free(&scratch);
     return found ? "" : error.message;
 }
@@ -173,7 +180,7 @@ static bool compare_with_json_c(const struct buffer *record, const char *path,
     struct span ours;
     struct error error;
     char *room = buffer_reserve(&scratch, record->size);
-    assert_int_equal(json_find(buffer_span(record), path, room, &ours, &error), has_value);
+    assert_int_equal(find(buffer_span(record), path, room, &ours, &error), has_value);
     if (has_value) {
         struct span text = span_of(json_object_get_string(theirs));
         if (json_object_is_type(theirs, json_type_string)) {

@@ -106,6 +106,24 @@ TEST(unwritable_rejects_stop_the_run) {
     reading_free(&reading);
 }
 
+TEST(a_long_header_works_or_names_the_limit) {
+    struct reader_options options = KEYED(.source = KEY_COLUMN, .selectors = {"u"});
+    struct reading reading;
+    read_around(&reading, options, "", 1100000, ",u\n1,a\n");
+    assert_text(&reading.keys, "a|");
+    assert_int_equal(reading.header.size, 1100002);
+    reading_free(&reading);
+    read_around(&reading, options, "u,", 2 * MIB, "\na,1\n");
+    assert_reading(&reading, EXPECT(.reports = AT " the header is longer than 2 MiB|"));
+}
+
+TEST(a_long_element_costs_only_itself) {
+    struct reading reading;
+    read_around(&reading, KEYED(.source = KEY_JSON, .selectors = {"u"}), "[\n {\n  \"u\": \"",
+                RECORD_MAX_SIZE, "\"\n },\n {\"u\": 1}\n]");
+    assert_reading(&reading, EXPECT(.keys = "1|", .reports = AT "2" TOO_LONG));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ordinary_input_announces_no_memory),
@@ -116,6 +134,8 @@ int main(void) {
         cmocka_unit_test(a_long_record_ends_the_search_for_a_header),
         cmocka_unit_test(rejects_are_appended_as_they_came),
         cmocka_unit_test(unwritable_rejects_stop_the_run),
+        cmocka_unit_test(a_long_header_works_or_names_the_limit),
+        cmocka_unit_test(a_long_element_costs_only_itself),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

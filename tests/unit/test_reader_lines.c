@@ -67,7 +67,7 @@ TEST(raw_lines_are_exact) {
     check(RAW, UTF8_BOM " a\r\n\n \nb\rc",
           EXPECT(.keys = UTF8_BOM " a\r| |b\rc|", .blank_count = 1));
     check(RAW, "\xff\xfexy\n", EXPECT(.keys = "\xff\xfexy|"));
-    check(RAW, "PK\3\4\n", EXPECT(.keys = "PK\3\4|"));
+    check(RAW, "%PDF-1.7\n", EXPECT(.keys = "%PDF-1.7|"));
 }
 
 TEST(nul_ended_records_are_exact) {

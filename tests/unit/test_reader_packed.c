@@ -158,15 +158,45 @@ TEST(a_zstd_window_is_announced_or_refused) {
     assert_reading(&reading, EXPECT(.keys = "a|"));
 
     check_bytes(PLAIN, BYTES("\x28\xb5\x2f\xfd\0\x89\x11\0\0a\n"),
-                EXPECT(.reports = AT " the zstd window is larger than 128 MiB; "
+                EXPECT(.reports = AT " unpacking needs more than 128 MiB; "
                                      "pipe the file through zstd -dc --long=31|"));
 }
 
-TEST(other_archives_are_not_taken_for_lines) {
-    check_bytes(PLAIN, BYTES("\3757zXZ\0\0\n"),
-                EXPECT(.reports = AT " xz is not supported; pipe the file through xzcat|"));
-    check(PLAIN, "PK\3\4\n",
-          EXPECT(.reports = AT " zip and xlsx are not supported; unzip it, or save it as CSV|"));
+TEST(layers_are_undone_to_a_limit) {
+    struct buffer input = {0};
+    buffer_printf(&input, "a\nb");
+    for (size_t depth = 1; depth <= 9; depth++) {
+        struct buffer outer = {0};
+        PACKERS[depth % 3 == 0](&outer, buffer_span(&input), true);
+        buffer_free(&input);
+        input = outer;
+        check_bytes(PLAIN, buffer_span(&input),
+                    depth <= 8 ? EXPECT(.keys = "a|b|")
+                               : EXPECT(.reports = AT " it is packed more than 8 levels deep|"));
+    }
+    buffer_free(&input);
+}
+
+TEST(what_is_not_text_is_named) {
+    const struct {
+        struct span start;
+        const char *report;
+    } cases[] = {
+        {BYTES("\0bfdup\r\n\x63\0\0\0"),
+         AT " it is a bfdedup filter, not text; name it with --local|"},
+        {BYTES("SQLite format 3\0\x10\0"),
+         AT " it is a SQLite database, not text; pipe a query of it in|"},
+        {BYTES("%PDF-1.4\n%\xe2\n"),
+         AT " it is a PDF document, not text; extract its links first|"},
+        {BYTES("GIF89a\1\0"), AT " it is a GIF image, not text|"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        check_bytes(PLAIN, cases[i].start, EXPECT(.reports = cases[i].report));
+        struct buffer text = {0};
+        buffer_append(&text, cases[i].start.data, cases[i].start.size);
+        check_round_trip(&text, EXPECT(.reports = cases[i].report));
+    }
+    check(PLAIN, "SQLite format 3\nBZh9\n%PDF-\n", EXPECT(.keys = "SQLite format 3|BZh9|%PDF-|"));
 }
 
 int main(void) {
@@ -180,7 +210,8 @@ int main(void) {
         cmocka_unit_test(damage_is_an_error),
         cmocka_unit_test(the_file_after_a_damaged_one_is_read),
         cmocka_unit_test(a_zstd_window_is_announced_or_refused),
-        cmocka_unit_test(other_archives_are_not_taken_for_lines),
+        cmocka_unit_test(layers_are_undone_to_a_limit),
+        cmocka_unit_test(what_is_not_text_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,250 @@
+#include "input/feed.h"
+
+#include "key/text.h"
+#include "key/url.h"
+
+#define IN_ATOM "http://www.w3.org/2005/Atom\1"
+#define IN_DUBLIN_CORE "http://purl.org/dc/elements/1.1/\1"
+
+enum feed_place {
+    IN_TEXT,
+    IN_PERMALINK, // the text, unless an attribute says that it is no link
+    IN_HREF,      // that attribute, if the link is to the entry's own page
+};
+
+// A child of an entry. A name without a namespace has the entry's.
+struct feed_field {
+    const char *name;
+    enum feed_role role;
+    enum feed_place place;
+};
+
+struct feed_kind {
+    const char *root;
+    const char *entry;
+    size_t entry_depth;
+    const char *no_url;
+    struct feed_field fields[7]; // for each role, the best first
+};
+
+static const struct feed_kind KINDS[] = {
+    {"urlset",
+     "url",
+     2,
+     "the entry has no <loc>",
+     {{"loc", FEED_URL, IN_TEXT}, {"lastmod", FEED_DATE, IN_TEXT}}},
+    {"sitemapindex",
+     "sitemap",
+     2,
+     "the entry has no <loc>",
+     {{"loc", FEED_URL, IN_TEXT}, {"lastmod", FEED_DATE, IN_TEXT}}},
+    {"rss",
+     "item",
+     3,
+     "the item has no <link>",
+     {{"link", FEED_URL, IN_TEXT},
+      {IN_ATOM "link", FEED_URL, IN_HREF},
+      {"guid", FEED_URL, IN_PERMALINK},
+      {IN_ATOM "updated", FEED_DATE, IN_TEXT},
+      {"pubDate", FEED_DATE, IN_TEXT},
+      {IN_DUBLIN_CORE "date", FEED_DATE, IN_TEXT}}},
+    {"RDF",
+     "item",
+     2,
+     "the item has no <link>",
+     {{"link", FEED_URL, IN_TEXT}, {IN_DUBLIN_CORE "date", FEED_DATE, IN_TEXT}}},
+    {"feed",
+     "entry",
+     2,
+     "the entry has no <link> to its page",
+     {{"link", FEED_URL, IN_HREF},
+      {"updated", FEED_DATE, IN_TEXT},
+      {"modified", FEED_DATE, IN_TEXT},
+      {"published", FEED_DATE, IN_TEXT}}},
+};
+
+static void stop(struct feed *feed) {
+    XML_StopParser(feed->parser, XML_FALSE);
+    XML_SetElementHandler(feed->parser, NULL, NULL);
+}
+
+static const char *local_name(const char *name) {
+    const char *end = strchr(name, XML_NAMESPACE_END);
+    return end ? end + 1 : name;
+}
+
+// The local name if it has the entry's namespace, or else the whole.
+static const char *own_name(const struct feed *feed, const char *name) {
+    size_t size = feed->namespace.size;
+    if (size > 0 && strncmp(name, feed->namespace.data, size) == 0) {
+        return name + size;
+    }
+    return name;
+}
+
+static const char *attribute(const char **attributes, const char *name, const char *usual) {
+    for (; *attributes; attributes += 2) {
+        if (strcmp(attributes[0], name) == 0) {
+            return attributes[1];
+        }
+    }
+    return usual;
+}
+
+static void add_text(void *context, const char *text, int size) {
+    struct feed_value *value = ((struct feed *)context)->open_value;
+    if (value->text.size + (size_t)size > FEED_MAX_VALUE_SIZE) {
+        value->fault = "the URL or date is longer than 64 KiB";
+    } else {
+        buffer_append(&value->text, text, (size_t)size);
+    }
+}
+
+static void skip_entity(void *context, const char *name, int is_parameter) {
+    (void)name, (void)is_parameter;
+    struct feed *feed = context;
+    if (feed->open_value) {
+        feed->open_value->fault = "the URL or date holds an external entity, which is not read";
+    }
+}
+
+static int skip_external_entity(XML_Parser parser, const char *context, const char *base,
+                                const char *system_id, const char *public_id) {
+    (void)context, (void)base, (void)public_id;
+    skip_entity(XML_GetUserData(parser), system_id, false);
+    return XML_STATUS_OK;
+}
+
+static void begin_root(struct feed *feed, const char *name) {
+    const char *local = local_name(name);
+    for (const struct feed_kind *kind = KINDS; kind < KINDS + COUNT_OF(KINDS); kind++) {
+        if (strcmp(local, kind->root) == 0) {
+            feed->kind = kind;
+            return;
+        }
+    }
+    fail(&feed->refusal, "not a sitemap, RSS or Atom: its root is <%.60s>", local);
+    stop(feed);
+}
+
+static void begin_entry(struct feed *feed, const char *name) {
+    feed->namespace.size = 0;
+    buffer_append(&feed->namespace, name, (size_t)(local_name(name) - name));
+    feed->is_in_entry = true;
+    feed->entry_line = XML_GetCurrentLineNumber(feed->parser);
+    for (size_t i = 0; i < FEED_ROLE_COUNT; i++) {
+        struct feed_value *value = &feed->values[i];
+        *value = (struct feed_value){.text = {value->text.data, 0, value->text.capacity}};
+    }
+}
+
+static bool has_value(const struct feed_field *field, const char **attributes) {
+    switch (field->place) {
+    case IN_PERMALINK:
+        return strcmp(attribute(attributes, "isPermaLink", "true"), "false") != 0;
+    case IN_HREF:
+        return strcmp(attribute(attributes, "rel", "alternate"), "alternate") == 0;
+    default:
+        return true;
+    }
+}
+
+static void close_value(struct feed *feed) {
+    struct feed_value *value = feed->open_value;
+    struct span text = trim(buffer_span(&value->text));
+    // Many feeds have a guid that is no link, and do not say so.
+    if (text.size == 0 || (value->field->place == IN_PERMALINK && url_scheme_size(text) == 0)) {
+        value->field = NULL;
+        value->text.size = 0;
+    }
+    feed->open_value = NULL;
+    XML_SetCharacterDataHandler(feed->parser, NULL);
+}
+
+static void begin_field(struct feed *feed, const char *name, const char **attributes) {
+    const struct feed_field *field = feed->kind->fields;
+    while (field->name && strcmp(field->name, name) != 0) {
+        field++;
+    }
+    struct feed_value *value = &feed->values[field->role];
+    if (!field->name || (value->field && value->field <= field) ||
+        (field->role == FEED_DATE && !feed->wants_dates) || !has_value(field, attributes)) {
+        return;
+    }
+    value->field = field;
+    value->text.size = 0;
+    feed->open_value = value;
+    if (field->place == IN_HREF) {
+        const char *href = attribute(attributes, "href", "");
+        add_text(feed, href, (int)strlen(href));
+    } else {
+        XML_SetCharacterDataHandler(feed->parser, add_text);
+    }
+}
+
+static void begin_element(void *context, const char *name, const char **attributes) {
+    struct feed *feed = context;
+    if (++feed->depth == 1) {
+        begin_root(feed, name);
+    } else if (feed->depth > FEED_MAX_DEPTH) {
+        fail(&feed->refusal, "the XML is nested deeper than %d levels", FEED_MAX_DEPTH);
+        stop(feed);
+    } else if (feed->is_in_entry) {
+        if (feed->depth == feed->kind->entry_depth + 1) {
+            begin_field(feed, own_name(feed, name), attributes);
+        }
+    } else if (feed->depth == feed->kind->entry_depth &&
+               strcmp(local_name(name), feed->kind->entry) == 0) {
+        begin_entry(feed, name);
+    }
+}
+
+static void end_entry(struct feed *feed) {
+    const struct feed_value *values = feed->values;
+    struct span url = trim(buffer_span(&values[FEED_URL].text));
+    struct span date = trim(buffer_span(&values[FEED_DATE].text));
+    struct feed_entry entry = {feed->entry_line, values[FEED_URL].fault, url.size, date.size};
+    if (!entry.fault) {
+        entry.fault = url.size == 0                                ? feed->kind->no_url
+                      : span_has(url, '\n') || span_has(url, '\r') ? "the URL holds a line break"
+                                                                   : values[FEED_DATE].fault;
+    }
+    feed->is_in_entry = false;
+    if (feed->entries->size + url.size + date.size > FEED_MAX_ENTRIES_SIZE) {
+        fail(&feed->refusal, XML_EXPANDS_TOO_FAR);
+        stop(feed);
+        return;
+    }
+    buffer_append(feed->entries, &entry, sizeof entry);
+    buffer_append(feed->entries, url.data, url.size);
+    buffer_append(feed->entries, date.data, date.size);
+}
+
+static void end_element(void *context, const char *name) {
+    (void)name;
+    struct feed *feed = context;
+    if (feed->open_value && feed->depth == feed->kind->entry_depth + 1) {
+        close_value(feed);
+    } else if (feed->is_in_entry && feed->depth == feed->kind->entry_depth) {
+        end_entry(feed);
+    }
+    feed->has_ended = --feed->depth == 0;
+}
+
+void feed_init(struct feed *feed, XML_Parser parser, bool wants_dates, struct buffer *entries) {
+    *feed = (struct feed){.parser = parser, .wants_dates = wants_dates, .entries = entries};
+    for (size_t i = 0; i < FEED_ROLE_COUNT; i++) {
+        buffer_reserve(&feed->values[i].text, 1);
+    }
+    XML_SetUserData(parser, feed);
+    XML_SetElementHandler(parser, begin_element, end_element);
+    XML_SetSkippedEntityHandler(parser, skip_entity);
+    XML_SetExternalEntityRefHandler(parser, skip_external_entity);
+}
+
+void feed_free(struct feed *feed) {
+    buffer_free(&feed->namespace);
+    for (size_t i = 0; i < FEED_ROLE_COUNT; i++) {
+        buffer_free(&feed->values[i].text);
+    }
+}

@@ -1,0 +1,321 @@
+// JSON records: one a line, pretty-printed, or the elements of a top-level array, in any mixture.
+//
+// Lines are tried first, as that is quickest. Where one is not a good record, its text is scanned
+// as a value that may go on over line ends. If that fails too, the error costs the first line
+// alone, or a pretty-printed record its indented lines, and what follows is read afresh.
+#include "input/records.h"
+#include "key/json.h"
+#include "key/json_scan.h"
+#include "key/text.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+// How far into an unfinished line to look for the bracket that opens an array.
+#define LONGEST_INDENT (4 * KIB)
+
+enum json_mode {
+    BY_LINES,
+    BY_VALUES,
+    SKIPPING_BLOCK, // a broken record that is pretty-printed
+};
+
+struct json_text {
+    enum json_mode mode;
+    bool splits_arrays;
+    size_t line_limit; // starts again from 1 after a line that was no record, as more will follow
+
+    bool is_in_array;
+    uint64_t array_line;
+    size_t indent; // of the present line
+    bool is_past_indent;
+    size_t block_indent; // of the line on which the skipped record began
+    size_t scanned_size; // of a value whose end has not come
+};
+
+static void *open_json(struct records *records) {
+    struct json_text *json = allocate(1, sizeof *json);
+    json->splits_arrays = !json_path_starts_with_index(records->options->key.selectors[0]);
+    json->line_limit = 1;
+    return json;
+}
+
+static bool is_opener(char c) {
+    return c == '{' || c == '[';
+}
+
+static void begin_values(struct json_text *json) {
+    json->mode = BY_VALUES;
+    json->line_limit = 1;
+    json->indent = 0;
+    json->is_past_indent = false;
+}
+
+// An array may be one line of any length, and so may objects with nothing between them.
+static bool must_split_unfinished_line(const struct json_text *json, const struct framer *framer) {
+    struct span text = queue_span(&framer->text);
+    text = trim((struct span){text.data, MIN(text.size, LONGEST_INDENT)});
+    return text.size > 0 && is_opener(text.data[0]) &&
+           ((text.data[0] == '[' && json->splits_arrays) || framer->flow == FLOW_FAILED ||
+            framer_is_full(framer, framer_next_place(framer)));
+}
+
+// False if the line is to be read by values.
+static bool add_line(struct records *records, struct span line, uint64_t number) {
+    struct span text = records_trim(records, line, 0);
+    struct error error;
+    if (text.size == 0) {
+        records->chunk->blank_count++;
+    } else if (!records_add(records, text, number, &error)) {
+        text = trim(text);
+        if (text.size > 0 && is_opener(text.data[0])) {
+            return false;
+        }
+        records_reject(records, line, number, error.message);
+    }
+    return true;
+}
+
+static enum records_status take_lines(struct records *records, struct json_text *json) {
+    struct framer *framer = &records->framer;
+    struct span lines[RECORDS_PER_CHUNK];
+    uint64_t first_line = framer->line_count + 1;
+    size_t count = framer_split(framer, lines, json->line_limit);
+    json->line_limit = MIN(json->line_limit * 2, COUNT_OF(lines));
+    for (size_t i = 0; i < count; i++) {
+        bool has_room = records_have_room(records);
+        if (!has_room || !add_line(records, lines[i], first_line + i)) {
+            framer_give_back(framer, lines + i, count - i);
+            if (has_room) {
+                begin_values(json);
+            }
+            break;
+        }
+    }
+    if (count == 0 && must_split_unfinished_line(json, framer)) {
+        begin_values(json);
+    } else if (count == 0) {
+        return records_await_line(records, framer_next_place(framer));
+    }
+    return RECORDS_MORE;
+}
+
+// Moves to the next value, or outside of an array to the next line. False if it needs more text.
+static bool pass_gap(struct json_text *json, struct framer *framer) {
+    for (struct span text; (text = queue_span(&framer->text)).size > 0;) {
+        char c = text.data[0];
+        enum sniff bom = sniff_prefix(text, span_of(UTF8_BOM));
+        if (bom == SNIFF_UNSURE && !flow_is_over(framer->flow)) {
+            return false;
+        }
+        if (framer_ends_line(framer, c)) {
+            json->indent = 0;
+            json->is_past_indent = false;
+            json->mode = json->is_in_array ? BY_VALUES : BY_LINES;
+        } else if (is_blank(c) || bom == SNIFF_YES) {
+            json->indent += !json->is_past_indent && bom != SNIFF_YES;
+        } else if (json->is_in_array ? c == ',' || c == ']' : c == '[' && json->splits_arrays) {
+            json->array_line = c == '[' ? framer->line_count + 1 : json->array_line;
+            json->is_in_array = c != ']';
+            json->is_past_indent = true;
+        } else {
+            json->is_past_indent = true;
+            return true;
+        }
+        framer_advance(framer, bom == SNIFF_YES ? strlen(UTF8_BOM) : 1);
+        if (json->mode == BY_LINES) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_lone_bracket(struct span line) {
+    line = trim(line);
+    return line.size == 1 && is_opener(line.data[0]);
+}
+
+// Whether a whole record stands on the next line, where a cut-off line could swallow it.
+static bool has_record_below(const struct framer *framer, struct span text,
+                             struct span first_line) {
+    struct span below = span_after(text, first_line.size);
+    while (below.size > 0 && framer_ends_line(framer, below.data[0])) {
+        below = span_after(below, 1);
+    }
+    struct span line = framer_first_line(framer, below);
+    if (line.size == 0 || line.data[0] != text.data[0] ||
+        (line.size == below.size && !flow_is_over(framer->flow))) {
+        return false;
+    }
+    line = trim(line);
+    struct json_scan scan = json_scan_value(line);
+    return scan.outcome == JSON_VALID && scan.size == line.size;
+}
+
+// Scans the value at the start of the text, and as much after it as shows that it has ended.
+static struct json_scan scan_record(const struct json_text *json, const struct framer *framer) {
+    struct span text = queue_span(&framer->text);
+    struct json_scan scan = json_scan_value(text);
+    if (json->is_in_array) {
+        bool may_go_on =
+            !is_opener(text.data[0]) && scan.size == text.size && framer->flow != FLOW_END;
+        return may_go_on ? (struct json_scan){JSON_CUT_OFF, text.size} : scan;
+    }
+    struct span first_line = framer_first_line(framer, (struct span){text.data, scan.size});
+    if (first_line.size < scan.size && !is_lone_bracket(first_line) &&
+        has_record_below(framer, text, first_line)) {
+        return (struct json_scan){JSON_INVALID, first_line.size};
+    }
+    if (scan.outcome != JSON_VALID) {
+        return scan;
+    }
+    for (size_t i = scan.size; i < text.size; i++) {
+        if (framer_ends_line(framer, text.data[i]) || is_opener(text.data[i])) {
+            return scan;
+        }
+        if (!is_blank(text.data[i])) {
+            return (struct json_scan){JSON_INVALID, i};
+        }
+    }
+    return framer->flow == FLOW_END ? scan : (struct json_scan){JSON_CUT_OFF, text.size};
+}
+
+static void add_value(struct records *records, size_t size) {
+    struct framer *framer = &records->framer;
+    uint64_t line = framer->line_count + 1;
+    char *start = framer->text.data + framer->text.start;
+    framer_advance(framer, size);
+    bool has_several_lines = memchr(start, '\n', size) || memchr(start, '\r', size);
+    struct span text = {start, has_several_lines ? json_minify(start, size) : size};
+    struct error error;
+    if (!records_add(records, text, line, &error)) {
+        records_reject(records, text, line, error.message);
+    }
+}
+
+static void reject_value(struct records *records, struct json_text *json, struct json_scan scan) {
+    struct framer *framer = &records->framer;
+    struct span text = queue_span(&framer->text);
+    struct span first_line =
+        framer_first_line(framer, (struct span){text.data, MIN(scan.size + 1, text.size)});
+    bool leaves_line = first_line.size <= scan.size;
+    bool is_block = leaves_line && is_lone_bracket(first_line);
+    uint64_t line = framer->line_count + 1;
+
+    struct error error;
+    if (scan.outcome == JSON_CUT_OFF && framer->flow != FLOW_END) {
+        fail(&error, RECORD_TOO_LONG);
+    } else if (scan.outcome == JSON_INVALID && is_block) {
+        fail(&error, "the record is not valid JSON in line %" PRIu64,
+             line + framer_count_lines(framer, scan.size));
+    } else {
+        scan.outcome = scan.outcome == JSON_INVALID && leaves_line ? JSON_CUT_OFF : scan.outcome;
+        json_explain(scan, &error);
+    }
+    if (json->is_in_array && !leaves_line && json->array_line == line) {
+        error_append(&error, " of an element; the rest of the line is skipped");
+    }
+    records_report(records, line, error.message);
+
+    // The array's end is on this line, or is lost with the record's.
+    if (json->array_line == line && !is_block) {
+        json->is_in_array = false;
+    }
+    if (framer->flow == FLOW_END && scan.size == text.size &&
+        (is_block || first_line.size == text.size)) {
+        json->is_in_array = false;
+    }
+    json->block_indent = json->indent;
+    json->indent = 0;
+    json->is_past_indent = false;
+    json->mode = is_block ? SKIPPING_BLOCK : json->is_in_array ? BY_VALUES : BY_LINES;
+    records->is_skipping = true;
+}
+
+// A long value is scanned again only when it has grown by half, or when no more of it is at hand.
+static bool is_worth_scanning(const struct json_text *json, const struct framer *framer) {
+    size_t size = queue_span(&framer->text).size;
+    return size >= json->scanned_size + json->scanned_size / 2 || flow_is_over(framer->flow) ||
+           (framer->flow == FLOW_WAIT && size > json->scanned_size) ||
+           framer_is_full(framer, framer_next_place(framer));
+}
+
+// False if it needs more text.
+static bool take_value(struct records *records, struct json_text *json) {
+    struct framer *framer = &records->framer;
+    if (!is_worth_scanning(json, framer)) {
+        return false;
+    }
+    struct json_scan scan = scan_record(json, framer);
+    if (scan.outcome == JSON_CUT_OFF && framer->flow != FLOW_END &&
+        !framer_is_full(framer, framer_next_place(framer))) {
+        json->scanned_size = scan.size;
+        return false;
+    }
+    json->scanned_size = 0;
+    if (scan.outcome == JSON_VALID) {
+        add_value(records, scan.size);
+    } else {
+        reject_value(records, json, scan);
+    }
+    return true;
+}
+
+static enum records_status take_values(struct records *records, struct json_text *json) {
+    for (size_t count = 0; count < RECORDS_PER_CHUNK && records_have_room(records); count++) {
+        bool has_more = pass_gap(json, &records->framer) &&
+                        (json->mode != BY_VALUES || take_value(records, json));
+        if (!has_more && count == 0) {
+            return RECORDS_NEED_TEXT;
+        }
+        if (!has_more || json->mode != BY_VALUES || records->is_skipping) {
+            break;
+        }
+    }
+    return RECORDS_MORE;
+}
+
+// The block is its indented lines, and the bracket that closes it.
+static enum records_status skip_block(struct records *records, struct json_text *json) {
+    struct framer *framer = &records->framer;
+    struct span text = queue_span(&framer->text);
+    if (text.size > 0 && framer_ends_line(framer, text.data[0])) {
+        framer_advance(framer, 1);
+        return RECORDS_MORE;
+    }
+    size_t indent = 0;
+    while (indent < text.size && (text.data[indent] == ' ' || text.data[indent] == '\t')) {
+        indent++;
+    }
+    if (indent > json->block_indent || (indent < text.size && text.data[indent] == '"')) {
+        records->is_skipping = true;
+        return RECORDS_MORE;
+    }
+    if (indent == text.size && !framer_is_full(framer, framer_next_place(framer))) {
+        return RECORDS_NEED_TEXT;
+    }
+    json->mode = json->is_in_array ? BY_VALUES : BY_LINES;
+    if (indent == json->block_indent && indent < text.size &&
+        (text.data[indent] == '}' || (text.data[indent] == ']' && !json->is_in_array))) {
+        rejects_add(&records->rejects, (struct span){text.data, indent + 1});
+        framer_advance(framer, indent + 1);
+        json->indent = indent;
+        json->is_past_indent = true;
+        json->mode = BY_VALUES;
+    }
+    return RECORDS_MORE;
+}
+
+static enum records_status take_json(struct records *records, void *state) {
+    struct json_text *json = state;
+    enum records_status status = json->mode == BY_LINES    ? take_lines(records, json)
+                                 : json->mode == BY_VALUES ? take_values(records, json)
+                                                           : skip_block(records, json);
+    if (status == RECORDS_NEED_TEXT && records->framer.flow == FLOW_END && json->is_in_array) {
+        records_report(records, 0, "the JSON array is cut off");
+        return RECORDS_GAVE_UP;
+    }
+    return status;
+}
+
+const struct record_format JSON_FORMAT = {.open = open_json, .take = take_json, .close = free};
