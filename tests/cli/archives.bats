@@ -21,7 +21,7 @@ setup_file() {
 }
 
 @test "xz, bzip2 and lz4 give their lines, in several streams or none" {
-    lz4 -l <many | records | cmp - many
+    records < <(lz4 -lc many) | cmp - many
     for packer in 'xz -0' bzip2 lz4; do
         $packer <many >packed
         records -i packed | cmp - many
@@ -88,7 +88,7 @@ setup_file() {
     expect 3 '' records < <(xz <<<a && xz --lzma2=preset=0,dict=192MiB <<<b)
     has "$errors" "more than 128 MiB" "xz -dc"
 
-    expect 3 '' records -i "$BATS_FILE_TMPDIR/empty.bf" --local other.bf
+    expect 3 '' "$BFDEDUP" --local other.bf "$BATS_FILE_TMPDIR/empty.bf"
     has "$errors" "it is a bfdedup filter"
 }
 
