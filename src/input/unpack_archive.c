@@ -231,7 +231,7 @@ static enum flow step_archive(void *state, struct packed *packed, struct queue *
         self->text.size = 0;
         coroutine_resume(&self->coroutine);
     }
-    if (out) {
+    if (out && self->text.size > 0) {
         self->text = span_after(self->text, queue_add(out, self->text));
     }
     if (self->flow == FLOW_FAILED) {

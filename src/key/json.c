@@ -6,6 +6,9 @@
 
 #include <stdlib.h>
 
+// Learning a shape takes longer than a scan, and is in vain where every record has its own.
+#define SCANS_PER_SHAPE 64
+
 // The size of a leading "[12]", or 0.
 static size_t index_size(const char *text) {
     size_t digits = text[0] == '[' ? strspn(text + 1, "0123456789") : 0;
@@ -98,7 +101,8 @@ static bool read_value(struct span found, const struct json_path *path, char *sc
                fail(error, "field \"%s\" is %.*s", name, (int)found.size, found.data);
     case '"': {
         struct span body = {found.data + 1, found.size - 2};
-        *value = json_string_value((struct json_string){body, span_has(body, '\\')}, scratch);
+        *value = span_has(body, '\\') ? json_string_value((struct json_string){body, true}, scratch)
+                                      : body;
         return true;
     }
     default:
@@ -107,11 +111,10 @@ static bool read_value(struct span found, const struct json_path *path, char *sc
     }
 }
 
-bool json_find(struct span record, const struct json_path *path, char *scratch, struct span *value,
-               struct error *error) {
-    size_t skipped = span_starts_with(record, "{") ? 0 : fields_size(record);
-    struct json_search search = {.steps = {path->steps, path->size}, .scratch = scratch};
-    struct json_scan scan = json_search_value(span_after(record, skipped), &search);
+// The object or array starts after `skipped` bytes.
+static bool search_record(struct span record, size_t skipped, struct json_search *search,
+                          struct error *error) {
+    struct json_scan scan = json_search_value(span_after(record, skipped), search);
     scan.size += skipped;
     for (; scan.outcome == JSON_VALID && scan.size < record.size; scan.size++) {
         if (!is_json_blank(record.data[scan.size])) {
@@ -121,8 +124,25 @@ bool json_find(struct span record, const struct json_path *path, char *scratch, 
     if (scan.outcome != JSON_VALID) {
         return json_explain(scan, error);
     }
-    return search.found.data ? read_value(search.found, path, scratch, value, error)
-                             : fail_missing(&search, error);
+    return search->found.data || fail_missing(search, error);
+}
+
+bool json_find(struct span record, struct json_path *path, char *scratch, struct span *value,
+               struct error *error) {
+    size_t skipped = span_starts_with(record, "{") ? 0 : fields_size(record);
+    struct span found = {0};
+    if (json_shape_match(&path->shape, span_after(record, skipped), &found)) {
+        return read_value(found, path, scratch, value, error);
+    }
+    struct json_search search = {.steps = {path->steps, path->size}, .scratch = scratch};
+    if (!search_record(record, skipped, &search, error) ||
+        !read_value(search.found, path, scratch, value, error)) {
+        return false;
+    }
+    if (path->scan_count++ % SCANS_PER_SHAPE == 0) {
+        json_shape_learn(&path->shape, span_after(record, skipped), search.found);
+    }
+    return true;
 }
 
 size_t json_minify(char *value, size_t size) {

@@ -13,7 +13,7 @@ struct json_string {
 static inline const char *json_skip_ordinary(const char *at, const char *end) {
     for (; end - at >= SIMD_WIDTH; at += SIMD_WIDTH) {
         simd_bytes bytes = simd_load(at);
-        uint32_t stops = simd_mask((bytes == '"') | (bytes == '\\') | (bytes < ' '));
+        uint32_t stops = simd_mask((bytes == '"') | (bytes == '\\') | ((bytes & 0xe0) == 0));
         if (stops) {
             return at + __builtin_ctz(stops);
         }

@@ -112,8 +112,8 @@ static struct span keep(struct key_maker *maker, const void *data, size_t size) 
 }
 
 // The value is a part of the record, or is in the unused room.
-static bool find_value(const struct key_maker *maker, const struct selector *selector,
-                       struct span record, struct span *value, struct error *error) {
+static bool find_value(const struct key_maker *maker, struct selector *selector, struct span record,
+                       struct span *value, struct error *error) {
     if (maker->source == KEY_JSON) {
         return json_find(record, &selector->json, unused_room(maker), value, error);
     }

@@ -8,14 +8,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static struct reader_options options_for(uint8_t choice) {
     static const struct key_options keys[] = {
-        {KEY_WHOLE_RECORD, {NULL}, 0, 0}, {KEY_JSON, {"u"}, 0, 0},     {KEY_COLUMN, {"u"}, 0, 0},
-        {KEY_COLUMN, {"1"}, 0, 0},        {KEY_COLUMN, {"2"}, 0, 0},   {KEY_COLUMN, {"u"}, ' ', 0},
-        {KEY_FIELD, {"-2"}, 0, 0},        {KEY_FIELD, {"2"}, '\t', 0},
+        {KEY_WHOLE_RECORD},     {KEY_JSON, {"u"}},        {KEY_JSON, {"0"}},
+        {KEY_JSON, {"u", "v"}}, {KEY_COLUMN, {"u"}},      {KEY_COLUMN, {"1"}},
+        {KEY_COLUMN, {"2"}},    {KEY_COLUMN, {"u"}, ' '}, {KEY_COLUMN, {"2", "u"}},
+        {KEY_FIELD, {"-2"}},    {KEY_FIELD, {"2"}, '\t'}, {KEY_SITEMAP, {"lastmod"}},
     };
     struct reader_options options = {
-        .key = keys[choice % COUNT_OF(keys)],
-        .raw = choice & 0x08,
+        .key = keys[(choice & 0x0f) % COUNT_OF(keys)],
+        .raw = choice & 0x40,
         .null_terminated = choice & 0x10,
+        .wants_origins = choice & 0x80,
     };
     options.key.normal_form = choice & 0x20 ? NORMAL_KNOWN : 0;
     return options;
@@ -25,10 +27,16 @@ static bool same(const struct buffer *a, const struct buffer *b) {
     return span_equal(buffer_span(a), buffer_span(b));
 }
 
-// How much of damaged data libzstd lets out depends on how it is fed.
-static bool blames_zstd(const struct reading *reading) {
-    return reading->reports.size > 0 &&
-           memmem(reading->reports.data, reading->reports.size, "zstd", strlen("zstd"));
+// Where a library notices damage, and how much it lets out first, depends on how it is fed.
+static bool has_library_error(const struct reading *reading) {
+    static const char *const causes[] = {"zstd", "cannot read the", "data is cut", "other data",
+                                         "XML"};
+    for (size_t i = 0; i < COUNT_OF(causes) && reading->reports.size > 0; i++) {
+        if (memmem(reading->reports.data, reading->reports.size, causes[i], strlen(causes[i]))) {
+            return true;
+        }
+    }
+    return false;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -43,9 +51,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
     require(whole.status == READER_END && pieces.status == READER_END, "the input ends");
     require(whole.held <= 215 * MIB, "memory is bounded");
-    if (!blames_zstd(&whole) && !blames_zstd(&pieces)) {
+    if (!has_library_error(&whole) || !has_library_error(&pieces)) {
         require(same(&whole.keys, &pieces.keys), "the keys are the same");
         require(same(&whole.texts, &pieces.texts), "the texts are the same");
+        require(same(&whole.origins, &pieces.origins), "the origins are the same");
         require(same(&whole.header, &pieces.header), "the header is the same");
         require(same(&whole.reports, &pieces.reports), "the errors are the same");
         require(whole.blank_count == pieces.blank_count, "the blanks are the same");

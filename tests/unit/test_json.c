@@ -234,6 +234,39 @@ TEST(what_json_c_refuses_is_refused) {
     buffer_free(&record);
 }
 
+TEST(a_known_shape_changes_no_result) {
+    static const char typos[] = "{}[]\",:\\ \t\n\x01x01-.eab";
+    uint64_t seed = 3;
+    size_t match_count = 0;
+    struct buffer record = {0};
+    char scratch[2][4096];
+    for (int round = 0; round < 5000; round++) {
+        record.size = 0;
+        add_random_value(&record, &seed, 0);
+        const char *selector = round % 2 ? "b" : "0.a";
+        struct json_path path;
+        json_path_parse(selector, &path);
+        struct span values[2];
+        struct error errors[2];
+        bool has_shape = json_find(buffer_span(&record), &path, scratch[0], values, errors);
+        for (int typo = 0; has_shape && typo < 20; typo++) {
+            size_t place = random_below(&seed, record.size);
+            char old = record.data[place];
+            record.data[place] = typos[random_below(&seed, strlen(typos))];
+            match_count += json_shape_match(&path.shape, buffer_span(&record), values);
+            bool found = json_find(buffer_span(&record), &path, scratch[0], values, errors);
+            assert_int_equal(
+                found, find(buffer_span(&record), selector, scratch[1], values + 1, errors + 1));
+            assert_span(found ? values[0] : span_of(errors[0].message),
+                        found ? values[1] : span_of(errors[1].message));
+            record.data[place] = old;
+        }
+        json_path_free(&path);
+    }
+    assert_true(match_count > 1000);
+    buffer_free(&record);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_value_is_compared_and_the_record_printed),
@@ -247,6 +280,7 @@ int main(void) {
         cmocka_unit_test(a_record_of_megabytes_is_read),
         cmocka_unit_test(values_agree_with_json_c),
         cmocka_unit_test(what_json_c_refuses_is_refused),
+        cmocka_unit_test(a_known_shape_changes_no_result),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
