@@ -3,12 +3,11 @@
 // Lines are tried first, as that is quickest. Where one is not a good record, its text is scanned
 // as a value that may go on over line ends. If that fails too, the error costs the first line
 // alone, or a pretty-printed record its indented lines, and what follows is read afresh.
+#include "input/json_extent.h"
 #include "input/records.h"
 #include "key/json.h"
-#include "key/json_scan.h"
 #include "key/text.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 // How far into an unfinished line to look for the bracket that opens an array.
@@ -25,9 +24,9 @@ struct json_text {
     bool splits_arrays;
     size_t line_limit; // starts again from 1 after a line that was no record, as more will follow
 
-    bool is_in_array;
-    uint64_t array_line;
-    size_t indent; // of the present line
+    size_t array_depth;
+    uint64_t array_line; // where the outermost began
+    size_t indent;       // of the present line
     bool is_past_indent;
     size_t block_indent; // of the line on which the skipped record began
     size_t scanned_size; // of a value whose end has not come
@@ -40,22 +39,23 @@ static void *open_json(struct records *records) {
     return json;
 }
 
-static bool is_opener(char c) {
-    return c == '{' || c == '[';
+static void begin_line(struct json_text *json) {
+    json->mode = json->array_depth > 0 ? BY_VALUES : BY_LINES;
+    json->indent = 0;
+    json->is_past_indent = false;
 }
 
 static void begin_values(struct json_text *json) {
+    begin_line(json);
     json->mode = BY_VALUES;
     json->line_limit = 1;
-    json->indent = 0;
-    json->is_past_indent = false;
 }
 
 // An array may be one line of any length, and so may objects with nothing between them.
 static bool must_split_unfinished_line(const struct json_text *json, const struct framer *framer) {
     struct span text = queue_span(&framer->text);
     text = trim((struct span){text.data, MIN(text.size, LONGEST_INDENT)});
-    return text.size > 0 && is_opener(text.data[0]) &&
+    return text.size > 0 && is_json_opener(text.data[0]) &&
            ((text.data[0] == '[' && json->splits_arrays) || framer->flow == FLOW_FAILED ||
             framer_is_full(framer, framer_next_place(framer)));
 }
@@ -68,7 +68,7 @@ static bool add_line(struct records *records, struct span line, uint64_t number)
         records->chunk->blank_count++;
     } else if (!records_add(records, text, number, &error)) {
         text = trim(text);
-        if (text.size > 0 && is_opener(text.data[0])) {
+        if (text.size > 0 && is_json_opener(text.data[0])) {
             return false;
         }
         records_reject(records, line, number, error.message);
@@ -100,84 +100,42 @@ static enum records_status take_lines(struct records *records, struct json_text 
     return RECORDS_MORE;
 }
 
-// Moves to the next value, or outside of an array to the next line. False if it needs more text.
-static bool pass_gap(struct json_text *json, struct framer *framer) {
-    for (struct span text; (text = queue_span(&framer->text)).size > 0;) {
-        char c = text.data[0];
-        enum sniff bom = sniff_prefix(text, span_of(UTF8_BOM));
-        if (bom == SNIFF_UNSURE && !flow_is_over(framer->flow)) {
-            return false;
-        }
-        if (framer_ends_line(framer, c)) {
-            json->indent = 0;
-            json->is_past_indent = false;
-            json->mode = json->is_in_array ? BY_VALUES : BY_LINES;
-        } else if (is_blank(c) || bom == SNIFF_YES) {
-            json->indent += !json->is_past_indent && bom != SNIFF_YES;
-        } else if (json->is_in_array ? c == ',' || c == ']' : c == '[' && json->splits_arrays) {
-            json->array_line = c == '[' ? framer->line_count + 1 : json->array_line;
-            json->is_in_array = c != ']';
-            json->is_past_indent = true;
-        } else {
-            json->is_past_indent = true;
-            return true;
-        }
-        framer_advance(framer, bom == SNIFF_YES ? strlen(UTF8_BOM) : 1);
-        if (json->mode == BY_LINES) {
-            return true;
-        }
+// False if the character is none of an array's own. An array in an array gives its elements too, as
+// when a crawler that was killed has appended to its file again.
+static bool take_array_mark(struct json_text *json, const struct framer *framer, char c) {
+    if (c == '[' && json->splits_arrays && json->array_depth < JSON_MAX_DEPTH) {
+        json->array_line = json->array_depth++ == 0 ? framer->line_count + 1 : json->array_line;
+        return true;
     }
-    return false;
-}
-
-static bool is_lone_bracket(struct span line) {
-    line = trim(line);
-    return line.size == 1 && is_opener(line.data[0]);
-}
-
-// Whether a whole record stands on the next line, where a cut-off line could swallow it.
-static bool has_record_below(const struct framer *framer, struct span text,
-                             struct span first_line) {
-    struct span below = span_after(text, first_line.size);
-    while (below.size > 0 && framer_ends_line(framer, below.data[0])) {
-        below = span_after(below, 1);
-    }
-    struct span line = framer_first_line(framer, below);
-    if (line.size == 0 || line.data[0] != text.data[0] ||
-        (line.size == below.size && !flow_is_over(framer->flow))) {
+    if (json->array_depth == 0 || (c != ',' && c != ']')) {
         return false;
     }
-    line = trim(line);
-    struct json_scan scan = json_scan_value(line);
-    return scan.outcome == JSON_VALID && scan.size == line.size;
+    json->array_depth -= c == ']';
+    return true;
 }
 
-// Scans the value at the start of the text, and as much after it as shows that it has ended.
-static struct json_scan scan_record(const struct json_text *json, const struct framer *framer) {
-    struct span text = queue_span(&framer->text);
-    struct json_scan scan = json_scan_value(text);
-    if (json->is_in_array) {
-        bool may_go_on =
-            !is_opener(text.data[0]) && scan.size == text.size && framer->flow != FLOW_END;
-        return may_go_on ? (struct json_scan){JSON_CUT_OFF, text.size} : scan;
-    }
-    struct span first_line = framer_first_line(framer, (struct span){text.data, scan.size});
-    if (first_line.size < scan.size && !is_lone_bracket(first_line) &&
-        has_record_below(framer, text, first_line)) {
-        return (struct json_scan){JSON_INVALID, first_line.size};
-    }
-    if (scan.outcome != JSON_VALID) {
-        return scan;
-    }
-    for (size_t i = scan.size; i < text.size; i++) {
-        if (framer_ends_line(framer, text.data[i]) || is_opener(text.data[i])) {
-            return scan;
+// Moves to the next value, or outside of an array to the next line. False if it needs more text.
+static bool pass_gap(struct json_text *json, struct framer *framer) {
+    while (json->mode == BY_VALUES) {
+        struct span text = queue_span(&framer->text);
+        enum sniff bom = sniff_prefix(text, span_of(UTF8_BOM));
+        if (text.size == 0 || (bom == SNIFF_UNSURE && !flow_is_over(framer->flow))) {
+            return false;
         }
-        if (!is_blank(text.data[i])) {
-            return (struct json_scan){JSON_INVALID, i};
+        char c = text.data[0];
+        if (framer_ends_line(framer, c)) {
+            begin_line(json);
+        } else if (is_blank(c)) {
+            json->indent += !json->is_past_indent;
+        } else if (bom != SNIFF_YES) {
+            json->is_past_indent = true;
+            if (!take_array_mark(json, framer, c)) {
+                break;
+            }
         }
+        framer_advance(framer, bom == SNIFF_YES ? strlen(UTF8_BOM) : 1);
     }
-    return framer->flow == FLOW_END ? scan : (struct json_scan){JSON_CUT_OFF, text.size};
+    return true;
 }
 
 static void add_value(struct records *records, size_t size) {
@@ -195,40 +153,25 @@ static void add_value(struct records *records, size_t size) {
 
 static void reject_value(struct records *records, struct json_text *json, struct json_scan scan) {
     struct framer *framer = &records->framer;
-    struct span text = queue_span(&framer->text);
-    struct span first_line =
-        framer_first_line(framer, (struct span){text.data, MIN(scan.size + 1, text.size)});
-    bool leaves_line = first_line.size <= scan.size;
-    bool is_block = leaves_line && is_lone_bracket(first_line);
     uint64_t line = framer->line_count + 1;
-
     struct error error;
-    if (scan.outcome == JSON_CUT_OFF && framer->flow != FLOW_END) {
-        fail(&error, RECORD_TOO_LONG);
-    } else if (scan.outcome == JSON_INVALID && is_block) {
-        fail(&error, "the record is not valid JSON in line %" PRIu64,
-             line + framer_count_lines(framer, scan.size));
-    } else {
-        scan.outcome = scan.outcome == JSON_INVALID && leaves_line ? JSON_CUT_OFF : scan.outcome;
-        json_explain(scan, &error);
-    }
-    if (json->is_in_array && !leaves_line && json->array_line == line) {
-        error_append(&error, " of an element; the rest of the line is skipped");
+    enum json_damage damage = json_extent_explain(framer, scan, &error);
+    bool shares_arrays_line = json->array_depth > 0 && json->array_line == line;
+    if (shares_arrays_line && damage == JSON_BAD_LINE) {
+        error_append(&error, "%s; the rest of the line is skipped",
+                     scan.outcome == JSON_INVALID ? " of an element" : "");
     }
     records_report(records, line, error.message);
 
-    // The array's end is on this line, or is lost with the record's.
-    if (json->array_line == line && !is_block) {
-        json->is_in_array = false;
-    }
-    if (framer->flow == FLOW_END && scan.size == text.size &&
-        (is_block || first_line.size == text.size)) {
-        json->is_in_array = false;
+    // The array's end goes with the record, and needs no error of its own.
+    if ((shares_arrays_line && damage != JSON_BAD_BLOCK) ||
+        (scan.outcome == JSON_CUT_OFF && framer->flow == FLOW_END &&
+         (damage == JSON_BAD_BLOCK || framer_count_lines(framer, scan.size - 1) == 0))) {
+        json->array_depth = 0;
     }
     json->block_indent = json->indent;
-    json->indent = 0;
-    json->is_past_indent = false;
-    json->mode = is_block ? SKIPPING_BLOCK : json->is_in_array ? BY_VALUES : BY_LINES;
+    begin_line(json);
+    json->mode = damage == JSON_BAD_BLOCK ? SKIPPING_BLOCK : json->mode;
     records->is_skipping = true;
 }
 
@@ -246,7 +189,7 @@ static bool take_value(struct records *records, struct json_text *json) {
     if (!is_worth_scanning(json, framer)) {
         return false;
     }
-    struct json_scan scan = scan_record(json, framer);
+    struct json_scan scan = json_extent_scan(framer, json->array_depth > 0);
     if (scan.outcome == JSON_CUT_OFF && framer->flow != FLOW_END &&
         !framer_is_full(framer, framer_next_place(framer))) {
         json->scanned_size = scan.size;
@@ -294,9 +237,9 @@ static enum records_status skip_block(struct records *records, struct json_text 
     if (indent == text.size && !framer_is_full(framer, framer_next_place(framer))) {
         return RECORDS_NEED_TEXT;
     }
-    json->mode = json->is_in_array ? BY_VALUES : BY_LINES;
+    begin_line(json);
     if (indent == json->block_indent && indent < text.size &&
-        (text.data[indent] == '}' || (text.data[indent] == ']' && !json->is_in_array))) {
+        (text.data[indent] == '}' || (text.data[indent] == ']' && json->array_depth == 0))) {
         rejects_add(&records->rejects, (struct span){text.data, indent + 1});
         framer_advance(framer, indent + 1);
         json->indent = indent;
@@ -311,7 +254,7 @@ static enum records_status take_json(struct records *records, void *state) {
     enum records_status status = json->mode == BY_LINES    ? take_lines(records, json)
                                  : json->mode == BY_VALUES ? take_values(records, json)
                                                            : skip_block(records, json);
-    if (status == RECORDS_NEED_TEXT && records->framer.flow == FLOW_END && json->is_in_array) {
+    if (status == RECORDS_NEED_TEXT && records->framer.flow == FLOW_END && json->array_depth > 0) {
         records_report(records, 0, "the JSON array is cut off");
         return RECORDS_GAVE_UP;
     }

@@ -13,11 +13,11 @@ setup() {
 
 # Every record is printed, since none is ever stored.
 records() {
-    "$BFDEDUP" contains --invert --local "$BATS_FILE_TMPDIR/empty.bf" "$@"
+    bfdedup contains --invert --local "$BATS_FILE_TMPDIR/empty.bf" "$@"
 }
 
 setup_file() {
-    "$BFDEDUP" --local "$BATS_FILE_TMPDIR/empty.bf" --quiet </dev/null
+    bfdedup --local "$BATS_FILE_TMPDIR/empty.bf" --quiet </dev/null
 }
 
 @test "xz, bzip2 and lz4 give their lines, in several streams or none" {
@@ -88,12 +88,12 @@ setup_file() {
     expect 3 '' records < <(xz <<<a && xz --lzma2=preset=0,dict=192MiB <<<b)
     has "$errors" "more than 128 MiB" "xz -dc"
 
-    expect 3 '' "$BFDEDUP" --local other.bf "$BATS_FILE_TMPDIR/empty.bf"
+    expect 3 '' bfdedup --local other.bf "$BATS_FILE_TMPDIR/empty.bf"
     has "$errors" "it is a bfdedup filter"
 }
 
 @test "a signal ends a run that waits inside an archive" {
-    start_live "$BFDEDUP" --local seen.bf
+    start_live bfdedup --local seen.bf
     tar -c lists/first many | head -c 2048 >&7 || true
     until_true grep -qx a out
     kill "$PID"

@@ -78,6 +78,8 @@ TEST(a_broken_pretty_record_is_one_error_and_gives_no_inner_object) {
 }
 
 TEST(a_cut_array_gives_its_whole_elements_and_one_error) {
+    check(JSON("u"), "[\n{\"u\":1}[\n{\"u\":2}\n]",
+          EXPECT(.keys = "1|2|", .reports = AT " the JSON array is cut off|"));
     check(JSON("u"), "[\n{\"u\":1},\n",
           EXPECT(.keys = "1|", .reports = AT " the JSON array is cut off|"));
     check(JSON("u"), "[\n{\"u\":1},\n{\"u\"", EXPECT(.keys = "1|", .reports = AT "3" CUT));
