@@ -4,6 +4,8 @@
 #include "key/json_string.h"
 #include "key/text.h"
 
+#include <sys/param.h>
+
 // The end of the valid scalar at `at`, or NULL. Strings and whole numbers are the usual ones.
 static inline const char *skip_scalar(const char *at, const char *end) {
     if (at < end && *at == '"') {
@@ -33,64 +35,71 @@ static bool is_name(const char *stop, const char *end) {
 }
 
 void json_shape_learn(struct json_shape *shape, struct span record, struct span wanted) {
+    shape->scalar_count = 0;
+    if (record.size > JSON_SHAPE_MAX_SIZE) {
+        return;
+    }
     const char *end = span_end(record);
     size_t count = 0;
-    size_t frame_size = 0;
-    shape->scalar_count = shape->gap_sizes[0] = 0;
     for (const char *at = record.data; at < end;) {
         const char *stop = skip_scalar(at, end);
-        size_t size = stop ? (size_t)(stop - at) : 1;
-        if (count == JSON_SHAPE_MAX_SCALARS) {
-            return;
-        }
         if (stop && !is_name(stop, end)) {
+            if (count == JSON_SHAPE_MAX_SCALARS) {
+                return;
+            }
             shape->wanted_index = at == wanted.data ? count : shape->wanted_index;
-            shape->gap_sizes[++count] = 0;
-        } else if (frame_size + size <= JSON_SHAPE_MAX_FRAME) {
-            memcpy(shape->frame + SIMD_WIDTH + frame_size, at, size);
-            frame_size += size;
-            shape->gap_sizes[count] += (uint16_t)size;
-        } else {
-            return;
+            shape->scalars[count].start = (uint16_t)(at - record.data);
+            shape->scalars[count++].end = (uint16_t)(stop - record.data);
         }
-        at += size;
+        at = stop ? stop : at + 1;
     }
+    memcpy(shape->sample, record.data, record.size);
+    shape->size = record.size;
     shape->scalar_count = count;
 }
 
-// The record is at least a vector long, so near its end the last vector is loaded instead.
-static inline bool starts_with_gap(const char *at, const char *end, const char *gap, size_t size) {
-    size_t rest = (size_t)(end - at);
-    if (size > rest) {
-        return false;
+static inline size_t common_prefix_size(const char *a, const char *b, size_t limit) {
+    size_t size = 0;
+    for (; size + SIMD_WIDTH <= limit; size += SIMD_WIDTH) {
+        uint32_t differences = simd_mask(simd_load(a + size) != simd_load(b + size));
+        if (differences) {
+            return size + (size_t)__builtin_ctz(differences);
+        }
     }
-    if (size > SIMD_WIDTH) {
-        return memcmp(at, gap, size) == 0;
+    while (size < limit && a[size] == b[size]) {
+        size++;
     }
-    size_t back = rest < SIMD_WIDTH ? SIMD_WIDTH - rest : 0;
-    uint32_t same = simd_mask(simd_load(at - back) == simd_load(gap - back)) >> back;
-    return (size_t)__builtin_ctz(~same) >= size;
+    return size;
 }
 
 bool json_shape_match(const struct json_shape *shape, struct span record, struct span *wanted) {
-    if (shape->scalar_count == 0 || record.size < SIMD_WIDTH) {
-        return false;
-    }
-    const char *at = record.data;
     const char *end = span_end(record);
-    const char *gap = shape->frame + SIMD_WIDTH;
-    for (size_t i = 0; starts_with_gap(at, end, gap, shape->gap_sizes[i]); i++) {
-        const char *start = at + shape->gap_sizes[i];
-        gap += shape->gap_sizes[i];
-        if (i == shape->scalar_count) {
-            return start == end;
+    const char *at = record.data;
+    size_t offset = 0; // what `at` is in the sample
+    for (size_t i = 0; shape->scalar_count > 0; i++) {
+        size_t same = common_prefix_size(at, shape->sample + offset,
+                                         MIN((size_t)(end - at), shape->size - offset));
+        // The byte after a scalar must be the same too, or a number might go on.
+        for (; i < shape->scalar_count && shape->scalars[i].end < offset + same; i++) {
+            if (i == shape->wanted_index) {
+                *wanted = span_between(at + (shape->scalars[i].start - offset),
+                                       at + (shape->scalars[i].end - offset));
+            }
         }
+        if (i == shape->scalar_count) {
+            return offset + same == shape->size && at + same == end;
+        }
+        if (offset + same < shape->scalars[i].start) {
+            break;
+        }
+        const char *start = at + (shape->scalars[i].start - offset);
         if (!(at = skip_scalar(start, end))) {
             break;
         }
         if (i == shape->wanted_index) {
             *wanted = span_between(start, at);
         }
+        offset = shape->scalars[i].end;
     }
     return false;
 }

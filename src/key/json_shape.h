@@ -1,24 +1,28 @@
-// A short cut past the scanner. The records of one file nearly always differ only in their strings,
-// numbers and words. One that has the same text between those as a valid record is valid too, and
-// has the wanted value in the same place; that takes half the time to check.
+// A short cut past the scanner. The records of one file nearly always differ only in some of their
+// strings, numbers and words. One that differs from a valid sample only in such scalars is valid
+// too, and has the wanted value in the same place; the rest needs only to be compared.
 #pragma once
 
 #include "base/span.h"
-#include "key/simd.h"
+
+#include <stdint.h>
 
 #define JSON_SHAPE_MAX_SCALARS 128
-#define JSON_SHAPE_MAX_FRAME (4 * KIB)
+#define JSON_SHAPE_MAX_SIZE (4 * KIB)
 
 // All zero fits no record.
 struct json_shape {
+    size_t size;
     size_t scalar_count;
     size_t wanted_index;
-    // The record without its scalars, between margins that a load may reach into.
-    char frame[SIMD_WIDTH + JSON_SHAPE_MAX_FRAME + SIMD_WIDTH];
-    uint16_t gap_sizes[JSON_SHAPE_MAX_SCALARS + 1]; // the frame before each, and after the last
+    struct {
+        uint16_t start;
+        uint16_t end;
+    } scalars[JSON_SHAPE_MAX_SCALARS];
+    char sample[JSON_SHAPE_MAX_SIZE];
 };
 
-// Takes the shape of a valid record, of which `wanted` is a scalar; unless it is too large.
+// Takes a valid object or array for the sample, unless it is too large. `wanted` is a scalar in it.
 void json_shape_learn(struct json_shape *shape, struct span record, struct span wanted);
 
 // If the record has this shape, gives the wanted scalar as it is written.
