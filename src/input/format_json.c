@@ -1,0 +1,264 @@
+// JSON records: one a line, pretty-printed, or the elements of a top-level array, in any mixture.
+//
+// Lines are tried first, as that is quickest. Where one is not a good record, its text is scanned
+// as a value that may go on over line ends. If that fails too, the error costs the first line
+// alone, or a pretty-printed record its indented lines, and what follows is read afresh.
+#include "input/json_extent.h"
+#include "input/records.h"
+#include "key/json.h"
+#include "key/text.h"
+
+#include <stdlib.h>
+
+// How far into an unfinished line to look for the bracket that opens an array.
+#define LONGEST_INDENT (4 * KIB)
+
+enum json_mode {
+    BY_LINES,
+    BY_VALUES,
+    SKIPPING_BLOCK, // a broken record that is pretty-printed
+};
+
+struct json_text {
+    enum json_mode mode;
+    bool splits_arrays;
+    size_t line_limit; // starts again from 1 after a line that was no record, as more will follow
+
+    size_t array_depth;
+    uint64_t array_line; // where the outermost began
+    size_t indent;       // of the present line
+    bool is_past_indent;
+    size_t block_indent; // of the line on which the skipped record began
+    size_t scanned_size; // of a value whose end has not come
+};
+
+static void *open_json(struct records *records) {
+    struct json_text *json = allocate(1, sizeof *json);
+    json->splits_arrays = !json_path_starts_with_index(records->options->key.selectors[0]);
+    json->line_limit = 1;
+    return json;
+}
+
+static void begin_line(struct json_text *json) {
+    json->mode = json->array_depth > 0 ? BY_VALUES : BY_LINES;
+    json->indent = 0;
+    json->is_past_indent = false;
+}
+
+static void begin_values(struct json_text *json) {
+    begin_line(json);
+    json->mode = BY_VALUES;
+    json->line_limit = 1;
+}
+
+// An array may be one line of any length, and so may objects with nothing between them.
+static bool must_split_unfinished_line(const struct json_text *json, const struct framer *framer) {
+    struct span text = queue_span(&framer->text);
+    text = trim((struct span){text.data, MIN(text.size, LONGEST_INDENT)});
+    return text.size > 0 && is_json_opener(text.data[0]) &&
+           ((text.data[0] == '[' && json->splits_arrays) || framer->flow == FLOW_FAILED ||
+            framer_is_full(framer, framer_next_place(framer)));
+}
+
+// False if the line is to be read by values.
+static bool add_line(struct records *records, struct span line, uint64_t number) {
+    struct span text = records_trim(records, line, 0);
+    struct error error;
+    if (text.size == 0) {
+        records->chunk->blank_count++;
+    } else if (!records_add(records, text, number, &error)) {
+        text = trim(text);
+        if (text.size > 0 && is_json_opener(text.data[0])) {
+            return false;
+        }
+        records_reject(records, line, number, error.message);
+    }
+    return true;
+}
+
+static enum records_status take_lines(struct records *records, struct json_text *json) {
+    struct framer *framer = &records->framer;
+    struct span lines[RECORDS_PER_CHUNK];
+    uint64_t first_line = framer->line_count + 1;
+    size_t count = framer_split(framer, lines, json->line_limit);
+    json->line_limit = MIN(json->line_limit * 2, COUNT_OF(lines));
+    for (size_t i = 0; i < count; i++) {
+        bool has_room = records_have_room(records);
+        if (!has_room || !add_line(records, lines[i], first_line + i)) {
+            framer_give_back(framer, lines + i, count - i);
+            if (has_room) {
+                begin_values(json);
+            }
+            break;
+        }
+    }
+    if (count == 0 && must_split_unfinished_line(json, framer)) {
+        begin_values(json);
+    } else if (count == 0) {
+        return records_await_line(records, framer_next_place(framer));
+    }
+    return RECORDS_MORE;
+}
+
+// False if the character is none of an array's own. An array in an array gives its elements too, as
+// when a crawler that was killed has appended to its file again.
+static bool take_array_mark(struct json_text *json, const struct framer *framer, char c) {
+    if (c == '[' && json->splits_arrays && json->array_depth < JSON_MAX_DEPTH) {
+        json->array_line = json->array_depth++ == 0 ? framer->line_count + 1 : json->array_line;
+        return true;
+    }
+    if (json->array_depth == 0 || (c != ',' && c != ']')) {
+        return false;
+    }
+    json->array_depth -= c == ']';
+    return true;
+}
+
+// Moves to the next value, or outside of an array to the next line. False if it needs more text.
+static bool pass_gap(struct json_text *json, struct framer *framer) {
+    while (json->mode == BY_VALUES) {
+        struct span text = queue_span(&framer->text);
+        enum sniff bom = sniff_prefix(text, span_of(UTF8_BOM));
+        if (text.size == 0 || (bom == SNIFF_UNSURE && !flow_is_over(framer->flow))) {
+            return false;
+        }
+        char c = text.data[0];
+        if (framer_ends_line(framer, c)) {
+            begin_line(json);
+        } else if (is_blank(c)) {
+            json->indent += !json->is_past_indent;
+        } else if (bom != SNIFF_YES) {
+            json->is_past_indent = true;
+            if (!take_array_mark(json, framer, c)) {
+                break;
+            }
+        }
+        framer_advance(framer, bom == SNIFF_YES ? strlen(UTF8_BOM) : 1);
+    }
+    return true;
+}
+
+static void add_value(struct records *records, size_t size) {
+    struct framer *framer = &records->framer;
+    uint64_t line = framer->line_count + 1;
+    char *start = framer->text.data + framer->text.start;
+    framer_advance(framer, size);
+    bool has_several_lines = memchr(start, '\n', size) || memchr(start, '\r', size);
+    struct span text = {start, has_several_lines ? json_minify(start, size) : size};
+    struct error error;
+    if (!records_add(records, text, line, &error)) {
+        records_reject(records, text, line, error.message);
+    }
+}
+
+static void reject_value(struct records *records, struct json_text *json, struct json_scan scan) {
+    struct framer *framer = &records->framer;
+    uint64_t line = framer->line_count + 1;
+    struct error error;
+    enum json_damage damage = json_extent_explain(framer, scan, &error);
+    bool shares_arrays_line = json->array_depth > 0 && json->array_line == line;
+    if (shares_arrays_line && damage == JSON_BAD_LINE) {
+        error_append(&error, "%s; the rest of the line is skipped",
+                     scan.outcome == JSON_INVALID ? " of an element" : "");
+    }
+    records_report(records, line, error.message);
+
+    // The array's end goes with the record, and needs no error of its own.
+    if ((shares_arrays_line && damage != JSON_BAD_BLOCK) ||
+        (scan.outcome == JSON_CUT_OFF && framer->flow == FLOW_END &&
+         (damage == JSON_BAD_BLOCK || framer_count_lines(framer, scan.size - 1) == 0))) {
+        json->array_depth = 0;
+    }
+    json->block_indent = json->indent;
+    begin_line(json);
+    json->mode = damage == JSON_BAD_BLOCK ? SKIPPING_BLOCK : json->mode;
+    records->is_skipping = true;
+}
+
+// A long value is scanned again only when it has grown by half, or when no more of it is at hand.
+static bool is_worth_scanning(const struct json_text *json, const struct framer *framer) {
+    size_t size = queue_span(&framer->text).size;
+    return size >= json->scanned_size + json->scanned_size / 2 || flow_is_over(framer->flow) ||
+           (framer->flow == FLOW_WAIT && size > json->scanned_size) ||
+           framer_is_full(framer, framer_next_place(framer));
+}
+
+// False if it needs more text.
+static bool take_value(struct records *records, struct json_text *json) {
+    struct framer *framer = &records->framer;
+    if (!is_worth_scanning(json, framer)) {
+        return false;
+    }
+    struct json_scan scan = json_extent_scan(framer, json->array_depth > 0);
+    if (scan.outcome == JSON_CUT_OFF && framer->flow != FLOW_END &&
+        !framer_is_full(framer, framer_next_place(framer))) {
+        json->scanned_size = scan.size;
+        return false;
+    }
+    json->scanned_size = 0;
+    if (scan.outcome == JSON_VALID) {
+        add_value(records, scan.size);
+    } else {
+        reject_value(records, json, scan);
+    }
+    return true;
+}
+
+static enum records_status take_values(struct records *records, struct json_text *json) {
+    for (size_t count = 0; count < RECORDS_PER_CHUNK && records_have_room(records); count++) {
+        bool has_more = pass_gap(json, &records->framer) &&
+                        (json->mode != BY_VALUES || take_value(records, json));
+        if (!has_more && count == 0) {
+            return RECORDS_NEED_TEXT;
+        }
+        if (!has_more || json->mode != BY_VALUES || records->is_skipping) {
+            break;
+        }
+    }
+    return RECORDS_MORE;
+}
+
+// The block is its indented lines, and the bracket that closes it.
+static enum records_status skip_block(struct records *records, struct json_text *json) {
+    struct framer *framer = &records->framer;
+    struct span text = queue_span(&framer->text);
+    if (text.size > 0 && framer_ends_line(framer, text.data[0])) {
+        framer_advance(framer, 1);
+        return RECORDS_MORE;
+    }
+    size_t indent = 0;
+    while (indent < text.size && (text.data[indent] == ' ' || text.data[indent] == '\t')) {
+        indent++;
+    }
+    if (indent > json->block_indent || (indent < text.size && text.data[indent] == '"')) {
+        records->is_skipping = true;
+        return RECORDS_MORE;
+    }
+    if (indent == text.size && !framer_is_full(framer, framer_next_place(framer))) {
+        return RECORDS_NEED_TEXT;
+    }
+    begin_line(json);
+    if (indent == json->block_indent && indent < text.size &&
+        (text.data[indent] == '}' || (text.data[indent] == ']' && json->array_depth == 0))) {
+        rejects_add(&records->rejects, (struct span){text.data, indent + 1});
+        framer_advance(framer, indent + 1);
+        json->indent = indent;
+        json->is_past_indent = true;
+        json->mode = BY_VALUES;
+    }
+    return RECORDS_MORE;
+}
+
+static enum records_status take_json(struct records *records, void *state) {
+    struct json_text *json = state;
+    enum records_status status = json->mode == BY_LINES    ? take_lines(records, json)
+                                 : json->mode == BY_VALUES ? take_values(records, json)
+                                                           : skip_block(records, json);
+    if (status == RECORDS_NEED_TEXT && records->framer.flow == FLOW_END && json->array_depth > 0) {
+        records_report(records, 0, "the JSON array is cut off");
+        return RECORDS_GAVE_UP;
+    }
+    return status;
+}
+
+const struct record_format JSON_FORMAT = {.open = open_json, .take = take_json, .close = free};
