@@ -189,7 +189,7 @@ static bool has_waited(const struct engine *engine, int64_t delay) {
 }
 
 static bool may_have_lost_claims(struct engine *engine) {
-    const struct worker *self = segment_find_worker(&engine->mirror.open, engine->owner.id);
+    const struct worker_state *self = segment_find_worker(&engine->mirror.open, engine->owner.id);
     uint32_t void_count = self ? self->void_count : 0;
     bool has_changed =
         engine->move_count != engine->mirror.move_count || engine->void_count != void_count;

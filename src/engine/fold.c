@@ -92,7 +92,7 @@ static bool is_seal_due(const struct fold *fold) {
 
 static bool is_our_turn(const struct fold *fold) {
     const struct segment *open = &fold->mirror->open;
-    const struct worker *folder = segment_find_worker(open, open->folder);
+    const struct worker_state *folder = segment_find_worker(open, open->folder);
     return open->folder == fold->owner->id || !folder || folder->is_void ||
            llabs(now_of(fold) - open->folder_seen) >= FOLDER_LEASE ||
            owner_takes_for_dead(fold->owner, folder, now_of(fold));
@@ -112,7 +112,7 @@ static bool announce(struct fold *fold, enum operation_kind kind, struct error *
 static bool seal(struct fold *fold, struct error *error) {
     const struct segment *open = &fold->mirror->open;
     for (size_t i = 0; i < segment_worker_count(open); i++) {
-        const struct worker *worker = segment_worker(open, i);
+        const struct worker_state *worker = segment_worker(open, i);
         if (worker->held_count > 0 && owner_takes_for_dead(fold->owner, worker, now_of(fold))) {
             writer_note_void(fold->writer, worker);
         }
@@ -260,7 +260,7 @@ static bool is_anyone_at_work(const struct fold *fold) {
     const struct segment *open = &fold->mirror->open;
     int64_t now = now_of(fold);
     for (size_t i = 0; i < segment_worker_count(open); i++) {
-        const struct worker *worker = segment_worker(open, i);
+        const struct worker_state *worker = segment_worker(open, i);
         if (!worker->is_void && worker->id != fold->owner->id &&
             llabs(now - worker->last_seen) < ACTIVE_TIME &&
             !owner_takes_for_dead(fold->owner, worker, now)) {

@@ -186,7 +186,7 @@ static bool send_request(struct judge *judge, struct pass *pass, struct error *e
 
 // A `forget` is sent even if it finds nothing, for the sake of a claim that has lapsed unsettled.
 static bool act(struct judge *judge, struct pass *pass, bool *is_complete, struct error *error) {
-    const struct worker *dead = (struct worker *)judge->dead.data;
+    const struct worker_state *dead = (struct worker_state *)judge->dead.data;
     for (size_t i = 0; pass->query.task == TASK_CLAIM && i < judge->dead.size / sizeof *dead; i++) {
         writer_note_void(judge->writer, &dead[i]);
     }
@@ -216,9 +216,11 @@ static void keep_pending(struct judge *judge, const uint8_t *presences, unsigned
     uint32_t *lines = pending_lines(judge);
     size_t kept = 0;
     for (size_t i = 0, count = pending_count(judge); i < count; i++) {
-        uint8_t presence = presences[lines[i]];
+        unsigned presence = presences[lines[i]];
+        unsigned is_doubted =
+            presence < LINE_CHOSEN ? doubted >> presence & 1 : presence < LINE_DECIDED;
         lines[kept] = lines[i];
-        kept += (presence >> 6 & 1) | (~presence >> 7 & doubted >> (presence & 7) & 1);
+        kept += is_doubted;
     }
     judge->pending.size = kept * sizeof *lines;
 }
@@ -297,7 +299,7 @@ bool judge_lapsed(struct judge *judge, const struct work *work, struct error *er
         }
         const struct entry *entry = entries_find(&open->entries, work->digests[line].fingerprint,
                                                  work->digests[line].shard);
-        const struct worker *holder = entry ? entry_holder(open, entry) : NULL;
+        const struct worker_state *holder = entry ? entry_holder(open, entry) : NULL;
         if (!holder || holder->id != judge->owner->id) {
             buffer_append(&judge->pending, &line, sizeof line);
         }

@@ -20,7 +20,7 @@ static bool is_dead(struct lookup *lookup, const struct segment *segment, uint32
         lookup->livenesses = allocate(segment_worker_count(segment), 1);
     }
     if (lookup->livenesses[index] == LIVENESS_UNKNOWN) {
-        const struct worker *worker = segment_worker(segment, index);
+        const struct worker_state *worker = segment_worker(segment, index);
         bool has_ended = owner_takes_for_dead(lookup->owner, worker, lookup->query->now);
         lookup->livenesses[index] = has_ended ? LIVENESS_DEAD : LIVENESS_ALIVE;
         buffer_append(lookup->dead, worker, has_ended ? sizeof *worker : 0);
@@ -32,7 +32,7 @@ static bool is_dead(struct lookup *lookup, const struct segment *segment, uint32
 static enum presence presence_of_claim(struct lookup *lookup, const struct segment *open,
                                        const struct entry *entry) {
     enum task task = lookup->query->task;
-    const struct worker *holder = entry_holder(open, entry);
+    const struct worker_state *holder = entry_holder(open, entry);
     if (task == TASK_FORGET) {
         return URL_KNOWN;
     }

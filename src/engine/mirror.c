@@ -238,7 +238,7 @@ bool mirror_append(struct mirror *mirror, struct outgoing *outgoing, struct erro
     if (!follow(mirror, outgoing, error)) {
         return false;
     }
-    const struct worker *self = segment_find_worker(&mirror->open, mirror->worker);
+    const struct worker_state *self = segment_find_worker(&mirror->open, mirror->worker);
     if (self && self->sequence == outgoing->sequence) {
         outgoing->delivery = RECORD_APPLIED;
     }

@@ -68,7 +68,8 @@ struct owner owner_of_this_process(bool signs_in) {
 }
 
 // A time far ahead comes from a wrong clock, and must not hold a claim until then.
-bool owner_takes_for_dead(const struct owner *owner, const struct worker *worker, int64_t now) {
+bool owner_takes_for_dead(const struct owner *owner, const struct worker_state *worker,
+                          int64_t now) {
     if (worker->id == owner->id) {
         return false;
     }

@@ -22,4 +22,5 @@ struct owner {
 struct owner owner_of_this_process(bool signs_in);
 
 // The one test of whether a worker's claims may be voided.
-bool owner_takes_for_dead(const struct owner *owner, const struct worker *worker, int64_t now);
+bool owner_takes_for_dead(const struct owner *owner, const struct worker_state *worker,
+                          int64_t now);

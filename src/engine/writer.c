@@ -65,7 +65,7 @@ static void put_void_item(struct buffer *items, uint64_t id, uint32_t sequence) 
     put_u32(items, sequence);
 }
 
-void writer_note_void(struct writer *writer, const struct worker *worker) {
+void writer_note_void(struct writer *writer, const struct worker_state *worker) {
     put_void_item(&writer->voids, worker->id, worker->sequence);
     start_waiting(writer);
 }
@@ -210,7 +210,7 @@ bool writer_send(struct writer *writer, const struct request *request, enum deli
     if ((*delivery = outgoing.delivery) == RECORD_APPLIED) {
         drop_notes(writer, &carried);
         writer->last_applied = outgoing.sequence;
-        const struct worker *self = segment_find_worker(&mirror->open, mirror->worker);
+        const struct worker_state *self = segment_find_worker(&mirror->open, mirror->worker);
         writer->last_sent = self ? self->last_seen : 0;
     }
     return true;

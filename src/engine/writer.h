@@ -48,7 +48,7 @@ void writer_note_lines(struct writer *writer, enum operation_kind kind, const st
 // Sets the simplehash bits of the lines with VERDICT_NEW with the next record, before it.
 void writer_note_bits(struct writer *writer, const struct work *work);
 
-void writer_note_void(struct writer *writer, const struct worker *worker);
+void writer_note_void(struct writer *writer, const struct worker_state *worker);
 
 // A lease this old is renewed at the next chance.
 #define RENEWAL_AGE (SECOND / 2)

@@ -65,7 +65,7 @@ static uint64_t count_live_claims(const struct segment *open, int64_t now) {
     struct owner owner = owner_of_this_process(false);
     uint64_t count = 0;
     for (size_t i = 0; i < segment_worker_count(open); i++) {
-        const struct worker *worker = segment_worker(open, i);
+        const struct worker_state *worker = segment_worker(open, i);
         count += worker->held_count > 0 && !owner_takes_for_dead(&owner, worker, now)
                      ? worker->held_count
                      : 0;

@@ -42,7 +42,7 @@ bool journal_head_decode(struct span record, const struct settings *settings,
            fail_head_damaged(error, settings, journal_shard(settings), "malformed");
 }
 
-static bool is_carried(const struct segment *sealed, const struct worker *worker) {
+static bool is_carried(const struct segment *sealed, const struct worker_state *worker) {
     return !worker->is_void && (worker->held_count > 0 ||
                                 llabs(sealed->folder_seen - worker->last_seen) < IDLE_WORKER_LIFE);
 }
@@ -50,7 +50,7 @@ static bool is_carried(const struct segment *sealed, const struct worker *worker
 // Writes a record for each worker, with room for its claims, and notes where that is.
 static void lay_out(const struct segment *sealed, struct buffer *checkpoint, size_t *places) {
     for (size_t i = 0; i < segment_worker_count(sealed); i++) {
-        const struct worker *worker = segment_worker(sealed, i);
+        const struct worker_state *worker = segment_worker(sealed, i);
         if (is_carried(sealed, worker)) {
             record_begin(checkpoint,
                          &(struct record_header){worker->sequence, worker->id, worker->last_seen,

@@ -33,15 +33,15 @@ size_t segment_memory(const struct segment *segment) {
            segment->workers.capacity;
 }
 
-struct worker *segment_find_worker(const struct segment *segment, uint64_t id) {
+struct worker_state *segment_find_worker(const struct segment *segment, uint64_t id) {
     const struct entry *entry = entries_find(&segment->worker_index, id, 0);
     return entry ? segment_worker(segment, (size_t)(entry - segment->worker_index.items)) : NULL;
 }
 
-static struct worker *add_worker(struct segment *segment, uint64_t id, uint32_t void_count) {
+static struct worker_state *add_worker(struct segment *segment, uint64_t id, uint32_t void_count) {
     entries_add(&segment->worker_index, (struct entry){.fingerprint = id});
-    struct worker *worker = buffer_extend(&segment->workers, sizeof *worker);
-    *worker = (struct worker){.id = id, .void_count = void_count};
+    struct worker_state *worker = buffer_extend(&segment->workers, sizeof *worker);
+    *worker = (struct worker_state){.id = id, .void_count = void_count};
     return worker;
 }
 
@@ -58,7 +58,7 @@ static uint32_t epoch_tag(struct segment *segment, int64_t time) {
 }
 
 static void end_claim(struct segment *segment, struct entry *entry) {
-    struct worker *holder = entry_holder(segment, entry);
+    struct worker_state *holder = entry_holder(segment, entry);
     if (holder) {
         assert(holder->held_count > 0 && segment->held_count > 0);
         holder->held_count--;
@@ -185,7 +185,7 @@ static void take_digests(const struct replaying *replaying, const struct operati
 static void void_workers(struct segment *segment, const struct operation *operation) {
     for (size_t i = 0; i < operation->count; i++) {
         const char *item = operation->items + i * VOID_ITEM_SIZE;
-        struct worker *worker = segment_find_worker(segment, load_u64(item));
+        struct worker_state *worker = segment_find_worker(segment, load_u64(item));
         if (worker && !worker->is_void && worker->sequence == load_u32(item + 8)) {
             worker->is_void = true;
             worker->void_count++;
@@ -250,7 +250,7 @@ enum replay segment_replay(struct segment *segment, struct span record, struct b
     struct span operations = record_read(record, &replaying.header);
     const struct record_header *header = &replaying.header;
     segment->size += record.size;
-    struct worker *writer = segment_find_worker(segment, header->worker);
+    struct worker_state *writer = segment_find_worker(segment, header->worker);
     if (header->context != segment->context || (writer && header->sequence <= writer->sequence)) {
         return REPLAY_IGNORED;
     }

@@ -6,7 +6,7 @@
 #include "journal/entries.h"
 #include "journal/record.h"
 
-struct worker {
+struct worker_state {
     uint64_t id;
     int64_t last_seen;
     uint32_t sequence;   // of its last record
@@ -33,7 +33,7 @@ struct segment {
     uint64_t size;          // of the records, without the checkpoint
     int64_t first_time;     // of those; 0 if there are none
 
-    struct buffer workers; // of struct worker
+    struct buffer workers; // of struct worker_state
     struct entries worker_index;
     struct buffer epochs; // of int64_t
 
@@ -67,14 +67,14 @@ size_t segment_memory(const struct segment *segment);
 enum replay segment_replay(struct segment *segment, struct span record, struct buffer *outcomes);
 
 // The latest worker with this id, or NULL.
-struct worker *segment_find_worker(const struct segment *segment, uint64_t id);
+struct worker_state *segment_find_worker(const struct segment *segment, uint64_t id);
 
 static inline size_t segment_worker_count(const struct segment *segment) {
-    return segment->workers.size / sizeof(struct worker);
+    return segment->workers.size / sizeof(struct worker_state);
 }
 
-static inline struct worker *segment_worker(const struct segment *segment, size_t index) {
-    return (struct worker *)segment->workers.data + index;
+static inline struct worker_state *segment_worker(const struct segment *segment, size_t index) {
+    return (struct worker_state *)segment->workers.data + index;
 }
 
 static inline size_t segment_epoch_count(const struct segment *segment) {
@@ -86,9 +86,10 @@ static inline const int64_t *segment_epochs(const struct segment *segment) {
 }
 
 // Whose claim on the entry is live; or NULL.
-static inline struct worker *entry_holder(const struct segment *segment,
-                                          const struct entry *entry) {
-    struct worker *worker = entry->state == ENTRY_HELD ? segment_worker(segment, entry->tag) : NULL;
+static inline struct worker_state *entry_holder(const struct segment *segment,
+                                                const struct entry *entry) {
+    struct worker_state *worker =
+        entry->state == ENTRY_HELD ? segment_worker(segment, entry->tag) : NULL;
     return worker && !worker->is_void ? worker : NULL;
 }
 
