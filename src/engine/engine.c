@@ -26,6 +26,8 @@
 
 // A segment is made shorter than is best if that lets the layers be kept, but not below this.
 #define MOST_FOLDED_BYTES_PER_ENTRY 400
+// It is always short enough to leave most of the memory to other things.
+#define LEAST_MEMORY_PER_ENTRY 64
 
 struct engine {
     struct store *store;
@@ -71,7 +73,7 @@ static void share_memory(void *context) {
     while (fits && layer_size + journal_memory(engine, limit) > engine->memory_limit) {
         limit = MAX(limit - limit / 8, shortest_limit(engine));
     }
-    engine->fold.entry_limit = limit;
+    limit = engine->fold.entry_limit = MIN(limit, engine->memory_limit / LEAST_MEMORY_PER_ENTRY + 8);
     size_t taken = journal_memory(engine, limit) + (fits ? 0 : 2 * WORKING_SIZE);
     cache_set_keep_limit(&engine->cache, engine->memory_limit - MIN(taken, engine->memory_limit));
 }

@@ -1,381 +1,643 @@
-// Several workers share a filter through random interleavings and faults. An exact model says how
-// often each URL may be printed, and which must be.
+// Several workers share a filter through seeded interleavings and faults. Each is a thread, but only
+// one runs at a time, and any operation of the store may hand the turn to another. An exact model
+// says how often each URL may be printed, which must be, and which must be known.
 #include "tools/seeded.h"
 #include "unit/memory_store.h"
 #include "unit/testing.h"
 
-#define URL_COUNT 3000
-#define WORKER_COUNT 4
-#define LONGEST_BATCH 300
-#define ACTIONS_PER_SEED 400
-#define SEED_COUNT 40
+#include <pthread.h>
+#include <semaphore.h>
+
+#define URL_COUNT 1200
+#define ACTOR_COUNT 4
+#define LONGEST_BATCH 120
+#define HELD_BATCHES 3
+#define WINDOW (1000 * SECOND)
+#define MOST_TURNS 2000000 // past which a worker must be going round in circles
 
 enum fault {
     FAULT_CUTS = 1,
     FAULT_KILLS = 2,
     FAULT_STALLS = 4,
-    FAULT_FORGETTING = 8,
+    FAULT_FORGETTING = 8, // and inserting
     FAULT_ROLLBACKS = 16,
+    FAULT_CLOCK_JUMPS = 32,
+};
+
+struct setup {
+    enum scheme scheme;
+    int64_t window;
+    unsigned faults;
+    int action_count;     // for each actor
+    unsigned full_write;  // the store is full at this one of the writes that need room; or 0
+    bool stays_full;
+};
+
+struct batch {
+    struct work work;
+    uint32_t urls[LONGEST_BATCH];
+    uint32_t forget_counts[LONGEST_BATCH]; // of each URL, before it was claimed
+    uint32_t next; // the lines before it are printed or given up
 };
 
 struct actor {
-    struct worker worker;
-    bool is_acting;
-    uint32_t urls[LONGEST_BATCH];
-    uint32_t count;
-    uint32_t printed;
+    struct process process; // first, so that its connection leads here
+    struct owner owner;
+    pthread_t thread;
+    sem_t turn;
+    bool is_dying;
+    bool is_done;
+    struct batch batches[HELD_BATCHES];
     bool is_unsettled[URL_COUNT];
+    bool will_be_known[URL_COUNT];
+};
+
+struct url {
+    int allowance; // prints
+    bool is_owed;
+    bool was_printed;
+    bool is_known; // every process must find it
+    uint32_t print_count;
+    uint32_t forget_count; // rises at the start and at the end of each
+    uint32_t forgetter_count;
+    int64_t printed_at;
 };
 
 static struct model {
+    struct setup setup;
     uint64_t seed;
     uint64_t random;
-    unsigned faults;
-    struct memory_store *memory;
-    struct memory_store *snapshot;
-    struct actor actors[WORKER_COUNT];
-    int depth;
-    int allowance[URL_COUNT]; // prints
-    bool is_owed[URL_COUNT];
-    bool was_printed[URL_COUNT];
+    bool shares_host;
+    struct memory *memory;
+    struct memory *snapshot;
+    struct actor actors[ACTOR_COUNT];
+    struct actor *running; // NULL while the main thread is
+    sem_t end;
+    unsigned turn_count;
+    unsigned write_count;
+    struct url urls[URL_COUNT];
+    char problem[1200];
 } model;
+
+// Over all seeds, to show that the faults have met what they are for.
+static struct {
+    unsigned folds;
+    unsigned kills_in_folds;
+    unsigned forgets_in_flight;
+    unsigned stops_for_room;
+} tally;
 
 static uint32_t below(uint32_t bound) {
     return (uint32_t)seeded_below(&model.random, bound);
 }
 
+static bool happens(enum fault fault, uint32_t one_in) {
+    return model.running && model.setup.faults & fault && below(one_in) == 0;
+}
+
 static void expect(bool condition, const char *problem, uint32_t url) {
-    if (!condition) {
-        fail_msg("seed %lu: %s (URL %u)", (unsigned long)model.seed, problem, url);
+    if (!condition && !model.problem[0]) {
+        snprintf(model.problem, sizeof model.problem, "seed %lu, write %u: %s (URL %u)",
+                 (unsigned long)model.seed, model.setup.full_write, problem, url);
     }
 }
 
-static void expect_success(struct actor *actor, bool ok) {
-    expect(ok, actor->worker.error.message, 0);
-    memset(actor->is_unsettled, 0, sizeof actor->is_unsettled);
+static int64_t store_time(void) {
+    return test_time + model.memory->clock_offset;
 }
 
-static void start(struct actor *actor) {
-    static const size_t limits[] = {0, 8 * KIB, 32 * MIB};
-    *actor = (struct actor){0};
-    worker_start(&actor->worker, model.memory);
-    engine_set_memory(actor->worker.engine, limits[below(3)], limits[below(3)]);
-}
-
-static void judge_urls(struct actor *actor, enum task task) {
-    actor->printed = actor->count;
-    expect_success(actor, worker_judge(&actor->worker, task, actor->urls, actor->count));
-}
-
-static void pick_urls(struct actor *actor) {
-    actor->count = 1 + below(below(2) ? 4 : LONGEST_BATCH);
-    uint32_t first = below(URL_COUNT);
-    for (uint32_t i = 0; i < actor->count; i++) {
-        actor->urls[i] = (first + below(3 * actor->count)) % URL_COUNT;
-    }
-}
-
-static void release(struct actor *actor) {
-    expect_success(actor, engine_release(actor->worker.engine, &actor->worker.error));
-    actor->count = actor->printed = 0;
-}
-
-static void renew(struct actor *actor) {
-    struct worker *worker = &actor->worker;
-    if (actor->printed < actor->count) {
-        expect_success(actor, engine_renew(worker->engine, &worker->batch.work, &worker->error));
-    }
-}
-
-static void print(struct actor *actor, uint32_t end) {
-    while (actor->printed < end && engine_is_renewal_due(actor->worker.engine)) {
-        renew(actor);
-    }
-    for (; actor->printed < end; actor->printed++) {
-        uint32_t url = actor->urls[actor->printed];
-        if (worker_finds_new(&actor->worker, actor->printed)) {
-            expect(model.allowance[url]-- > 0, "printed again", url);
-            actor->is_unsettled[url] = model.was_printed[url] = true;
-            model.is_owed[url] = false;
+static enum liveness liveness_of(uint64_t id) {
+    for (size_t i = 0; model.shares_host && i < ACTOR_COUNT; i++) {
+        if (model.actors[i].owner.id == id) {
+            return LIVENESS_ALIVE;
         }
     }
-    engine_mark_printed(actor->worker.engine, actor->printed);
+    return model.shares_host ? LIVENESS_DEAD : LIVENESS_UNKNOWN;
 }
 
-static void claim(struct actor *actor) {
-    judge_urls(actor, TASK_CLAIM);
-    actor->printed = 0;
-}
+// Faults
 
-static void look(struct actor *actor) {
-    release(actor);
-    pick_urls(actor);
-    bool must_be_seen[LONGEST_BATCH] = {0};
-    for (uint32_t i = 0; i < actor->count; i++) {
-        must_be_seen[i] = model.allowance[actor->urls[i]] == 0 && model.faults <= FAULT_CUTS;
-        for (size_t other = 0; other < WORKER_COUNT; other++) {
-            must_be_seen[i] &= !model.actors[other].is_unsettled[actor->urls[i]];
-        }
-    }
-    judge_urls(actor, TASK_LOOK);
-    for (uint32_t i = 0; i < actor->count; i++) {
-        uint32_t url = actor->urls[i];
-        bool is_seen = !worker_finds_new(&actor->worker, i);
-        expect(!is_seen || model.was_printed[url], "remembered, but never printed", url);
-        expect(is_seen || !must_be_seen[i], "settled, but unknown", url);
-    }
-    actor->count = actor->printed = 0;
-}
-
-static void allow_repeats(const struct actor *actor) {
+static void allow_repeats(struct actor *actor) {
     for (size_t url = 0; url < URL_COUNT; url++) {
-        model.allowance[url] += actor->is_unsettled[url];
+        model.urls[url].allowance += actor->is_unsettled[url];
+        actor->is_unsettled[url] = actor->will_be_known[url] = false;
     }
 }
 
-static void stall(void) {
-    for (size_t i = 0; i < WORKER_COUNT; i++) {
+static void forgive_everything(void) {
+    for (struct url *url = model.urls; url < model.urls + URL_COUNT; url++) {
+        url->allowance = INT16_MAX;
+        url->is_known = false;
+        url->forget_count++;
+    }
+    for (size_t i = 0; i < ACTOR_COUNT; i++) {
         allow_repeats(&model.actors[i]);
     }
-    model.memory->now += 11 * SECOND;
 }
 
-static bool is_in_flight(uint32_t url) {
-    bool is_found = false;
-    for (const struct actor *actor = model.actors; actor < model.actors + WORKER_COUNT; actor++) {
-        is_found |= actor->is_unsettled[url];
-        for (uint32_t i = 0; i < actor->count; i++) {
-            is_found |= actor->urls[i] == url;
-        }
-    }
-    return is_found;
-}
-
-// Nobody acts in between, so that the model knows the order of things.
-static void forget(struct actor *actor) {
-    release(actor);
-    uint32_t count = 0;
-    for (uint32_t url = below(URL_COUNT); url < URL_COUNT && count < 50; url++) {
-        if (model.was_printed[url] && !is_in_flight(url)) {
-            actor->urls[count++] = url;
-            model.allowance[url] += !model.is_owed[url];
-            model.is_owed[url] = true;
-        }
-    }
-    actor->count = count;
-    model.depth++;
-    judge_urls(actor, TASK_FORGET);
-    model.depth--;
-    actor->count = actor->printed = 0;
-}
-
-// Going back in time may repeat anything and undo a forgetting, but must lose nothing.
+// Any masters of a Cluster can go back in time. That may repeat anything and undo a forgetting.
 static void roll_back(void) {
-    if (below(2)) {
-        memory_store_assign(model.snapshot, model.memory);
-        return;
+    bool saves = below(2);
+    uint32_t chosen = saves || below(2) ? ~0U : below(1U << (MEMORY_SHARDS + 1));
+    for (uint32_t i = 0; i <= model.memory->settings.shard_count; i++) {
+        if (chosen >> i & 1) {
+            memory_shard_assign(&(saves ? model.snapshot : model.memory)->shards[i], &(saves ? model.memory : model.snapshot)->shards[i]);
+        }
     }
-    memory_store_assign(model.memory, model.snapshot);
-    for (size_t url = 0; url < URL_COUNT; url++) {
-        model.allowance[url] = ACTIONS_PER_SEED * WORKER_COUNT;
-        model.is_owed[url] = !model.was_printed[url];
+    if (!saves) {
+        forgive_everything();
     }
 }
 
-static void cause_fault(struct actor *actor, unsigned fault) {
-    if (fault == FAULT_KILLS) {
-        allow_repeats(actor);
-        worker_kill(&actor->worker);
-        start(actor);
-    } else if (fault == FAULT_STALLS) {
-        stall();
-    } else if (fault == FAULT_FORGETTING) {
-        forget(actor);
-    } else if (fault == FAULT_ROLLBACKS) {
+static void jump_clock(void) {
+    static const int64_t jumps[] = {WINDOW / 3, 2 * WINDOW, 400 * WINDOW};
+    model.memory->clock_offset += (below(2) ? 1 : -1) * jumps[below(COUNT_OF(jumps))];
+    forgive_everything();
+}
+
+static void pass_time(int64_t duration) {
+    test_time += duration;
+    for (struct actor *actor = model.actors; !model.shares_host && actor < model.actors + ACTOR_COUNT; actor++) {
+        if (store_time() - actor->process.connection.last_appended >= LEASE) {
+            allow_repeats(actor);
+        }
+    }
+}
+
+static void hand_turn_on(struct actor *self) {
+    size_t first = below(ACTOR_COUNT);
+    for (size_t i = 0; i < ACTOR_COUNT; i++) {
+        struct actor *next = &model.actors[(first + i) % ACTOR_COUNT];
+        if (!next->is_done) {
+            model.running = next;
+            sem_post(&next->turn);
+            if (self && !self->is_done) {
+                sem_wait(&self->turn);
+            }
+            return;
+        }
+    }
+    model.running = NULL;
+    sem_post(&model.end);
+}
+
+static void after_pause(void) {
+    pass_time(0);
+    if (model.running) {
+        hand_turn_on(model.running);
+    }
+}
+
+static void cause_faults(void) {
+    if (happens(FAULT_STALLS, 400)) {
+        pass_time(model.setup.window && below(2) ? WINDOW / 4 : below(2) ? 11 * SECOND : 4 * SECOND);
+    }
+    if (happens(FAULT_ROLLBACKS, 200)) {
         roll_back();
     }
-}
-
-static void act(void) {
-    struct actor *actor = &model.actors[below(WORKER_COUNT)];
-    if (actor->is_acting) {
-        return;
+    if (happens(FAULT_CLOCK_JUMPS, 600)) {
+        jump_clock();
     }
-    actor->is_acting = true;
-    uint32_t choice = below(20);
-    if (choice < 6) {
-        pick_urls(actor);
-        claim(actor);
-    } else if (choice < 12 && actor->count > 0) {
-        print(actor, below(2) ? actor->count : below(actor->count));
-    } else if (choice == 12) {
-        renew(actor);
-    } else if (choice == 13) {
-        release(actor);
-    } else if (choice == 14) {
-        release(actor);
-        expect_success(actor, engine_tidy(actor->worker.engine, &actor->worker.error));
-    } else if (choice == 15) {
-        look(actor);
-    } else if (choice > 15) {
-        cause_fault(actor, model.faults & 2U << below(4));
-    }
-    actor->is_acting = false;
-}
-
-// Others act in the middle of a worker's reads and commits.
-static bool interrupt(struct memory_store *memory) {
-    (void)memory;
-    if (model.depth == 0 && below(12) == 0) {
-        model.depth++;
-        act();
-        model.depth--;
-    }
-    return model.faults & FAULT_CUTS && below(40) == 0;
-}
-
-static void fill_batch(struct actor *actor, uint32_t first) {
-    for (actor->count = 0; actor->count < LONGEST_BATCH; actor->count++) {
-        actor->urls[actor->count] = first + actor->count;
+    if (happens(FAULT_CUTS, 10)) {
+        memory_land_delayed(&model.actors[below(ACTOR_COUNT)].process.connection);
     }
 }
 
-static void offer_everything(struct actor *actor) {
-    for (uint32_t first = 0; first < URL_COUNT; first += LONGEST_BATCH) {
-        fill_batch(actor, first);
-        claim(actor);
-        print(actor, actor->count);
-    }
-    release(actor);
+static bool is_folding(const struct actor *actor) {
+    const struct mirror *mirror = actor->process.engine ? engine_mirror(actor->process.engine) : NULL;
+    return mirror && mirror_has_sealed(mirror) && mirror->open.folder == actor->owner.id;
 }
 
-static void begin_play(uint64_t seed, enum scheme scheme, unsigned faults) {
-    model = (struct model){.seed = seed, .random = seed, .faults = faults};
-    model.memory = memory_store_new(small_settings(scheme, 0));
-    model.snapshot = memory_store_new(small_settings(scheme, 0));
-    for (size_t url = 0; url < URL_COUNT; url++) {
-        model.allowance[url] = model.is_owed[url] = true;
+static enum mishap meet(struct memory_store *store, bool needs_room) {
+    struct actor *actor = (struct actor *)store;
+    expect(++model.turn_count < MOST_TURNS, "no end in sight", 0);
+    if (actor->is_dying || model.problem[0]) {
+        return MISHAP_DEATH;
     }
-    for (size_t i = 0; i < WORKER_COUNT; i++) {
-        start(&model.actors[i]);
+    pass_time(200);
+    cause_faults();
+    // Now and then a worker sleeps through much of the others' work.
+    for (int turns = !model.running || below(8) ? 0 : below(30) ? 1 : 60; turns > 0; turns--) {
+        hand_turn_on(actor);
+    }
+    if (happens(FAULT_KILLS, is_folding(actor) ? 60 : 500)) {
+        tally.kills_in_folds += is_folding(actor);
+        actor->is_dying = true;
+        return MISHAP_DEATH;
+    }
+    const struct setup *setup = &model.setup;
+    model.write_count += needs_room;
+    if (model.running && needs_room && setup->full_write &&
+        (setup->stays_full ? model.write_count >= setup->full_write : model.write_count == setup->full_write)) {
+        return MISHAP_NO_ROOM;
+    }
+    return happens(FAULT_CUTS, 40) ? (below(2) ? MISHAP_CUT : MISHAP_DELAY) : MISHAP_NONE;
+}
+
+// What workers do. Each returns false if the engine has failed.
+
+static void note_settled(struct actor *actor) {
+    for (size_t url = 0; !engine_has_unsent_lines(actor->process.engine) && url < URL_COUNT; url++) {
+        model.urls[url].is_known |= actor->will_be_known[url];
+        actor->is_unsettled[url] = actor->will_be_known[url] = false;
     }
 }
 
-// One more pass prints all that is owed, and the next one nothing.
-static void end_play(void) {
-    offer_everything(&model.actors[0]);
-    for (uint32_t url = 0; url < URL_COUNT; url++) {
-        expect(!model.is_owed[url], "lost", url);
-        model.allowance[url] = 0;
+static void fill(struct batch *batch, const uint32_t *urls, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) {
+        batch->urls[i] = urls[i];
+        batch->forget_counts[i] = model.urls[urls[i]].forget_count;
     }
-    offer_everything(&model.actors[1]);
-
-    for (size_t i = 0; i < WORKER_COUNT; i++) {
-        worker_kill(&model.actors[i].worker);
-    }
-    memory_store_free(model.memory);
-    memory_store_free(model.snapshot);
+    work_fill(&batch->work, &model.memory->settings, batch->urls, 0, count);
+    batch->next = count;
 }
 
-static void play(uint64_t seed, enum scheme scheme, unsigned faults) {
-    begin_play(seed, scheme, faults);
-    model.memory->interrupt = interrupt;
-    for (int i = 0; i < ACTIONS_PER_SEED; i++) {
-        act();
+static void fill_at_random(struct batch *batch) {
+    uint32_t urls[LONGEST_BATCH];
+    uint32_t count = 1 + below(below(2) ? 4 : LONGEST_BATCH);
+    for (uint32_t i = 0, first = below(URL_COUNT); i < count; i++) {
+        urls[i] = (first + below(3 * count)) % URL_COUNT;
     }
-    model.memory->interrupt = NULL;
-
-    for (size_t i = 0; i < WORKER_COUNT; i++) {
-        release(&model.actors[i]);
-    }
-    if (faults & (FAULT_KILLS | FAULT_ROLLBACKS)) {
-        stall();
-    }
-    end_play();
+    fill(batch, urls, count);
 }
 
-// As a run does: it stops at the first failure, and always releases.
-static bool offer_until_refused(struct actor *actor) {
-    struct worker *worker = &actor->worker;
-    bool ok = true;
-    for (uint32_t first = 0; ok && first < URL_COUNT; first += LONGEST_BATCH) {
-        fill_batch(actor, first);
-        actor->printed = 0;
-        ok = worker_judge(worker, TASK_CLAIM, actor->urls, actor->count);
-        if (ok) {
-            print(actor, actor->count);
-        }
+static bool judge(struct actor *actor, enum task task, const struct batch *batch) {
+    return engine_judge(actor->process.engine, task, &batch->work, &actor->process.error);
+}
+
+static struct work rest_of(const struct batch *batch, uint32_t end) {
+    return work_slice(&batch->work, &model.memory->settings, batch->next, end);
+}
+
+static void give_up(struct actor *actor, struct batch *batch, uint32_t end) {
+    if (batch->next < end) {
+        struct work rest = rest_of(batch, end);
+        engine_release(actor->process.engine, &rest);
+        batch->next = end;
     }
-    ok = engine_release(worker->engine, &worker->error) && ok;
-    ok = ok && engine_tidy(worker->engine, &worker->error);
-    expect(ok || worker->error.kind == ERROR_NO_ROOM, worker->error.message, 0);
+}
+
+static bool claim(struct actor *actor, struct batch *batch) {
+    bool ok = judge(actor, TASK_CLAIM, batch);
+    batch->next = ok ? 0 : batch->next;
     return ok;
 }
 
-// The store fills up at each commit of a run in turn, whose number is the seed.
-static void fill_up_at_every_commit(enum scheme scheme, bool regains_room) {
-    size_t failure_count = 0;
-    bool has_filled = true;
-    for (size_t commit = 1; has_filled; commit++) {
-        begin_play(commit, scheme, 0);
-        model.memory->commits_until_full = commit;
-        model.memory->regains_room = regains_room;
-        bool ok = offer_until_refused(&model.actors[2]);
-        for (uint32_t url = 0; ok && url < URL_COUNT; url++) {
-            expect(!model.is_owed[url], "left out of a run that succeeded", url);
-        }
-        failure_count += !ok;
-        has_filled = model.memory->commits_until_full == 0;
-        model.memory->commits_until_full = 0;
-        model.memory->is_full = false;
-        end_play();
-    }
-    assert_int_equal(failure_count == 0, regains_room);
+static bool has_expired(const struct url *url) {
+    return model.setup.window && store_time() - url->printed_at >= WINDOW;
 }
 
-static void play_seeds(enum scheme scheme, unsigned faults) {
-    for (uint64_t seed = 1; seed <= (scheme == SCHEME_BLOCKED ? SEED_COUNT : SEED_COUNT / 4);
-         seed++) {
-        play(seed, scheme, faults);
+static void print_line(struct actor *actor, const struct batch *batch, uint32_t line) {
+    uint32_t number = batch->urls[line];
+    struct url *url = &model.urls[number];
+    expect(url->allowance > 0 || has_expired(url), "printed again", number);
+    url->allowance -= url->allowance > 0;
+    url->was_printed = actor->is_unsettled[number] = true;
+    url->is_owed = url->is_known = false;
+    url->print_count++;
+    url->printed_at = store_time();
+    actor->will_be_known[number] = url->forget_count == batch->forget_counts[line] && url->forgetter_count == 0;
+}
+
+// The engine confirms all undelivered lines at once, so they are put together for it.
+static bool confirm(struct actor *actor) {
+    uint32_t urls[HELD_BATCHES * LONGEST_BATCH];
+    uint8_t *verdicts[HELD_BATCHES * LONGEST_BATCH];
+    uint32_t count = 0;
+    for (struct batch *batch = actor->batches; batch < actor->batches + HELD_BATCHES; batch++) {
+        for (uint32_t line = batch->next; line < batch->work.count; line++) {
+            urls[count] = batch->urls[line];
+            verdicts[count++] = &batch->work.verdicts[line];
+        }
     }
+    struct work *all = &actor->process.work;
+    work_fill(all, &model.memory->settings, urls, 0, count);
+    for (uint32_t i = 0; i < count; i++) {
+        all->verdicts[i] = *verdicts[i];
+    }
+    bool ok = engine_confirm(actor->process.engine, all, &actor->process.error);
+    for (uint32_t i = 0; i < count; i++) {
+        *verdicts[i] = all->verdicts[i];
+    }
+    return ok;
+}
+
+static bool print(struct actor *actor, struct batch *batch, uint32_t end) {
+    if (batch->next == end) {
+        return true;
+    }
+    if (!confirm(actor)) {
+        return false;
+    }
+    for (uint32_t line = batch->next; line < end; line++) {
+        if (batch->work.verdicts[line] == VERDICT_NEW) {
+            print_line(actor, batch, line);
+        }
+    }
+    struct work printed = rest_of(batch, end);
+    engine_settle(actor->process.engine, &printed);
+    batch->next = end;
+    return true;
+}
+
+static bool look(struct actor *actor, struct batch *batch) {
+    struct url before[LONGEST_BATCH];
+    for (uint32_t i = 0; i < batch->work.count; i++) {
+        before[i] = model.urls[batch->urls[i]];
+    }
+    bool ok = judge(actor, TASK_LOOK, batch);
+    for (uint32_t i = 0; ok && i < batch->work.count; i++) {
+        const struct url *url = &model.urls[batch->urls[i]];
+        bool is_seen = batch->work.verdicts[i] == VERDICT_SEEN;
+        bool is_unchanged = before[i].forget_count == url->forget_count && before[i].print_count == url->print_count;
+        expect(!is_seen || url->was_printed, "remembered, but never printed", batch->urls[i]);
+        expect(!is_seen || !(is_unchanged && before[i].is_owed), "forgotten, but known", batch->urls[i]);
+        expect(is_seen || !(is_unchanged && before[i].is_known) || has_expired(url) ||
+                   model.setup.faults & (FAULT_ROLLBACKS | FAULT_CLOCK_JUMPS), "settled, but unknown", batch->urls[i]);
+    }
+    return ok;
+}
+
+static void count_forgetter(const struct batch *batch, int change) {
+    for (uint32_t i = 0; i < batch->work.count; i++) {
+        struct url *url = &model.urls[batch->urls[i]];
+        url->forget_count++;
+        url->forgetter_count += (uint32_t)change;
+        url->is_known = false;
+        url->allowance += change > 0 || url->allowance == 0;
+        for (struct actor *actor = model.actors; actor < model.actors + ACTOR_COUNT; actor++) {
+            tally.forgets_in_flight += change > 0 && actor->is_unsettled[batch->urls[i]];
+            actor->will_be_known[batch->urls[i]] = false;
+        }
+    }
+}
+
+// URLs that have been printed, whether or not their printer has settled them.
+static bool forget(struct actor *actor, struct batch *batch) {
+    uint32_t urls[LONGEST_BATCH];
+    uint32_t print_counts[LONGEST_BATCH];
+    uint32_t count = 0;
+    for (uint32_t url = below(URL_COUNT), most = 1 + below(40); url < URL_COUNT && count < most; url++) {
+        if (model.urls[url].was_printed) {
+            print_counts[count] = model.urls[url].print_count;
+            urls[count++] = url;
+        }
+    }
+    fill(batch, urls, count);
+    count_forgetter(batch, 1);
+    bool ok = judge(actor, TASK_FORGET, batch);
+    count_forgetter(batch, -1);
+    for (uint32_t i = 0; ok && i < count && !(model.setup.faults & (FAULT_ROLLBACKS | FAULT_CLOCK_JUMPS)); i++) {
+        struct url *url = &model.urls[urls[i]];
+        url->is_owed |= url->print_count == print_counts[i] && url->print_count < INT16_MAX;
+    }
+    return ok;
+}
+
+// An insert may take effect at any time, even after its process has died, so the model gives up
+// on owing these URLs.
+static bool insert(struct actor *actor, struct batch *batch) {
+    fill(batch, &(uint32_t){below(URL_COUNT / 20)}, 1);
+    struct url *url = &model.urls[batch->urls[0]];
+    url->was_printed = true;
+    url->is_owed = false;
+    url->print_count += INT16_MAX;
+    int64_t start = store_time();
+    bool ok = judge(actor, TASK_INSERT, batch) && engine_flush(actor->process.engine, &actor->process.error);
+    if (ok && url->forget_count == batch->forget_counts[0] && url->forgetter_count == 0) {
+        url->is_known = true;
+        url->allowance += has_expired(url); // for one that has claimed it meanwhile
+        url->printed_at = MAX(url->printed_at, start);
+    }
+    return ok;
+}
+
+static bool act(struct actor *actor) {
+    struct batch *batch = &actor->batches[below(HELD_BATCHES)];
+    uint32_t choice = below(20);
+    uint32_t end = below(2) ? batch->work.count : batch->next + below(batch->work.count - batch->next + 1);
+    if (choice < 8) {
+        return print(actor, batch, end);
+    }
+    if (choice < 10) {
+        return engine_tick(actor->process.engine, &actor->process.error);
+    }
+    give_up(actor, batch, choice == 10 ? end : batch->work.count);
+    if (choice == 10) {
+        return true;
+    }
+    if (choice >= 17 && model.setup.faults & FAULT_FORGETTING) {
+        return choice == 17 || model.setup.scheme == SCHEME_SIMPLEHASH ? insert(actor, batch) : forget(actor, batch);
+    }
+    fill_at_random(batch);
+    return choice < 13 ? look(actor, batch) : claim(actor, batch);
+}
+
+static bool start(struct actor *actor) {
+    // Little memory makes for short segments, and much for copies of the layers.
+    static const size_t limits[] = {4 * KIB, 16 * KIB, 200 * MIB};
+    process_connect(&actor->process, model.memory);
+    actor->process.connection.meet = meet;
+    actor->owner = (struct owner){random_id(), liveness_of};
+    actor->is_dying = false;
+    if (!process_start(&actor->process, &actor->owner)) {
+        return false;
+    }
+    engine_set_memory(actor->process.engine, limits[actor == model.actors ? 0 : below(COUNT_OF(limits))]);
+    return true;
+}
+
+// A worker that stops for lack of room must still have settled all that it printed.
+static void stop(struct actor *actor, bool ok) {
+    struct process *process = &actor->process;
+    bool is_full = !ok && process->error.kind == ERROR_NO_ROOM;
+    tally.stops_for_room += is_full;
+    if (ok || is_full) {
+        ok = engine_leave(process->engine, &process->error);
+        if (ok) {
+            note_settled(actor);
+        }
+        ok = ok && (is_full || engine_tidy(process->engine, &process->error) || process->error.kind == ERROR_NO_ROOM);
+    }
+    expect(ok || actor->is_dying, process->error.message, 0);
+    allow_repeats(actor);
+    for (size_t i = 0; i < HELD_BATCHES; i++) {
+        work_free(&actor->batches[i].work);
+        actor->batches[i].next = 0;
+    }
+    process_kill(process);
+    actor->owner.id = 0;
+}
+
+static void *live(void *context) {
+    struct actor *actor = context;
+    sem_wait(&actor->turn);
+    for (int actions = model.setup.action_count; actions > 0 && !model.problem[0]; actions--) {
+        bool ok = start(actor);
+        for (; ok && actions > 0 && below(60); actions--) {
+            if ((ok = act(actor))) {
+                note_settled(actor);
+            }
+            pass_time(below(4) ? 0 : 100 * MILLISECOND);
+            hand_turn_on(actor);
+        }
+        stop(actor, ok);
+    }
+    actor->is_done = true;
+    hand_turn_on(actor);
+    return NULL;
+}
+
+// The end of a play, with no more faults
+
+static void offer_everything(void) {
+    struct actor *actor = &model.actors[0];
+    bool ok = start(actor);
+    for (uint32_t first = 0; ok && first < URL_COUNT; first += LONGEST_BATCH) {
+        uint32_t urls[LONGEST_BATCH];
+        for (uint32_t i = 0; i < LONGEST_BATCH; i++) {
+            urls[i] = first + i;
+        }
+        fill(actor->batches, urls, LONGEST_BATCH);
+        ok = claim(actor, actor->batches) && print(actor, actor->batches, LONGEST_BATCH);
+    }
+    stop(actor, ok);
+}
+
+static void expect_nothing_owed(void) {
+    for (uint32_t url = 0; url < URL_COUNT; url++) {
+        expect(!model.urls[url].is_owed, "lost", url);
+        model.urls[url].allowance = 0;
+    }
+}
+
+static void check_the_end(void) {
+    pass_time(model.shares_host ? 0 : 2 * LEASE);
+    offer_everything();
+    expect_nothing_owed();
+    if (!(model.setup.faults & FAULT_CLOCK_JUMPS && model.setup.window)) {
+        offer_everything();
+    }
+    // Whatever the clock has done, once it is steady all is new again after a window and a half.
+    if (model.setup.window) {
+        pass_time(WINDOW + WINDOW / (model.setup.faults & FAULT_CLOCK_JUMPS ? 2 : 4));
+        for (uint32_t url = 0; url < URL_COUNT; url++) {
+            model.urls[url].allowance = model.urls[url].is_owed = true;
+        }
+        offer_everything();
+        expect_nothing_owed();
+        offer_everything();
+    }
+}
+
+static void play(uint64_t seed, struct setup setup) {
+    test_time = SECOND;
+    model = (struct model){setup, seed, seed, .shares_host = seed % 3 == 0};
+    model.memory = memory_new(setup.scheme, setup.window);
+    model.snapshot = memory_new(setup.scheme, setup.window);
+    for (uint32_t i = 0; i <= MEMORY_SHARDS; i++) {
+        memory_shard_assign(&model.snapshot->shards[i], &model.memory->shards[i]);
+    }
+    for (struct url *url = model.urls; url < model.urls + URL_COUNT; url++) {
+        url->allowance = url->is_owed = true;
+    }
+    on_pause = after_pause;
+    sem_init(&model.end, 0, 0);
+    for (struct actor *actor = model.actors; actor < model.actors + ACTOR_COUNT; actor++) {
+        process_connect(&actor->process, model.memory);
+        sem_init(&actor->turn, 0, 0);
+        pthread_create(&actor->thread, NULL, live, actor);
+    }
+    hand_turn_on(NULL);
+    sem_wait(&model.end);
+    for (size_t i = 0; i < ACTOR_COUNT; i++) {
+        pthread_join(model.actors[i].thread, NULL);
+    }
+    tally.folds += load_u32(model.memory->shards[journal_shard(&model.memory->settings)].head.data + 8);
+    unsigned write_count = model.write_count;
+    check_the_end();
+    model.write_count = write_count;
+    memory_free(model.memory);
+    memory_free(model.snapshot);
+    if (model.problem[0]) {
+        fail_msg("%s", model.problem);
+    }
+}
+
+// MODEL_SEEDS=N tries more of them.
+static void play_seeds(enum scheme scheme, int64_t window, unsigned faults) {
+    const char *wanted = getenv("MODEL_SEEDS");
+    uint64_t count = wanted ? strtoull(wanted, NULL, 10) : 24;
+    tally.folds = 0;
+    for (uint64_t seed = 1; seed <= (scheme == SCHEME_BLOCKED ? count : count / 3); seed++) {
+        play(seed, (struct setup){scheme, window, faults, .action_count = 150});
+    }
+    assert_true(tally.folds > count / 2);
 }
 
 TEST(races_and_cuts_print_each_url_once) {
-    play_seeds(SCHEME_BLOCKED, FAULT_CUTS);
-    play_seeds(SCHEME_SIMPLEHASH, FAULT_CUTS);
+    play_seeds(SCHEME_BLOCKED, 0, FAULT_CUTS);
+    play_seeds(SCHEME_SIMPLEHASH, 0, FAULT_CUTS);
 }
 
 TEST(kills_and_stalls_repeat_only_what_was_unsettled) {
-    play_seeds(SCHEME_BLOCKED, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS);
-    play_seeds(SCHEME_SIMPLEHASH, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS);
+    play_seeds(SCHEME_BLOCKED, 0, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS);
+    play_seeds(SCHEME_SIMPLEHASH, 0, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS);
+    assert_true(tally.kills_in_folds > 10);
 }
 
-TEST(forgotten_urls_come_once_more) {
-    play_seeds(SCHEME_BLOCKED, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS | FAULT_FORGETTING);
+TEST(forgotten_urls_come_once_more_even_if_they_were_in_flight) {
+    play_seeds(SCHEME_BLOCKED, 0, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS | FAULT_FORGETTING);
+    assert_true(tally.forgets_in_flight > 100);
+}
+
+TEST(a_window_holds_and_ends) {
+    play_seeds(SCHEME_BLOCKED, WINDOW, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS);
+    play_seeds(SCHEME_BLOCKED, WINDOW, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS | FAULT_FORGETTING);
+}
+
+TEST(clocks_that_jump_lose_nothing_and_leave_the_window_working) {
+    play_seeds(SCHEME_BLOCKED, WINDOW, ~(unsigned)FAULT_ROLLBACKS);
 }
 
 TEST(rollbacks_lose_nothing) {
-    play_seeds(SCHEME_BLOCKED, ~0U);
-    play_seeds(SCHEME_SIMPLEHASH, ~(unsigned)FAULT_FORGETTING);
+    play_seeds(SCHEME_BLOCKED, 0, ~0U);
+    play_seeds(SCHEME_SIMPLEHASH, 0, ~0U);
 }
 
-TEST(a_moment_without_room_changes_nothing) {
-    fill_up_at_every_commit(SCHEME_BLOCKED, true);
-    fill_up_at_every_commit(SCHEME_SIMPLEHASH, true);
+static void fill_store_at_every_write(bool stays_full) {
+    struct setup setup = {SCHEME_BLOCKED, .action_count = 50, .stays_full = stays_full};
+    for (uint64_t seed = 2; seed <= 3; seed++) {
+        setup.full_write = 0;
+        play(seed, setup);
+        unsigned write_count = model.write_count;
+        assert_true(write_count > 40);
+        for (setup.full_write = 1; setup.full_write <= write_count; setup.full_write++) {
+            play(seed, setup);
+        }
+    }
+}
+
+TEST(a_store_that_is_full_once_changes_nothing) {
+    tally.stops_for_room = 0;
+    fill_store_at_every_write(false);
+    assert_int_equal(tally.stops_for_room, 0);
 }
 
 TEST(a_store_that_stays_full_leaves_exactly_the_rest) {
-    fill_up_at_every_commit(SCHEME_BLOCKED, false);
-    fill_up_at_every_commit(SCHEME_SIMPLEHASH, false);
+    fill_store_at_every_write(true);
+    assert_true(tally.stops_for_room > 100);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(races_and_cuts_print_each_url_once),
         cmocka_unit_test(kills_and_stalls_repeat_only_what_was_unsettled),
-        cmocka_unit_test(forgotten_urls_come_once_more),
+        cmocka_unit_test(forgotten_urls_come_once_more_even_if_they_were_in_flight),
+        cmocka_unit_test(a_window_holds_and_ends),
+        cmocka_unit_test(clocks_that_jump_lose_nothing_and_leave_the_window_working),
         cmocka_unit_test(rollbacks_lose_nothing),
-        cmocka_unit_test(a_moment_without_room_changes_nothing),
+        cmocka_unit_test(a_store_that_is_full_once_changes_nothing),
         cmocka_unit_test(a_store_that_stays_full_leaves_exactly_the_rest),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
