@@ -52,7 +52,6 @@ struct options {
     struct tls_files tls;
     int64_t timeout;
     unsigned replica_count;
-    const char *redis_only_option; // never set: the warnings replace it
 
     struct requested_settings requested;
     struct reader_options input;

@@ -140,3 +140,11 @@ bash_completions() {
     ends_with 0
     has "$(<screen)" $'\r\033[Kbfdedup: 1 read, 1 new, 0 duplicate, 0 errors\r'
 }
+
+@test "what has no effect gets a warning, and the run goes on" {
+    BFDEDUP_KEY=crawl expect 0 a bfdedup <<<a
+    has "$errors" "warning: BFDEDUP_KEY is for Redis"
+    expect 0 '' bfdedup import filter.bf --capacity 5M -l first.bf -l second.bf
+    has "$errors" "warning: import ignores --capacity" "warning: --local is given more than once"
+    equal "$(ls -- *.bf)" "$(joined filter.bf second.bf)"
+}
