@@ -218,8 +218,22 @@ static enum records_status take_values(struct records *records, struct json_text
     return RECORDS_MORE;
 }
 
-// The block is its indented lines, and the bracket that closes it.
-static enum records_status skip_block(struct records *records, struct json_text *json) {
+// The line has ended a broken block. Its closing bracket is the block's, and the rest is not.
+static void end_block(struct records *records, struct json_text *json, size_t indent) {
+    struct span text = queue_span(&records->framer.text);
+    begin_line(json);
+    if (indent == json->block_indent && indent < text.size &&
+        (text.data[indent] == '}' || (text.data[indent] == ']' && json->array_depth == 0))) {
+        rejects_add(&records->rejects, (struct span){text.data, indent + 1});
+        framer_advance(&records->framer, indent + 1);
+        json->indent = indent;
+        json->is_past_indent = true;
+        json->mode = BY_VALUES;
+    }
+}
+
+// A block goes on while its lines are indented further, or start with a name.
+static enum records_status skip_block_line(struct records *records, struct json_text *json) {
     struct framer *framer = &records->framer;
     struct span text = queue_span(&framer->text);
     if (text.size > 0 && framer_ends_line(framer, text.data[0])) {
@@ -232,19 +246,20 @@ static enum records_status skip_block(struct records *records, struct json_text 
     }
     if (indent > json->block_indent || (indent < text.size && text.data[indent] == '"')) {
         records->is_skipping = true;
-        return RECORDS_MORE;
+        return records_skip_line(records);
     }
     if (indent == text.size && !framer_is_full(framer, framer_next_place(framer))) {
         return RECORDS_NEED_TEXT;
     }
-    begin_line(json);
-    if (indent == json->block_indent && indent < text.size &&
-        (text.data[indent] == '}' || (text.data[indent] == ']' && json->array_depth == 0))) {
-        rejects_add(&records->rejects, (struct span){text.data, indent + 1});
-        framer_advance(framer, indent + 1);
-        json->indent = indent;
-        json->is_past_indent = true;
-        json->mode = BY_VALUES;
+    end_block(records, json, indent);
+    return RECORDS_MORE;
+}
+
+static enum records_status skip_block(struct records *records, struct json_text *json) {
+    for (size_t count = 0; count < RECORDS_PER_CHUNK && json->mode == SKIPPING_BLOCK; count++) {
+        if (skip_block_line(records, json) == RECORDS_NEED_TEXT) {
+            return RECORDS_NEED_TEXT;
+        }
     }
     return RECORDS_MORE;
 }

@@ -66,7 +66,9 @@ static void begin_document(struct records *records, struct sitemap *sitemap) {
     char first = queue_span(&records->framer.text).data[0];
     bool may_be_utf16 = first == '\xff' || first == '\xfe' || first == 0; // with -z or --raw
     if (first != '<' && !may_be_utf16) {
-        fail(&sitemap->failure, "not XML; a plain list of URLs needs no --sitemap");
+        fail(&sitemap->failure, "%s",
+             sitemap->feed.has_ended ? "other data follows the XML"
+                                     : "not XML; a plain list of URLs needs no --sitemap");
     } else if (!(sitemap->parser = xml_parser_new(records->is_transcoded))) {
         fail(&sitemap->failure, "no memory for XML");
     } else {

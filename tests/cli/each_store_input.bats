@@ -122,3 +122,14 @@ setup() {
         <<<$'HTTP://Example.com:80/a/../b?y=2&x=1&utm_source=z#top\nhttp://example.com/b?x=1&y=2'
     expect 0 'http://www.example.com/b' bfdedup <<<$'http://example.com/%62?y=2&x=1\nhttp://www.example.com/b'
 }
+
+@test "a page is new again when its date changes, in CSV as in a sitemap" {
+    local rows=$'url,lastmod\na,2026\nb,2026\nc,2026'
+    expect 0 "$rows" bfdedup --column url --column lastmod <<<"$rows"
+    printf '<url><loc>%s</loc><lastmod>%s</lastmod></url>' a 2026 b 2027 d 2026 >entries
+    gzip <<<"<urlset>$(<entries)</urlset>" >sitemap.xml.gz
+    expect 0 "$(joined b d)" bfdedup --sitemap=lastmod sitemap.xml.gz
+    expect 0 '' bfdedup --sitemap=lastmod sitemap.xml.gz
+    expect 0 "$(joined a b d)" bfdedup --sitemap sitemap.xml.gz
+    expect 0 a bfdedup contains a
+}

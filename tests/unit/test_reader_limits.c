@@ -92,6 +92,18 @@ TEST(rejects_are_appended_as_they_came) {
     assert_file(&rejects, BYTES("old\n a \nc\nd\0"));
 }
 
+TEST(a_broken_pretty_record_goes_whole_to_the_rejects) {
+    struct scratch_file rejects = make_file(span_of(""));
+    struct reader_options options = KEYED(.source = KEY_JSON, .selectors = {"u"});
+    options.rejects_path = rejects.path;
+    options.rejects_fd = open(rejects.path, O_WRONLY | O_APPEND);
+    struct reading reading;
+    read_input(&reading, options, span_of("{\r\n x\r\n y\r\n}\r\n{\n \"v\": 1\n}\n{\"u\":1}"), 1);
+    assert_text(&reading.keys, "1|");
+    reading_free(&reading);
+    assert_file(&rejects, BYTES("{\n x\n y\n}\n{\"v\":1}\n"));
+}
+
 TEST(unwritable_rejects_stop_the_run) {
     struct reader_options options = SECOND_FIELD;
     options.rejects_path = "/dev/full";
@@ -133,6 +145,7 @@ int main(void) {
         cmocka_unit_test(an_open_quote_is_given_up_at_the_size_limit),
         cmocka_unit_test(a_long_record_ends_the_search_for_a_header),
         cmocka_unit_test(rejects_are_appended_as_they_came),
+        cmocka_unit_test(a_broken_pretty_record_goes_whole_to_the_rejects),
         cmocka_unit_test(unwritable_rejects_stop_the_run),
         cmocka_unit_test(a_long_header_works_or_names_the_limit),
         cmocka_unit_test(a_long_element_costs_only_itself),

@@ -99,6 +99,7 @@ TEST(a_cut_anywhere_gives_whole_entries_and_an_error) {
 }
 
 TEST(other_input_is_named) {
+    check(SITEMAP, "<urlset/>\nx", EXPECT(.reports = AT "2: other data follows the XML|"));
     check(SITEMAP, "\nhttp://a\n",
           EXPECT(.reports = AT "2: not XML; a plain list of URLs needs no --sitemap|"));
     check(SITEMAP, "<html/>",
