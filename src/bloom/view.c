@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-#define MIN_PAGED_SIZE (64 * KIB)
-
 // Fetching a gap this small is cheaper than a second command, and costs little memory.
 #define MAX_BRIDGED_SIZE (BLOCK_COMMAND_COST / 4)
 
@@ -32,8 +30,7 @@ static uint32_t find_bit(const struct view *view, const uint64_t *bits, uint32_t
 
 static void allocate_blocks(struct view *view, size_t count) {
     view->size = count * layer_block_size(&view->layer);
-    bool is_paged = !view->held && view->size >= MIN_PAGED_SIZE;
-    view->data = is_paged ? pages_allocate(view->size) : allocate(view->size, 1);
+    view->data = view->held ? allocate(view->size, 1) : pages_allocate(view->size);
     view->dirty = allocate(word_count(view), sizeof *view->dirty);
 }
 
@@ -74,7 +71,7 @@ void view_hold_wanted(struct view *view) {
 }
 
 void view_release(struct view *view) {
-    if (!view->held && view->size >= MIN_PAGED_SIZE) {
+    if (!view->held) {
         pages_free(view->data, view->size);
     } else {
         free(view->data);

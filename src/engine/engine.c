@@ -73,7 +73,8 @@ static void share_memory(void *context) {
     while (fits && layer_size + journal_memory(engine, limit) > engine->memory_limit) {
         limit = MAX(limit - limit / 8, shortest_limit(engine));
     }
-    limit = engine->fold.entry_limit = MIN(limit, engine->memory_limit / LEAST_MEMORY_PER_ENTRY + 8);
+    limit = engine->fold.entry_limit =
+        MIN(limit, engine->memory_limit / LEAST_MEMORY_PER_ENTRY + 8);
     size_t taken = journal_memory(engine, limit) + (fits ? 0 : 2 * WORKING_SIZE);
     cache_set_keep_limit(&engine->cache, engine->memory_limit - MIN(taken, engine->memory_limit));
 }

@@ -153,23 +153,29 @@ static bool fold_some_shards(struct fold *fold, struct error *error) {
     struct mirror *mirror = fold->mirror;
     struct update *update = &fold->update;
     uint64_t fold_id = mirror->sealed.next_context;
-    if (update->fold_id != fold_id) {
+    if (update->fold_id != fold_id || fold->move_count != mirror->move_count) {
+        fold->move_count = mirror->move_count;
         update_free(update);
         *update = update_of_segment(&mirror->sealed, fold_id);
         update_count(update, mirror->settings);
     }
-    uint32_t end = MIN(update->next_shard + SHARDS_PER_STEP, update->end_shard);
-    if (!cache_read_heads(fold->cache, update->next_shard, end, error) ||
+    // The last step reads all heads again, since a server may have gone back in time under the
+    // others.
+    bool is_last = update->next_shard == update->end_shard;
+    if (!cache_read_heads(fold->cache, is_last ? 0 : update->next_shard,
+                          MIN(update->next_shard + SHARDS_PER_STEP, update->end_shard), error) ||
         !mirror_check(mirror, error)) {
         return false;
     }
-    if (mirror->sealed.next_context != fold_id) {
+    if (mirror->sealed.next_context != fold_id || fold->move_count != mirror->move_count) {
         return true;
     }
-    update->epochs = segment_epochs(&mirror->sealed); // which a reload moves
     update->saves_room = fold->full_store_limit > 0;
-    return update_step(update, fold->cache, error) &&
-           (update->next_shard < update->end_shard || drop_sealed_segment(fold, error));
+    if (is_last) {
+        update_rewind(update, fold->cache);
+    }
+    return update->next_shard < update->end_shard ? update_step(update, fold->cache, error)
+                                                  : drop_sealed_segment(fold, error);
 }
 
 static void note_full_store(struct fold *fold) {

@@ -17,6 +17,7 @@ struct fold {
     bool has_stale_epochs;   // that only a fold can drop or correct
     bool has_folded;
     struct update update; // of the sealed segment, once this process has begun on it
+    uint64_t move_count;  // the mirror's, then
     struct conflicts conflicts;
 };
 

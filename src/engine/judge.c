@@ -1,9 +1,12 @@
 #include "engine/judge.h"
 
+#include "base/memory.h"
 #include "engine/engine.h"
 #include "engine/lookup.h"
 
 #include <assert.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 // A line is not sent if the same one was, and no other has taken its place here since.
@@ -290,8 +293,13 @@ bool judge_work(struct judge *judge, enum task task, const struct work *work, st
     return work->count == 0 || judge_pending(judge, task, work, error);
 }
 
+// A line whose claim had lapsed may have been claimed again for a repeat of it.
 bool judge_lapsed(struct judge *judge, const struct work *work, struct error *error) {
+    if (!writer_prepare(judge->writer, error)) {
+        return false;
+    }
     const struct segment *open = &judge->mirror->open;
+    uint8_t *is_met = allocate(open->entries.count / CHAR_BIT + 1, 1);
     judge->pending.size = 0;
     for (uint32_t line = 0; line < work->count; line++) {
         if (work->verdicts[line] != VERDICT_NEW) {
@@ -300,10 +308,14 @@ bool judge_lapsed(struct judge *judge, const struct work *work, struct error *er
         const struct entry *entry = entries_find(&open->entries, work->digests[line].fingerprint,
                                                  work->digests[line].shard);
         const struct worker_state *holder = entry ? entry_holder(open, entry) : NULL;
-        if (!holder || holder->id != judge->owner->id) {
+        if (holder && holder->id == judge->owner->id &&
+            isclr(is_met, entry - open->entries.items)) {
+            setbit(is_met, entry - open->entries.items);
+        } else {
             buffer_append(&judge->pending, &line, sizeof line);
         }
     }
+    free(is_met);
     judge->writer->open_count -= MIN(pending_count(judge), judge->writer->open_count);
     return pending_count(judge) == 0 || judge_pending(judge, TASK_CLAIM, work, error);
 }

@@ -5,13 +5,13 @@
 void mirror_free(struct mirror *mirror) {
     segment_free(&mirror->open);
     segment_free(&mirror->sealed);
-    entries_free(&mirror->earlier_claims);
+    entries_free(&mirror->known_claims);
     buffer_free(&mirror->room);
 }
 
 size_t mirror_memory(const struct mirror *mirror) {
     return segment_memory(&mirror->open) + segment_memory(&mirror->sealed) +
-           entries_memory(&mirror->earlier_claims);
+           entries_memory(&mirror->known_claims);
 }
 
 static bool fail_journal_damaged(const struct mirror *mirror, struct error *error) {
@@ -177,14 +177,18 @@ bool mirror_load(struct mirror *mirror, struct error *error) {
     return false;
 }
 
-static bool reload(struct mirror *mirror, struct error *error) {
+static void note_known_claims(struct mirror *mirror) {
     const struct segment *open = &mirror->open;
-    for (uint32_t i = 0; !mirror->was_reloaded && i < open->entries.count; i++) {
+    for (uint32_t i = 0; !mirror->has_unknown_claims && i < open->entries.count; i++) {
         if (entry_awaits(open, &open->entries.items[i], mirror->worker)) {
-            entries_add(&mirror->earlier_claims, open->entries.items[i]);
+            entries_add(&mirror->known_claims, open->entries.items[i]);
         }
     }
-    mirror->was_reloaded = true;
+    mirror->has_unknown_claims = true;
+}
+
+static bool reload(struct mirror *mirror, struct error *error) {
+    note_known_claims(mirror);
     return mirror_load(mirror, error);
 }
 
@@ -236,6 +240,7 @@ bool mirror_append(struct mirror *mirror, struct outgoing *outgoing, struct erro
     assert(mirror->exists && outgoing->record->size <= MAX_APPENDED_SIZE);
     outgoing->delivery = RECORD_LOST;
     if (!follow(mirror, outgoing, error)) {
+        note_known_claims(mirror);
         return false;
     }
     const struct worker_state *self = segment_find_worker(&mirror->open, mirror->worker);

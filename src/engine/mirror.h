@@ -23,9 +23,10 @@ struct mirror {
     uint64_t move_count; // rises when `open` becomes another segment, or is read anew
     uint64_t fold_count; // rises when the shards may hold what the mirror no longer does
 
-    // After the journal was read anew, and until the writer has compared: the claims that we had.
-    bool was_reloaded;
-    struct entries earlier_claims;
+    // A record of ours may have counted unseen, or an old one again. Until the writer has compared,
+    // these are the claims that we had before.
+    bool has_unknown_claims;
+    struct entries known_claims;
 
     struct buffer room;
 };

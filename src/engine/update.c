@@ -47,6 +47,14 @@ static bool is_due(const struct update *update, const struct cache *cache, uint3
             head_needs_update(head, cache->settings, now));
 }
 
+void update_rewind(struct update *update, const struct cache *cache) {
+    for (uint32_t shard = update->next_shard; shard-- > 0;) {
+        if (update->counts[shard] > 0 && cache->shards[shard].head.fold_id != update->fold_id) {
+            update->next_shard = shard;
+        }
+    }
+}
+
 // Chooses the step's shards, and returns where they end.
 static uint32_t choose_shards(const struct update *update, const struct cache *cache,
                               struct revision *revisions, size_t *count, int64_t now) {

@@ -32,6 +32,9 @@ void update_free(struct update *update);
 // past them; after a conflict it stays, and their heads must be read again.
 bool update_step(struct update *update, struct cache *cache, struct error *error);
 
+// Goes back to the first shard whose head shows that it lacks its entries, if there is one.
+void update_rewind(struct update *update, const struct cache *cache);
+
 // All of it, from update_count() to update_free(), where no other fold can come between.
 bool update_run(struct update *update, struct cache *cache, struct error *error);
 

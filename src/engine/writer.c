@@ -224,14 +224,14 @@ static void release_unknown_claims(struct writer *writer) {
     for (uint32_t i = 0; open->held_count > 0 && i < open->entries.count; i++) {
         const struct entry *entry = &open->entries.items[i];
         if (entry_awaits(open, entry, mirror->worker) &&
-            !entries_find(&mirror->earlier_claims, entry->fingerprint, entry->shard)) {
+            !entries_find(&mirror->known_claims, entry->fingerprint, entry->shard)) {
             struct digest digest = entry_digest(entry);
             buffer_append(&writer->released, &digest, sizeof digest);
             start_waiting(writer);
         }
     }
-    entries_free(&mirror->earlier_claims);
-    mirror->was_reloaded = false;
+    entries_free(&mirror->known_claims);
+    mirror->has_unknown_claims = false;
 }
 
 // A record that counts also shuts out all our earlier ones that may still be on their way.
@@ -244,7 +244,7 @@ bool writer_flush(struct writer *writer, struct error *error) {
              !retry_after_conflict(writer->mirror->store->retry, &conflicts, error))) {
             return false;
         }
-        if (delivery == RECORD_APPLIED && writer->mirror->was_reloaded) {
+        if (delivery == RECORD_APPLIED && writer->mirror->has_unknown_claims) {
             release_unknown_claims(writer);
         }
     } while (delivery != RECORD_APPLIED || writer->noted_since);
@@ -259,8 +259,9 @@ bool writer_keep_up(struct writer *writer, struct error *error) {
 
 bool writer_prepare(struct writer *writer, struct error *error) {
     struct mirror *mirror = writer->mirror;
-    mirror->was_reloaded &= writer->sequence > 0;
-    return !(mirror->was_reloaded || writer->released.size > 0 || writer->bit_offsets.size > 0) ||
+    mirror->has_unknown_claims &= writer->sequence > 0;
+    return !(mirror->has_unknown_claims || writer->released.size > 0 ||
+             writer->bit_offsets.size > 0) ||
            writer_flush(writer, error);
 }
 

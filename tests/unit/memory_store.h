@@ -69,7 +69,6 @@ struct memory_store {
     enum mishap (*meet)(struct memory_store *store, bool needs_room);
     struct buffer delayed; // a record
     uint32_t delayed_part;
-    int64_t last_appended; // the time on the last record that this has sent
 };
 
 static inline struct memory_store *as_memory(struct store *store) {
@@ -84,7 +83,8 @@ static inline void buffer_assign(struct buffer *buffer, struct span bytes) {
 // An empty buffer if there is no such part.
 static inline struct buffer *memory_part(struct memory *memory, uint32_t shard, uint32_t number) {
     struct memory_part *spare = NULL;
-    for (struct memory_part *part = memory->shards[shard].parts; part < memory->shards[shard].parts + MEMORY_PARTS; part++) {
+    for (struct memory_part *part = memory->shards[shard].parts;
+         part < memory->shards[shard].parts + MEMORY_PARTS; part++) {
         if (part->bytes.size > 0 && part->number == number) {
             return &part->bytes;
         }
@@ -96,20 +96,24 @@ static inline struct buffer *memory_part(struct memory *memory, uint32_t shard, 
 }
 
 static inline bool memory_suffer(enum mishap mishap, struct error *error) {
-    static const enum error_kind kinds[] = {[MISHAP_CUT] = ERROR_TRANSIENT, [MISHAP_DELAY] = ERROR_TRANSIENT,
-                                            [MISHAP_NO_ROOM] = ERROR_NO_ROOM, [MISHAP_DEATH] = ERROR_FATAL};
+    static const enum error_kind kinds[] = {[MISHAP_CUT] = ERROR_TRANSIENT,
+                                            [MISHAP_DELAY] = ERROR_TRANSIENT,
+                                            [MISHAP_NO_ROOM] = ERROR_NO_ROOM,
+                                            [MISHAP_DEATH] = ERROR_FATAL};
     return mishap == MISHAP_NONE || fail_as(error, kinds[mishap], "mishap %d", mishap);
 }
 
 static inline enum mishap memory_meet(struct store *store, bool needs_room) {
-    return as_memory(store)->meet ? as_memory(store)->meet(as_memory(store), needs_room) : MISHAP_NONE;
+    return as_memory(store)->meet ? as_memory(store)->meet(as_memory(store), needs_room)
+                                  : MISHAP_NONE;
 }
 
 static inline bool memory_pass(struct store *store, bool needs_room, struct error *error) {
     return memory_suffer(memory_meet(store, needs_room), error);
 }
 
-static inline bool memory_read_heads(struct store *store, struct head_read *reads, size_t count, struct error *error) {
+static inline bool memory_read_heads(struct store *store, struct head_read *reads, size_t count,
+                                     struct error *error) {
     for (struct head_read *read = reads; read < reads + count; read++) {
         if (!memory_pass(store, false, error)) {
             return false;
@@ -121,7 +125,8 @@ static inline bool memory_read_heads(struct store *store, struct head_read *read
     return true;
 }
 
-static inline bool memory_read_ranges(struct store *store, struct range_read *reads, size_t count, struct error *error) {
+static inline bool memory_read_ranges(struct store *store, struct range_read *reads, size_t count,
+                                      struct error *error) {
     struct memory *memory = as_memory(store)->memory;
     for (size_t i = 0; i < count; i++) {
         struct range_read *read = &reads[i];
@@ -139,33 +144,39 @@ static inline bool memory_read_ranges(struct store *store, struct range_read *re
     return true;
 }
 
-static inline void memory_write(struct buffer *part, const struct write *write, size_t patch_count) {
+static inline void memory_write(struct buffer *part, const struct write *write,
+                                size_t patch_count) {
     if (write->is_new) {
         part->size = 0;
         memset(buffer_extend(part, write->size), 0, write->size);
     }
     assert(part->size == write->size);
-    for (const struct patch *patch = write->patches; patch < write->patches + patch_count; patch++) {
+    for (const struct patch *patch = write->patches; patch < write->patches + patch_count;
+         patch++) {
         memcpy(part->data + patch->offset, patch->bytes.data, patch->bytes.size);
     }
 }
 
 // A script runs alone, so a mishap is met first, and then strikes in the middle.
-static inline bool memory_commit_one(struct store *store, struct commit *commit, struct error *error) {
+static inline bool memory_commit_one(struct store *store, struct commit *commit,
+                                     struct error *error) {
     struct memory *memory = as_memory(store)->memory;
     struct memory_shard *shard = &memory->shards[commit->shard];
     enum mishap mishap = memory_meet(store, !commit->is_essential);
     if (shard->stamp == commit->stamp) {
-        for (const struct write *write = commit->writes; write < commit->writes + commit->write_count; write++) {
+        for (const struct write *write = commit->writes;
+             write < commit->writes + commit->write_count; write++) {
             if (write->size > 0) {
-                memory_write(memory_part(memory, commit->shard, write->part), write, write->patch_count / (mishap ? 2 : 1));
+                memory_write(memory_part(memory, commit->shard, write->part), write,
+                             write->patch_count / (mishap ? 2 : 1));
             }
         }
     }
     if (shard->stamp == commit->stamp && !mishap) {
         shard->stamp = commit->commit_id;
         buffer_assign(&shard->head, commit->head);
-        for (const struct write *write = commit->writes; write < commit->writes + commit->write_count; write++) {
+        for (const struct write *write = commit->writes;
+             write < commit->writes + commit->write_count; write++) {
             if (write->size == 0) {
                 buffer_free(memory_part(memory, commit->shard, write->part));
             }
@@ -180,7 +191,8 @@ static inline bool memory_commit_one(struct store *store, struct commit *commit,
     return true;
 }
 
-static inline bool memory_commit(struct store *store, struct commit *commits, size_t count, struct error *error) {
+static inline bool memory_commit(struct store *store, struct commit *commits, size_t count,
+                                 struct error *error) {
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
         ok = commits[i].is_done || memory_commit_one(store, &commits[i], error);
@@ -192,8 +204,10 @@ static inline struct buffer *memory_segment(struct memory *memory, uint32_t part
     return memory_part(memory, journal_shard(&memory->settings), part);
 }
 
-static inline bool memory_continues(const struct buffer *segment, const struct journal_cursor *cursor) {
-    return segment->size >= cursor->offset && load_u64(segment->data + cursor->offset - 8) == cursor->mark;
+static inline bool memory_continues(const struct buffer *segment,
+                                    const struct journal_cursor *cursor) {
+    return segment->size >= cursor->offset &&
+           load_u64(segment->data + cursor->offset - 8) == cursor->mark;
 }
 
 // As a plain APPEND, it does not look at what the segment holds.
@@ -203,7 +217,8 @@ static inline void memory_land_delayed(struct memory_store *store) {
     store->delayed.size = 0;
 }
 
-static inline bool memory_append(struct memory_store *store, struct exchange *exchange, struct error *error) {
+static inline bool memory_append(struct memory_store *store, struct exchange *exchange,
+                                 struct error *error) {
     enum mishap mishap = memory_meet(&store->store, !exchange->is_essential);
     if (mishap == MISHAP_DELAY && !exchange->seals) {
         buffer_assign(&store->delayed, buffer_span(exchange->record));
@@ -214,21 +229,21 @@ static inline bool memory_append(struct memory_store *store, struct exchange *ex
     }
     bool has_next = memory_segment(store->memory, exchange->cursor.part + 2)->size > 0;
     struct buffer *segment = memory_segment(store->memory, exchange->cursor.part);
-    exchange->is_appended = exchange->is_essential ? memory_continues(segment, &exchange->cursor) && (has_next || !exchange->seals)
+    exchange->is_appended = exchange->is_essential ? memory_continues(segment, &exchange->cursor) &&
+                                                         (has_next || !exchange->seals)
                                                    : segment->size > 0;
     exchange->is_broken = !exchange->is_appended;
     if (exchange->is_appended) {
-        struct record_header header;
-        record_read(buffer_span(exchange->record), &header);
-        store->last_appended = header.time;
         buffer_append(segment, exchange->record->data, exchange->record->size);
     }
     return true;
 }
 
 // A tail has a few records at most, so that much can happen between two.
-static inline bool memory_exchange(struct store *store, struct exchange *exchange, struct error *error) {
-    if ((exchange->record && !memory_append(as_memory(store), exchange, error)) || !memory_pass(store, false, error)) {
+static inline bool memory_exchange(struct store *store, struct exchange *exchange,
+                                   struct error *error) {
+    if ((exchange->record && !memory_append(as_memory(store), exchange, error)) ||
+        !memory_pass(store, false, error)) {
         return false;
     }
     struct journal_cursor *cursor = &exchange->cursor;
@@ -240,18 +255,22 @@ static inline bool memory_exchange(struct store *store, struct exchange *exchang
     for (int i = 0; i < 6 && end < segment->size; i++) {
         end += load_u32(segment->data + end);
     }
-    buffer_assign(exchange->room, (struct span){segment->data + cursor->offset, end - cursor->offset});
+    buffer_assign(exchange->room,
+                  (struct span){segment->data + cursor->offset, end - cursor->offset});
     exchange->tail = buffer_span(exchange->room);
     exchange->has_more = end < segment->size;
-    *cursor = (struct journal_cursor){cursor->part, (uint32_t)end, load_u64(segment->data + end - 8)};
+    *cursor =
+        (struct journal_cursor){cursor->part, (uint32_t)end, load_u64(segment->data + end - 8)};
     return true;
 }
 
-static inline bool memory_set_bits(struct store *store, const uint32_t *offsets, size_t count, struct error *error) {
+static inline bool memory_set_bits(struct store *store, const uint32_t *offsets, size_t count,
+                                   struct error *error) {
     if (!memory_pass(store, false, error)) {
         return false;
     }
-    unsigned char *bitmap = (unsigned char *)memory_part(as_memory(store)->memory, 0, PART_BITMAP)->data;
+    unsigned char *bitmap =
+        (unsigned char *)memory_part(as_memory(store)->memory, 0, PART_BITMAP)->data;
     for (size_t i = 0; i < count; i++) {
         bitmap[offsets[i] / 8] |= simplehash_mask(offsets[i]);
     }
@@ -285,18 +304,26 @@ struct process {
 
 static inline void process_connect(struct process *process, struct memory *memory) {
     static const struct store_operations operations = {
-        .read_heads = memory_read_heads, .read_ranges = memory_read_ranges, .commit = memory_commit,
-        .exchange = memory_exchange, .set_bits = memory_set_bits, .now = memory_now,
+        .read_heads = memory_read_heads,
+        .read_ranges = memory_read_ranges,
+        .commit = memory_commit,
+        .exchange = memory_exchange,
+        .set_bits = memory_set_bits,
+        .now = memory_now,
     };
     static const struct observer observer = {count_notice, always_go_on, NULL};
     *process = (struct process){.retry = {3600 * SECOND, &observer}};
-    process->connection = (struct memory_store){{&operations, "the test filter", &process->retry}, memory};
+    process->connection =
+        (struct memory_store){{&operations, "the test filter", &process->retry}, memory};
 }
 
 static inline bool process_start(struct process *process, const struct owner *owner) {
     const struct settings *settings = &process->connection.memory->settings;
-    const struct scheme_operations *scheme = settings->scheme == SCHEME_BLOCKED ? &blocked_scheme : &simplehash_scheme;
-    process->engine = engine_open(&(struct engine_options){&process->connection.store, settings, scheme, owner, true}, &process->error);
+    const struct scheme_operations *scheme =
+        settings->scheme == SCHEME_BLOCKED ? &blocked_scheme : &simplehash_scheme;
+    process->engine = engine_open(
+        &(struct engine_options){&process->connection.store, settings, scheme, owner, true},
+        &process->error);
     return process->engine != NULL;
 }
 
@@ -315,15 +342,17 @@ static inline void process_kill(struct process *process) {
 }
 
 // URLs are numbers here: those in `urls`, or with NULL those from `first`.
-static inline void work_fill(struct work *work, const struct settings *settings, const uint32_t *urls, uint32_t first, uint32_t count) {
+static inline void work_fill(struct work *work, const struct settings *settings,
+                             const uint32_t *urls, uint32_t first, uint32_t count) {
     work_free(work);
-    *work = (struct work){allocate(count, sizeof *work->digests), allocate(count * work_offset_count(settings), sizeof(uint32_t)),
+    *work = (struct work){allocate(count, sizeof *work->digests),
+                          allocate(count * work_offset_count(settings), sizeof(uint32_t)),
                           allocate(count, 1), count};
     for (uint32_t line = 0; line < count; line++) {
         uint32_t url = urls ? urls[line] : first + line;
         uint32_t mixed = url * 2654435761U;
-        char text[] = {(char)('0' + mixed % 61), (char)('0' + mixed / 61 % 67), (char)(url & 127), (char)(url >> 7 & 127),
-                       (char)(url >> 14 & 127), (char)(url >> 21)};
+        char text[] = {(char)('0' + mixed % 61), (char)('0' + mixed / 61 % 67), (char)(url & 127),
+                       (char)(url >> 7 & 127),   (char)(url >> 14 & 127),       (char)(url >> 21)};
         work_set_line(work, settings, line, (struct span){text, sizeof text});
     }
 }
@@ -332,16 +361,26 @@ static inline void work_fill(struct work *work, const struct settings *settings,
 static inline struct memory *memory_new(enum scheme scheme, int64_t window) {
     struct memory *memory = allocate(1, sizeof *memory);
     memory->clock_offset = 1700000000 * SECOND - test_time;
-    memory->settings = (struct settings){.id = 7, .format = FORMAT_VERSION, .shard_count = MEMORY_SHARDS,
-                                         .capacity = 10, .error_rate = 1e-10, .window = window};
+    memory->settings = (struct settings){.id = 7,
+                                         .format = FORMAT_VERSION,
+                                         .shard_count = MEMORY_SHARDS,
+                                         .capacity = 10,
+                                         .error_rate = 1e-10,
+                                         .window = window};
     if (scheme == SCHEME_SIMPLEHASH) {
-        memory->settings = (struct settings){.id = 7, .format = FORMAT_VERSION, .scheme = scheme, .shard_count = 1,
-                                             .bits = 20, .seeds = {6, {130, 262, 520, 1030, 2052, 4098}}};
+        memory->settings = (struct settings){.id = 7,
+                                             .format = FORMAT_VERSION,
+                                             .scheme = scheme,
+                                             .shard_count = 1,
+                                             .bits = 20,
+                                             .seeds = {6, {130, 262, 520, 1030, 2052, 4098}}};
     }
     struct process creator;
     process_connect(&creator, memory);
-    bool is_made = create_shards(&creator.connection.store, &memory->settings, true, &creator.error) &&
-                   create_journal(&creator.connection.store, &memory->settings, &(struct totals){0}, &creator.error);
+    bool is_made =
+        create_shards(&creator.connection.store, &memory->settings, true, &creator.error) &&
+        create_journal(&creator.connection.store, &memory->settings, &(struct totals){0},
+                       &creator.error);
     assert(is_made);
     return memory;
 }
@@ -357,7 +396,8 @@ static inline void memory_shard_assign(struct memory_shard *to, const struct mem
 }
 
 static inline void memory_free(struct memory *memory) {
-    for (struct memory_shard *shard = memory->shards; shard <= memory->shards + MEMORY_SHARDS; shard++) {
+    for (struct memory_shard *shard = memory->shards; shard <= memory->shards + MEMORY_SHARDS;
+         shard++) {
         buffer_free(&shard->head);
         for (size_t i = 0; i < MEMORY_PARTS; i++) {
             buffer_free(&shard->parts[i].bytes);

@@ -1,6 +1,6 @@
-// Several workers share a filter through seeded interleavings and faults. Each is a thread, but only
-// one runs at a time, and any operation of the store may hand the turn to another. An exact model
-// says how often each URL may be printed, which must be, and which must be known.
+// Several workers share a filter through seeded interleavings and faults. Each is a thread, but
+// only one runs at a time, and any operation of the store may hand the turn to another. An exact
+// model says how often each URL may be printed, which must be, and which must be known.
 #include "tools/seeded.h"
 #include "unit/memory_store.h"
 #include "unit/testing.h"
@@ -28,8 +28,8 @@ struct setup {
     enum scheme scheme;
     int64_t window;
     unsigned faults;
-    int action_count;     // for each actor
-    unsigned full_write;  // the store is full at this one of the writes that need room; or 0
+    int action_count;    // for each actor
+    unsigned full_write; // the store is full at this one of the writes that need room; or 0
     bool stays_full;
 };
 
@@ -37,7 +37,7 @@ struct batch {
     struct work work;
     uint32_t urls[LONGEST_BATCH];
     uint32_t forget_counts[LONGEST_BATCH]; // of each URL, before it was claimed
-    uint32_t next; // the lines before it are printed or given up
+    uint32_t next;                         // the lines before it are printed or given up
 };
 
 struct actor {
@@ -45,6 +45,7 @@ struct actor {
     struct owner owner;
     pthread_t thread;
     sem_t turn;
+    int64_t last_seen; // in the journal, as far as it knows itself
     bool is_dying;
     bool is_done;
     struct batch batches[HELD_BATCHES];
@@ -141,7 +142,8 @@ static void roll_back(void) {
     uint32_t chosen = saves || below(2) ? ~0U : below(1U << (MEMORY_SHARDS + 1));
     for (uint32_t i = 0; i <= model.memory->settings.shard_count; i++) {
         if (chosen >> i & 1) {
-            memory_shard_assign(&(saves ? model.snapshot : model.memory)->shards[i], &(saves ? model.memory : model.snapshot)->shards[i]);
+            memory_shard_assign(&(saves ? model.snapshot : model.memory)->shards[i],
+                                &(saves ? model.memory : model.snapshot)->shards[i]);
         }
     }
     if (!saves) {
@@ -157,8 +159,13 @@ static void jump_clock(void) {
 
 static void pass_time(int64_t duration) {
     test_time += duration;
-    for (struct actor *actor = model.actors; !model.shares_host && actor < model.actors + ACTOR_COUNT; actor++) {
-        if (store_time() - actor->process.connection.last_appended >= LEASE) {
+    for (struct actor *actor = model.actors;
+         !model.shares_host && actor < model.actors + ACTOR_COUNT; actor++) {
+        const struct engine *engine = actor->process.engine;
+        const struct worker_state *self =
+            engine ? segment_find_worker(&engine_mirror(engine)->open, actor->owner.id) : NULL;
+        actor->last_seen = self ? self->last_seen : actor->last_seen;
+        if (store_time() - actor->last_seen >= LEASE) {
             allow_repeats(actor);
         }
     }
@@ -190,7 +197,9 @@ static void after_pause(void) {
 
 static void cause_faults(void) {
     if (happens(FAULT_STALLS, 400)) {
-        pass_time(model.setup.window && below(2) ? WINDOW / 4 : below(2) ? 11 * SECOND : 4 * SECOND);
+        pass_time(model.setup.window && below(2) ? WINDOW / 4
+                  : below(2)                     ? 11 * SECOND
+                                                 : 4 * SECOND);
     }
     if (happens(FAULT_ROLLBACKS, 200)) {
         roll_back();
@@ -204,7 +213,8 @@ static void cause_faults(void) {
 }
 
 static bool is_folding(const struct actor *actor) {
-    const struct mirror *mirror = actor->process.engine ? engine_mirror(actor->process.engine) : NULL;
+    const struct mirror *mirror =
+        actor->process.engine ? engine_mirror(actor->process.engine) : NULL;
     return mirror && mirror_has_sealed(mirror) && mirror->open.folder == actor->owner.id;
 }
 
@@ -228,7 +238,8 @@ static enum mishap meet(struct memory_store *store, bool needs_room) {
     const struct setup *setup = &model.setup;
     model.write_count += needs_room;
     if (model.running && needs_room && setup->full_write &&
-        (setup->stays_full ? model.write_count >= setup->full_write : model.write_count == setup->full_write)) {
+        (setup->stays_full ? model.write_count >= setup->full_write
+                           : model.write_count == setup->full_write)) {
         return MISHAP_NO_ROOM;
     }
     return happens(FAULT_CUTS, 40) ? (below(2) ? MISHAP_CUT : MISHAP_DELAY) : MISHAP_NONE;
@@ -237,7 +248,8 @@ static enum mishap meet(struct memory_store *store, bool needs_room) {
 // What workers do. Each returns false if the engine has failed.
 
 static void note_settled(struct actor *actor) {
-    for (size_t url = 0; !engine_has_unsent_lines(actor->process.engine) && url < URL_COUNT; url++) {
+    for (size_t url = 0; !engine_has_unsent_lines(actor->process.engine) && url < URL_COUNT;
+         url++) {
         model.urls[url].is_known |= actor->will_be_known[url];
         actor->is_unsettled[url] = actor->will_be_known[url] = false;
     }
@@ -296,12 +308,13 @@ static void print_line(struct actor *actor, const struct batch *batch, uint32_t 
     url->is_owed = url->is_known = false;
     url->print_count++;
     url->printed_at = store_time();
-    actor->will_be_known[number] = url->forget_count == batch->forget_counts[line] && url->forgetter_count == 0;
+    actor->will_be_known[number] =
+        url->forget_count == batch->forget_counts[line] && url->forgetter_count == 0;
 }
 
 // The engine confirms all undelivered lines at once, so they are put together for it.
 static bool confirm(struct actor *actor) {
-    uint32_t urls[HELD_BATCHES * LONGEST_BATCH];
+    uint32_t urls[HELD_BATCHES * LONGEST_BATCH] = {0};
     uint8_t *verdicts[HELD_BATCHES * LONGEST_BATCH];
     uint32_t count = 0;
     for (struct batch *batch = actor->batches; batch < actor->batches + HELD_BATCHES; batch++) {
@@ -349,11 +362,14 @@ static bool look(struct actor *actor, struct batch *batch) {
     for (uint32_t i = 0; ok && i < batch->work.count; i++) {
         const struct url *url = &model.urls[batch->urls[i]];
         bool is_seen = batch->work.verdicts[i] == VERDICT_SEEN;
-        bool is_unchanged = before[i].forget_count == url->forget_count && before[i].print_count == url->print_count;
+        bool is_unchanged = before[i].forget_count == url->forget_count &&
+                            before[i].print_count == url->print_count;
         expect(!is_seen || url->was_printed, "remembered, but never printed", batch->urls[i]);
-        expect(!is_seen || !(is_unchanged && before[i].is_owed), "forgotten, but known", batch->urls[i]);
+        expect(!is_seen || !(is_unchanged && before[i].is_owed), "forgotten, but known",
+               batch->urls[i]);
         expect(is_seen || !(is_unchanged && before[i].is_known) || has_expired(url) ||
-                   model.setup.faults & (FAULT_ROLLBACKS | FAULT_CLOCK_JUMPS), "settled, but unknown", batch->urls[i]);
+                   model.setup.faults & (FAULT_ROLLBACKS | FAULT_CLOCK_JUMPS),
+               "settled, but unknown", batch->urls[i]);
     }
     return ok;
 }
@@ -377,7 +393,8 @@ static bool forget(struct actor *actor, struct batch *batch) {
     uint32_t urls[LONGEST_BATCH];
     uint32_t print_counts[LONGEST_BATCH];
     uint32_t count = 0;
-    for (uint32_t url = below(URL_COUNT), most = 1 + below(40); url < URL_COUNT && count < most; url++) {
+    for (uint32_t url = below(URL_COUNT), most = 1 + below(40); url < URL_COUNT && count < most;
+         url++) {
         if (model.urls[url].was_printed) {
             print_counts[count] = model.urls[url].print_count;
             urls[count++] = url;
@@ -387,7 +404,8 @@ static bool forget(struct actor *actor, struct batch *batch) {
     count_forgetter(batch, 1);
     bool ok = judge(actor, TASK_FORGET, batch);
     count_forgetter(batch, -1);
-    for (uint32_t i = 0; ok && i < count && !(model.setup.faults & (FAULT_ROLLBACKS | FAULT_CLOCK_JUMPS)); i++) {
+    for (uint32_t i = 0;
+         ok && i < count && !(model.setup.faults & (FAULT_ROLLBACKS | FAULT_CLOCK_JUMPS)); i++) {
         struct url *url = &model.urls[urls[i]];
         url->is_owed |= url->print_count == print_counts[i] && url->print_count < INT16_MAX;
     }
@@ -403,7 +421,8 @@ static bool insert(struct actor *actor, struct batch *batch) {
     url->is_owed = false;
     url->print_count += INT16_MAX;
     int64_t start = store_time();
-    bool ok = judge(actor, TASK_INSERT, batch) && engine_flush(actor->process.engine, &actor->process.error);
+    bool ok = judge(actor, TASK_INSERT, batch) &&
+              engine_flush(actor->process.engine, &actor->process.error);
     if (ok && url->forget_count == batch->forget_counts[0] && url->forgetter_count == 0) {
         url->is_known = true;
         url->allowance += has_expired(url); // for one that has claimed it meanwhile
@@ -415,7 +434,8 @@ static bool insert(struct actor *actor, struct batch *batch) {
 static bool act(struct actor *actor) {
     struct batch *batch = &actor->batches[below(HELD_BATCHES)];
     uint32_t choice = below(20);
-    uint32_t end = below(2) ? batch->work.count : batch->next + below(batch->work.count - batch->next + 1);
+    uint32_t end =
+        below(2) ? batch->work.count : batch->next + below(batch->work.count - batch->next + 1);
     if (choice < 8) {
         return print(actor, batch, end);
     }
@@ -427,7 +447,8 @@ static bool act(struct actor *actor) {
         return true;
     }
     if (choice >= 17 && model.setup.faults & FAULT_FORGETTING) {
-        return choice == 17 || model.setup.scheme == SCHEME_SIMPLEHASH ? insert(actor, batch) : forget(actor, batch);
+        return choice == 17 || model.setup.scheme == SCHEME_SIMPLEHASH ? insert(actor, batch)
+                                                                       : forget(actor, batch);
     }
     fill_at_random(batch);
     return choice < 13 ? look(actor, batch) : claim(actor, batch);
@@ -443,7 +464,8 @@ static bool start(struct actor *actor) {
     if (!process_start(&actor->process, &actor->owner)) {
         return false;
     }
-    engine_set_memory(actor->process.engine, limits[actor == model.actors ? 0 : below(COUNT_OF(limits))]);
+    engine_set_memory(actor->process.engine,
+                      limits[actor == model.actors ? 0 : below(COUNT_OF(limits))]);
     return true;
 }
 
@@ -457,7 +479,8 @@ static void stop(struct actor *actor, bool ok) {
         if (ok) {
             note_settled(actor);
         }
-        ok = ok && (is_full || engine_tidy(process->engine, &process->error) || process->error.kind == ERROR_NO_ROOM);
+        ok = ok && (is_full || engine_tidy(process->engine, &process->error) ||
+                    process->error.kind == ERROR_NO_ROOM);
     }
     expect(ok || actor->is_dying, process->error.message, 0);
     allow_repeats(actor);
@@ -553,7 +576,8 @@ static void play(uint64_t seed, struct setup setup) {
     for (size_t i = 0; i < ACTOR_COUNT; i++) {
         pthread_join(model.actors[i].thread, NULL);
     }
-    tally.folds += load_u32(model.memory->shards[journal_shard(&model.memory->settings)].head.data + 8);
+    tally.folds +=
+        load_u32(model.memory->shards[journal_shard(&model.memory->settings)].head.data + 8);
     unsigned write_count = model.write_count;
     check_the_end();
     model.write_count = write_count;

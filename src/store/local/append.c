@@ -103,17 +103,6 @@ static bool read_tail(struct local_store *local, const struct extent *extent,
     return !reading.has_failed || fail_errno(error, "cannot read %s", local->store.description);
 }
 
-static bool pin_in_time(int fd, const struct extent *extent) {
-    int64_t pause = FIRST_PIN_PAUSE;
-    for (int64_t waited = 0; !range_lock(fd, extent->offset, extent->capacity); waited += pause) {
-        if (waited > LONGEST_PIN_WAIT) {
-            return false;
-        }
-        clock_pause(pause = MIN(2 * pause, LONGEST_PIN_PAUSE));
-    }
-    return true;
-}
-
 static bool write_record(struct local_store *local, const struct extent *extent,
                          struct exchange *exchange, struct error *error) {
     struct buffer *record = exchange->record;
@@ -137,6 +126,7 @@ static bool write_record(struct local_store *local, const struct extent *extent,
 struct attempt {
     uint64_t pointer;
     struct extent extent;
+    bool is_pinned;
     uint64_t needed_size; // not 0 if the segment must move first
     bool is_current;      // the pointer had not changed by the end
 };
@@ -148,7 +138,7 @@ static bool check_pointer(struct local_store *local, struct attempt *attempt, st
     return directory != NULL;
 }
 
-static bool read_and_append(struct local_store *local, struct attempt *attempt, bool is_pinned,
+static bool read_and_append(struct local_store *local, struct attempt *attempt,
                             struct exchange *exchange, struct error *error) {
     if (!read_tail(local, &attempt->extent, exchange, error) ||
         !check_pointer(local, attempt, error)) {
@@ -166,31 +156,12 @@ static bool read_and_append(struct local_store *local, struct attempt *attempt, 
     }
     uint64_t needed_size = exchange->cursor.offset + exchange->record->size +
                            (exchange->is_essential ? 0 : RESERVE_SIZE);
-    if (!is_pinned || needed_size > attempt->extent.size) {
+    if (!attempt->is_pinned || needed_size > attempt->extent.size) {
         attempt->needed_size = needed_size;
         return true;
     }
     return write_record(local, &attempt->extent, exchange, error) &&
            check_pointer(local, attempt, error);
-}
-
-static bool try_exchange(struct local_store *local, struct attempt *attempt,
-                         struct exchange *exchange, struct error *error) {
-    const struct directory *directory =
-        table_load(&local->table, journal_shard(&local->settings), error);
-    if (!directory) {
-        return false;
-    }
-    const struct extent *extent = directory_find(directory, exchange->cursor.part);
-    *attempt =
-        (struct attempt){directory->pointer, .extent = extent ? *extent : (struct extent){0}};
-    bool is_pinned = extent && exchange->record && !(attempt->pointer & POINTER_FROZEN) &&
-                     pin_in_time(local->fd, extent);
-    bool ok = read_and_append(local, attempt, is_pinned, exchange, error);
-    if (is_pinned) {
-        space_unpin_all(&local->space);
-    }
-    return ok;
 }
 
 // A busy journal is likely to need again what it has needed before.
@@ -206,6 +177,42 @@ static bool move_segment(struct local_store *local, const struct attempt *attemp
             local_move_segment(local, attempt->pointer, attempt->extent.part, least, error));
 }
 
+// Waits for a while if another process is appending to the segment, or moving it.
+static bool find_segment(struct local_store *local, const struct exchange *exchange,
+                         struct attempt *attempt, struct error *error) {
+    int64_t pause = FIRST_PIN_PAUSE;
+    for (int64_t waited = 0;; waited += pause) {
+        const struct directory *directory =
+            table_load(&local->table, journal_shard(&local->settings), error);
+        if (!directory) {
+            return false;
+        }
+        const struct extent *extent = directory_find(directory, exchange->cursor.part);
+        *attempt =
+            (struct attempt){directory->pointer, .extent = extent ? *extent : (struct extent){0}};
+        if (!extent || !exchange->record || waited > LONGEST_PIN_WAIT) {
+            return true;
+        }
+        if (!(attempt->pointer & POINTER_FROZEN) &&
+            range_lock(local->fd, extent->offset, extent->capacity)) {
+            return attempt->is_pinned = true;
+        }
+        clock_pause(pause = MIN(2 * pause, LONGEST_PIN_PAUSE));
+    }
+}
+
+// The pin is kept through a move, so that others wait for that instead of making their own.
+static bool try_exchange(struct local_store *local, struct attempt *attempt,
+                         struct exchange *exchange, struct error *error) {
+    bool ok = find_segment(local, exchange, attempt, error) &&
+              read_and_append(local, attempt, exchange, error) &&
+              (attempt->needed_size == 0 || move_segment(local, attempt, error));
+    if (attempt->is_pinned) {
+        space_unpin_all(&local->space);
+    }
+    return ok;
+}
+
 bool local_exchange(struct store *store, struct exchange *exchange, struct error *error) {
     struct local_store *local = as_local(store);
     if (!table_check_links(&local->table, error) ||
@@ -215,9 +222,8 @@ bool local_exchange(struct store *store, struct exchange *exchange, struct error
     }
     for (;;) {
         struct exchange result = *exchange;
-        struct attempt attempt;
-        if (!try_exchange(local, &attempt, &result, error) ||
-            (attempt.needed_size > 0 && !move_segment(local, &attempt, error))) {
+        struct attempt attempt = {0};
+        if (!try_exchange(local, &attempt, &result, error)) {
             return false;
         }
         if (attempt.is_current && attempt.needed_size == 0) {

@@ -172,7 +172,7 @@ static bool write_plan(struct local_store *local, struct plan *plan, struct erro
         return false;
     }
     bool ok = true;
-    for (size_t i = 0; ok && i < plan->commit->write_count; i++) {
+    for (size_t i = 0; ok && plan->is_good && i < plan->commit->write_count; i++) {
         const struct write *write = &plan->commit->writes[i];
         ok = write->size == 0 || write_part(local, write, &plan->placements[i]);
     }
