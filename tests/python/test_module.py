@@ -1,0 +1,199 @@
+"""The Python module, on the store that the environment names."""
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import unittest
+from pathlib import Path
+
+from bfdedup import BloomFilter, Error
+
+
+def coprocess_ids():
+    children = Path(f"/proc/self/task/{os.getpid()}/children")
+    return [int(pid) for pid in children.read_text().split()]
+
+
+def run_python(code):
+    command = [sys.executable, "-Werror", "-c", "from bfdedup import *\n" + code]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60)
+
+
+class WithFilter(unittest.TestCase):
+    def setUp(self):
+        self.seen = self.open()
+        self.url = f"https://a.example/{self.id()}"
+
+    def open(self, *options):
+        seen = BloomFilter(*options)
+        self.addCleanup(seen.close)
+        return seen
+
+    def assert_in_step(self, seen):
+        fresh = f"{self.url}/{time.monotonic_ns()}"
+        self.assertEqual([seen.add(fresh), seen.add(fresh)], [True, False])
+
+
+class Asking(WithFilter):
+    def test_add_and_forget(self):
+        self.assertFalse(self.seen.isContains(self.url))
+        self.assertTrue(self.seen.add(self.url))
+        self.assertTrue(self.seen.isContains(self.url))
+        self.seen.forget(self.url)
+        self.assertTrue(self.seen.add(self.url))
+
+    def test_add_many_overflows_both_pipes(self):
+        urls = [f"{self.url}/{number // 2}" for number in range(60000)]
+        verdicts = self.open("--error-rate", "1e-9", "--temp").add_many(iter(urls))
+        self.assertTrue(verdicts == [True, False] * 30000)
+        self.assertEqual(self.seen.add_many([]), [])
+        self.assertRaises(TypeError, self.seen.add_many, self.url)
+
+    def test_claim(self):
+        other = self.open()
+        with self.assertRaises(KeyError), self.seen.claim(self.url) as is_mine:
+            self.assertTrue(is_mine)
+            for rival in self.seen, other:
+                with rival.claim(self.url) as is_theirs:
+                    self.assertFalse(is_theirs)
+            raise KeyError
+        with other.claim(self.url) as is_theirs:
+            self.assertTrue(is_theirs)
+        self.assertTrue(self.seen.isContains(self.url))
+
+    def test_names_are_filters_apart(self):
+        names = ["one", "../two", "-z", None]
+        for seen in self.seen, self.open("--temp"):
+            self.assertEqual([seen.add(self.url, name) for name in names], [True] * 4)
+            self.assertEqual([seen.add(self.url, name) for name in names], [False] * 4)
+        self.seen.close()
+        self.assertTrue(self.seen.isContains(self.url, "../two"))
+
+    def test_blank_texts(self):
+        for text in "", "\n", " \r\n":
+            self.seen.insert(text)
+            self.assertFalse(self.seen.isContains(text))
+            self.assertFalse(self.seen.add(text))
+
+    def test_odd_texts(self):
+        odd = [f"{self.url}{part}x" for part in ("\r", "\0", "\ud800", "\udcff", " '$()\"", "é")]
+        self.assertEqual(self.seen.add_many(odd + odd), [True] * 6 + [False] * 6)
+        for text in "a\nadd b", "a" * (32 << 20) + "a":
+            self.assertRaises(ValueError, self.seen.add_many, [self.url, text])
+        self.assertEqual(self.seen.add_many([self.url + "\r\n", self.url]), [True, False])
+
+    def test_null_terminated(self):
+        seen = self.open("-qz")
+        self.assertEqual(seen.add_many(["a\nb", "a", "a\nb"]), [True, True, False])
+        self.assertRaises(ValueError, seen.add, "a\0b")
+
+    def test_refused_request(self):
+        seen = self.open("--scheme", "simplehash")
+        self.assertRaisesRegex(Error, "simplehash", seen.forget, self.url, "old")
+        self.assertTrue(seen.add(self.url, "old"))
+
+
+class Interruption(WithFilter):
+    def test_ctrl_c_spares_the_coprocess(self):
+        result = run_python("""
+import os, signal, time
+os.setpgid(0, 0)
+seen = BloomFilter()
+try:
+    with seen.claim("a"):
+        os.killpg(0, signal.SIGINT)
+        time.sleep(60)
+except KeyboardInterrupt:
+    print(seen.add("a"), seen.add("a"))
+""")
+        self.assertEqual((result.stdout, result.stderr), ("True False\n", ""))
+
+    def interrupt(self, request):
+        """While the request waits for a coprocess that is stopped."""
+        def on_alarm(*_):
+            os.kill(coprocess, signal.SIGCONT)
+            raise KeyboardInterrupt
+
+        self.seen.isContains(self.url)
+        [coprocess] = coprocess_ids()
+        os.kill(coprocess, signal.SIGSTOP)
+        signal.signal(signal.SIGALRM, on_alarm)
+        with self.assertRaises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+            request()
+
+    def test_interrupted_requests_leave_replies_in_step(self):
+        self.interrupt(lambda: self.seen.add_many([self.url] * 5000))
+        self.assert_in_step(self.seen)
+
+    def test_interrupted_claim_is_given_up(self):
+        self.interrupt(self.seen.claim(self.url).__enter__)
+        self.assertTrue(self.seen.add(self.url))
+
+
+class Death(WithFilter):
+    def test_error_has_the_message(self):
+        seen = self.open("--no-create")
+        with self.assertLogs("bfdedup"):
+            for _ in range(2):
+                with self.assertRaisesRegex(Error, "(?s)does not exist.*with status 2"):
+                    seen.add_many([self.url] * 5000, "missing")
+
+    def test_killed_with_a_claim_open(self):
+        with self.assertRaisesRegex(Error, "signal 9"), self.seen.claim(self.url):
+            os.kill(*coprocess_ids(), signal.SIGKILL)
+        self.seen.close()
+        self.assertTrue(self.seen.add(self.url))
+
+    def test_no_binary(self):
+        result = run_python("import os; os.environ['PATH'] = '.'; BloomFilter().add('a')")
+        self.assertIn("bfdedup.Error: cannot start bfdedup", result.stderr)
+
+
+class Lifetime(WithFilter):
+    def test_closed_at_exit(self):
+        result = run_python("seen = BloomFilter('--stats-file', 'counts'); seen.add('at exit')")
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+        self.assertIn('"new":1', Path("counts").read_text())
+
+    def test_closed_when_collected(self):
+        BloomFilter().add(self.url)
+        self.assertEqual(coprocess_ids(), [])
+
+    def test_fork_beside_a_busy_thread(self):
+        def keep_busy():
+            while not is_over.is_set():
+                self.seen.isContains(self.url)
+
+        scratch = self.open("--temp")
+        scratch.add(self.url)
+        self.seen.add(self.url)
+        is_over = threading.Event()
+        busy = threading.Thread(target=keep_busy)
+        busy.start()
+        parent_is_done, write_end = os.pipe()
+        child = os.fork()
+        if child == 0:
+            status = 1
+            try:
+                self.assert_in_step(self.seen)
+                self.assertRaisesRegex(Error, "forked", scratch.add, self.url)
+                self.seen.close()
+                os.close(write_end)
+                os.read(parent_is_done, 1)
+                status = 0
+            finally:
+                os._exit(status)
+        self.assert_in_step(self.seen)
+        is_over.set()
+        busy.join()
+        self.seen.close()  # which would hang if the child still held the pipe
+        os.close(write_end)
+        os.close(parent_is_done)
+        self.assertEqual(os.waitpid(child, 0)[1], 0)
+
+
+if __name__ == "__main__":
+    unittest.main()
