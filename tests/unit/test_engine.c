@@ -1,209 +1,333 @@
-// The engine against a clock that the tests move: leases, windows, forgetting and limits.
-#include "bloom/sizing.h"
+// Particular turns of the protocol, played by two processes on different hosts.
+#include "filter/stats.h"
 #include "unit/memory_store.h"
 #include "unit/testing.h"
 
 #define DAY (86400 * SECOND)
 
-static struct memory_store *memory;
-static struct worker first;
-static struct worker second;
+static struct memory *memory;
+static struct process first;
+static struct process second;
+static bool is_full;
 
-static void open_filter(struct settings settings) {
-    memory = memory_store_new(settings);
-    worker_start(&first, memory);
-    worker_start(&second, memory);
+static enum liveness unknown_liveness(uint64_t id) {
+    (void)id;
+    return LIVENESS_UNKNOWN;
+}
+
+static enum mishap meet(struct memory_store *store, bool needs_room) {
+    (void)store;
+    return is_full && needs_room ? MISHAP_NO_ROOM : MISHAP_NONE;
+}
+
+static void start(struct process *process) {
+    process_connect(process, memory);
+    process->connection.meet = meet;
+    assert_true(process_start(process, &(struct owner){random_id(), unknown_liveness}));
+    engine_set_memory(process->engine, 200 * MIB);
+}
+
+static void restart(struct process *process) {
+    process_kill(process);
+    start(process);
+}
+
+static void open_filter(int64_t window) {
+    memory = memory_new(SCHEME_BLOCKED, window);
+    is_full = false;
+    start(&first);
+    start(&second);
 }
 
 static int close_filter(void **state) {
     (void)state;
-    worker_kill(&first);
-    worker_kill(&second);
-    memory_store_free(memory);
+    process_kill(&first);
+    process_kill(&second);
+    memory_free(memory);
     return 0;
 }
 
-// How many of the URLs from `start` on are new; -1 on failure.
-static int judge_range(struct worker *worker, enum task task, uint32_t start, uint32_t count) {
-    uint32_t *urls = allocate(count, sizeof *urls);
-    for (uint32_t i = 0; i < count; i++) {
-        urls[i] = start + i;
+static int count(const struct process *process, enum verdict verdict) {
+    int found = 0;
+    for (uint32_t line = 0; line < process->work.count; line++) {
+        found += process->work.verdicts[line] == verdict;
     }
-    int new_count = worker_judge(worker, task, urls, count) ? 0 : -1;
-    for (uint32_t i = 0; new_count >= 0 && i < count; i++) {
-        new_count += worker_finds_new(worker, i);
+    return found;
+}
+
+// How many are new; -1 on failure.
+static int judge(struct process *process, enum task task, uint32_t start, uint32_t size) {
+    work_fill(&process->work, &memory->settings, NULL, start, size);
+    return engine_judge(process->engine, task, &process->work, &process->error)
+               ? count(process, VERDICT_NEW)
+               : -1;
+}
+
+static void settle(struct process *process, uint32_t start, uint32_t end) {
+    struct work printed = work_slice(&process->work, &memory->settings, start, end);
+    engine_settle(process->engine, &printed);
+    assert_true(engine_flush(process->engine, &process->error));
+}
+
+static bool tick(struct process *process) {
+    bool ok = engine_tick(process->engine, &process->error);
+    while (ok && engine_next_tick(process->engine) <= test_time) {
+        ok = engine_tick(process->engine, &process->error);
     }
-    free(urls);
-    return new_count;
+    return ok;
 }
 
-static void settle(struct worker *worker, uint32_t printed) {
-    engine_mark_printed(worker->engine, printed);
-    assert_true(engine_release(worker->engine, &worker->error));
+static int print(struct process *process, uint32_t start, uint32_t size) {
+    int printed = judge(process, TASK_CLAIM, start, size);
+    settle(process, 0, size);
+    assert_true(tick(process));
+    return printed;
 }
 
-static int print_range(struct worker *worker, uint32_t start, uint32_t count) {
-    int new_count = judge_range(worker, TASK_CLAIM, start, count);
-    settle(worker, count);
-    return new_count;
+// Enough other URLs to have the journal folded.
+static void cause_fold(struct process *process) {
+    static uint32_t next = 10000000;
+    uint32_t number = engine_mirror(process->engine)->open.number;
+    while (engine_mirror(process->engine)->open.number == number) {
+        assert_int_equal(print(process, next += 70000, 70000), 70000);
+    }
+    assert_false(mirror_has_sealed(engine_mirror(process->engine)));
 }
 
-static struct census census(void) {
-    struct census result;
-    struct retry retry = QUIET_RETRY;
-    assert_true(census_take(&(struct filter){&memory->store, &retry}, &result, &first.error));
-    return result;
+static struct filter_stats stats(void) {
+    struct process reader;
+    start(&reader);
+    struct filter_stats counted = stats_count(reader.engine);
+    process_kill(&reader);
+    return counted;
 }
 
 TEST(a_claim_blocks_others_but_is_not_remembered) {
-    open_filter(small_settings(SCHEME_BLOCKED, 0));
-    assert_int_equal(judge_range(&first, TASK_CLAIM, 0, 100), 100);
-    assert_int_equal(judge_range(&second, TASK_PREVIEW, 0, 100), 0);
-    assert_int_equal(judge_range(&second, TASK_LOOK, 0, 100), 100);
-    settle(&first, 30);
-    assert_int_equal(judge_range(&second, TASK_LOOK, 0, 30), 0);
-    assert_int_equal(print_range(&second, 0, 100), 70);
+    open_filter(0);
+    assert_int_equal(judge(&first, TASK_CLAIM, 0, 100), 100);
+    assert_int_equal(judge(&second, TASK_CLAIM, 50, 100), 50);
+    assert_int_equal(count(&second, VERDICT_BUSY), 50);
+    assert_int_equal(judge(&second, TASK_PREVIEW, 0, 200), 50);
+    assert_int_equal(count(&second, VERDICT_OWN), 50);
+    assert_int_equal(judge(&second, TASK_LOOK, 0, 200), 200);
+    assert_int_equal(stats().claimed_count, 150);
+    assert_true(engine_leave(first.engine, &first.error));
+    assert_int_equal(judge(&second, TASK_CLAIM, 0, 100), 100);
+}
+
+TEST(claims_end_in_any_order_and_outlast_folds) {
+    open_filter(0);
+    assert_int_equal(judge(&first, TASK_CLAIM, 0, 100), 100);
+    for (uint32_t line = 100; line > 0; line -= 2) {
+        if (line % 50 == 0) {
+            cause_fold(&second);
+        }
+        struct work failed = work_slice(&first.work, &memory->settings, line - 2, line - 1);
+        engine_release(first.engine, &failed);
+        settle(&first, line - 1, line);
+        assert_int_equal(judge(&second, TASK_PREVIEW, 0, 100), 51 - line / 2);
+        assert_int_equal(count(&second, VERDICT_BUSY), line - 2);
+    }
 }
 
 TEST(insert_does_not_rely_on_anothers_claim) {
-    open_filter(small_settings(SCHEME_BLOCKED, 0));
-    assert_int_equal(judge_range(&first, TASK_CLAIM, 0, 100), 100);
-    assert_int_equal(judge_range(&second, TASK_INSERT, 0, 100), 100);
-    settle(&second, 100);
-    settle(&first, 0);
-    assert_int_equal(judge_range(&first, TASK_LOOK, 0, 100), 0);
+    open_filter(0);
+    assert_int_equal(judge(&first, TASK_CLAIM, 0, 10), 10);
+    assert_int_equal(judge(&second, TASK_INSERT, 0, 10), 10);
+    assert_true(engine_leave(first.engine, &first.error));
+    assert_int_equal(judge(&second, TASK_LOOK, 0, 10), 0);
 }
 
 TEST(a_renewed_claim_outlives_its_lease) {
-    open_filter(small_settings(SCHEME_BLOCKED, 0));
-    assert_int_equal(judge_range(&first, TASK_CLAIM, 0, 100), 100);
+    open_filter(0);
+    assert_int_equal(judge(&first, TASK_CLAIM, 0, 10), 10);
     for (int i = 0; i < 5; i++) {
-        memory->now += 8 * SECOND;
-        assert_true(engine_is_renewal_due(first.engine));
-        assert_true(engine_renew(first.engine, &first.batch.work, &first.error));
-        assert_int_equal(print_range(&second, 0, 100), 0);
+        test_time += LEASE - SECOND;
+        assert_int_equal(judge(&second, TASK_CLAIM, 0, 10), 0);
+        assert_true(tick(&first));
     }
-    memory->now += 10 * SECOND;
-    assert_int_equal(print_range(&second, 0, 100), 100);
+    test_time += LEASE;
+    assert_int_equal(stats().claimed_count, 0);
+    assert_int_equal(judge(&second, TASK_CLAIM, 0, 10), 10);
 }
 
 TEST(a_worker_that_wakes_late_gives_up_what_others_took) {
-    open_filter(small_settings(SCHEME_BLOCKED, 0));
-    assert_int_equal(judge_range(&first, TASK_CLAIM, 0, 100), 100);
-    engine_mark_printed(first.engine, 10);
-    memory->now += 11 * SECOND;
-    assert_int_equal(print_range(&second, 50, 50), 50);
-    assert_true(engine_tidy(second.engine, &second.error));
+    open_filter(0);
+    assert_int_equal(judge(&first, TASK_CLAIM, 0, 100), 100);
+    struct work printed = work_slice(&first.work, &memory->settings, 0, 10);
+    engine_settle(first.engine, &printed);
+    test_time += LEASE;
+    assert_int_equal(print(&second, 50, 50), 50);
+    cause_fold(&second);
 
-    assert_true(engine_renew(first.engine, &first.batch.work, &first.error));
+    struct work rest = work_slice(&first.work, &memory->settings, 10, 100);
+    assert_true(engine_confirm(first.engine, &rest, &first.error));
     for (uint32_t line = 10; line < 100; line++) {
-        assert_int_equal(worker_finds_new(&first, line), line < 50);
+        assert_int_equal(first.work.verdicts[line], line < 50 ? VERDICT_NEW : VERDICT_SEEN);
     }
-    assert_int_equal(judge_range(&second, TASK_LOOK, 0, 10), 0);
+    assert_int_equal(judge(&second, TASK_LOOK, 0, 10), 0);
 }
 
 TEST(forgetting_outlasts_a_settling_that_comes_after_it) {
-    open_filter(small_settings(SCHEME_BLOCKED, 0));
+    open_filter(0);
     for (int round = 0; round < 3; round++) {
-        assert_int_equal(judge_range(&first, TASK_CLAIM, 0, 10), round == 0 ? 10 : 1);
-        assert_int_equal(judge_range(&second, TASK_FORGET, 3, 1), 0);
-        settle(&first, 10);
-        assert_int_equal(judge_range(&second, TASK_LOOK, 0, 10), 1);
+        assert_int_equal(judge(&first, TASK_CLAIM, 0, 10), round == 0 ? 10 : 1);
+        test_time += round > 0 ? LEASE : 0;
+        if (round == 2) {
+            cause_fold(&second); // so that nothing is left of the claim
+        }
+        assert_int_equal(judge(&second, TASK_FORGET, 3, 1), round == 2);
+        settle(&first, 0, 10);
+        assert_int_equal(judge(&second, TASK_LOOK, 0, 10), 1);
     }
-    assert_int_equal(print_range(&second, 0, 10), 1);
-    assert_int_equal(print_range(&first, 0, 10), 0);
-    assert_int_equal(census().item_count, 10);
+    assert_int_equal(print(&second, 0, 10), 1);
+    assert_int_equal(print(&first, 0, 10), 0);
+}
+
+TEST(forgotten_urls_pass_through_the_tables) {
+    open_filter(0);
+    assert_int_equal(print(&first, 0, 30000), 30000);
+    for (uint32_t start = 0; start < 30000; start += 10000) {
+        assert_int_equal(judge(&second, TASK_FORGET, start, 9000), 0);
+        cause_fold(&second);
+    }
+    assert_int_equal(stats().forgotten_count, 27000);
+    restart(&first);
+    memory->read_size = 0;
+    assert_int_equal(print(&first, 5, 1), 1);
+    assert_in_range(memory->read_size, 1, 8 * KIB);
+    assert_int_equal(print(&first, 0, 30000), 26999);
+    cause_fold(&first);
+    assert_int_equal(stats().forgotten_count, 0);
+    assert_int_equal(print(&second, 0, 30000), 0);
 }
 
 TEST(a_window_holds_wherever_in_an_epoch_it_starts) {
-    open_filter(small_settings(SCHEME_BLOCKED, 7 * DAY));
+    open_filter(7 * DAY);
     for (uint32_t start = 0; start < 20 * 500; start += 500) {
-        memory->now += DAY / 10 + 12345;
-        assert_int_equal(print_range(&first, start, 500), 500);
-        if (start % 1000 == 0) {
-            assert_true(engine_tidy(first.engine, &first.error));
+        test_time += DAY / 10 + 12345;
+        assert_int_equal(print(&first, start, 500), 500);
+        if (start % 5000 == 0) {
+            cause_fold(&first);
         }
-        memory->now += 7 * DAY - 1;
-        assert_int_equal(print_range(&second, start, 500), 0); // which must not extend it
-        memory->now += 7 * DAY / 5 + 1;
-        assert_int_equal(judge_range(&first, TASK_LOOK, start, 500), 500);
+        test_time += 7 * DAY - 1;
+        assert_int_equal(print(&second, start, 500), 0); // which must not extend it
+        test_time += 7 * DAY / 5 + 1;
+        assert_int_equal(judge(&first, TASK_LOOK, start, 500), 500);
     }
+}
+
+// A layer cannot tell a URL that it holds from a false positive.
+TEST(what_is_inserted_is_known_for_a_whole_window) {
+    open_filter(5 * DAY);
+    assert_int_equal(print(&first, 0, 10), 10);
+    cause_fold(&first);
+    test_time += 4 * DAY;
+    assert_int_equal(judge(&second, TASK_INSERT, 0, 5), 0);
+    test_time += 5 * DAY - 1;
+    assert_int_equal(judge(&first, TASK_LOOK, 0, 10), 5);
 }
 
 TEST(a_steady_crawl_takes_steady_memory) {
-    open_filter(small_settings(SCHEME_BLOCKED, DAY));
+    open_filter(DAY);
     uint64_t early_size = 0;
     for (uint32_t hour = 0; hour < 24 * 20; hour++) {
-        memory->now += DAY / 24;
-        assert_int_equal(print_range(&first, hour * 200, 200), 200);
-        early_size = hour < 24 * 3 && census().size > early_size ? census().size : early_size;
-        assert_true(hour < 24 * 3 || census().size <= early_size + early_size / 4);
+        test_time += DAY / 24;
+        assert_int_equal(print(&first, hour * 200, 200), 200);
+        early_size = hour < 24 * 4 ? MAX(stats().size, early_size) : early_size;
+        assert_true(stats().size <= early_size + early_size / 4);
     }
-    assert_in_range(census().item_count, 24 * 200, 30 * 200);
+    assert_in_range(stats().item_count, 24 * 200, 30 * 200);
 
-    memory->now += 2 * DAY;
-    assert_int_equal(census().item_count, 0);
+    test_time += 2 * DAY;
+    assert_int_equal(stats().item_count, 0);
+    restart(&first);
     assert_true(engine_tidy(first.engine, &first.error));
-    assert_int_equal(census().layer_size, 0);
+    assert_in_range(stats().size, 0, 200);
+}
+
+TEST(what_a_wrong_clock_dated_ahead_expires_a_window_after_the_correction) {
+    open_filter(DAY);
+    memory->clock_offset += 365 * DAY;
+    assert_int_equal(print(&first, 0, 10), 10);
+    cause_fold(&first);
+    assert_int_equal(print(&first, 10, 10), 10);
+    memory->clock_offset -= 365 * DAY;
+    notice_count = 0;
+    restart(&first);
+    assert_int_equal(print(&first, 0, 30), 10);
+    assert_int_equal(notice_count, 1);
+    test_time += DAY + DAY / 4;
+    assert_int_equal(print(&first, 0, 30), 30);
 }
 
 TEST(a_full_store_still_settles) {
-    open_filter(small_settings(SCHEME_BLOCKED, 0));
-    assert_int_equal(judge_range(&first, TASK_CLAIM, 0, 5000), 5000);
-    memory->is_full = true;
-    engine_mark_printed(first.engine, 4000);
-    assert_false(engine_release(first.engine, &first.error));
+    open_filter(0);
+    assert_int_equal(judge(&first, TASK_CLAIM, 0, 5000), 5000);
+    is_full = true;
+    settle(&first, 0, 4000);
+    assert_int_equal(judge(&first, TASK_CLAIM, 5000, 10), -1);
     assert_int_equal(first.error.kind, ERROR_NO_ROOM);
-    memory->is_full = false;
-    assert_int_equal(print_range(&second, 0, 5000), 1000);
+    assert_true(engine_leave(first.engine, &first.error));
+    is_full = false;
+    assert_int_equal(print(&second, 0, 5000), 1000);
 }
 
 static void fill_layer_table(uint32_t shard) {
-    struct head head = {0};
-    struct memory_shard *stored = &memory->shards[shard];
-    const struct settings *settings = &memory->store.settings;
-    assert_true(head_decode(buffer_span(&stored->head), settings, shard, &head, &first.error));
+    struct head head = EMPTY_HEAD;
+    head.next_part = 10;
     while (head.layer_count < MAX_LAYERS) {
-        struct layer layer = {head.next_part++, 0, 1, 1, .capacity = 1, .item_count = 1};
-        head_add_layer(&head, &layer);
-        memory_write(&stored->parts[layer.part], &(struct write){WRITE_CREATE, .size = GROUP_SIZE});
+        const struct layer *layer = head_add_layer(
+            &head,
+            (struct layer){.block_count = 1, .group_count = 1, .capacity = 1, .item_count = 1});
+        memory_write(memory_part(memory, shard, layer->part),
+                     &(struct write){.size = GROUP_SIZE, .is_new = true}, 0);
     }
-    head_encode(&head, settings, shard, &stored->head);
+    head_encode(&head, &memory->settings, shard, &memory->shards[shard].head);
     head_free(&head);
 }
 
 TEST(a_filter_that_can_grow_no_further_says_so) {
-    open_filter(small_settings(SCHEME_BLOCKED, 0));
+    open_filter(0);
     fill_layer_table(0);
-    assert_int_equal(judge_range(&first, TASK_CLAIM, 0, 100), 100);
-    engine_mark_printed(first.engine, 100);
-    assert_false(engine_release(first.engine, &first.error));
+    assert_int_equal(judge(&first, TASK_INSERT, 0, 70000), 70000);
+    assert_false(tick(&first));
     assert_non_null(strstr(first.error.message, "can grow no further"));
-    assert_int_equal(judge_range(&second, TASK_LOOK, 0, 100), 0);
+    assert_int_equal(judge(&second, TASK_LOOK, 0, 100), 0);
 }
 
-TEST(few_lines_read_blocks_and_many_read_the_layer_once) {
-    struct settings settings = small_settings(SCHEME_BLOCKED, 0);
-    settings.capacity = 200000;
-    open_filter(settings);
-    assert_int_equal(print_range(&first, 0, 20000), 20000);
-    assert_true(engine_tidy(first.engine, &first.error));
-
+TEST(few_lines_read_blocks_and_many_read_the_layers_once) {
+    open_filter(0);
+    assert_int_equal(print(&first, 0, 200000), 200000);
+    cause_fold(&first);
+    restart(&second);
     memory->read_size = 0;
-    assert_int_equal(judge_range(&second, TASK_LOOK, 0, 10), 0);
-    assert_in_range(memory->read_size, 1, 10 * KIB);
+    assert_int_equal(judge(&second, TASK_LOOK, 0, 10), 0);
+    assert_in_range(memory->read_size, 1, 30 * KIB);
     memory->read_size = 0;
     for (int i = 0; i < 3; i++) {
-        assert_int_equal(judge_range(&second, TASK_LOOK, 10000, 20000), 10000);
+        assert_int_equal(judge(&second, TASK_LOOK, 100000, 200000), 100000);
     }
-    assert_int_equal(memory->read_size, sizing_first_size(&settings));
+    assert_int_equal(memory->read_size, engine_cache(second.engine)->layer_size);
 }
 
-TEST(a_changed_log_is_damage) {
-    open_filter(small_settings(SCHEME_BLOCKED, 0));
-    assert_int_equal(print_range(&first, 0, 100), 100);
-    memory->shards[1].parts[PART_LOG].data[20] ^= 1;
-    assert_int_equal(judge_range(&second, TASK_LOOK, 0, 100), -1);
+TEST(claims_past_the_limit_are_refused) {
+    open_filter(0);
+    int claimed = 0;
+    for (int step; (step = judge(&first, TASK_CLAIM, (uint32_t)claimed, 1 << 19)) > 0;) {
+        claimed += step;
+    }
+    assert_int_equal(claimed, MAX_OPEN_CLAIMS);
+    assert_non_null(strstr(first.error.message, "claims at once"));
+    assert_true(engine_leave(first.engine, &first.error));
+    assert_int_equal(judge(&first, TASK_CLAIM, 0, 10), 10);
+}
+
+TEST(a_lost_segment_is_damage) {
+    open_filter(0);
+    assert_int_equal(print(&first, 0, 100), 100);
+    buffer_free(memory_segment(memory, segment_part(0)));
+    assert_int_equal(judge(&second, TASK_LOOK, 0, 100), -1);
     assert_int_equal(second.error.kind, ERROR_DAMAGED);
 }
 
@@ -212,16 +336,21 @@ TEST(a_changed_log_is_damage) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         FILTER_TEST(a_claim_blocks_others_but_is_not_remembered),
+        FILTER_TEST(claims_end_in_any_order_and_outlast_folds),
         FILTER_TEST(insert_does_not_rely_on_anothers_claim),
         FILTER_TEST(a_renewed_claim_outlives_its_lease),
         FILTER_TEST(a_worker_that_wakes_late_gives_up_what_others_took),
         FILTER_TEST(forgetting_outlasts_a_settling_that_comes_after_it),
+        FILTER_TEST(forgotten_urls_pass_through_the_tables),
         FILTER_TEST(a_window_holds_wherever_in_an_epoch_it_starts),
+        FILTER_TEST(what_is_inserted_is_known_for_a_whole_window),
         FILTER_TEST(a_steady_crawl_takes_steady_memory),
+        FILTER_TEST(what_a_wrong_clock_dated_ahead_expires_a_window_after_the_correction),
         FILTER_TEST(a_full_store_still_settles),
         FILTER_TEST(a_filter_that_can_grow_no_further_says_so),
-        FILTER_TEST(few_lines_read_blocks_and_many_read_the_layer_once),
-        FILTER_TEST(a_changed_log_is_damage),
+        FILTER_TEST(few_lines_read_blocks_and_many_read_the_layers_once),
+        FILTER_TEST(claims_past_the_limit_are_refused),
+        FILTER_TEST(a_lost_segment_is_damage),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

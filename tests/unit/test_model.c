@@ -6,6 +6,7 @@
 #include "unit/testing.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 
 #define URL_COUNT 1200
@@ -654,6 +655,10 @@ TEST(a_store_that_stays_full_leaves_exactly_the_rest) {
 }
 
 int main(void) {
+    // Handing the turn on is far cheaper within one core.
+    cpu_set_t cores = {0};
+    CPU_SET(sched_getcpu(), &cores);
+    sched_setaffinity(0, sizeof cores, &cores);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(races_and_cuts_print_each_url_once),
         cmocka_unit_test(kills_and_stalls_repeat_only_what_was_unsettled),
