@@ -170,12 +170,23 @@ static bool review(struct rounds *rounds, struct pipeline *pipeline, bool *needs
     return ok;
 }
 
+static bool has_met_replica(const struct pipeline *pipeline) {
+    for (size_t i = 0; i < pipeline_count(pipeline); i++) {
+        if (reply_is_error(pipeline_at(pipeline, i)->reply, "READONLY")) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool rounds_next(struct rounds *rounds, struct pipeline *pipeline, bool *needs_more,
                  struct error *error) {
     *needs_more = false;
     bool was_exchanged = exchange(rounds, pipeline, error);
     bool ok = review(rounds, pipeline, needs_more, error) && was_exchanged;
-    rounds->has_written |= ok && !*needs_more && pipeline->needs_replicas;
+    if (!rounds->has_written && ok && !*needs_more && pipeline->needs_replicas) {
+        rounds->has_written = !has_met_replica(pipeline);
+    }
     return ok;
 }
 
