@@ -3,7 +3,6 @@
 #include "base/memory.h"
 #include "redis/refusal.h"
 #include "redis/round.h"
-#include "redis/subscription.h"
 
 #include <stdlib.h>
 
@@ -13,7 +12,6 @@
 struct redis_client {
     struct topology topology;
     struct rounds rounds;
-    struct subscription subscription;
 };
 
 struct redis_client *redis_open(const struct redis_options *options, struct error *error) {
@@ -30,7 +28,6 @@ struct redis_client *redis_open(const struct redis_options *options, struct erro
 }
 
 void redis_close(struct redis_client *client) {
-    subscription_end(&client->subscription);
     rounds_free(&client->rounds);
     cluster_free(&client->topology.cluster);
     tls_context_free(client->topology.dialer.tls);
@@ -42,8 +39,7 @@ static bool run_rounds(struct redis_client *client, struct pipeline *pipeline,
     rounds_begin(&client->rounds, pipeline);
     for (int round = 0; round < MAX_ROUNDS; round++) {
         bool needs_more;
-        if (!subscription_follow(&client->subscription, &client->topology, error) ||
-            !rounds_next(&client->rounds, pipeline, &needs_more, error)) {
+        if (!rounds_next(&client->rounds, pipeline, &needs_more, error)) {
             return false;
         }
         if (!needs_more) {
@@ -57,20 +53,6 @@ bool redis_run(struct redis_client *client, struct pipeline *pipeline, struct er
     client->topology.is_current =
         topology_refresh(&client->topology, error) && run_rounds(client, pipeline, error);
     return client->topology.is_current;
-}
-
-bool redis_subscribe(struct redis_client *client, uint16_t slot, const char *channel,
-                     struct error *error) {
-    return topology_refresh(&client->topology, error) &&
-           subscription_start(&client->subscription, &client->topology, slot, channel, error);
-}
-
-bool redis_is_subscribed(const struct redis_client *client) {
-    return client->subscription.link != NULL;
-}
-
-uint64_t redis_connection_count(const struct redis_client *client) {
-    return client->topology.link_count;
 }
 
 bool redis_unexpected(const struct redis_client *client, const struct command *command,

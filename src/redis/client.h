@@ -22,20 +22,6 @@ void redis_close(struct redis_client *client);
 // commands that are marked as answered still hold good.
 bool redis_run(struct redis_client *client, struct pipeline *pipeline, struct error *error);
 
-// Keeps a second connection subscribed to the channel, at the master of the slot, in place of any
-// earlier one. While it lasts, PUBSUB NUMSUB there counts this process. A failure, such as NOPERM,
-// harms nothing else. After a success, redis_run() subscribes again before it sends anything over a
-// new connection to that slot's master; if that fails, it goes on without, until the next one.
-bool redis_subscribe(struct redis_client *client, uint16_t slot, const char *channel,
-                     struct error *error);
-
-// Whether the last attempt to subscribe worked.
-bool redis_is_subscribed(const struct redis_client *client);
-
-// Grows with each working connection that is opened. One that closed while it was quiet is replaced
-// without an error, so only this shows that the server may have restarted.
-uint64_t redis_connection_count(const struct redis_client *client);
-
 // Fills in the error for a reply that the caller cannot use. Returns false.
 bool redis_unexpected(const struct redis_client *client, const struct command *command,
                       struct error *error);

@@ -7,8 +7,7 @@
 
 struct node {
     struct endpoint endpoint;
-    struct link *link;    // or NULL
-    uint64_t link_serial; // differs for each link that any node has had
+    struct link *link; // or NULL
 };
 
 struct cluster {

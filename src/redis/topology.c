@@ -7,7 +7,7 @@
 // A port that hangs up this often before its first answer is not just flaky.
 #define MAX_MUTE_ATTEMPTS 7
 
-struct link *topology_open(struct topology *topology, uint16_t index, struct error *error) {
+static struct link *open_link(struct topology *topology, uint16_t index, struct error *error) {
     const struct redis_address *address = topology->address;
     struct link *link =
         link_open(&topology->cluster.nodes[index].endpoint, &topology->dialer, error);
@@ -26,8 +26,7 @@ struct link *topology_link(struct topology *topology, uint16_t index, struct err
     struct node *node = &topology->cluster.nodes[index];
     if (!link_is_usable(node->link)) {
         link_close(node->link);
-        node->link = topology_open(topology, index, error);
-        node->link_serial = ++topology->link_count;
+        node->link = open_link(topology, index, error);
     }
     return node->link;
 }

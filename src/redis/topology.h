@@ -10,15 +10,11 @@ struct topology {
     bool is_cluster;
     bool is_current; // false makes topology_refresh() look again
     size_t refresh_count;
-    uint64_t link_count; // opened so far
 };
 
 // Finds out which node serves which slot, unless that is known. Until Redis has answered once, a
 // server that is not there is a mistake rather than an outage, and the error is fatal.
 bool topology_refresh(struct topology *topology, struct error *error);
-
-// A further link to the node, logged in, for the caller to close; or NULL.
-struct link *topology_open(struct topology *topology, uint16_t index, struct error *error);
 
 // The node's working link, logged in; NULL if it cannot be opened.
 struct link *topology_link(struct topology *topology, uint16_t index, struct error *error);

@@ -86,10 +86,6 @@ static void expect_stat(const char *part) {
     }
 }
 
-static long long subscriber_count(struct peer *peer, uint16_t slot) {
-    return ASK_AT(*peer, slot, "PUBSUB", "NUMSUB", "alive")->element[1]->integer;
-}
-
 static int begin(void **state) {
     (void)state;
     open_peer(&subject, urls[0]);
@@ -149,36 +145,13 @@ TEST(a_user_without_evalsha_tries_it_once) {
     expect_stat("cmdstat_getrange:calls=4,");
 }
 
-TEST(a_subscription_is_made_again_after_a_reconnection) {
-    assert_true(redis_subscribe(subject.client, 0, "alive", &error));
-    append_and_expect("a", "a");
-    expect_stat("cmdstat_subscribe:calls=1,");
-    assert_int_equal(ADMIN("CLIENT", "KILL", "TYPE", "pubsub")->integer, 1);
-    assert_int_equal(ADMIN("CLIENT", "KILL", "TYPE", "normal")->integer, 1);
-    pipeline_clear(&subject.pipeline);
-    pipeline_words(&subject.pipeline, 0, "PING", NULL);
-    assert_false(redis_run(subject.client, &subject.pipeline, &error));
-    assert_int_equal(subscriber_count(&subject, 0), 1);
-    assert_int_equal(redis_connection_count(subject.client), 2);
-}
-
-TEST(a_denied_subscription_harms_nothing) {
-    ADMIN("ACL", "SETUSER", "default", "-subscribe");
-    assert_false(redis_subscribe(subject.client, 0, "alive", &error));
-    assert_non_null(strstr(error.message, "NOPERM"));
-    assert_false(redis_is_subscribed(subject.client));
-    append_and_expect("a", "a");
-    assert_int_equal(redis_connection_count(subject.client), 1);
-}
-
-TEST(scripts_and_the_subscription_follow_a_slot_that_moves) {
+TEST(scripts_follow_a_slot_that_moves) {
     char from[64];
     char to[64];
     char port[8];
     snprintf(from, sizeof from, "%s", ADMIN("CLUSTER", "MYID")->str);
     snprintf(to, sizeof to, "%s", OTHER_ADMIN("CLUSTER", "MYID")->str);
     snprintf(port, sizeof port, "%u", other_admin.address.endpoints[0].port);
-    assert_true(redis_subscribe(subject.client, 0, "alive", &error));
     append_and_expect("a", "a");
 
     OTHER_ADMIN("CLUSTER", "SETSLOT", "0", "IMPORTING", from);
@@ -187,12 +160,10 @@ TEST(scripts_and_the_subscription_follow_a_slot_that_moves) {
     append_and_expect("b", "ab");
     OTHER_ADMIN("SCRIPT", "FLUSH"); // NOSCRIPT uses ASKING up
     append_and_expect("c", "abc");
-    assert_int_equal(subscriber_count(&other_admin, SLOT_COUNT / 2), 0);
 
     OTHER_ADMIN("CLUSTER", "SETSLOT", "0", "NODE", to);
     ADMIN("CLUSTER", "SETSLOT", "0", "NODE", to);
     append_and_expect("d", "abcd");
-    assert_int_equal(subscriber_count(&other_admin, SLOT_COUNT / 2), 1);
 }
 
 #define CHECK(name) cmocka_unit_test_setup_teardown(name, begin, end)
@@ -203,11 +174,9 @@ int main(int argc, char **argv) {
         CHECK(a_lost_script_is_sent_again_and_the_read_behind_it_too),
         CHECK(a_write_behind_a_lost_script_is_not_repeated),
         CHECK(a_user_without_evalsha_tries_it_once),
-        CHECK(a_subscription_is_made_again_after_a_reconnection),
-        CHECK(a_denied_subscription_harms_nothing),
     };
     const struct CMUnitTest on_cluster[] = {
-        CHECK(scripts_and_the_subscription_follow_a_slot_that_moves),
+        CHECK(scripts_follow_a_slot_that_moves),
     };
     urls = argv + 2;
     if (argc == 3 && strcmp(argv[1], "server") == 0) {
