@@ -42,14 +42,14 @@ setup() {
     urls 50000 >in
     bfdedup insert -i in --capacity 100 --normalize --window 7d --error-rate 1e-9
     head -10 in | bfdedup forget
-    local before
-    before=$(info '|del(.name)')
+    local before # The copy has the journal folded in, which changes its size and fill.
+    before=$(info '|del(.name, .fill, .memory_bytes)')
     bfdedup export backup
     expect 0 "$(head -10 in)" bfdedup -l backup -n in
     refuses "never overwritten" bfdedup import backup
     bfdedup drop --yes
     bfdedup import backup
-    equal "$(info '|del(.name)')" "$before"
+    equal "$(info '|del(.name, .fill, .memory_bytes)')" "$before"
     expect 0 "$(head -10 in)" bfdedup in
 }
 

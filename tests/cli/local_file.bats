@@ -47,9 +47,9 @@ setup() {
 
 @test "a newer format is refused" {
     bfdedup create
-    printf '\2' | dd of=filter.bf bs=1 seek=8 conv=notrunc status=none
-    refuses "format version is 2, newer" bfdedup
-    refuses "format version is 2, newer" bfdedup drop --yes
+    printf '\3' | dd of=filter.bf bs=1 seek=8 conv=notrunc status=none
+    refuses "format version is 3, newer" bfdedup
+    refuses "format version is 3, newer" bfdedup drop --yes
 }
 
 @test "a new file follows the umask" {

@@ -28,11 +28,29 @@ occupied_slot() {
     cli cluster keyslot "$(cli_at "${MASTERS[0]}" --scan --pattern '*:head' | sort | sed -n 1p)"
 }
 
-move_a_shard() {
-    local move=("$(occupied_slot)" "${MASTERS[0]}" "${MASTERS[1]}")
-    begin_move "${move[@]}"
-    move_keys "${move[@]}" 1
-    finish_move "${move[@]}"
+journal_slot() {
+    local port
+    for port in "${MASTERS[@]}"; do cli_at "$port" --scan --pattern '*:journal'; done |
+        xargs redis-cli -p "$PORT" cluster keyslot
+}
+
+# Sets MOVE to the journal's slot, the master that has it, and the other.
+plan_journal_move() {
+    MOVE=("$(journal_slot)" "${MASTERS[0]}" "${MASTERS[1]}")
+    [[ $(cli_at "${MASTERS[0]}" cluster countkeysinslot "${MOVE[0]}") != 0 ]] ||
+        MOVE=("${MOVE[0]}" "${MASTERS[1]}" "${MASTERS[0]}")
+}
+
+move_slot() {
+    begin_move "$@"
+    move_keys "$@" 1
+    finish_move "$@"
+}
+
+move_a_shard_and_the_journal() {
+    move_slot "$(occupied_slot)" "${MASTERS[0]}" "${MASTERS[1]}"
+    plan_journal_move
+    move_slot "${MOVE[@]}"
 }
 
 @test "every command works from any node, and the shards spread over the masters" {
@@ -70,7 +88,7 @@ move_a_shard() {
     start_cluster
     bfdedup create --capacity 1000 --error-rate 1e-9
     start_live bfdedup
-    say_in_pieces 20000 move_a_shard
+    say_in_pieces 20000 move_a_shard_and_the_journal
     hang_up
     ends_with 0
     each_once 20000 out
@@ -80,18 +98,18 @@ move_a_shard() {
 @test "TRYAGAIN is waited out, and ASK is followed" {
     start_cluster
     bfdedup create
-    local move=("$(occupied_slot)" "${MASTERS[0]}" "${MASTERS[1]}")
-    begin_move "${move[@]}"
-    move_keys "${move[@]}" 1
+    plan_journal_move
+    begin_move "${MOVE[@]}"
+    cli_at "${MOVE[1]}" migrate 127.0.0.1 "${MOVE[2]}" "$(cli_at "${MOVE[1]}" keys '*:journal')" 0 5000
     start_live bfdedup
     urls 300 >&7
     until_true grep -q TRYAGAIN err
-    move_keys "${move[@]}" 100
+    move_keys "${MOVE[@]}" 100
     urls 5000 >&7
     hang_up
     ends_with 0
     each_once 5000 out
-    has "$(cli_at "${MASTERS[0]}" info errorstats)" errorstat_ASK
-    finish_move "${move[@]}"
+    has "$(cli_at "${MOVE[1]}" info errorstats)" errorstat_ASK
+    finish_move "${MOVE[@]}"
     expect 0 '' bfdedup out
 }

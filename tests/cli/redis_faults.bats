@@ -144,15 +144,17 @@ ends_with_a_and_b() {
 
 @test "any one lost or cut-short key is loud, and drop clears what is left" {
     use_redis
-    urls 5000 >in
-    local key harm
-    for key in bfdedup 'bfdedup:{7}:'{head,log,layer:0,forgotten}; do
+    urls 20000 >in
+    local pattern harm key before
+    # The second layer holds forgotten URLs. Of the two segments, the last is empty.
+    for pattern in '^bfdedup$' '\{7\}:'{head,layer:0,layer:1} :journal :checkpoint: :segment:{2,3}; do
         for harm in del "set short"; do
-            bfdedup insert -i in
-            head -2000 in | bfdedup forget
+            bfdedup insert -i in --capacity 50k
+            bfdedup forget -i in
+            bfdedup insert b
+            key=$(cli --scan | grep -E "$pattern")
             read -ra words <<<"$harm"
             cli "${words[0]}" "$key" "${words[@]:1}"
-            local before
             before=$(cli dbsize)
             refuses "is damaged" bfdedup in
             has "$errors" "drop --yes"
@@ -235,7 +237,7 @@ ends_with_a_and_b() {
     local count
     count=$(sized 500000 2000000)
     bfdedup create --capacity $((count * 3 / 2))
-    cli config set maxmemory $(($(used_memory) + 1000000 + count * 3 / 2))
+    cli config set maxmemory $(($(used_memory) + 2750000 + count * 3 / 2))
     urls "$count" | bfdedup --error-rate 1e-6 | wc -l >printed
     within "$(<printed)" $((count - 2)) "$count"
 }
@@ -257,6 +259,26 @@ ends_with_a_and_b() {
     refuses "drop --yes" bfdedup import backup
     bfdedup drop --yes
     bfdedup import backup
+}
+
+has_keys() {
+    (($(cli_at "$1" dbsize) > 0))
+}
+
+@test "import --wait gives up after the timeout when the replica dies" {
+    urls 2000 | bfdedup -q -l source.bf >/dev/null
+    bfdedup -l source.bf export backup
+    start_redis
+    local master=$PORT
+    start_replica "$master"
+    local replica=$PORT
+    # The delay keeps the import going until the replica is gone. Reads still succeed after that.
+    PORT=$master start_proxy delay 50
+    start_live bfdedup -r ":$PROXY_PORT" --wait 1 --timeout 3s import backup
+    until_true has_keys "$replica"
+    stop_server "$replica" KILL
+    ends_with 2
+    has "$errors" "replicas" "gave up after 3s"
 }
 
 @test "a creation that was killed is finished by the next run" {

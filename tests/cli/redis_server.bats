@@ -50,6 +50,8 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
     expect 0 a bfdedup -l backup contains a b
     equal "$(cli dbsize) $(cli strlen bfdedup)" "1 13"
 
+    cli config set slowlog-log-slower-than 0
+    cli config set slowlog-max-len 100000
     start_live bfdedup --scheme simplehash
     say a b
     until_true says "$PORT" 1 getbit bfdedup 98
@@ -58,9 +60,10 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
     hang_up
     ends_with 0
     equal "$(<out)" "$(joined b d)"
-    cli info commandstats >stats
-    has "$(<stats)" setbit
-    lacks "$(<stats)" setrange
+    # Writing whole bytes would undo what the script sets meanwhile.
+    cli slowlog get 100000 | grep -axB1 bfdedup | sort -u >commands
+    has "$(<commands)" BITFIELD
+    lacks "$(<commands)" SETRANGE
 }
 
 @test "names are text: drop takes a filter's keys and no others" {
@@ -119,6 +122,7 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
         equal "$(info items -r "redis://$url")" 1
     done
     refuses "read-only replica" bfdedup -r ":$PORT" insert c
+    lacks "$errors" retrying
     refuses "out of memory" bfdedup insert c
     bfdedup drop --yes
 }
@@ -126,12 +130,4 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
 @test "the store's contract holds" {
     start_redis
     STORE_URL=127.0.0.1:$PORT "$BUILD/tests/unit/test_store"
-}
-
-@test "a filter that format 1 left in Redis opens whole" {
-    use_redis
-    gzip -d <"$ROOT/tests/data/format-1.resp.gz" | cli --pipe
-    seq -f 'https://example.com/%g' 3000 >in
-    expect 0 "$(tail -1000 in)" bfdedup -k blocked in
-    expect 0 "$(tail -1000 in)" bfdedup -k simplehash in
 }

@@ -10,21 +10,21 @@
 #include <math.h>
 #include <stdlib.h>
 
-static struct entry *random_entries(uint64_t seed, size_t count) {
-    struct entry *entries = allocate(count, sizeof *entries);
+static struct digest *random_digests(uint64_t seed, size_t count) {
+    struct digest *digests = allocate(count, sizeof *digests);
     for (size_t i = 0; i < count; i++) {
-        entries[i].fingerprint = seeded_next(&seed);
-        entries[i].block = (uint32_t)seeded_next(&seed);
+        digests[i].fingerprint = seeded_next(&seed);
+        digests[i].block = (uint32_t)seeded_next(&seed);
     }
-    return entries;
+    return digests;
 }
 
-static size_t count_present(const struct view *view, const struct entry *entries, size_t count) {
+static size_t count_present(const struct view *view, const struct digest *digests, size_t count) {
     uint32_t *indexes = allocate(count, sizeof *indexes);
     for (uint32_t i = 0; i < count; i++) {
         indexes[i] = i;
     }
-    size_t absent = probe_keep_absent(view, entries, indexes, count);
+    size_t absent = probe_keep_absent(view, digests, indexes, count);
     free(indexes);
     return count - absent;
 }
@@ -49,13 +49,13 @@ TEST(simplehash_gives_the_scripts_offsets) {
     struct settings settings = {.bits = SIMPLEHASH_DEFAULT_BITS, .seeds = SIMPLEHASH_DEFAULT_SEEDS};
     for (size_t i = 0; i < COUNT_OF(vectors); i++) {
         uint32_t offsets[7];
-        simplehash_digest(&settings, span_of(vectors[i].text), offsets, &(struct entry){0});
+        simplehash_digest(&settings, span_of(vectors[i].text), offsets);
         assert_memory_equal(offsets, vectors[i].offsets, sizeof offsets);
     }
 }
 
 TEST(vector_and_portable_probes_agree) {
-    struct entry *entries = random_entries(1, 6000);
+    struct digest *digests = random_digests(1, 6000);
     for (uint32_t groups = 1; groups <= MAX_GROUPS; groups++) {
         struct view views[2];
         size_t present[2];
@@ -64,9 +64,9 @@ TEST(vector_and_portable_probes_agree) {
             struct view *view = &views[uses_vectors];
             *view = (struct view){.layer = {.block_count = 17, .group_count = groups}};
             view_hold_all(view);
-            probe_insert(view, entries, 3000);
-            assert_int_equal(count_present(view, entries, 3000), 3000);
-            present[uses_vectors] = count_present(view, entries + 3000, 3000);
+            probe_insert(view, digests, 3000);
+            assert_int_equal(count_present(view, digests, 3000), 3000);
+            present[uses_vectors] = count_present(view, digests + 3000, 3000);
         }
         assert_memory_equal(views[0].data, views[1].data, views[0].size);
         assert_int_equal(present[0], present[1]);
@@ -74,7 +74,7 @@ TEST(vector_and_portable_probes_agree) {
         view_release(&views[0]);
         view_release(&views[1]);
     }
-    free(entries);
+    free(digests);
 }
 
 TEST(a_full_layer_errs_as_often_as_computed) {
@@ -82,11 +82,11 @@ TEST(a_full_layer_errs_as_often_as_computed) {
         TRIALS = 2000000
     };
     static const double rates[] = {0.1, 1e-2, 1e-3, 1e-4};
-    struct entry *strangers = random_entries(2, TRIALS);
+    struct digest *strangers = random_digests(2, TRIALS);
     for (size_t i = 0; i < COUNT_OF(rates); i++) {
         struct settings settings = {.shard_count = 1, .capacity = 300000, .error_rate = rates[i]};
-        struct view view = {.layer = sizing_next_layer(&settings, &(struct head){0})};
-        struct entry *members = random_entries(3, view.layer.capacity);
+        struct view view = {.layer = sizing_next_layer(&settings, &EMPTY_HEAD, 0, 0)};
+        struct digest *members = random_digests(3, view.layer.capacity);
         view_hold_all(&view);
         probe_insert(&view, members, view.layer.capacity);
 
@@ -104,15 +104,14 @@ TEST(all_layers_together_keep_the_rate_and_the_size_limit) {
     static const double rates[] = {MAX_ERROR_RATE, 1e-3, 1e-6, MIN_ERROR_RATE};
     for (size_t i = 0; i < COUNT_OF(rates); i++) {
         struct settings settings = {.shard_count = 64, .capacity = 1, .error_rate = rates[i]};
-        struct head head;
-        head_init(&head);
+        struct head head = EMPTY_HEAD;
         double sum = 0;
-        for (; head.layer_count < MAX_LAYERS; head.next_part++) {
-            struct layer layer = sizing_next_layer(&settings, &head);
+        while (head.layer_count < MAX_LAYERS) {
+            struct layer layer = sizing_next_layer(&settings, &head, 0, 0);
             assert_true(layer.capacity > 0);
             assert_in_range(layer_size(&layer), 1, MAX_LAYER_SIZE);
             sum += layer_error_rate(&layer, layer.capacity);
-            head_add_layer(&head, &layer);
+            head_add_layer(&head, layer);
         }
         assert_true(sum <= 0.8 * rates[i]);
         head_free(&head);
@@ -120,16 +119,16 @@ TEST(all_layers_together_keep_the_rate_and_the_size_limit) {
 }
 
 TEST(a_sparse_view_holds_what_a_whole_one_does) {
-    struct entry *entries = random_entries(4, 300);
+    struct digest *digests = random_digests(4, 300);
     struct view whole = {.layer = {.block_count = 5000, .group_count = 2}};
     struct view sparse = whole;
     view_hold_all(&whole);
     for (size_t i = 0; i < 300; i++) {
-        view_want(&sparse, view_block_of(&sparse, &entries[i]));
+        view_want(&sparse, layer_block_of(&sparse.layer, &digests[i]));
     }
     view_hold_wanted(&sparse);
-    probe_insert(&whole, entries, 300);
-    probe_insert(&sparse, entries, 300);
+    probe_insert(&whole, digests, 300);
+    probe_insert(&sparse, digests, 300);
 
     size_t size = 0;
     for (struct stretch stretch = {0}; view_next_dirty(&sparse, &stretch); size += stretch.size) {
@@ -139,50 +138,57 @@ TEST(a_sparse_view_holds_what_a_whole_one_does) {
     assert_true(sparse.size < whole.size / 4);
     view_release(&whole);
     view_release(&sparse);
-    free(entries);
+    free(digests);
 }
 
-TEST(the_forgotten_set_is_exact) {
-    struct entry *entries = random_entries(5, 4000);
-    entries[0].fingerprint = 0;
-    entries[1].fingerprint = UINT64_MAX;
-    struct buffer set = {0};
-    forgotten_add(&set, entries, 1000, 10);
-    forgotten_add(&set, entries + 1000, 2000, 20);
-    forgotten_add(&set, entries + 500, 500, 30);
-    forgotten_revive(&set, entries + 750, 1250, 25);
+TEST(a_table_of_forgotten_urls_is_exact) {
+    struct digest *digests = random_digests(5, 4000);
+    digests[0].fingerprint = 0;
+    digests[1].fingerprint = UINT64_MAX;
+    struct view table = {.layer = sizing_next_table(&EMPTY_HEAD, 0, 3000)};
+    view_hold_all(&table);
+    for (size_t i = 0; i < 3000; i++) {
+        assert_true(forgotten_add(&table, digests[i].fingerprint));
+    }
+    for (size_t i = 1000; i < 2000; i++) {
+        assert_true(forgotten_remove(&table, digests[i].fingerprint));
+        assert_false(forgotten_remove(&table, digests[i].fingerprint));
+    }
+    // Adding one again must not leave a second copy in a slot that has become free.
+    for (size_t i = 2000; i < 2500; i++) {
+        assert_true(forgotten_add(&table, digests[i].fingerprint));
+        assert_true(forgotten_remove(&table, digests[i].fingerprint));
+    }
     for (size_t i = 0; i < 4000; i++) {
-        int expected = i < 500 ? 10 : i < 1000 ? 30 : i < 2000 ? 0 : i < 3000 ? 20 : 0;
-        assert_int_equal(forgotten_at(&set, entries[i].fingerprint), expected);
+        assert_int_equal(forgotten_has(&table, digests[i].fingerprint),
+                         i < 1000 || (i >= 2500 && i < 3000));
     }
-    forgotten_prune(&set, 20);
-    assert_int_equal(forgotten_count(&set), 500);
-    buffer_free(&set);
-    free(entries);
+    view_release(&table);
+    free(digests);
 }
 
-TEST(the_sieve_stops_most_others_and_nothing_forgotten) {
-    struct entry *entries = random_entries(6, 2000);
-    struct buffer set = {0};
-    struct sieve sieve;
-    forgotten_add(&set, entries, 1000, 10);
-    static const size_t lookup_counts[] = {1, 2000};
-    size_t others_passed = 0;
-    for (size_t round = 0; round < 2; round++) {
-        forgotten_make_sieve(&set, lookup_counts[round], &sieve);
-        others_passed = 0;
-        for (size_t i = 0; i < 1000; i++) {
-            assert_true(sieve_passes(&sieve, entries[i].fingerprint));
-            others_passed += sieve_passes(&sieve, entries[1000 + i].fingerprint);
-        }
+TEST(a_full_bucket_refuses_more_until_one_leaves) {
+    struct view table = {.layer = sizing_next_table(&EMPTY_HEAD, 0, 1)};
+    view_hold_all(&table);
+    // Small fingerprints all fall into the first bucket.
+    for (uint64_t fingerprint = 100; fingerprint < 100 + BUCKET_SLOTS; fingerprint++) {
+        assert_true(forgotten_add(&table, fingerprint));
     }
-    assert_in_range(others_passed, 0, 50);
-    buffer_free(&set);
-    free(entries);
+    assert_false(forgotten_add(&table, 999));
+    assert_false(forgotten_has(&table, 999));
+    assert_true(forgotten_remove(&table, 100));
+    assert_true(forgotten_add(&table, 999));
+    assert_true(forgotten_has(&table, 999) && forgotten_has(&table, 101));
+    view_release(&table);
 }
 
-static const struct settings sample_settings = {
-    .id = 7, .shard_count = 64, .capacity = 5, .error_rate = 1e-6, .window = MIN_WINDOW};
+static const struct settings sample_settings = {.id = 7,
+                                                .format = FORMAT_VERSION,
+                                                .shard_count = 64,
+                                                .ignored_params = "sid&utm_*",
+                                                .capacity = 5,
+                                                .error_rate = 1e-6,
+                                                .window = MIN_WINDOW};
 
 TEST(a_root_refuses_every_flipped_byte_and_a_newer_version) {
     struct buffer record = {0};
@@ -191,6 +197,7 @@ TEST(a_root_refuses_every_flipped_byte_and_a_newer_version) {
     root_encode(&sample_settings, &record);
     assert_true(root_decode(buffer_span(&record), &decoded, &error));
     assert_int_equal(decoded.window, sample_settings.window);
+    assert_string_equal(decoded.ignored_params, sample_settings.ignored_params);
     for (size_t i = 0; i < record.size; i++) {
         record.data[i] ^= 1;
         assert_false(root_decode(buffer_span(&record), &decoded, &error));
@@ -204,12 +211,11 @@ TEST(a_root_refuses_every_flipped_byte_and_a_newer_version) {
     buffer_free(&record);
 }
 
-static bool decodes(struct layer layer, struct claim claim, uint32_t log_count) {
-    struct head head = {.log.count = log_count, .next_part = PART_FIRST_LAYER + 1};
+static bool decodes(struct layer layer, uint32_t shard) {
+    struct head written = {.next_part = PART_FIRST_LAYER + 1, .layer_count = 1, .layers = &layer};
+    struct head head = EMPTY_HEAD;
     struct buffer record = {0};
-    head_add_layer(&head, &layer);
-    head_add_claim(&head, &claim);
-    head_encode(&head, &sample_settings, 3, &record);
+    head_encode(&written, &sample_settings, shard, &record);
     bool ok = head_decode(buffer_span(&record), &sample_settings, 3, &head, &(struct error){0});
     head_free(&head);
     buffer_free(&record);
@@ -217,17 +223,29 @@ static bool decodes(struct layer layer, struct claim claim, uint32_t log_count) 
 }
 
 TEST(a_head_with_a_good_checksum_is_still_not_trusted) {
-    struct layer layer = {PART_FIRST_LAYER, 0, 10, 2, .capacity = 5};
-    struct claim claim = {.start = 2, .count = 3};
-    assert_true(decodes(layer, claim, 5));
-    assert_false(decodes(layer, claim, 4));
-    assert_false(decodes(layer, claim, UINT32_MAX));
-    assert_false(decodes(layer, (struct claim){.start = UINT32_MAX, .count = 2}, 5));
-    assert_false(decodes((struct layer){PART_LOG, 0, 10, 2, .capacity = 5}, claim, 5));
-    assert_false(decodes((struct layer){layer.part, 0, 0, 2, .capacity = 5}, claim, 5));
-    assert_false(decodes((struct layer){layer.part, 0, UINT32_MAX, 2, .capacity = 5}, claim, 5));
-    assert_false(decodes((struct layer){layer.part, 0, 10, 9, .capacity = 5}, claim, 5));
-    assert_false(decodes((struct layer){layer.part, 0, 10, 2, 5, .item_count = 6}, claim, 5));
+    enum {
+        PART = PART_FIRST_LAYER
+    };
+    static const struct layer good = {PART, LAYER_BLOOM, 0, 10, 2, .capacity = 5};
+    static const struct layer bad[] = {
+        {PART_BITMAP, LAYER_BLOOM, 0, 10, 2, .capacity = 5},
+        {PART + 1, LAYER_BLOOM, 0, 10, 2, .capacity = 5},
+        {PART, LAYER_FORGOTTEN, 0, 10, 2, .capacity = 5},
+        {PART, LAYER_FORGOTTEN + 1, 0, 10, 8, .capacity = 5},
+        {PART, LAYER_BLOOM, MAX_LAYERS, 10, 2, .capacity = 5},
+        {PART, LAYER_BLOOM, 0, 0, 2, .capacity = 5},
+        {PART, LAYER_BLOOM, 0, UINT32_MAX, 2, .capacity = 5},
+        {PART, LAYER_BLOOM, 0, 10, 0, .capacity = 5},
+        {PART, LAYER_BLOOM, 0, 10, 9, .capacity = 5},
+        {PART, LAYER_BLOOM, 0, 10, 2, .capacity = 0},
+        {PART, LAYER_BLOOM, 0, 10, 2, .capacity = 5, .item_count = 6},
+        {PART, LAYER_BLOOM, 0, 10, 2, .capacity = 5, .epoch = -1},
+    };
+    assert_true(decodes(good, 3));
+    assert_false(decodes(good, 4));
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        assert_false(decodes(bad[i], 3));
+    }
 }
 
 int main(void) {
@@ -237,8 +255,8 @@ int main(void) {
         cmocka_unit_test(a_full_layer_errs_as_often_as_computed),
         cmocka_unit_test(all_layers_together_keep_the_rate_and_the_size_limit),
         cmocka_unit_test(a_sparse_view_holds_what_a_whole_one_does),
-        cmocka_unit_test(the_forgotten_set_is_exact),
-        cmocka_unit_test(the_sieve_stops_most_others_and_nothing_forgotten),
+        cmocka_unit_test(a_table_of_forgotten_urls_is_exact),
+        cmocka_unit_test(a_full_bucket_refuses_more_until_one_leaves),
         cmocka_unit_test(a_root_refuses_every_flipped_byte_and_a_newer_version),
         cmocka_unit_test(a_head_with_a_good_checksum_is_still_not_trusted),
     };

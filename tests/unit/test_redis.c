@@ -1,7 +1,7 @@
 // What the Redis layers work out without a server: addresses, slots, key names and replies.
 #include "base/memory.h"
 #include "redis/cluster.h"
-#include "store/redis_keys.h"
+#include "store/redis/keys.h"
 #include "unit/testing.h"
 
 #include <stdlib.h>
@@ -100,13 +100,19 @@ TEST(slots_are_those_of_redis) {
 TEST(any_name_keeps_a_shard_in_one_slot_and_can_be_read_back) {
     static const char *const names[] = {"plain", "a{b}", "a{", "{}", "%7B", "a:{1}:head", "* \n"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const struct settings blocked = {.id = i + 1, .shard_count = 64};
+        const struct settings simplehash = {.scheme = SCHEME_SIMPLEHASH, .shard_count = 1};
         struct redis_keys keys;
         struct buffer owner = {0};
         keys_init(&keys, names[i]);
-        uint16_t slot = key_of_head(&keys, SCHEME_BLOCKED, 5).slot;
-        assert_int_not_equal(key_of_head(&keys, SCHEME_BLOCKED, 6).slot, slot);
-        assert_int_equal(key_of_head(&keys, SCHEME_SIMPLEHASH, 0).slot, key_of_name(&keys).slot);
-        struct redis_key layer = key_of_part(&keys, SCHEME_BLOCKED, 5, PART_FIRST_LAYER);
+        uint16_t slot = key_of_head(&keys, &blocked, 5).slot;
+        assert_int_not_equal(key_of_head(&keys, &blocked, 6).slot, slot);
+        assert_int_equal(key_of_head(&keys, &simplehash, 0).slot, key_of_name(&keys).slot);
+        assert_int_equal(key_of_head(&keys, &simplehash, 1).slot, key_of_name(&keys).slot);
+        uint16_t journal_slot = key_of_head(&keys, &blocked, 64).slot;
+        assert_int_equal(key_of_part(&keys, &blocked, 64, segment_part(9)).slot, journal_slot);
+        assert_int_equal(key_of_part(&keys, &blocked, 64, checkpoint_part(9)).slot, journal_slot);
+        struct redis_key layer = key_of_part(&keys, &blocked, 5, PART_FIRST_LAYER);
         assert_int_equal(layer.slot, slot);
         assert_true(key_owner(layer.text, &owner));
         assert_string_equal(owner.data, names[i]);

@@ -1,0 +1,19 @@
+// For tests that use a store with no user to tell.
+#pragma once
+
+#include "base/clock.h"
+#include "store/retry.h"
+
+static inline void ignore_notice(void *context, const char *message) {
+    (void)context;
+    (void)message;
+}
+
+static inline bool always_go_on(void *context) {
+    (void)context;
+    return true;
+}
+
+static const struct observer quiet_observer = {ignore_notice, always_go_on, NULL};
+
+#define QUIET_RETRY_FOR(duration) ((struct retry){.timeout = duration, .observer = &quiet_observer})
