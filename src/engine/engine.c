@@ -1,7 +1,8 @@
 #include "engine/engine.h"
 
 #include "base/memory.h"
-#include "engine/judge.h"
+#include "engine/classify.h"
+#include "engine/request.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -24,6 +25,9 @@
 // Records on their way, and the lists of a large work.
 #define BUFFER_MEMORY (8 * MIB)
 
+// At a seal: in the checkpoint, and in the next segment with its index.
+#define MEMORY_PER_CARRIED_CLAIM ((size_t)40)
+
 // A segment is made shorter than is best if that lets the layers be kept, but not below this.
 #define MOST_FOLDED_BYTES_PER_ENTRY 400
 // It is always short enough to leave most of the memory to other things.
@@ -37,7 +41,7 @@ struct engine {
     struct cache cache;
     struct writer writer;
     struct fold fold;
-    struct judge judge;
+    struct classifier classifier;
 
     size_t memory_limit;
     int64_t last_check; // by the steady clock
@@ -56,7 +60,7 @@ static size_t shortest_limit(const struct engine *engine) {
 }
 
 static size_t journal_memory(const struct engine *engine, size_t entry_limit) {
-    return BUFFER_MEMORY +
+    return BUFFER_MEMORY + engine->mirror.open.held_count * MEMORY_PER_CARRIED_CLAIM +
            MAX(mirror_memory(&engine->mirror), engine->writes ? fold_memory(entry_limit) : 0);
 }
 
@@ -105,14 +109,14 @@ struct engine *engine_open(const struct engine_options *options, struct error *e
                    share_memory, .context = engine},
         .writer = {.mirror = &engine->mirror},
         .fold = {&engine->mirror, &engine->cache, &engine->writer, .owner = &engine->owner},
-        .judge = {&engine->mirror, &engine->cache, options->writes ? &engine->writer : NULL,
-                  &engine->fold, &engine->owner, options->scheme, .is_bare = options->is_bare},
+        .classifier = {&engine->mirror, &engine->cache, options->writes ? &engine->writer : NULL,
+                       &engine->fold, &engine->owner, options->scheme, .is_bare = options->is_bare},
         .memory_limit = DEFAULT_MEMORY,
         .last_check = clock_steady(),
     };
     cache_init(&engine->cache, options->store, options->settings, options->scheme->decode_head);
     if ((!options->is_bare && !mirror_load(&engine->mirror, error)) ||
-        !judge_refresh(&engine->judge, error)) {
+        !classifier_refresh(&engine->classifier, error)) {
         engine_close(engine);
         return NULL;
     }
@@ -124,7 +128,7 @@ struct engine *engine_open(const struct engine_options *options, struct error *e
 
 void engine_close(struct engine *engine) {
     if (engine) {
-        judge_free(&engine->judge);
+        classifier_free(&engine->classifier);
         fold_free(&engine->fold);
         writer_free(&engine->writer);
         cache_free(&engine->cache);
@@ -137,10 +141,10 @@ void engine_close(struct engine *engine) {
 static bool check(struct engine *engine, struct error *error) {
     engine->last_check = clock_steady();
     engine->has_worked = false;
-    if (engine->judge.is_bare) {
+    if (engine->classifier.is_bare) {
         return true;
     }
-    if (!mirror_check(&engine->mirror, error) || !judge_refresh(&engine->judge, error)) {
+    if (!mirror_check(&engine->mirror, error) || !classifier_refresh(&engine->classifier, error)) {
         return false;
     }
     check_epochs(engine);
@@ -161,16 +165,18 @@ static uint64_t count_verdicts(const struct work *work, enum verdict verdict) {
 }
 
 // Without a journal, only the heads show what has changed.
-bool engine_judge(struct engine *engine, enum task task, const struct work *work,
-                  struct error *error) {
+bool engine_judge_some(struct engine *engine, enum task task, const struct work *whole,
+                       uint32_t *count, struct error *error) {
     if ((is_check_due(engine) || !engine->mirror.exists) && !check(engine, error)) {
         return false;
     }
     engine->has_worked = true;
     share_memory(engine);
-    if (!judge_work(&engine->judge, task, work, error)) {
+    if (!classify(&engine->classifier, task, whole, count, error)) {
         return false;
     }
+    const struct work *work = &(struct work){whole->digests, whole->bit_offsets, whole->verdicts,
+                                             count ? *count : whole->count};
     uint64_t new_count = task_writes(task) ? count_verdicts(work, VERDICT_NEW) : work->count;
     engine->writer.counts[task == TASK_FORGET ? COUNTER_FORGOTTEN : COUNTER_DUPLICATE] +=
         work->count - new_count;
@@ -179,6 +185,15 @@ bool engine_judge(struct engine *engine, enum task task, const struct work *work
         writer_note_bits(&engine->writer, work);
     }
     return true;
+}
+
+bool engine_judge(struct engine *engine, enum task task, const struct work *work,
+                  struct error *error) {
+    return engine_judge_some(engine, task, work, NULL, error);
+}
+
+bool engine_are_claims_scarce(const struct engine *engine) {
+    return are_claims_scarce(&engine->mirror.open);
 }
 
 int64_t engine_settle_interval(const struct engine *engine) {
@@ -211,7 +226,7 @@ bool engine_confirm(struct engine *engine, const struct work *undelivered, struc
                  writer_keep_up(&engine->writer, error);
             engine->has_worked = true;
         } else if (may_have_lost_claims(engine)) {
-            ok = judge_lapsed(&engine->judge, undelivered, error);
+            ok = classify_lapsed(&engine->classifier, undelivered, error);
         } else {
             return true;
         }

@@ -52,9 +52,6 @@
 #include "engine/owner.h"
 #include "engine/scheme.h"
 
-// In all the processes of a filter together. A claim past this fails the run.
-#define MAX_OPEN_CLAIMS (3U << 20)
-
 struct engine_options {
     struct store *store;
     const struct settings *settings; // must outlive the engine
@@ -80,6 +77,14 @@ size_t engine_wanted_memory(const struct engine *engine);
 // engine_release() have noted goes along. Duplicates are added to the filter's lifetime counts.
 bool engine_judge(struct engine *engine, enum task task, const struct work *work,
                   struct error *error);
+
+// The same for the first `count` lines, at least one. That is fewer than all if the store or the
+// room for claims is so full that they had better be delivered before the rest are judged.
+bool engine_judge_some(struct engine *engine, enum task task, const struct work *work,
+                       uint32_t *count, struct error *error);
+
+// Whether the filter is near MAX_OPEN_CLAIMS, at which claims wait, and fail after the timeout.
+bool engine_are_claims_scarce(const struct engine *engine);
 
 // Call this before each delivery, and at least once a second while one blocks, with the claimed
 // lines that are still to be delivered. It seldom does more than read the clock: it renews the

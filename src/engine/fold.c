@@ -6,7 +6,7 @@
 // A fold may rewrite every layer, so a segment takes about as many bytes as they do.
 #define FEWEST_ENTRIES ((size_t)65536)
 #define MOST_ENTRIES ((size_t)2600000)
-#define FEWEST_ENTRIES_IN_FULL_STORE ((size_t)8192)
+#define FEWEST_ENTRIES_IN_FULL_STORE ((size_t)2048)
 #define MOST_WORKERS 16384
 
 // Every process that starts must read the journal, so past this it does not lie around for long.
@@ -74,8 +74,8 @@ static bool has_passed(const struct fold *fold, size_t limit) {
     limit = MAX(fold->full_store_limit ? MIN(limit, fold->full_store_limit) : limit,
                 open->carried_count / 4);
     return open->entries.count - open->carried_count >= limit ||
-           open->size >= limit * 2 * DIGEST_ITEM_SIZE ||
-           open->entries.count > MAX_ENTRIES - 2 * MAX_REQUEST_COUNT;
+           open->entries.count >= MOST_ENTRIES + open->carried_count / 8 ||
+           open->size >= limit * 2 * DIGEST_ITEM_SIZE;
 }
 
 static bool is_too_long_to_rest(const struct fold *fold) {
@@ -104,19 +104,13 @@ bool fold_has_work(const struct fold *fold) {
 
 // A record that is lost has met another's seal, which is as good.
 static bool announce(struct fold *fold, enum operation_kind kind, struct error *error) {
-    enum delivery delivery;
-    return writer_send(fold->writer, &(struct request){.kind = kind}, &delivery, error);
+    writer_begin(fold->writer, kind, 0);
+    return writer_send(fold->writer, &(bool){false}, error);
 }
 
 // Dead workers' claims would be carried from segment to segment for ever.
 static bool seal(struct fold *fold, struct error *error) {
-    const struct segment *open = &fold->mirror->open;
-    for (size_t i = 0; i < segment_worker_count(open); i++) {
-        const struct worker_state *worker = segment_worker(open, i);
-        if (worker->held_count > 0 && owner_takes_for_dead(fold->owner, worker, now_of(fold))) {
-            writer_note_void(fold->writer, worker);
-        }
-    }
+    writer_note_dead(fold->writer, fold->owner);
     fold->has_stale_epochs = false;
     return announce(fold, OP_SEAL, error);
 }
@@ -152,7 +146,7 @@ static bool drop_sealed_segment(struct fold *fold, struct error *error) {
 static bool fold_some_shards(struct fold *fold, struct error *error) {
     struct mirror *mirror = fold->mirror;
     struct update *update = &fold->update;
-    uint64_t fold_id = mirror->sealed.next_context;
+    uint64_t fold_id = mirror->sealed.next_id;
     if (update->fold_id != fold_id || fold->move_count != mirror->move_count) {
         fold->move_count = mirror->move_count;
         update_free(update);
@@ -167,7 +161,7 @@ static bool fold_some_shards(struct fold *fold, struct error *error) {
         !mirror_check(mirror, error)) {
         return false;
     }
-    if (mirror->sealed.next_context != fold_id || fold->move_count != mirror->move_count) {
+    if (mirror->sealed.next_id != fold_id || fold->move_count != mirror->move_count) {
         return true;
     }
     update->saves_room = fold->full_store_limit > 0;
@@ -178,10 +172,19 @@ static bool fold_some_shards(struct fold *fold, struct error *error) {
                                                   : drop_sealed_segment(fold, error);
 }
 
-static void note_full_store(struct fold *fold) {
+// At first the journal may be all that stands in the way. After a fold, it can only be the request.
+bool fold_note_full_store(struct fold *fold) {
     const struct mirror *mirror = fold->mirror;
-    size_t count = MAX(mirror->open.entries.count, mirror->sealed.entries.count);
-    fold->full_store_limit = MAX(count / 2, FEWEST_ENTRIES_IN_FULL_STORE);
+    size_t limit =
+        MAX(MAX(mirror->open.entries.count, mirror->sealed.entries.count) / 2, FEWEST_ENTRIES / 2);
+    bool is_in_vain =
+        fold->full_store_count > 0 && fold->full_store_limit == FEWEST_ENTRIES_IN_FULL_STORE;
+    if (fold->full_store_limit > 0) {
+        limit = MIN(limit, fold->full_store_limit / 2);
+    }
+    fold->full_store_limit = MAX(limit, FEWEST_ENTRIES_IN_FULL_STORE);
+    fold->full_store_count++;
+    return !is_in_vain;
 }
 
 static bool go_on_folding(struct fold *fold, struct error *error) {
@@ -199,14 +202,9 @@ static bool go_on_folding(struct fold *fold, struct error *error) {
             return true;
         }
     }
-    if (fold_some_shards(fold, error)) {
-        return true;
-    }
-    if (error->kind != ERROR_NO_ROOM || fold->full_store_limit > 0) {
-        return false;
-    }
-    note_full_store(fold);
-    return true;
+    return fold_some_shards(fold, error) ||
+           (error->kind == ERROR_NO_ROOM && fold->full_store_limit == 0 &&
+            fold_note_full_store(fold));
 }
 
 bool fold_step(struct fold *fold, struct error *error) {
@@ -220,8 +218,8 @@ bool fold_step(struct fold *fold, struct error *error) {
 static bool finish_fold(struct fold *fold, struct error *error) {
     struct mirror *mirror = fold->mirror;
     bool ok = true;
-    for (uint64_t fold_id = mirror->sealed.next_context;
-         ok && fold_id && mirror->sealed.next_context == fold_id;) {
+    for (uint64_t fold_id = mirror->sealed.next_id;
+         ok && fold_id && mirror->sealed.next_id == fold_id;) {
         if (!observer_check(mirror->store->retry->observer, error)) {
             return false;
         }
@@ -255,11 +253,6 @@ bool fold_make_room(struct fold *fold, struct error *error) {
 bool fold_now(struct fold *fold, struct error *error) {
     return finish_fold(fold, error) && (mirror_has_sealed(fold->mirror) || seal(fold, error)) &&
            finish_fold(fold, error);
-}
-
-bool fold_for_full_store(struct fold *fold, struct error *error) {
-    note_full_store(fold);
-    return fold_now(fold, error);
 }
 
 static bool is_anyone_at_work(const struct fold *fold) {

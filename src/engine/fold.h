@@ -5,7 +5,7 @@
 #include "engine/update.h"
 #include "engine/writer.h"
 
-// Set the fields above the line, and leave the rest zero.
+// Set the first group of fields, and leave the rest zero.
 struct fold {
     struct mirror *mirror;
     struct cache *cache;
@@ -13,8 +13,9 @@ struct fold {
     const struct owner *owner;
     size_t entry_limit; // of a segment, beside those that it carries
 
-    size_t full_store_limit; // not 0 once the store has been full: a lower limit
-    bool has_stale_epochs;   // that only a fold can drop or correct
+    size_t full_store_limit;   // not 0 once the store has been full: a lower limit
+    unsigned full_store_count; // times in a row, which the next request that counts resets
+    bool has_stale_epochs;     // that only a fold can drop or correct
     bool has_folded;
     struct update update; // of the sealed segment, once this process has begun on it
     uint64_t move_count;  // the mirror's, then
@@ -44,8 +45,8 @@ bool fold_make_room(struct fold *fold, struct error *error);
 // Seals the open segment, and returns once it is folded.
 bool fold_now(struct fold *fold, struct error *error);
 
-// After ERROR_NO_ROOM: folds at once, and keeps the journal short from then on.
-bool fold_for_full_store(struct fold *fold, struct error *error);
+// After ERROR_NO_ROOM: keeps the journal short from now on. False if that has been tried enough.
+bool fold_note_full_store(struct fold *fold);
 
 // For a process that ends: finishes its fold, and starts one if that is due and nobody else is at
 // work.

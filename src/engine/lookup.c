@@ -52,7 +52,7 @@ static inline enum presence presence_in(struct lookup *lookup, const struct segm
         return segment_epochs(segment)[entry->tag] >= lookup->lasting_epoch ? URL_KNOWN
                                                                             : URL_KNOWN_EARLIER;
     }
-    enum presence presence = entry->state == ENTRY_HELD && !segment->next_context
+    enum presence presence = entry->state == ENTRY_HELD && !segment_is_sealed(segment)
                                  ? presence_of_claim(lookup, segment, entry)
                                  : URL_ABSENT;
     return presence == URL_ABSENT && entry->is_forgotten ? URL_FORGOTTEN : presence;

@@ -6,7 +6,7 @@ void mirror_free(struct mirror *mirror) {
     segment_free(&mirror->open);
     segment_free(&mirror->sealed);
     entries_free(&mirror->known_claims);
-    buffer_free(&mirror->room);
+    buffer_free(&mirror->read_buffer);
 }
 
 size_t mirror_memory(const struct mirror *mirror) {
@@ -46,7 +46,7 @@ static void enter_next_segment(struct mirror *mirror) {
 
 static bool replay_tail(struct mirror *mirror, struct span tail, struct outgoing *outgoing,
                         struct error *error) {
-    while (tail.size > 0 && !mirror->open.next_context) {
+    while (tail.size > 0 && !segment_is_sealed(&mirror->open)) {
         struct span record = {tail.data, record_size(tail)};
         struct record_header header;
         record_read(record, &header);
@@ -57,8 +57,9 @@ static bool replay_tail(struct mirror *mirror, struct span tail, struct outgoing
         if (replay == REPLAY_MALFORMED) {
             return fail_journal_damaged(mirror, error);
         }
-        if (is_awaited && replay != REPLAY_IGNORED) {
-            outgoing->delivery = replay == REPLAY_APPLIED ? RECORD_APPLIED : RECORD_REFUSED;
+        if (is_awaited) {
+            outgoing->was_read = true;
+            outgoing->is_applied |= replay == REPLAY_APPLIED;
         }
         tail = span_after(tail, record.size);
     }
@@ -67,12 +68,12 @@ static bool replay_tail(struct mirror *mirror, struct span tail, struct outgoing
 
 static bool read_on(struct mirror *mirror, struct outgoing *outgoing, bool *is_broken,
                     struct error *error) {
-    struct exchange exchange = {.room = &mirror->room};
+    struct exchange exchange = {.buffer = &mirror->read_buffer};
     if (outgoing) {
         exchange = (struct exchange){.record = outgoing->record,
                                      .is_essential = outgoing->is_essential,
                                      .seals = outgoing->seals,
-                                     .room = &mirror->room};
+                                     .buffer = &mirror->read_buffer};
     }
     for (bool goes_on = true; goes_on;) {
         exchange.cursor = mirror->cursor;
@@ -86,7 +87,7 @@ static bool read_on(struct mirror *mirror, struct outgoing *outgoing, bool *is_b
         if (!replay_tail(mirror, exchange.tail, outgoing, error)) {
             return false;
         }
-        bool has_ended = mirror->open.next_context != 0;
+        bool has_ended = segment_is_sealed(&mirror->open);
         if (has_ended) {
             enter_next_segment(mirror);
         }
@@ -94,9 +95,10 @@ static bool read_on(struct mirror *mirror, struct outgoing *outgoing, bool *is_b
             mirror->on_growth(mirror->context);
         }
         if (exchange.is_appended) {
-            exchange = (struct exchange){.room = &mirror->room, .has_more = exchange.has_more};
+            exchange =
+                (struct exchange){.buffer = &mirror->read_buffer, .has_more = exchange.has_more};
         }
-        goes_on = outgoing ? exchange.has_more && !has_ended && outgoing->delivery == RECORD_LOST
+        goes_on = outgoing ? exchange.has_more && !has_ended && !outgoing->was_read
                            : exchange.has_more || has_ended;
     }
     return true;
@@ -193,7 +195,7 @@ static bool reload(struct mirror *mirror, struct error *error) {
 }
 
 static bool check_seal(struct mirror *mirror, bool *is_broken, struct error *error) {
-    struct exchange exchange = {.cursor = mirror->sealed_end, .room = &mirror->room};
+    struct exchange exchange = {.cursor = mirror->sealed_end, .buffer = &mirror->read_buffer};
     bool ok = store_exchange(mirror->store, &exchange, error);
     *is_broken = exchange.is_broken;
     mirror->must_check_seal &= mirror->cursor.offset == SEGMENT_HEADER_SIZE;
@@ -208,11 +210,11 @@ bool mirror_check(struct mirror *mirror, struct error *error) {
     if (!read_head(mirror, &head, error)) {
         return false;
     }
-    if (mirror_has_sealed(mirror) && head.context == mirror->open.context) {
+    if (mirror_has_sealed(mirror) && head.id == mirror->open.id) {
         drop_sealed(mirror);
     }
     const struct segment *first = mirror_has_sealed(mirror) ? &mirror->sealed : &mirror->open;
-    bool is_broken = head.first != first->number || head.context != first->context;
+    bool is_broken = head.first != first->number || head.id != first->id;
     return (is_broken || read_parts(mirror, &head, NULL, &is_broken, error)) &&
            (is_broken || !mirror_has_sealed(mirror) || check_seal(mirror, &is_broken, error)) &&
            (!is_broken || reload(mirror, error));
@@ -238,14 +240,12 @@ bool mirror_poll(struct mirror *mirror, struct error *error) {
 
 bool mirror_append(struct mirror *mirror, struct outgoing *outgoing, struct error *error) {
     assert(mirror->exists && outgoing->record->size <= MAX_APPENDED_SIZE);
-    outgoing->delivery = RECORD_LOST;
+
     if (!follow(mirror, outgoing, error)) {
         note_known_claims(mirror);
         return false;
     }
     const struct worker_state *self = segment_find_worker(&mirror->open, mirror->worker);
-    if (self && self->sequence == outgoing->sequence) {
-        outgoing->delivery = RECORD_APPLIED;
-    }
+    outgoing->is_applied |= self && self->sequence == outgoing->sequence;
     return true;
 }

@@ -3,7 +3,7 @@
 
 #include "store/store.h"
 
-// Set the fields above the line, and leave the rest zero.
+// Set the first group of fields, and leave the rest zero.
 struct mirror {
     struct store *store;
     const struct settings *settings;
@@ -28,13 +28,7 @@ struct mirror {
     bool has_unknown_claims;
     struct entries known_claims;
 
-    struct buffer room;
-};
-
-enum delivery {
-    RECORD_LOST, // it did not count, and the mirror may have moved
-    RECORD_APPLIED,
-    RECORD_REFUSED, // the segment is full
+    struct buffer read_buffer;
 };
 
 struct outgoing {
@@ -43,7 +37,8 @@ struct outgoing {
     bool is_essential;
     bool seals;
     struct buffer *outcomes; // stays empty if the record was applied in a segment that is gone
-    enum delivery delivery;
+    bool was_read;
+    bool is_applied; // if not, it never will be: the segment has ended, or is full
 };
 
 // Reads the journal from its checkpoint.
@@ -60,5 +55,5 @@ bool mirror_append(struct mirror *mirror, struct outgoing *outgoing, struct erro
 bool mirror_check(struct mirror *mirror, struct error *error);
 
 static inline bool mirror_has_sealed(const struct mirror *mirror) {
-    return mirror->sealed.next_context != 0;
+    return segment_is_sealed(&mirror->sealed);
 }

@@ -1,7 +1,7 @@
 #include "engine/update.h"
 
 #include "base/memory.h"
-#include "engine/revision.h"
+#include "engine/shard_change.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -57,14 +57,14 @@ void update_rewind(struct update *update, const struct cache *cache) {
 
 // Chooses the step's shards, and returns where they end.
 static uint32_t choose_shards(const struct update *update, const struct cache *cache,
-                              struct revision *revisions, size_t *count, int64_t now) {
+                              struct shard_change *changes, size_t *count, int64_t now) {
     uint32_t shard = update->next_shard;
     uint32_t end = MIN(update->end_shard, shard + SHARDS_PER_STEP);
     for (size_t size = 0, memory = 0; shard < end && size < STEP_SIZE && memory < WORKING_SIZE;
          shard++) {
         if (is_due(update, cache, shard, now)) {
             size_t entry_count = update->counts[shard];
-            revisions[(*count)++] = (struct revision){.shard = shard, .entry_count = entry_count};
+            changes[(*count)++] = (struct shard_change){.shard = shard, .entry_count = entry_count};
             size += MIN(entry_count * BLOCK_COMMAND_COST, head_size(&cache->shards[shard].head));
             memory += entry_count * MEMORY_PER_CHANGE;
         }
@@ -74,20 +74,20 @@ static uint32_t choose_shards(const struct update *update, const struct cache *c
 
 // One pass without a branch: the entries of other shards all land on one spare place.
 static struct entry *gather(const struct update *update, uint32_t shard_count,
-                            struct revision *revisions, size_t count) {
+                            struct shard_change *changes, size_t count) {
     struct {
         uint32_t place;
         uint32_t stride;
     } *targets = allocate(shard_count, sizeof *targets);
     uint32_t end = 1;
     for (size_t i = 0; i < count; i++) {
-        targets[revisions[i].shard].place = end;
-        targets[revisions[i].shard].stride = 1;
-        end += (uint32_t)revisions[i].entry_count;
+        targets[changes[i].shard].place = end;
+        targets[changes[i].shard].stride = 1;
+        end += (uint32_t)changes[i].entry_count;
     }
     struct entry *gathered = reallocate(NULL, end, sizeof *gathered);
     for (size_t i = 0; i < count; i++) {
-        revisions[i].entries = gathered + targets[revisions[i].shard].place;
+        changes[i].entries = gathered + targets[changes[i].shard].place;
     }
     const struct entry *entries = update->entries->items;
     for (uint32_t i = 0, total = end > 1 ? update->entries->count : 0; i < total; i++) {
@@ -99,41 +99,41 @@ static struct entry *gather(const struct update *update, uint32_t shard_count,
     return gathered;
 }
 
-static bool commit_revisions(const struct update *update, struct cache *cache,
-                             struct revision *revisions, size_t count, bool *has_conflict,
-                             struct error *error) {
+static bool commit_changes(const struct update *update, struct cache *cache,
+                           struct shard_change *changes, size_t count, bool *has_conflict,
+                           struct error *error) {
     struct commit commits[SHARDS_PER_STEP] = {0};
     bool ok = cache_load(cache, has_conflict, error);
     bool is_loaded = ok && !*has_conflict;
     for (size_t i = 0; ok && is_loaded && i < count; i++) {
-        ok = revision_apply(&revisions[i], update, cache, &commits[i], error);
+        ok = shard_change_apply(&changes[i], update, cache, &commits[i], error);
     }
     ok = ok && (!is_loaded || store_commit(cache->store, commits, count, error));
     for (size_t i = 0; i < count; i++) {
         *has_conflict |= !commits[i].is_done;
-        revision_end(&revisions[i], cache, &commits[i]);
+        shard_change_end(&changes[i], cache, &commits[i]);
     }
     return ok && (is_loaded || cache_refresh(cache, error));
 }
 
 bool update_step(struct update *update, struct cache *cache, struct error *error) {
-    struct revision revisions[SHARDS_PER_STEP];
+    struct shard_change changes[SHARDS_PER_STEP];
     size_t chosen_count = 0;
     int64_t now = store_now(cache->store);
-    uint32_t end = choose_shards(update, cache, revisions, &chosen_count, now);
-    struct entry *gathered = gather(update, cache->settings->shard_count, revisions, chosen_count);
+    uint32_t end = choose_shards(update, cache, changes, &chosen_count, now);
+    struct entry *gathered = gather(update, cache->settings->shard_count, changes, chosen_count);
     bool ok = true;
     size_t count = 0;
     for (; ok && count < chosen_count && !cache_is_full(cache); count++) {
-        ok = revision_plan(&revisions[count], update, cache, now, error);
+        ok = shard_change_plan(&changes[count], update, cache, now, error);
     }
     bool has_conflict = false;
     if (ok) {
-        ok = commit_revisions(update, cache, revisions, count, &has_conflict, error);
+        ok = commit_changes(update, cache, changes, count, &has_conflict, error);
     } else {
         cache->reads.size = 0;
         for (size_t i = 0; i < count; i++) {
-            revision_end(&revisions[i], cache, &(struct commit){0});
+            shard_change_end(&changes[i], cache, &(struct commit){0});
         }
     }
     free(gathered);
@@ -141,7 +141,7 @@ bool update_step(struct update *update, struct cache *cache, struct error *error
         return retry_after_conflict(cache->store->retry, &update->conflicts, error);
     }
     if (ok) {
-        update->next_shard = count < chosen_count ? revisions[count].shard : end;
+        update->next_shard = count < chosen_count ? changes[count].shard : end;
         update->conflicts = (struct conflicts){0};
     }
     return ok;

@@ -4,7 +4,7 @@
 
 #include "engine/cache.h"
 
-// Set the fields above the line, and then call update_count().
+// Set the first group of fields, and then call update_count().
 struct update {
     const struct entries *entries;
     const int64_t *epochs; // that the settled entries' tags name

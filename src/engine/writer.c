@@ -6,17 +6,10 @@
 // Of each kind in one record, so that it stays small beside a request.
 #define MOST_NOTE_BYTES (192 * KIB)
 
-// How much of the notes a record carries.
-struct carried {
-    size_t settled_size;
-    size_t released_size;
-    size_t voids_size;
-};
-
 void writer_free(struct writer *writer) {
     struct buffer *buffers[] = {&writer->settled, &writer->released, &writer->bit_offsets,
                                 &writer->voids,   &writer->record,   &writer->items,
-                                &writer->lapsed};
+                                &writer->lapsed,  &writer->outcomes};
     for (size_t i = 0; i < COUNT_OF(buffers); i++) {
         buffer_free(buffers[i]);
     }
@@ -60,14 +53,25 @@ void writer_note_lines(struct writer *writer, enum operation_kind kind, const st
     }
 }
 
-static void put_void_item(struct buffer *items, uint64_t id, uint32_t sequence) {
-    put_u64(items, id);
-    put_u32(items, sequence);
+static void store_void_item(char *item, uint64_t id, uint32_t sequence) {
+    store_u64(item, id);
+    store_u32(item + sizeof id, sequence);
 }
 
 void writer_note_void(struct writer *writer, const struct worker_state *worker) {
-    put_void_item(&writer->voids, worker->id, worker->sequence);
+    store_void_item(buffer_extend(&writer->voids, VOID_ITEM_SIZE), worker->id, worker->sequence);
     start_waiting(writer);
+}
+
+void writer_note_dead(struct writer *writer, const struct owner *owner) {
+    const struct segment *open = &writer->mirror->open;
+    for (size_t i = 0; i < segment_worker_count(open); i++) {
+        const struct worker_state *worker = segment_worker(open, i);
+        if (worker->held_count > 0 &&
+            owner_takes_for_dead(owner, worker, store_now(writer->mirror->store))) {
+            writer_note_void(writer, worker);
+        }
+    }
 }
 
 int64_t writer_lease_age(const struct writer *writer) {
@@ -117,8 +121,9 @@ static size_t add_ranges(struct writer *writer, enum operation_kind kind,
             }
             end = position + 1;
         } else if (kind == OP_SETTLE) {
+            // It may have been a forgotten URL, and if it was not, reviving it does no harm.
             store_digest_item(buffer_extend(&writer->lapsed, DIGEST_ITEM_SIZE), &digests[taken],
-                              false);
+                              true);
         }
     }
     put_range(items, first, end);
@@ -126,13 +131,13 @@ static size_t add_ranges(struct writer *writer, enum operation_kind kind,
     return taken * sizeof *digests;
 }
 
-static struct carried add_notes(struct writer *writer) {
-    struct carried carried = {.voids_size = MIN(writer->voids.size, MOST_NOTE_BYTES)};
+static void add_notes(struct writer *writer) {
     writer->lapsed.size = 0;
-    carried.settled_size = add_ranges(writer, OP_SETTLE, &writer->settled);
-    carried.released_size = add_ranges(writer, OP_RELEASE, &writer->released);
+    writer->carried_settled = add_ranges(writer, OP_SETTLE, &writer->settled);
+    writer->carried_released = add_ranges(writer, OP_RELEASE, &writer->released);
+    writer->carried_voids = MIN(writer->voids.size, MOST_NOTE_BYTES);
     record_add_items(&writer->record, OP_VOID,
-                     (struct span){writer->voids.data, carried.voids_size});
+                     (struct span){writer->voids.data, writer->carried_voids});
     writer->items.size = 0;
     for (uint64_t counter = 0; counter < COUNTER_COUNT; counter++) {
         if (writer->counts[counter] > 0) {
@@ -140,7 +145,6 @@ static struct carried add_notes(struct writer *writer) {
         }
     }
     record_add_items(&writer->record, OP_COUNT, buffer_span(&writer->items));
-    return carried;
 }
 
 // A delivered line whose claim is gone is still remembered, unless that might undo a `forget`.
@@ -160,10 +164,10 @@ static void drop_front(struct buffer *notes, size_t size) {
     }
 }
 
-static void drop_notes(struct writer *writer, const struct carried *carried) {
-    drop_front(&writer->settled, carried->settled_size);
-    drop_front(&writer->released, carried->released_size);
-    drop_front(&writer->voids, carried->voids_size);
+static void drop_notes(struct writer *writer) {
+    drop_front(&writer->settled, writer->carried_settled);
+    drop_front(&writer->released, writer->carried_released);
+    drop_front(&writer->voids, writer->carried_voids);
     memset(writer->counts, 0, sizeof writer->counts);
     if (writer->settled.size + writer->released.size + writer->voids.size == 0) {
         writer->noted_since = 0;
@@ -180,44 +184,53 @@ static bool send_bits(struct writer *writer, struct error *error) {
     return true;
 }
 
-bool writer_send(struct writer *writer, const struct request *request, enum delivery *delivery,
-                 struct error *error) {
+char *writer_begin(struct writer *writer, enum operation_kind kind, size_t count) {
+    const struct mirror *mirror = writer->mirror;
+    bool has_digests = kind >= OP_CLAIM && kind <= OP_FORGET && count > 0;
+    writer->record.size = writer->outcomes.size = 0;
+    writer->outgoing = (struct outgoing){&writer->record, ++writer->sequence, !has_digests,
+                                         kind == OP_SEAL, .outcomes = &writer->outcomes};
+    record_begin(&writer->record,
+                 &(struct record_header){writer->sequence, mirror->worker, 0, mirror->open.id});
+    add_notes(writer);
+    return record_add(&writer->record, kind, count);
+}
+
+bool writer_send(struct writer *writer, bool *is_applied, struct error *error) {
     struct mirror *mirror = writer->mirror;
-    struct buffer *record = &writer->record;
-    if (!send_bits(writer, error)) {
-        return false;
-    }
-    struct outgoing outgoing = {record, ++writer->sequence, .is_essential = true};
-    record->size = 0;
-    record_begin(record, &(struct record_header){outgoing.sequence, mirror->worker, 0,
-                                                 mirror->open.context});
-    struct carried carried = add_notes(writer);
-    if (request) {
-        size_t item_size = request->kind == OP_VOID ? VOID_ITEM_SIZE : DIGEST_ITEM_SIZE;
-        char *items = record_add(record, request->kind, request->items.size / item_size);
-        if (request->items.size > 0) {
-            memcpy(items, request->items.data, request->items.size);
-        }
-        outgoing.is_essential = !request->outcomes;
-        outgoing.seals = request->kind == OP_SEAL;
-        outgoing.outcomes = request->outcomes;
-    }
     add_lapsed(writer);
-    buffer_extend(record, JOURNAL_CHECKSUM_SIZE); // the store stamps it
-    if (!mirror_append(mirror, &outgoing, error)) {
+    buffer_extend(&writer->record, JOURNAL_CHECKSUM_SIZE); // the store stamps it
+    if (!send_bits(writer, error) || !mirror_append(mirror, &writer->outgoing, error)) {
         return false;
     }
-    if ((*delivery = outgoing.delivery) == RECORD_APPLIED) {
-        drop_notes(writer, &carried);
-        writer->last_applied = outgoing.sequence;
+    if ((*is_applied = writer->outgoing.is_applied)) {
         const struct worker_state *self = segment_find_worker(&mirror->open, mirror->worker);
         writer->last_sent = self ? self->last_seen : 0;
+        writer->move_count = mirror->move_count;
+        drop_notes(writer);
     }
     return true;
 }
 
-// After a reload we may hold more than we know of: from a record whose fate was lost with its
-// segment, or because the server has gone back to before a release.
+// OP_VOID is of the writer itself.
+bool writer_announce(struct writer *writer, enum operation_kind kind, struct error *error) {
+    struct conflicts conflicts = {0};
+    for (bool is_applied = false;;) {
+        char *item = writer_begin(writer, kind, kind == OP_VOID);
+        if (kind == OP_VOID) {
+            store_void_item(item, writer->mirror->worker, writer->sequence);
+        }
+        if (!writer_send(writer, &is_applied, error)) {
+            return false;
+        }
+        if (is_applied || !retry_after_conflict(writer->mirror->store->retry, &conflicts, error)) {
+            return is_applied;
+        }
+    }
+}
+
+// We may hold more than we know of: from a record whose fate was lost with its segment or with an
+// error, or because the server has gone back to before a release.
 static void release_unknown_claims(struct writer *writer) {
     struct mirror *mirror = writer->mirror;
     const struct segment *open = &mirror->open;
@@ -236,18 +249,14 @@ static void release_unknown_claims(struct writer *writer) {
 
 // A record that counts also shuts out all our earlier ones that may still be on their way.
 bool writer_flush(struct writer *writer, struct error *error) {
-    struct conflicts conflicts = {0};
-    enum delivery delivery;
     do {
-        if (!writer_send(writer, NULL, &delivery, error) ||
-            (delivery != RECORD_APPLIED &&
-             !retry_after_conflict(writer->mirror->store->retry, &conflicts, error))) {
+        if (!writer_announce(writer, OP_COUNT, error)) {
             return false;
         }
-        if (delivery == RECORD_APPLIED && writer->mirror->has_unknown_claims) {
+        if (writer->mirror->has_unknown_claims) {
             release_unknown_claims(writer);
         }
-    } while (delivery != RECORD_APPLIED || writer->noted_since);
+    } while (writer->noted_since);
     return true;
 }
 
@@ -260,29 +269,15 @@ bool writer_keep_up(struct writer *writer, struct error *error) {
 bool writer_prepare(struct writer *writer, struct error *error) {
     struct mirror *mirror = writer->mirror;
     mirror->has_unknown_claims &= writer->sequence > 0;
-    return !(mirror->has_unknown_claims || writer->released.size > 0 ||
+    bool may_have_lapsed = writer->settled.size > 0 && writer->move_count != mirror->move_count;
+    return !(mirror->has_unknown_claims || may_have_lapsed || writer->released.size > 0 ||
              writer->bit_offsets.size > 0) ||
            writer_flush(writer, error);
 }
 
 bool writer_leave(struct writer *writer, struct error *error) {
-    if (writer->noted_since && !writer_flush(writer, error)) {
-        return false;
-    }
-    bool ok = true;
-    struct buffer item = {0};
-    struct conflicts conflicts = {0};
-    enum delivery delivery =
-        writer->sequence > 0 || has_counts(writer) ? RECORD_LOST : RECORD_APPLIED;
-    while (ok && delivery != RECORD_APPLIED) {
-        item.size = 0;
-        put_void_item(&item, writer->mirror->worker, writer->sequence + 1);
-        ok = writer_send(writer, &(struct request){OP_VOID, buffer_span(&item), NULL}, &delivery,
-                         error) &&
-             (delivery == RECORD_APPLIED ||
-              retry_after_conflict(writer->mirror->store->retry, &conflicts, error));
-    }
-    buffer_free(&item);
     writer->open_count = 0;
-    return ok;
+    return (!writer->noted_since || writer_flush(writer, error)) &&
+           ((writer->sequence == 0 && !has_counts(writer)) ||
+            writer_announce(writer, OP_VOID, error));
 }

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "engine/mirror.h"
+#include "engine/owner.h"
 #include "engine/work.h"
 
 // The most digests in one operation.
@@ -12,8 +13,8 @@
 struct writer {
     struct mirror *mirror;
     uint32_t sequence;
-    uint32_t last_applied; // the sequence number of our last record that counted
-    int64_t last_sent;     // and its time
+    int64_t last_sent;   // the time on our last record that counted
+    uint64_t move_count; // the mirror's, then
 
     struct buffer settled; // of struct digest, as are the released
     struct buffer released;
@@ -25,16 +26,15 @@ struct writer {
     uint64_t open_count;    // lines that are claimed, and not yet noted as settled or released
     uint64_t forget_serial; // from before the oldest claim that is open or unsent
 
+    // The record that is being sent, and how many bytes of the notes it carries.
     struct buffer record;
+    struct outgoing outgoing;
+    size_t carried_settled;
+    size_t carried_released;
+    size_t carried_voids;
     struct buffer items;
-    struct buffer lapsed; // items of settled lines whose claims are gone
-};
-
-// The operation that a record is sent for.
-struct request {
-    enum operation_kind kind;
-    struct span items;
-    struct buffer *outcomes; // or NULL; as in struct outgoing
+    struct buffer lapsed;   // items of settled lines whose claims are gone
+    struct buffer outcomes; // of its digests, as in struct outgoing
 };
 
 void writer_free(struct writer *writer);
@@ -48,7 +48,9 @@ void writer_note_lines(struct writer *writer, enum operation_kind kind, const st
 // Sets the simplehash bits of the lines with VERDICT_NEW with the next record, before it.
 void writer_note_bits(struct writer *writer, const struct work *work);
 
+// For one worker, and for every dead one that holds claims.
 void writer_note_void(struct writer *writer, const struct worker_state *worker);
+void writer_note_dead(struct writer *writer, const struct owner *owner);
 
 // A lease this old is renewed at the next chance.
 #define RENEWAL_AGE (SECOND / 2)
@@ -63,9 +65,13 @@ bool writer_keep_up(struct writer *writer, struct error *error);
 // a lookup would otherwise miss. Lookups come after this.
 bool writer_prepare(struct writer *writer, struct error *error);
 
-// Sends one record with the request and with notes.
-bool writer_send(struct writer *writer, const struct request *request, enum delivery *delivery,
-                 struct error *error);
+// Begins a record with the notes and one operation, and returns the room for its items. With
+// OP_COUNT and no items it is only the notes. writer_send() must follow.
+char *writer_begin(struct writer *writer, enum operation_kind kind, size_t count);
+bool writer_send(struct writer *writer, bool *is_applied, struct error *error);
+
+// Sends an operation without items, until it counts.
+bool writer_announce(struct writer *writer, enum operation_kind kind, struct error *error);
 
 // Sends all notes, in at least one record.
 bool writer_flush(struct writer *writer, struct error *error);

@@ -130,7 +130,7 @@ static bool copy_all(struct copy *copy, const struct mirror *mirror, const struc
     }
     return ok &&
            (!mirror_has_sealed(mirror) ||
-            update_target(copy, update_of_segment(&mirror->sealed, mirror->sealed.next_context),
+            update_target(copy, update_of_segment(&mirror->sealed, mirror->sealed.next_id),
                           error)) &&
            (!mirror->exists ||
             update_target(copy, update_of_segment(&mirror->open, random_id()), error));

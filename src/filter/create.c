@@ -9,7 +9,7 @@
 bool create_journal(struct store *store, const struct settings *settings,
                     const struct totals *totals, struct error *error) {
     struct buffer head = {0};
-    journal_head_encode(&(struct journal_head){.context = random_id(), .totals = *totals}, settings,
+    journal_head_encode(&(struct journal_head){.id = random_id(), .totals = *totals}, settings,
                         &head);
     const struct patch header = {0, EMPTY_SEGMENT};
     const struct write writes[] = {{segment_part(0), SEGMENT_HEADER_SIZE, true, &header, 1},

@@ -51,8 +51,8 @@ static void count_segment(struct counting *counting, const struct cache *cache,
     counting->stats.size += segment->size;
     for (const struct entry *entry = segment->entries.items;
          entry < segment->entries.items + segment->entries.count; entry++) {
-        if (!segment->next_context ||
-            cache->shards[entry->shard].head.fold_id != segment->next_context) {
+        if (!segment_is_sealed(segment) ||
+            cache->shards[entry->shard].head.fold_id != segment->next_id) {
             counting->stats.item_count +=
                 entry->state == ENTRY_SETTLED &&
                 segment_epochs(segment)[entry->tag] >= counting->first_live_epoch;

@@ -17,7 +17,7 @@ void journal_head_encode(const struct journal_head *head, const struct settings 
     record->size = 0;
     put_u64(record, settings->id);
     put_u32(record, head->first);
-    put_u64(record, head->context);
+    put_u64(record, head->id);
     for (size_t i = 0; i < COUNTER_COUNT; i++) {
         put_u64(record, head->totals.counts[i]);
     }
@@ -31,7 +31,7 @@ bool journal_head_decode(struct span record, const struct settings *settings,
     struct cursor cursor = {0};
     bool ok = cursor_open(record, &cursor) && take_u64(&cursor) == settings->id;
     head->first = take_u32(&cursor);
-    head->context = take_u64(&cursor);
+    head->id = take_u64(&cursor);
     for (size_t i = 0; i < COUNTER_COUNT; i++) {
         head->totals.counts[i] = take_u64(&cursor);
     }
@@ -52,9 +52,8 @@ static void lay_out(const struct segment *sealed, struct buffer *checkpoint, siz
     for (size_t i = 0; i < segment_worker_count(sealed); i++) {
         const struct worker_state *worker = segment_worker(sealed, i);
         if (is_carried(sealed, worker)) {
-            record_begin(checkpoint,
-                         &(struct record_header){worker->sequence, worker->id, worker->last_seen,
-                                                 sealed->next_context});
+            record_begin(checkpoint, &(struct record_header){worker->sequence, worker->id,
+                                                             worker->last_seen, sealed->next_id});
             const char *items = record_add(checkpoint, OP_CLAIM, worker->held_count);
             places[i] = (size_t)(items - checkpoint->data);
             buffer_extend(checkpoint, JOURNAL_CHECKSUM_SIZE);
@@ -63,7 +62,7 @@ static void lay_out(const struct segment *sealed, struct buffer *checkpoint, siz
 }
 
 struct journal_head checkpoint_make(const struct segment *sealed, struct buffer *checkpoint) {
-    assert(sealed->next_context != 0);
+    assert(segment_is_sealed(sealed));
     size_t *places = allocate(segment_worker_count(sealed), sizeof *places);
     checkpoint->size = 0;
     lay_out(sealed, checkpoint, places);
@@ -84,17 +83,17 @@ struct journal_head checkpoint_make(const struct segment *sealed, struct buffer 
         }
     }
     free(places);
-    return (struct journal_head){sealed->number + 1, sealed->next_context, sealed->totals,
+    return (struct journal_head){sealed->number + 1, sealed->next_id, sealed->totals,
                                  (uint32_t)checkpoint->size};
 }
 
 bool checkpoint_replay(const struct journal_head *head, struct span checkpoint,
                        const struct settings *settings, struct segment *segment) {
-    segment_init(segment, settings, head->first, head->context, &head->totals);
+    segment_init(segment, settings, head->first, head->id, &head->totals);
     while (checkpoint.size > 0) {
         struct span record = {checkpoint.data, record_size(checkpoint)};
         if (record.size > checkpoint.size || !record_is_intact(record) ||
-            segment_replay(segment, record, NULL) != REPLAY_APPLIED || segment->next_context) {
+            segment_replay(segment, record, NULL) != REPLAY_APPLIED || segment_is_sealed(segment)) {
             return false;
         }
         checkpoint = span_after(checkpoint, record.size);

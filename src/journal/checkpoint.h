@@ -13,7 +13,7 @@
 
 struct journal_head {
     uint32_t first;
-    uint64_t context;
+    uint64_t id;
     struct totals totals;
     uint32_t checkpoint_size;
 };

@@ -16,7 +16,7 @@ void record_begin(struct buffer *bytes, const struct record_header *header) {
     put_u32(bytes, header->sequence);
     put_u64(bytes, header->worker);
     put_u64(bytes, (uint64_t)header->time);
-    put_u64(bytes, header->context);
+    put_u64(bytes, header->segment_id);
 }
 
 char *record_add(struct buffer *bytes, enum operation_kind kind, size_t count) {

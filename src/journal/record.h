@@ -45,7 +45,7 @@ struct record_header {
     uint32_t sequence; // rises with each of the worker's records
     uint64_t worker;
     int64_t time;
-    uint64_t context; // of the segment that it is meant for
+    uint64_t segment_id; // of the one that it is meant for
 };
 
 struct operation {

@@ -16,8 +16,8 @@ struct replaying {
 };
 
 void segment_init(struct segment *segment, const struct settings *settings, uint32_t number,
-                  uint64_t context, const struct totals *totals) {
-    *segment = (struct segment){settings, number, context, .totals = *totals};
+                  uint64_t id, const struct totals *totals) {
+    *segment = (struct segment){settings, number, id, .totals = *totals};
 }
 
 void segment_free(struct segment *segment) {
@@ -40,6 +40,7 @@ struct worker_state *segment_find_worker(const struct segment *segment, uint64_t
 
 static struct worker_state *add_worker(struct segment *segment, uint64_t id, uint32_t void_count) {
     entries_add(&segment->worker_index, (struct entry){.fingerprint = id});
+    segment->live_worker_count++;
     struct worker_state *worker = buffer_extend(&segment->workers, sizeof *worker);
     *worker = (struct worker_state){.id = id, .void_count = void_count};
     return worker;
@@ -189,6 +190,7 @@ static void void_workers(struct segment *segment, const struct operation *operat
         if (worker && !worker->is_void && worker->sequence == load_u32(item + 8)) {
             worker->is_void = true;
             worker->void_count++;
+            segment->live_worker_count--;
             segment->held_count -= worker->held_count;
             worker->held_count = 0;
         }
@@ -220,7 +222,7 @@ static bool apply(const struct replaying *replaying, const struct operation *ope
     case OP_GUARD:
         return operation->count == 1 && load_u64(operation->items) == segment->totals.forget_serial;
     case OP_SEAL:
-        segment->next_context = checksum | 1;
+        segment->next_id = checksum | 1;
         __attribute__((fallthrough));
     case OP_FOLD:
         segment->folder = replaying->header.worker;
@@ -234,24 +236,27 @@ static bool apply(const struct replaying *replaying, const struct operation *ope
 
 static enum replay check_operations(const struct segment *segment, struct span operations) {
     size_t digest_count = 0;
+    size_t claim_count = 0;
     for (struct operation operation; record_next_operation(&operations, &operation);) {
         bool has_digests = operation.kind >= OP_CLAIM && operation.kind <= OP_FORGET;
         digest_count += has_digests ? operation.count : 0;
+        claim_count += operation.kind == OP_CLAIM ? operation.count : 0;
     }
     size_t most_workers = digest_count > 0 ? MAX_ENTRY_TAG : MAX_ENTRIES;
     bool fits = segment->entries.count + digest_count <= MAX_ENTRIES &&
+                segment->held_count + claim_count <= MAX_OPEN_CLAIMS &&
                 segment_worker_count(segment) < most_workers;
     return operations.size > 0 ? REPLAY_MALFORMED : fits ? REPLAY_APPLIED : REPLAY_REFUSED;
 }
 
 enum replay segment_replay(struct segment *segment, struct span record, struct buffer *outcomes) {
-    assert(segment->next_context == 0);
+    assert(!segment_is_sealed(segment));
     struct replaying replaying = {.segment = segment, .outcomes = outcomes};
     struct span operations = record_read(record, &replaying.header);
     const struct record_header *header = &replaying.header;
     segment->size += record.size;
     struct worker_state *writer = segment_find_worker(segment, header->worker);
-    if (header->context != segment->context || (writer && header->sequence <= writer->sequence)) {
+    if (header->segment_id != segment->id || (writer && header->sequence <= writer->sequence)) {
         return REPLAY_IGNORED;
     }
     enum replay result = check_operations(segment, operations);

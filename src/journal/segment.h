@@ -6,6 +6,9 @@
 #include "journal/entries.h"
 #include "journal/record.h"
 
+// In a whole filter. Every process must have room for them, twice over while they are carried.
+#define MAX_OPEN_CLAIMS (2U << 20)
+
 struct worker_state {
     uint64_t id;
     int64_t last_seen;
@@ -24,7 +27,7 @@ struct totals {
 struct segment {
     const struct settings *settings;
     uint32_t number;
-    uint64_t context; // the checksum of the seal before it, so that it names the history so far
+    uint64_t id; // the checksum of the seal before it, so that it names the history so far
     struct totals totals;
 
     struct entries entries;
@@ -35,11 +38,12 @@ struct segment {
 
     struct buffer workers; // of struct worker_state
     struct entries worker_index;
-    struct buffer epochs; // of int64_t
+    uint32_t live_worker_count; // of those that are not void
+    struct buffer epochs;       // of int64_t
 
-    uint64_t folder;       // the worker that last said that it folds the segment before
-    int64_t folder_seen;   // when
-    uint64_t next_context; // 0 until it is sealed
+    uint64_t folder;     // the worker that last said that it folds the segment before
+    int64_t folder_seen; // when
+    uint64_t next_id;    // 0 until it is sealed
 };
 
 // What a digest item of OP_CLAIM, OP_INSERT or OP_FORGET met with.
@@ -53,12 +57,12 @@ enum outcome {
 enum replay {
     REPLAY_APPLIED,
     REPLAY_IGNORED, // a repeat, or meant for another segment
-    REPLAY_REFUSED, // it would overfill the segment
+    REPLAY_REFUSED, // it would overfill the segment, or open too many claims
     REPLAY_MALFORMED,
 };
 
 void segment_init(struct segment *segment, const struct settings *settings, uint32_t number,
-                  uint64_t context, const struct totals *totals);
+                  uint64_t id, const struct totals *totals);
 void segment_free(struct segment *segment);
 size_t segment_memory(const struct segment *segment);
 
@@ -68,6 +72,10 @@ enum replay segment_replay(struct segment *segment, struct span record, struct b
 
 // The latest worker with this id, or NULL.
 struct worker_state *segment_find_worker(const struct segment *segment, uint64_t id);
+
+static inline bool segment_is_sealed(const struct segment *segment) {
+    return segment->next_id != 0;
+}
 
 static inline size_t segment_worker_count(const struct segment *segment) {
     return segment->workers.size / sizeof(struct worker_state);

@@ -82,9 +82,9 @@ struct exchange {
     bool is_essential;
     bool seals; // it may land only where the next segment exists for good
 
-    struct buffer *room; // the caller's, for the tail to lie in
-    struct span tail;    // whole records, with checksums that are right
-    bool is_appended;    // if not, the cursor was too far behind
+    struct buffer *buffer; // the caller's, for the tail to lie in
+    struct span tail;      // whole records, with checksums that are right
+    bool is_appended;      // if not, the cursor was too far behind
     bool has_more;
     bool is_broken; // the segment is gone, or does not continue at the cursor
 };

@@ -255,9 +255,9 @@ static inline bool memory_exchange(struct store *store, struct exchange *exchang
     for (int i = 0; i < 6 && end < segment->size; i++) {
         end += load_u32(segment->data + end);
     }
-    buffer_assign(exchange->room,
+    buffer_assign(exchange->buffer,
                   (struct span){segment->data + cursor->offset, end - cursor->offset});
-    exchange->tail = buffer_span(exchange->room);
+    exchange->tail = buffer_span(exchange->buffer);
     exchange->has_more = end < segment->size;
     *cursor =
         (struct journal_cursor){cursor->part, (uint32_t)end, load_u64(segment->data + end - 8)};

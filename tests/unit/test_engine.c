@@ -308,11 +308,14 @@ TEST(few_lines_read_blocks_and_many_read_the_layers_once) {
     for (int i = 0; i < 3; i++) {
         assert_int_equal(judge(&second, TASK_LOOK, 100000, 200000), 100000);
     }
-    assert_int_equal(memory->read_size, engine_cache(second.engine)->layer_size);
+    uint64_t size =
+        engine_cache(second.engine)->layer_size; // of which the smallest were kept before
+    assert_in_range(memory->read_size, size - 8 * KIB, size);
 }
 
-TEST(claims_past_the_limit_are_refused) {
+TEST(claims_past_the_limit_wait_and_then_fail) {
     open_filter(0);
+    first.retry.timeout = SECOND;
     int claimed = 0;
     for (int step; (step = judge(&first, TASK_CLAIM, (uint32_t)claimed, 1 << 19)) > 0;) {
         claimed += step;
@@ -349,7 +352,7 @@ int main(void) {
         FILTER_TEST(a_full_store_still_settles),
         FILTER_TEST(a_filter_that_can_grow_no_further_says_so),
         FILTER_TEST(few_lines_read_blocks_and_many_read_the_layers_once),
-        FILTER_TEST(claims_past_the_limit_are_refused),
+        FILTER_TEST(claims_past_the_limit_wait_and_then_fail),
         FILTER_TEST(a_lost_segment_is_damage),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

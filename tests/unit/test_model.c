@@ -291,9 +291,14 @@ static void give_up(struct actor *actor, struct batch *batch, uint32_t end) {
 }
 
 static bool claim(struct actor *actor, struct batch *batch) {
-    bool ok = judge(actor, TASK_CLAIM, batch);
-    batch->next = ok ? 0 : batch->next;
-    return ok;
+    uint32_t count;
+    if (!engine_judge_some(actor->process.engine, TASK_CLAIM, &batch->work, &count,
+                           &actor->process.error)) {
+        return false;
+    }
+    batch->work.count = count;
+    batch->next = 0;
+    return true;
 }
 
 static bool has_expired(const struct url *url) {

@@ -19,12 +19,15 @@
 
 // A holder that takes longer is stopped or stuck.
 #define LONGEST_PIN_WAIT SECOND
+#define TURNS_OFFSET (SOURCE_ID_OFFSET + 8) // bytes that are only locked
+#define TURN_COUNT 16
 #define FIRST_PIN_PAUSE 20
 #define LONGEST_PIN_PAUSE (2 * MILLISECOND)
 
 // What other records must leave of the room, so that essential ones get through a full disk.
 #define RESERVE_SIZE (32 * KIB)
 #define GROWTH_FACTOR 4
+#define MOST_GROWTH (32 * MIB)
 
 // Of a large record, so that the next sync has less to wait for.
 #define MIN_WRITTEN_BACK_SIZE (256 * KIB)
@@ -88,15 +91,15 @@ static bool read_tail(struct local_store *local, const struct extent *extent,
     size_t skipped = cursor->offset - SEGMENT_HEADER_SIZE;
     struct reading reading = {local->fd, extent->offset + skipped,
                               MIN(extent->size - MIN(skipped, extent->size), MAX_TAIL_SIZE + KIB),
-                              .bytes = exchange->room};
-    exchange->room->size = 0;
+                              .bytes = exchange->buffer};
+    exchange->buffer->size = 0;
     exchange->has_more = false;
     exchange->is_broken = !read_up_to(&reading, SEGMENT_HEADER_SIZE) ||
-                          load_u64(exchange->room->data + MARK_SIZE) != cursor->mark;
+                          load_u64(exchange->buffer->data + MARK_SIZE) != cursor->mark;
     if (!exchange->is_broken) {
         if (skipped == 0) {
             local->synced =
-                (struct journal_cursor){cursor->part, .offset = load_u32(exchange->room->data)};
+                (struct journal_cursor){cursor->part, .offset = load_u32(exchange->buffer->data)};
         }
         read_records(&reading, exchange);
     }
@@ -115,7 +118,7 @@ static bool write_record(struct local_store *local, const struct extent *extent,
     exchange->is_appended = write_all_at(local->fd, record->data, record->size, offset) ||
                             fail_errno(error, "cannot write %s", local->store.description);
     store_u64(checksum, plain);
-    buffer_append(exchange->room, record->data, record->size);
+    buffer_append(exchange->buffer, record->data, record->size);
     if (record->size >= MIN_WRITTEN_BACK_SIZE && local->path) {
         sync_file_range(local->fd, (off_t)offset, (off_t)record->size, SYNC_FILE_RANGE_WRITE);
     }
@@ -127,6 +130,7 @@ struct attempt {
     uint64_t pointer;
     struct extent extent;
     bool is_pinned;
+    bool has_turn;        // to pass a holder that is stuck
     uint64_t needed_size; // not 0 if the segment must move first
     bool is_current;      // the pointer had not changed by the end
 };
@@ -156,6 +160,10 @@ static bool read_and_append(struct local_store *local, struct attempt *attempt,
     }
     uint64_t needed_size = exchange->cursor.offset + exchange->record->size +
                            (exchange->is_essential ? 0 : RESERVE_SIZE);
+    // The holder of a segment that grows is slow, but not stuck.
+    if (!attempt->is_pinned && exchange->buffer->size > SEGMENT_HEADER_SIZE) {
+        return exchange->has_more = true;
+    }
     if (!attempt->is_pinned || needed_size > attempt->extent.size) {
         attempt->needed_size = needed_size;
         return true;
@@ -170,11 +178,22 @@ static bool move_segment(struct local_store *local, const struct attempt *attemp
     uint64_t least = MAX(attempt->needed_size, attempt->extent.size);
     uint64_t size = least;
     if (least > attempt->extent.size) {
-        size = local->largest_segment = MAX(GROWTH_FACTOR * least, local->largest_segment);
+        size = local->largest_segment =
+            MAX(MIN(GROWTH_FACTOR * least, least + MOST_GROWTH), local->largest_segment);
     }
     return local_move_segment(local, attempt->pointer, attempt->extent.part, size, error) ||
            (error->kind == ERROR_NO_ROOM &&
             local_move_segment(local, attempt->pointer, attempt->extent.part, least, error));
+}
+
+// Of those that wait, one may pass the holder after a second, one more after two, four and so on.
+static bool may_pass_holder(struct local_store *local, struct attempt *attempt, int64_t waited) {
+    for (uint64_t turn = 0; turn < TURN_COUNT && waited > LONGEST_PIN_WAIT << turn; turn++) {
+        if (range_lock(local->fd, TURNS_OFFSET + turn, 1)) {
+            return attempt->has_turn = true;
+        }
+    }
+    return false;
 }
 
 // Waits for a while if another process is appending to the segment, or moving it.
@@ -190,7 +209,7 @@ static bool find_segment(struct local_store *local, const struct exchange *excha
         const struct extent *extent = directory_find(directory, exchange->cursor.part);
         *attempt =
             (struct attempt){directory->pointer, .extent = extent ? *extent : (struct extent){0}};
-        if (!extent || !exchange->record || waited > LONGEST_PIN_WAIT) {
+        if (!extent || !exchange->record || may_pass_holder(local, attempt, waited)) {
             return true;
         }
         if (!(attempt->pointer & POINTER_FROZEN) &&
@@ -207,8 +226,8 @@ static bool try_exchange(struct local_store *local, struct attempt *attempt,
     bool ok = find_segment(local, exchange, attempt, error) &&
               read_and_append(local, attempt, exchange, error) &&
               (attempt->needed_size == 0 || move_segment(local, attempt, error));
-    if (attempt->is_pinned) {
-        space_unpin_all(&local->space);
+    if (attempt->is_pinned || attempt->has_turn) {
+        range_unlock(local->fd, 0, 0);
     }
     return ok;
 }
@@ -229,7 +248,7 @@ bool local_exchange(struct store *store, struct exchange *exchange, struct error
         if (attempt.is_current && attempt.needed_size == 0) {
             *exchange = result;
             if (!result.is_broken) {
-                exchange->tail = span_after(buffer_span(result.room), SEGMENT_HEADER_SIZE);
+                exchange->tail = span_after(buffer_span(result.buffer), SEGMENT_HEADER_SIZE);
                 local->last_read = (struct segment_place){attempt.pointer, result.cursor};
             }
             return true;

@@ -111,7 +111,7 @@ bool redis_exchange(struct store *store, struct exchange *exchange, struct error
     } else if (record) {
         queue_scripted_append(redis, exchange);
     }
-    char *bytes = buffer_reserve(exchange->room, MARK_SIZE + MAX_TAIL_SIZE);
+    char *bytes = buffer_reserve(exchange->buffer, MARK_SIZE + MAX_TAIL_SIZE);
     redis_queue_range(pipeline, journal_key(redis, exchange->cursor.part),
                       exchange->cursor.offset - MARK_SIZE,
                       MARK_SIZE + (is_plain ? 0 : MAX_TAIL_SIZE), bytes);

@@ -5,7 +5,7 @@
 #include "engine/update.h"
 
 // Set the first three, and leave the rest zero.
-struct revision {
+struct shard_change {
     uint32_t shard;
     const struct entry *entries; // in the journal's order
     size_t entry_count;
@@ -21,12 +21,13 @@ struct revision {
 };
 
 // Drops and adds layers, and asks the cache for the blocks that will change.
-bool revision_plan(struct revision *revision, const struct update *update, struct cache *cache,
-                   int64_t now, struct error *error);
+bool shard_change_plan(struct shard_change *change, const struct update *update,
+                       struct cache *cache, int64_t now, struct error *error);
 
 // Changes the blocks, once they are loaded, and describes the commit.
-bool revision_apply(struct revision *revision, const struct update *update, struct cache *cache,
-                    struct commit *commit, struct error *error);
+bool shard_change_apply(struct shard_change *change, const struct update *update,
+                        struct cache *cache, struct commit *commit, struct error *error);
 
 // Unless the commit is done, the cache forgets the shard.
-void revision_end(struct revision *revision, struct cache *cache, const struct commit *commit);
+void shard_change_end(struct shard_change *change, struct cache *cache,
+                      const struct commit *commit);

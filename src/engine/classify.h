@@ -1,0 +1,34 @@
+// From lines to verdicts: steps 1 to 3 of the protocol in engine.h.
+#pragma once
+
+#include "engine/fold.h"
+#include "engine/scheme.h"
+
+// Set the first group of fields, and leave the rest zero.
+struct classifier {
+    struct mirror *mirror;
+    struct cache *cache;
+    struct writer *writer; // NULL if the process only reads
+    struct fold *fold;
+    const struct owner *owner;
+    const struct scheme_operations *scheme;
+    bool is_bare;
+
+    uint64_t fold_count;   // the mirror's, when the cache's heads were read
+    struct buffer pending; // the lines without a final verdict, in order
+    struct buffer lines;   // of those, the ones being looked up, and then the ones to send
+    struct buffer presences;
+    struct buffer dead;
+};
+
+void classifier_free(struct classifier *classifier);
+
+// Reads the cache's heads, after the mirror, so that no URL can lie between the two.
+bool classifier_refresh(struct classifier *classifier, struct error *error);
+
+// Sets the verdicts of all lines; or, given `count`, of so many, as in engine_judge_some().
+bool classify(struct classifier *classifier, enum task task, const struct work *work,
+              uint32_t *count, struct error *error);
+
+// Claims again those lines with VERDICT_NEW that this process no longer holds.
+bool classify_lapsed(struct classifier *classifier, const struct work *work, struct error *error);
