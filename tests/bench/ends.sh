@@ -14,7 +14,7 @@ ask() {
 }
 
 coprocess_round() {
-    ask 'coprocess add' ask "${DEDUP[@]}" --stats=none --coprocess
+    ask 'coprocess add' ask "${DEDUP[@]}" --quiet --coprocess
     ask SADD sadd "$PORT" set
 }
 

@@ -8,7 +8,7 @@ WRITES_NOTHING=1
 
 # Status 0 says that the URL was found.
 time_contains() {
-    time_once 'a cold contains' "${DEDUP[@]}" --stats=none contains "$URL"
+    time_once 'a cold contains' "${DEDUP[@]}" contains "$URL"
 }
 
 round() {

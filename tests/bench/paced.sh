@@ -10,7 +10,7 @@ pace() {
     local delays median percentile_99 longest
     take_fresh_seeds
     delays=$("$TOOLS/paced" "$FRESH_SEED" "$(calculate "3 * $BENCH_SECONDS")" "$2" \
-        "${DEDUP[@]}" --stats=none)
+        "${DEDUP[@]}" --quiet)
     read -r median percentile_99 longest <<<"$delays"
     record "$1, median" "$median" ms
     record "$1, 99%" "$percentile_99" ms

@@ -16,7 +16,7 @@ crawl() {
 }
 
 round() {
-    crawl bfdedup "$@" pipe "${DEDUP[@]}" --stats=none
+    crawl bfdedup "$@" pipe "${DEDUP[@]}" --quiet
     crawl SADD "$@" sadd "$PORT" set
     if has_madd; then crawl BF.MADD "$@" madd "$PORT" bloom; fi
 }
