@@ -93,12 +93,21 @@ static bool deliver(struct sink *sink, const struct batch *batch, uint32_t first
     return ok;
 }
 
-// A command that fails after a signal was cut short, which is no fault of its line.
+// A command that fails after a signal, or once the output has lost its reader, was cut short. That
+// is no fault of its line, and would befall all the others.
+static bool was_cut_short(void) {
+    struct pollfd output = {STDOUT_FILENO, 0, 0};
+    if (poll(&output, 1, 0) > 0 && (output.revents & POLLERR)) {
+        signals_note_closed_pipe();
+    }
+    return signals_stop();
+}
+
 static bool end_job(struct exec_sink *self, struct job *job, int status, struct error *error) {
     bool ok = true;
     if (status == 0) {
         line_list_add(&self->succeeded, &job->line.work, 0);
-    } else if (!signals_stop()) {
+    } else if (!was_cut_short()) {
         struct error cause;
         fail_command(&cause, self->worker->options->command[0], status);
         ok = note_failure(self, job, &cause, error);
@@ -124,13 +133,13 @@ static bool tend(struct sink *sink, struct error *error) {
 
 static void close_sink(struct sink *sink) {
     struct exec_sink *self = (struct exec_sink *)sink;
-    for (bool is_first = true; self->children.count > 0; is_first = false) {
-        if (!is_first) {
-            children_wait(&self->children, self->worker);
-        }
+    while (self->children.count > 0) {
         struct error error;
         if (!tend(sink, &error)) {
             worker_fail(self->worker, &error);
+        }
+        if (self->children.count > 0) {
+            children_wait(&self->children, self->worker);
         }
     }
     for (unsigned slot = 0; slot < self->children.slot_count; slot++) {

@@ -77,7 +77,7 @@ static bool end_command(struct pipe_sink *self, struct error *error) {
         children_wait(&self->children, worker);
     }
     bool ok =
-        check_command(self, false, error) && worker_settle(worker, &self->written.work, error);
+        check_command(self, false, error) && worker_settle_many(worker, &self->written.work, error);
     worker->counts->new_count += ok ? self->written.work.count : 0;
     self->written.work.count = 0;
     close(self->reading_fd);

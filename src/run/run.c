@@ -80,7 +80,7 @@ static bool wait_for_room(struct run *run, struct error *error) {
         ok = worker_wait(run->worker, NULL, error) && tend_sink(run, error);
         run->sink_time += clock_steady() - start;
     }
-    return ok;
+    return ok && worker_check(run->worker, error);
 }
 
 // The end of the longest stretch of lines from `line` up to `end` in which at most *count are

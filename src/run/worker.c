@@ -7,6 +7,8 @@
 
 #include <sys/param.h>
 
+#define MOST_UNSENT_LINES 32768
+
 static bool claims(const struct worker *worker) {
     return worker->options->task == TASK_CLAIM;
 }
@@ -124,6 +126,23 @@ bool worker_settle(struct worker *worker, const struct work *delivered, struct e
         return false;
     }
     engine_settle(worker->lookup.engine, delivered);
+    return true;
+}
+
+bool worker_settle_many(struct worker *worker, const struct work *delivered, struct error *error) {
+    for (uint32_t first = 0; first < delivered->count; first += MOST_UNSENT_LINES) {
+        struct error failure;
+        signals_defer_stop(true);
+        if (first > 0 && !worker->has_engine_failed && !worker_flush(worker, &failure)) {
+            worker_fail(worker, &failure);
+        }
+        signals_defer_stop(false);
+        uint32_t end = MIN(first + MOST_UNSENT_LINES, delivered->count);
+        struct work part = work_slice(delivered, worker->lookup.settings, first, end);
+        if (!worker_settle(worker, &part, error)) {
+            return false;
+        }
+    }
     return true;
 }
 

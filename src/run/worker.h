@@ -51,6 +51,10 @@ bool worker_confirm(struct worker *worker, const struct work *undelivered, struc
 // As engine_settle() if the run claims, once the output is safe. Fails only if it is not.
 bool worker_settle(struct worker *worker, const struct work *delivered, struct error *error);
 
+// The same for so many lines that the engine should not hold a copy of them all: it sends them part
+// by part, and only notes a failure to do so.
+bool worker_settle_many(struct worker *worker, const struct work *delivered, struct error *error);
+
 // As the engine's.
 bool worker_flush(struct worker *worker, struct error *error);
 bool worker_tick(struct worker *worker, struct error *error);

@@ -100,6 +100,13 @@ HELD=(sh -c 'echo "$1" >>started; until [ -e "end.$1" ]; do sleep 0.02; done' sh
     equal "$(wc -l <started) $(<rejects)" "2 "
 }
 
+@test "once the output is closed, the run ends rather than fail every line" {
+    seq 3000 >in
+    expect 141 1 bash -c 'set -o pipefail; bfdedup in --rejects rejects --exec echo | head -1'
+    has "$errors" "0 errors"
+    expect 0 3000 bfdedup <<<3000
+}
+
 @test "four workers share out one list, and each page is fetched once" {
     local worker pids=()
     start_site 40
