@@ -9,6 +9,7 @@
 // Neighbouring mappings of this size share huge pages; smaller ones would only waste them.
 #define MIN_HUGE_PAGED_SIZE (256 * KIB)
 
+#define MIN_MAPPED_SIZE (64 * KIB)
 #define RESERVE_SIZE (4 * MIB)
 
 static void (*exhaustion_handler)(void) = abort;
@@ -68,6 +69,9 @@ char *copy_text(const char *text, size_t size) {
 }
 
 void *pages_allocate(size_t size) {
+    if (size < MIN_MAPPED_SIZE) {
+        return allocate(size, 1);
+    }
     void *pages;
     while (!(pages = map_pages(size))) {
         spend_reserve();
@@ -80,7 +84,9 @@ void *pages_allocate(size_t size) {
 }
 
 void pages_free(void *pages, size_t size) {
-    if (pages) {
+    if (size < MIN_MAPPED_SIZE) {
+        free(pages);
+    } else if (pages) {
         munmap(pages, size);
     }
 }

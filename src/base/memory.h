@@ -17,6 +17,7 @@ void *allocate(size_t count, size_t size) __attribute__((returns_nonnull)); // z
 void *reallocate(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
 char *copy_text(const char *text, size_t size) __attribute__((returns_nonnull)); // adds a NUL
 
-// Zeroed and aligned to a page; pages_free() gives it back to the system at once.
+// Zeroed. From 64 KiB up it is aligned to a page, and pages_free() gives it back to the system at
+// once; less comes from the heap. Both calls must name the same size.
 void *pages_allocate(size_t size) __attribute__((returns_nonnull));
 void pages_free(void *pages, size_t size);

@@ -98,6 +98,15 @@ bfdedup: 3 read, 2 new, 1 duplicate, 0 errors"
     equal "$errors" ''
 }
 
+@test "a hint changes neither the lines nor the status, and -q silences it" {
+    expect 0 '<urlset>' bfdedup <<<'<urlset>'
+    has "$errors" "bfdedup: hint: " --sitemap "0 errors"
+    expect 0 '' bfdedup -q <<<'<urlset>'
+    equal "$errors" ''
+    expect 0 a.example bfdedup --temp --normalize <<<a.example
+    has "$errors" "bfdedup: hint: " bare
+}
+
 @test "the stats file is written whole, also with -q, after a failure and after a signal" {
     expect 0 a bfdedup -q --stats-file stats <<<$'a\na\n'
     equal "$(<stats)" '{"read":3,"new":1,"duplicate":1,"error":0,"blank":1,"busy":0}'
