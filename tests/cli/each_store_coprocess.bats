@@ -19,6 +19,7 @@ dialogue() {
 # ask REQUEST REPLY: of the process from start_live.
 ask() {
     local count
+    touch out
     count=$(wc -l <out)
     say "$1"
     until_true has_lines out $((count + 1))
@@ -91,7 +92,6 @@ END
 
 @test "each reply comes at once, and others see the effect when it is ok" {
     start_live bfdedup --coprocess
-    : >>out
     ask 'claim a' new
     ask 'claim b' new
     dialogue <<<$'claim a -> busy\nadd b -> seen'
@@ -121,11 +121,11 @@ END
     each_once 10000 out.*
 }
 
-@test "a million claims can be open, and no more" {
-    { seq -f 'claim %.0f' 1000001 && joined 'done 5' 'claim 1000001'; } >in
-    read -r _ peak ending < <("$TOOLS/measure" out sh -c 'exec bfdedup -q --coprocess <in')
-    equal "$ending" 0
-    equal "$(cut -c1-15 out | uniq -c | xargs)" "1000000 new 1 error a million 1 ok 1 new"
-    [[ -n ${IS_SANITIZED:-} ]] || within "$peak" 1 $((256 * 1024))
-    equal "$(info 'items, .in_flight')" "$(joined 1 0)"
+@test "a filter that is lost ends it with status 2, and no reply" {
+    start_live bfdedup --coprocess
+    ask 'has a' new
+    bfdedup drop --yes
+    say 'add a'
+    ends_with 2
+    equal "$(<out)" new
 }

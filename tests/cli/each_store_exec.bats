@@ -165,3 +165,14 @@ HELD=(sh -c 'echo "$1" >>started; until [ -e "end.$1" ]; do sleep 0.02; done' sh
     ends_with 0
     expect 0 a bfdedup contains a
 }
+
+@test "a filter that is lost starts no more jobs, and the running one is waited for" {
+    start_live bfdedup -j 2 --exec sh -c "${HELD[2]}"'; touch "ended.$1"' sh
+    say a
+    until_true test -s started
+    bfdedup drop --yes
+    say b
+    touch end.a
+    ends_with 2
+    equal "$(<started) $(echo ended.*)" "a ended.a"
+}

@@ -166,3 +166,11 @@ stays_asleep() {
     until_true stays_asleep "$PID"
     equal "$(echo "/proc/$PID"/task/*)" "/proc/$PID/task/$PID"
 }
+
+@test "a dry run on a crowded simplehash bitmap heeds old and new bits together" {
+    urls 300 2 | bfdedup insert --scheme simplehash --bits 12
+    urls 2000 >in
+    bfdedup -n in >previewed
+    within "$(wc -l <previewed)" 500 1900
+    bfdedup in | cmp - previewed
+}

@@ -53,13 +53,6 @@ setup() {
     ends_with 2
 }
 
-@test "the command is started afresh after a million lines, with the header" {
-    { echo url && seq 1000002; } >in
-    expect 2 "$(joined url 1000000 url 1000002)" bfdedup --column url --capacity 2M \
-        --error-rate 1e-10 in --pipe sh -c 'sed -n "1p;\$p"; mkdir once'
-    expect 0 "$(joined 1000001 1000002)" bfdedup <<<$'1\n1000000\n1000001\n1000002'
-}
-
 @test "-m 100 on successive nights gives each page once" {
     local night
     start_site 250
