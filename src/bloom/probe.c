@@ -33,6 +33,9 @@ ALWAYS_INLINE size_t keep_absent(struct view view, const struct digest *digests,
                                  size_t count, group_test *has_bits) {
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
+        if (i + 2 * PREFETCH_DISTANCE < count) {
+            __builtin_prefetch(&digests[indexes[i + 2 * PREFETCH_DISTANCE]]);
+        }
         if (i + PREFETCH_DISTANCE < count) {
             prefetch_block(&view, &digests[indexes[i + PREFETCH_DISTANCE]]);
         }

@@ -18,7 +18,7 @@ void cache_init(struct cache *cache, struct store *store, const struct settings 
 void cache_release(struct cache *cache, struct cached_layer *layer, bool is_sound) {
     if (!layer->is_kept || !is_sound) {
         cache->kept_size -= layer->is_kept ? layer->view.size : 0;
-        layer->is_kept = false;
+        layer->is_kept = layer->is_stale = false;
         view_release(&layer->view);
     }
 }
@@ -52,7 +52,7 @@ void cache_set_keep_limit(struct cache *cache, size_t limit) {
 }
 
 static bool is_same_layer(const struct layer *a, const struct layer *b) {
-    return a->part == b->part && a->revision == b->revision && a->block_count == b->block_count &&
+    return a->part == b->part && a->block_count == b->block_count &&
            a->group_count == b->group_count;
 }
 
@@ -64,6 +64,10 @@ void cache_follow(struct cache *cache, struct shard *shard) {
              old++) {
             if (is_same_layer(&old->view.layer, &head->layers[i])) {
                 layers[i] = *old;
+                if (old->view.layer.revision != head->layers[i].revision) {
+                    layers[i].is_stale = old->is_kept;
+                    layers[i].block_bytes_read = 0;
+                }
                 *old = (struct cached_layer){.view.layer = old->view.layer};
             }
         }
@@ -182,12 +186,18 @@ void cache_want(struct cache *cache, uint32_t shard, uint32_t layer, const struc
                 const uint32_t *indexes, size_t count) {
     struct cached_layer *cached = &cache->shards[shard].layers[layer];
     struct view *view = &cached->view;
-    if (cached->is_kept || count == 0) {
+    if ((cached->is_kept && !cached->is_stale) || count == 0) {
         return;
     }
     size_t size = layer_size(&view->layer);
     size_t cost = count * BLOCK_COMMAND_COST;
     cached->block_bytes_read += cost;
+    if (cached->is_stale && cached->block_bytes_read >= size && view->layer.item_count > 0) {
+        cached->is_stale = false;
+        cache_queue_view(cache, shard, view, size);
+        return;
+    }
+    cache_release(cache, cached, false);
     cached->is_kept =
         cached->block_bytes_read >= size && cache->kept_size + size <= cache->keep_limit;
     if (cached->is_kept || cost >= size) {

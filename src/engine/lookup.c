@@ -3,8 +3,10 @@
 #include "base/memory.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
-#define PREFETCH_DISTANCE 24
+#define PREFETCH_DISTANCE 48
+#define ROUND_SIZE 256
 
 struct lookup {
     const struct owner *owner;
@@ -58,25 +60,33 @@ static inline enum presence presence_in(struct lookup *lookup, const struct segm
     return presence == URL_ABSENT && entry->is_forgotten ? URL_FORGOTTEN : presence;
 }
 
+// Whether a line has an entry cannot be predicted, so a round first sifts its lines without a
+// branch.
 static void search(struct lookup *lookup, const struct segment *segment, struct query *query) {
+    const struct entries entries = segment->entries;
     const struct digest *digests = query->work->digests;
+    uint8_t *presences = query->presences;
     uint32_t *lines = query->lines;
     size_t count = query->count;
-    if (segment->entries.count == 0) {
-        return;
-    }
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (i + PREFETCH_DISTANCE < count) {
-            entries_prefetch(&segment->entries, digests[lines[i + PREFETCH_DISTANCE]].fingerprint);
-            entries_prefetch_entry(&segment->entries,
-                                   digests[lines[i + PREFETCH_DISTANCE / 2]].fingerprint);
+    size_t kept = entries.count > 0 ? 0 : count;
+    for (size_t first = kept, end; first < count; first = end) {
+        uint32_t likely[ROUND_SIZE];
+        size_t likely_count = 0;
+        end = MIN(first + ROUND_SIZE, count);
+        for (size_t i = first; i < end; i++) {
+            entries_prefetch(&entries,
+                             digests[lines[MIN(i + PREFETCH_DISTANCE, count - 1)]].fingerprint);
+            likely[likely_count] = lines[i];
+            likely_count += entries_may_have(&entries, digests[lines[i]].fingerprint);
+            presences[lines[i]] = URL_ABSENT;
         }
-        uint32_t line = lines[i];
-        enum presence presence = presence_in(lookup, segment, &digests[line]);
-        query->presences[line] = (uint8_t)presence;
-        lines[kept] = line;
-        kept += presence == URL_ABSENT;
+        for (size_t i = 0; i < likely_count; i++) {
+            presences[likely[i]] = (uint8_t)presence_in(lookup, segment, &digests[likely[i]]);
+        }
+        for (size_t i = first; i < end; i++) {
+            lines[kept] = lines[i];
+            kept += presences[lines[i]] == URL_ABSENT;
+        }
     }
     query->count = kept;
 }

@@ -1,8 +1,8 @@
 #include "input/framer.h"
 
 #include "base/memory.h"
+#include "base/simd.h"
 #include "input/reader.h"
-#include "key/simd.h"
 #include "key/text.h"
 
 #include <stdlib.h>

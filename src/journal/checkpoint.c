@@ -61,12 +61,21 @@ static void lay_out(const struct segment *sealed, struct buffer *checkpoint, siz
     }
 }
 
+// Open claims are mostly near the end.
+static uint32_t first_live_claim(const struct segment *segment) {
+    uint32_t position = segment->entries.count;
+    for (uint32_t left = segment->held_count; left > 0;) {
+        left -= entry_holder(segment, &segment->entries.items[--position]) != NULL;
+    }
+    return position;
+}
+
 struct journal_head checkpoint_make(const struct segment *sealed, struct buffer *checkpoint) {
     assert(segment_is_sealed(sealed));
     size_t *places = allocate(segment_worker_count(sealed), sizeof *places);
     checkpoint->size = 0;
     lay_out(sealed, checkpoint, places);
-    for (uint32_t i = 0; sealed->held_count > 0 && i < sealed->entries.count; i++) {
+    for (uint32_t i = first_live_claim(sealed); i < sealed->entries.count; i++) {
         const struct entry *entry = &sealed->entries.items[i];
         if (entry_holder(sealed, entry)) {
             struct digest digest = entry_digest(entry);

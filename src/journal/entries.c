@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #define FEWEST_ENTRIES 256
-#define PREFETCH_DISTANCE 16
+#define PREFETCH_DISTANCE 48
 
 // An emptier index seldom needs a second probe. One past this size has to mind its memory.
 #define MOST_SPARSE_SLOTS (1U << 22)
@@ -27,26 +27,27 @@ static size_t slots_for(size_t count) {
     return slots;
 }
 
-static void grow_index(struct entries *entries, size_t count) {
-    size_t slots = slots_for(count);
-    pages_free(entries->slots, slot_count(entries) * sizeof *entries->slots);
-    entries->slots = pages_allocate(slots * sizeof *entries->slots);
-    entries->slot_mask = (uint32_t)slots - 1;
+static void fill_index(struct entries *entries) {
     for (uint32_t i = 0; i < entries->count; i++) {
         const struct entry *entry = &entries->items[i];
         entries_prefetch(
             entries, entries->items[MIN(i + PREFETCH_DISTANCE, entries->count - 1)].fingerprint);
         *entries_slot(entries, entry->fingerprint, entry->shard) =
-            slot_tag_of(entry->fingerprint) | (i + 1);
+            slot_tag_of(entry->fingerprint) | i;
     }
+}
+
+static void grow_index(struct entries *entries, size_t count) {
+    size_t slots = slots_for(count);
+    pages_free(entries->slots, slot_count(entries) * sizeof *entries->slots);
+    entries->slots = pages_allocate(slots * sizeof *entries->slots);
+    entries->slot_mask = (uint32_t)slots - 1;
+    fill_index(entries);
 }
 
 // Pages that are never touched cost nothing, so this can be generous.
 static void grow_items(struct entries *entries, size_t count) {
-    size_t capacity = MAX(entries->capacity, FEWEST_ENTRIES);
-    while (capacity < count) {
-        capacity *= 4;
-    }
+    size_t capacity = most_entries_for(slots_for(count));
     struct entry *items = pages_allocate(capacity * sizeof *items);
     if (entries->count > 0) {
         memcpy(items, entries->items, entries->count * sizeof *items);
@@ -54,6 +55,7 @@ static void grow_items(struct entries *entries, size_t count) {
     pages_free(entries->items, entries->capacity * sizeof *items);
     entries->items = items;
     entries->capacity = (uint32_t)capacity;
+    entries->touched_count = 0;
 }
 
 void entries_reserve(struct entries *entries, size_t extra) {
@@ -61,8 +63,6 @@ void entries_reserve(struct entries *entries, size_t extra) {
     assert(count <= MAX_ENTRIES);
     if (count > entries->capacity) {
         grow_items(entries, count);
-    }
-    if (count > most_entries_for(slot_count(entries))) {
         grow_index(entries, count);
     }
 }
@@ -73,8 +73,24 @@ void entries_free(struct entries *entries) {
     *entries = (struct entries){0};
 }
 
+void entries_reuse(struct entries *entries, struct entries *old) {
+    if (old->capacity > entries->capacity) {
+        struct entries moved = *old;
+        moved.touched_count = MAX(old->count, old->touched_count);
+        if ((moved.count = entries->count) > 0) {
+            memcpy(moved.items, entries->items, moved.count * sizeof *moved.items);
+        }
+        memset(moved.slots, 0, slot_count(&moved) * sizeof *moved.slots);
+        fill_index(&moved);
+        *old = *entries;
+        *entries = moved;
+    }
+    entries_free(old);
+}
+
 size_t entries_memory(const struct entries *entries) {
-    return entries->count * sizeof *entries->items + slot_count(entries) * sizeof *entries->slots;
+    return MAX(entries->count, entries->touched_count) * sizeof *entries->items +
+           slot_count(entries) * sizeof *entries->slots;
 }
 
 size_t entries_memory_for(size_t count) {

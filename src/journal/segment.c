@@ -5,7 +5,7 @@
 #include <assert.h>
 #include <sys/param.h>
 
-#define PREFETCH_DISTANCE 16
+#define PREFETCH_DISTANCE 48
 
 // One record on its way into the segment.
 struct replaying {
@@ -70,25 +70,40 @@ static void end_claim(struct segment *segment, struct entry *entry) {
     }
 }
 
+// The writer's own live claims are the bulk of it, and are counted off together.
+static void end_range(const struct replaying *replaying, struct entry *entry,
+                      const struct entry *end, enum entry_state state, uint32_t tag) {
+    struct segment *segment = replaying->segment;
+    const uint32_t writer = replaying->writer;
+    uint32_t live_count = 0;
+    for (; entry < end; entry++) {
+        struct entry next = *entry;
+        bool is_live = next.state == ENTRY_HELD && next.tag == writer;
+        if (is_live || entry_awaits(segment, entry, replaying->header.worker)) {
+            live_count += is_live;
+            next.state = state & 3;
+            next.is_forgotten &= state != ENTRY_SETTLED;
+            next.tag = tag & MAX_ENTRY_TAG;
+            *entry = next;
+        }
+    }
+    assert(segment_worker(segment, writer)->held_count >= live_count);
+    segment_worker(segment, writer)->held_count -= live_count;
+    segment->held_count -= live_count;
+}
+
 static void settle_or_release(const struct replaying *replaying,
                               const struct operation *operation) {
-    struct segment *segment = replaying->segment;
+    const struct entries *entries = &replaying->segment->entries;
     bool settles = operation->kind == OP_SETTLE;
-    uint32_t tag = settles ? epoch_tag(segment, replaying->header.time) : 0;
+    uint32_t tag = settles ? epoch_tag(replaying->segment, replaying->header.time) : 0;
     for (size_t i = 0; i < operation->count; i++) {
         uint64_t first = load_u32(operation->items + i * RANGE_ITEM_SIZE);
-        uint64_t end = first + load_u32(operation->items + i * RANGE_ITEM_SIZE + 4);
-        for (uint64_t position = first; position < MIN(end, segment->entries.count); position++) {
-            struct entry *entry = &segment->entries.items[position];
-            if (!entry_awaits(segment, entry, replaying->header.worker)) {
-                continue;
-            }
-            end_claim(segment, entry);
-            if (settles) {
-                entry->state = ENTRY_SETTLED;
-                entry->is_forgotten = false;
-                entry->tag = tag & MAX_ENTRY_TAG;
-            }
+        uint64_t end =
+            MIN(first + load_u32(operation->items + i * RANGE_ITEM_SIZE + 4), entries->count);
+        if (first < end) {
+            end_range(replaying, entries->items + first, entries->items + end,
+                      settles ? ENTRY_SETTLED : ENTRY_FREE, tag);
         }
     }
 }
@@ -105,6 +120,11 @@ static void succeed(struct segment *segment, uint32_t *slot, struct entry next) 
     entries_put(&segment->entries, slot, next);
 }
 
+static void count_claims(const struct replaying *replaying, size_t count) {
+    segment_worker(replaying->segment, replaying->writer)->held_count += (uint32_t)count;
+    replaying->segment->held_count += (uint32_t)count;
+}
+
 static enum outcome claim(const struct replaying *replaying, uint32_t *slot, struct entry next,
                           int64_t first_live) {
     struct segment *segment = replaying->segment;
@@ -116,8 +136,7 @@ static enum outcome claim(const struct replaying *replaying, uint32_t *slot, str
         return OUTCOME_NEEDLESS;
     }
     succeed(segment, slot, next);
-    segment_worker(segment, replaying->writer)->held_count++;
-    segment->held_count++;
+    count_claims(replaying, 1);
     return OUTCOME_TAKEN;
 }
 
@@ -147,32 +166,73 @@ static enum outcome forget(struct segment *segment, uint32_t *slot, struct entry
     return OUTCOME_TAKEN;
 }
 
+// As an entry of this state and tag, which is forgotten if the writer found it so.
+static inline struct entry entry_of_item(const char *item, struct entry pattern,
+                                         uint32_t shard_mask) {
+    uint32_t last_word = load_u32(item + 12);
+    bool is_forgotten = last_word & FORGOTTEN_FLAG;
+    return (struct entry){
+        load_u64(item), load_u32(item + 8), last_word & shard_mask & (MAX_SHARDS - 1),
+        pattern.state,  is_forgotten,       is_forgotten & pattern.is_forgotten,
+        pattern.tag};
+}
+
+// Nearly all of a journal is URLs that it has not had yet. Takes those from `first` on, and returns
+// where they end. It works on a copy of the list, which no store to an entry can be taken to
+// change.
+static size_t take_unknown(struct entries *list, const struct operation *operation, size_t first,
+                           struct entry pattern, uint32_t shard_mask) {
+    struct entries entries = *list;
+    const char *item = operation->items + first * DIGEST_ITEM_SIZE;
+    const char *end = operation->items + operation->count * DIGEST_ITEM_SIZE;
+    for (; item < end; item += DIGEST_ITEM_SIZE) {
+        if (end - item > PREFETCH_DISTANCE * DIGEST_ITEM_SIZE) {
+            entries_prefetch(&entries, load_u64(item + PREFETCH_DISTANCE * DIGEST_ITEM_SIZE));
+        }
+        struct entry entry = entry_of_item(item, pattern, shard_mask);
+        uint32_t *slot = entries_slot(&entries, entry.fingerprint, entry.shard);
+        if (*slot) {
+            break;
+        }
+        entries_put(&entries, slot, entry);
+    }
+    size_t count = entries.count - list->count;
+    list->count = entries.count;
+    return first + count;
+}
+
 static void take_digests(const struct replaying *replaying, const struct operation *operation) {
     struct segment *segment = replaying->segment;
     enum operation_kind kind = operation->kind;
-    struct entry next = {.state = ENTRY_FREE};
+    struct entry pattern = {.state = ENTRY_FREE};
     if (kind == OP_CLAIM) {
-        next = (struct entry){.state = ENTRY_HELD, .tag = replaying->writer & MAX_ENTRY_TAG};
+        pattern = (struct entry){
+            .state = ENTRY_HELD, .is_forgotten = true, .tag = replaying->writer & MAX_ENTRY_TAG};
     } else if (kind == OP_INSERT) {
-        uint32_t tag = epoch_tag(segment, replaying->header.time);
-        next = (struct entry){.state = ENTRY_SETTLED, .tag = tag & MAX_ENTRY_TAG};
+        pattern = (struct entry){.state = ENTRY_SETTLED,
+                                 .tag = epoch_tag(segment, replaying->header.time) & MAX_ENTRY_TAG};
     }
-    int64_t first_live = first_live_epoch(segment->settings, replaying->header.time);
     uint32_t shard_mask = segment->settings->shard_count - 1;
-    char *outcomes =
-        replaying->outcomes ? buffer_extend(replaying->outcomes, operation->count) : NULL;
+    char *outcomes = replaying->outcomes
+                         ? memset(buffer_extend(replaying->outcomes, operation->count),
+                                  OUTCOME_TAKEN, operation->count)
+                         : NULL;
     entries_reserve(&segment->entries, operation->count);
+    for (size_t i = 0; i < MIN(operation->count, PREFETCH_DISTANCE); i++) {
+        entries_prefetch(&segment->entries, load_u64(operation->items + i * DIGEST_ITEM_SIZE));
+    }
     for (size_t i = 0; i < operation->count; i++) {
-        const char *item = operation->items + i * DIGEST_ITEM_SIZE;
-        if (i + PREFETCH_DISTANCE < operation->count) {
-            entries_prefetch(&segment->entries,
-                             load_u64(item + PREFETCH_DISTANCE * DIGEST_ITEM_SIZE));
+        size_t end = kind == OP_FORGET
+                         ? i
+                         : take_unknown(&segment->entries, operation, i, pattern, shard_mask);
+        count_claims(replaying, kind == OP_CLAIM ? end - i : 0);
+        if ((i = end) == operation->count) {
+            break;
         }
-        next.fingerprint = load_u64(item);
-        next.block = load_u32(item + 8);
-        next.shard = load_u32(item + 12) & shard_mask & (MAX_SHARDS - 1);
-        next.was_forgotten = (load_u32(item + 12) & FORGOTTEN_FLAG) != 0;
+        struct entry next =
+            entry_of_item(operation->items + i * DIGEST_ITEM_SIZE, pattern, shard_mask);
         uint32_t *slot = entries_slot(&segment->entries, next.fingerprint, next.shard);
+        int64_t first_live = first_live_epoch(segment->settings, replaying->header.time);
         enum outcome outcome = kind == OP_CLAIM    ? claim(replaying, slot, next, first_live)
                                : kind == OP_INSERT ? insert(segment, slot, next, first_live)
                                                    : forget(segment, slot, next);

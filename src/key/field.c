@@ -1,6 +1,6 @@
 #include "key/field.h"
 
-#include "key/simd.h"
+#include "base/simd.h"
 #include "key/text.h"
 
 bool field_choice_parse(const char *selector, char delimiter, struct field_choice *choice) {

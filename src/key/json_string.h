@@ -1,8 +1,8 @@
 // The strings of JSON. Bytes that are not UTF-8 pass, as they do on a plain line.
 #pragma once
 
+#include "base/simd.h"
 #include "base/span.h"
-#include "key/simd.h"
 
 struct json_string {
     struct span body; // between the quotes, as written

@@ -1,6 +1,6 @@
 #include "key/url.h"
 
-#include "key/simd.h"
+#include "base/simd.h"
 #include "key/text.h"
 
 static bool is_scheme_character(char c) {

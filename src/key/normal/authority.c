@@ -1,9 +1,9 @@
 #include "key/normal/authority.h"
 
+#include "base/simd.h"
 #include "key/normal/escapes.h"
 #include "key/normal/host.h"
 #include "key/normal_rules.h"
-#include "key/simd.h"
 
 static bool is_named(struct span text, const char *name) {
     return equal_ignoring_case(text, span_of(name));

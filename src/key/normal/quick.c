@@ -1,8 +1,8 @@
 #include "key/normal/quick.h"
 
+#include "base/simd.h"
 #include "key/normal/query.h"
 #include "key/normal_rules.h"
-#include "key/simd.h"
 #include "key/text.h"
 
 #include <sys/param.h>

@@ -39,3 +39,14 @@ static inline uint32_t simd_mask(simd_flags flags) {
     return mask;
 #endif
 }
+
+typedef uint32_t simd_words __attribute__((vector_size(SIMD_WIDTH)));
+typedef int32_t simd_word_flags __attribute__((vector_size(SIMD_WIDTH)));
+
+static inline uint32_t simd_word_mask(simd_word_flags flags) {
+#ifdef __SSE2__
+    return (uint32_t)_mm_movemask_ps((__m128)flags);
+#else
+    return (uint32_t)((flags[0] & 1) | (flags[1] & 2) | (flags[2] & 4) | (flags[3] & 8));
+#endif
+}
