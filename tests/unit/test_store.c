@@ -189,7 +189,7 @@ static long exchange(struct store *store, struct journal_cursor *cursor, uint32_
     record_begin(&record, &(struct record_header){sequence});
     memset(record_add(&record, OP_COUNT, item_count), 1, item_count * sizeof(uint64_t));
     record_end(&record, 0);
-    struct exchange exchange = {*cursor, sequence ? &record : NULL, .room = &room};
+    struct exchange exchange = {*cursor, sequence ? &record : NULL, .buffer = &room};
     long digits = 0;
     do {
         OK(store_exchange(store, &exchange, &error));
@@ -258,6 +258,27 @@ TEST(pinned_bytes_are_left_to_their_holder) {
     close(sleeper);
 }
 
+// A power cut can lose a record and keep the one after it.
+TEST(a_record_behind_a_gap_never_counts_again) {
+    struct journal_cursor cursor = segment_start(0);
+    assert_int_equal(exchange(ours, &cursor, 1, 1), 1);
+    struct journal_cursor gap = cursor;
+    assert_int_equal(exchange(ours, &cursor, 2, 1), 2);
+    assert_int_equal(exchange(ours, &cursor, 3, 1), 3);
+
+    struct table table;
+    int fd = open(path, O_RDWR);
+    OK(table_open(&table, fd, path, settings.shard_count, false, &error));
+    const struct directory *journal = table_load(&table, journal_shard(&settings), &error);
+    uint64_t offset = directory_find(journal, gap.part)->offset + gap.offset;
+    assert_int_equal(pwrite(fd, (char[8]){0}, 8, (off_t)offset), 8);
+    table_close(&table);
+    close(fd);
+
+    assert_int_equal(exchange(theirs, &gap, 4, 1), 4);
+    assert_int_equal(exchange(theirs, &gap, 0, 0), 0);
+}
+
 TEST(a_cut_that_is_filled_up_again_still_shows) {
     write_part((struct write){LAYER, 100000, .is_new = true});
     assert_true(part_holds(LAYER, 99999, (struct span){"", 1}));
@@ -284,6 +305,7 @@ int main(void) {
     };
     const struct CMUnitTest file_tests[] = {
         STORE_TEST(pinned_bytes_are_left_to_their_holder),
+        STORE_TEST(a_record_behind_a_gap_never_counts_again),
         STORE_TEST(a_cut_that_is_filled_up_again_still_shows),
     };
     retry = QUIET_RETRY_FOR(60 * SECOND);
