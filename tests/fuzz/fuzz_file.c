@@ -1,73 +1,87 @@
-// A local file in which any bytes are changed, with the checksum of its directory made good.
+// A local file in which any bytes are changed, with the checksums of its directories made good.
 #include "base/file.h"
-#include "store/local_store.h"
-#include "store/local_table.h"
-#include "unit/memory_store.h"
+#include "fuzz/exercise.h"
+#include "store/local/table.h"
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #define LARGEST_FILE (64 * MIB)
+#define POINTER_COUNT 2 // one shard and the journal
 
 static char path[64];
 static struct buffer image;
 
-static void use_filter(bool is_new) {
-    struct retry retry = QUIET_RETRY;
-    retry.timeout = 0;
-    struct filter filter = {local_store_open(path, true), &retry};
-    struct worker worker = {.store = filter.store};
-    if (is_new) {
-        filter.store->settings = small_settings(SCHEME_BLOCKED, 0);
-        filter.store->settings.shard_count = 1;
-    }
-    if ((is_new ? filter_create_empty(&filter, &worker.error)
-                : filter_open(&filter, &(struct requested_settings){0}, ACCESS_WRITE,
-                              &worker.error)) &&
-        (worker.engine = filter_start_engine(&filter, NULL, &worker.error)) &&
-        worker_judge(&worker, TASK_CLAIM, (uint32_t[]){1, 2, is_new ? 3 : 4}, 3)) {
-        engine_mark_printed(worker.engine, 3);
-        if (engine_tidy(worker.engine, &worker.error)) {
-            filter.store->operations->flush(filter.store, &worker.error);
+// Where the bytes lie that mean something: the file's start, the directories, and the parts.
+static size_t landmarks[16];
+static size_t landmark_count;
+
+static size_t directory_offset(size_t index) {
+    return pointer_offset(load_u64(image.data + POINTERS_OFFSET + index * sizeof(uint64_t)));
+}
+
+static void find_landmarks(int fd) {
+    struct table table;
+    struct error error;
+    bool ok = table_open(&table, fd, path, POINTER_COUNT - 1, false, &error);
+    assert(ok);
+    landmarks[landmark_count++] = 0;
+    landmarks[landmark_count++] = POINTERS_OFFSET;
+    for (uint32_t index = 0; index < POINTER_COUNT; index++) {
+        const struct directory *directory = table_load(&table, index, &error);
+        landmarks[landmark_count++] = directory_offset(index);
+        for (size_t i = 0; i < extent_count(directory); i++) {
+            landmarks[landmark_count++] = extent_at(directory, i)->offset;
         }
     }
-    worker_kill(&worker);
-    filter.store->operations->close(filter.store);
+    table_close(&table);
 }
 
 static void make_image(void) {
     signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){LARGEST_FILE, LARGEST_FILE});
     snprintf(path, sizeof path, "/dev/shm/bfdedup-fuzz-%d", getpid());
-    use_filter(true);
+    struct client client;
+    bool ok = client_create(&client, path, (struct settings){.capacity = 10}, 1) &&
+              exercise_writing(&client, 0) && engine_leave(client.engine, &client.error);
+    assert(ok);
+    client_close(&client);
     int fd = open(path, O_RDONLY);
     image.size = (size_t)read_all_at(fd, buffer_reserve(&image, MIB), MIB, 0);
+    find_landmarks(fd);
     close(fd);
 }
 
-// The input is triples: a place, counted from the directory's start and round the file, and a byte.
+// The input is triples: a landmark, a distance from it, and a byte.
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!image.data) {
         make_image();
     }
     struct buffer file = {0};
-    buffer_assign(&file, buffer_span(&image));
-    size_t directory = pointer_offset(load_u64(image.data + POINTERS_OFFSET));
-    size_t checked_size = load_u32(image.data + directory) - sizeof(uint64_t);
+    buffer_append(&file, image.data, image.size);
     for (size_t i = 0; i + 3 <= size; i += 3) {
-        file.data[(directory + data[i] + (size_t)data[i + 1] * 256) % file.size] =
+        file.data[(landmarks[data[i] % landmark_count] + data[i + 1]) % file.size] =
             (char)data[i + 2];
     }
-    store_u64(file.data + directory + checked_size,
-              checksum_of((struct span){file.data + directory, checked_size}));
+    for (size_t index = 0; index < POINTER_COUNT; index++) {
+        char *directory = file.data + directory_offset(index);
+        size_t checked_size = load_u32(image.data + directory_offset(index)) - sizeof(uint64_t);
+        store_u64(directory + checked_size, checksum_of((struct span){directory, checked_size}));
+    }
 
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     bool is_written = write_all(fd, file.data, file.size);
     assert(is_written);
     close(fd);
-    use_filter(false);
+    struct client client;
+    if (client_open(&client, path, ACCESS_WRITE) && exercise_reading(&client) &&
+        exercise_writing(&client, 3) && engine_leave(client.engine, &client.error)) {
+        engine_tidy(client.engine, &client.error);
+    }
+    client_close(&client);
     unlink(path);
     buffer_free(&file);
     return 0;
