@@ -121,14 +121,3 @@ feed_until_told() {
     refuses "backup is damaged" bfdedup import backup
     refuses "does not exist" bfdedup info
 }
-
-@test "the filters of format 1 open whole" {
-    local fixture
-    for fixture in blocked simplehash; do
-        gzip -d <"$ROOT/tests/data/format-1-$fixture.bf.gz" >stored.bf
-        bfdedup import stored.bf
-        seq -f 'https://example.com/%g' 3000 >in
-        expect 0 "$(tail -1000 in)" bfdedup in
-        bfdedup drop --yes
-    done
-}

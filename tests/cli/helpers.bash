@@ -230,3 +230,29 @@ guide_example() {
     sed -n "/^\.S[hs] $1\$/,/^\.Ed/p" "$ROOT/man/bfdedup-guide.7" |
         sed -e '1,/^\.Bd/d' -e '$d' -e 's/\\e/\\/g' -e "s/\\\\(aq/'/g"
 }
+
+# traced OPTION... COMMAND...: under strace, which writes the file trace.
+traced() {
+    ASAN_OPTIONS=detect_leaks=0 strace -qq -f -o trace "$@"
+}
+
+# Enough URLs that a run which stores them folds the journal before it ends.
+FOLDED_COUNT=20000
+
+# fold_journal: remembers URLs that no test uses otherwise.
+fold_journal() {
+    FOLDS=$((FOLDS + 1))
+    urls $FOLDED_COUNT $((1000 + FOLDS)) | bfdedup -q insert
+}
+
+# Gives the server at $PORT a replica, at $REPLICA.
+use_replica() {
+    local master=$PORT
+    start_replica "$master"
+    # shellcheck disable=SC2034 # for the caller
+    REPLICA=$PORT PORT=$master
+}
+
+replicated_size() {
+    cli info replication | sed -n 's/^master_repl_offset:\([0-9]*\).*/\1/p'
+}

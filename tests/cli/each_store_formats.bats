@@ -1,0 +1,186 @@
+#!/usr/bin/env bats
+# The stored filters of tests/data, and the upgrade from format 1.
+# shellcheck source=tests/cli/helpers.bash
+source "$BATS_TEST_DIRNAME/helpers.bash"
+
+SCHEMES=(blocked simplehash)
+HISTORY='lifetime, .forgotten, .created, .normalize, .normalize_revision, .window_seconds'
+
+setup() {
+    use_store
+    set -o pipefail
+    seq -f 'https://example.com/%g' 3000 >in
+    tail -1000 in >unknown
+}
+
+# load_fixture FORMAT SCHEME
+load_fixture() {
+    if [[ $STORE == redis ]]; then
+        cli flushall >/dev/null
+        gzip -d <"$ROOT/tests/data/format-$1.resp.gz" | cli --pipe >/dev/null
+        export BFDEDUP_KEY=$2
+    else
+        gzip -d <"$ROOT/tests/data/format-$1-$2.bf.gz" >filter.bf
+    fi
+}
+
+store_version() {
+    if [[ $STORE == redis ]]; then cli info persistence | grep changes_since; else cksum filter.bf; fi
+}
+
+# reads_whole HISTORY [OPTION...]
+reads_whole() {
+    bfdedup contains -v -i in "${@:2}" | cmp - unknown
+    equal "$(info "$HISTORY" "${@:2}")" "$1"
+}
+
+prints_the_unknown_once() {
+    bfdedup in | cmp - unknown
+    expect 0 '' bfdedup in
+    lacks "$errors" upgrading
+}
+
+@test "commands that only read leave a filter of any format as it is" {
+    local format scheme version history
+    for format in 1 2; do
+        for scheme in "${SCHEMES[@]}"; do
+            load_fixture $format "$scheme"
+            version=$(store_version)
+            history=$(info "$HISTORY")
+            reads_whole "$history"
+            equal "$(info format)" $format
+            bfdedup --dry-run in | cmp - unknown
+            bfdedup export "$format.$scheme.bf"
+            reads_whole "$history" -l "$format.$scheme.bf"
+            equal "$(store_version)" "$version"
+        done
+    done
+}
+
+@test "a file of any format is imported whole, and left as it is" {
+    local fixture
+    for fixture in "$ROOT"/tests/data/*.bf.gz; do
+        gzip -d <"$fixture" >stored.bf
+        bfdedup import stored.bf
+        gzip -d <"$fixture" | cmp - stored.bf
+        reads_whole "$(info "$HISTORY" -l stored.bf)"
+        equal "$(info format)" 2
+        prints_the_unknown_once
+        bfdedup drop --yes
+    done
+}
+
+@test "the filters of format 2 have their settings and counts, and take more" {
+    load_fixture 2 blocked
+    equal "$(info 'items, .forgotten, .in_flight, .window_seconds, .normalize, .ignored_params[]')" \
+        "$(joined 2000 150 0 3153600000 default 'ref*' sid)"
+    equal "$(info 'lifetime.new - .lifetime.forgotten')" 2000
+    expect 0 '' bfdedup <<<'HTTPS://example.com/1?sid=2&referrer=3'
+    fold_journal
+    prints_the_unknown_once
+    load_fixture 2 simplehash
+    equal "$(info 'bits, .seeds[], .lifetime.new')" "$(joined 22 10 30 36 100 2000)"
+    prints_the_unknown_once
+}
+
+@test "the first writer upgrades format 1, and says so" {
+    local scheme command history
+    for scheme in "${SCHEMES[@]}"; do
+        for command in filter insert --coprocess forget; do
+            [[ "$scheme $command" != "simplehash forget" ]] || continue
+            load_fixture 1 "$scheme"
+            history=$(info "$HISTORY")
+            expect 0 '' bfdedup "$command" </dev/null
+            has "$errors" upgrading "format 2"
+            equal "$(info format)" 2
+            reads_whole "$history"
+        done
+        prints_the_unknown_once
+    done
+    [[ $STORE == local ]] || equal "$(cli keys 'simplehash*' | grep -c ':log\|:forgotten')" 0
+}
+
+@test "a run that is refused does not upgrade" {
+    load_fixture 1 blocked
+    refuses "asks for --window 1h" bfdedup --window 1h
+    refuses "exists already" bfdedup create
+    equal "$(info format)" 1
+}
+
+# steps_of COUNT: all under `make test-all`, or else one from each third.
+steps_of() {
+    sized "$(($1 / 4)) $(($1 / 2)) $(($1 - 1))" "$(seq "$1")"
+}
+
+@test "an upgrade that is killed at any step is whole, and the next writer finishes it" {
+    local scheme call calls step history status
+    calls=$(sized pwrite64 "pwrite64 fdatasync")
+    [[ $STORE == local ]] || calls=sendto
+    for scheme in "${SCHEMES[@]}"; do
+        for call in $calls; do
+            load_fixture 1 "$scheme"
+            history=$(info "$HISTORY")
+            traced -e "trace=$call" bfdedup -q </dev/null
+            within "$(grep -c "$call(" trace)" 5 1000
+            for step in $(steps_of "$(grep -c "$call(" trace)"); do
+                echo "$scheme, killed at $call $step"
+                load_fixture 1 "$scheme"
+                status=0
+                traced -e "trace=$call" -e "inject=$call:signal=KILL:when=$step" bfdedup -q </dev/null ||
+                    status=$?
+                equal $status 137
+                reads_whole "$history"
+                bfdedup -q </dev/null
+                equal "$(info "format, .$HISTORY")" "$(joined 2 "$history")"
+                bfdedup -q in | cmp - unknown
+            done
+        done
+    done
+}
+
+@test "eight writers that upgrade at once print each new URL once, and keep the counts" {
+    local scheme before
+    for _ in $(seq "$(sized 2 20)"); do
+        for scheme in "${SCHEMES[@]}"; do
+            load_fixture 1 "$scheme"
+            before=$(info lifetime.new)
+            in_eight bfdedup -q in
+            sort out.* | cmp - <(sort unknown)
+            equal "$(info 'format, .forgotten // 0, .lifetime.new')" "$(joined 2 0 $((before + 1000)))"
+            expect 0 '' bfdedup in
+        done
+    done
+}
+
+@test "a root of format 3 is refused by every command, and left as it is" {
+    bfdedup insert a
+    if [[ $STORE == redis ]]; then
+        cli eval "local root = redis.call('HGET', KEYS[1], 'bfdedup')
+            redis.call('HSET', KEYS[1], 'bfdedup', root:sub(1, 8) .. '\3' .. root:sub(10))" 1 bfdedup
+    else
+        printf '\3' | dd of=filter.bf bs=1 seek=8 conv=notrunc status=none
+    fi
+    local version command
+    version=$(store_version)
+    for command in filter "contains a" info "export backup" "drop --yes"; do
+        # shellcheck disable=SC2086 # words
+        refuses "format version is 3, newer" bfdedup $command
+        has "$errors" "upgrade bfdedup"
+    done
+    equal "$(store_version)" "$version"
+}
+
+@test "ignored parameters are stored with the filter, and others are refused" {
+    expect 0 'http://a.test/?sid=1&p=2' bfdedup --ignore-param sid --ignore-param 'ref*' <<<'http://a.test/?sid=1&p=2'
+    expect 0 'http://a.test/?p=3' bfdedup < <(joined 'http://a.test/?p=2&referrer=x' 'http://a.test/?p=3')
+    expect 0 '' bfdedup --ignore-param 'ref*' --ignore-param sid <<<'http://a.test/?p=3&sid=9'
+    refuses "--ignore-param sid, but this run asks for --ignore-param p" bfdedup --ignore-param p
+    refuses "asks for --ignore-param sid" bfdedup contains a --ignore-param sid
+    bfdedup export backup
+    bfdedup drop --yes
+    bfdedup import backup
+    expect 0 '' bfdedup <<<'http://a.test/?p=3&sid=8'
+    bfdedup drop --yes
+    bfdedup create
+    refuses "has no --ignore-param" bfdedup --ignore-param sid
+}
