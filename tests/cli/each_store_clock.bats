@@ -56,3 +56,57 @@ setup() {
     ends_with 0
     none_lost 5000 100 out rest
 }
+
+YEAR=$((365 * 86400))
+
+@test "after a run with a clock that was a year ahead, the window works again" {
+    local count
+    # What that run stores: nothing, a line in the journal, or lines in the layers.
+    for count in 0 1 $FOLDED_COUNT; do
+        set_clock 0
+        bfdedup insert --window 1h old
+        set_clock $YEAR
+        urls "$count" | bfdedup -q >future
+        set_clock 60
+        expect 0 a bfdedup <<<a
+        ((count == 0)) || has "$errors" warning "dated in the future"
+        set_clock $((59 * 60))
+        expect 0 '' bfdedup < <(echo a && cat future)
+        lacks "$errors" warning
+        set_clock $((77 * 60))
+        expect 0 "$(echo a && cat future)" bfdedup < <(echo a && cat future)
+        bfdedup drop --yes
+    done
+}
+
+@test "the window also works for a filter that was made a year ahead, or used a year behind" {
+    local offset
+    for offset in $YEAR -$YEAR; do
+        set_clock "$offset"
+        bfdedup insert --window 1h early
+        set_clock 0
+        expect 0 a bfdedup <<<a
+        fold_journal
+        set_clock $((59 * 60))
+        expect 0 '' bfdedup <<<a
+        set_clock $((76 * 60))
+        expect 0 "$(joined a early)" bfdedup <<<$'a\nearly'
+        bfdedup drop --yes
+    done
+}
+
+@test "an insert starts a whole window, also for a false positive or a known URL" {
+    urls 60000 >early
+    bfdedup insert -i early --window 1h --capacity 20k --error-rate 0.5
+    set_clock $((50 * 60))
+    urls 2000 2 | bfdedup contains >inserted
+    has_lines inserted 20
+    head -100 early >>inserted
+    bfdedup insert -i inserted
+    set_clock $((109 * 60))
+    selects_none -v -i inserted
+    fold_journal
+    selects_none -v -i inserted
+    set_clock $((190 * 60))
+    selects_none -i inserted
+}

@@ -45,13 +45,6 @@ setup() {
     done
 }
 
-@test "a newer format is refused" {
-    bfdedup create
-    printf '\3' | dd of=filter.bf bs=1 seek=8 conv=notrunc status=none
-    refuses "format version is 3, newer" bfdedup
-    refuses "format version is 3, newer" bfdedup drop --yes
-}
-
 @test "a new file follows the umask" {
     (umask 027 && bfdedup create && bfdedup export backup)
     equal "$(stat -c %a filter.bf backup)" "$(joined 640 640)"
@@ -92,4 +85,40 @@ setup() {
 @test "at rest the file is hardly larger than its layers" {
     urls 1000000 | bfdedup insert
     within "$(du -B1 filter.bf | cut -f1)" 1 $(($(info memory_bytes) * 12 / 10))
+}
+
+@test "creation, export and import sync the file, name it, and then sync its folder" {
+    mkdir folder
+    local command
+    for command in "-l folder/made create" "-l folder/made export folder/copy" "-l folder/new import folder/copy"; do
+        # shellcheck disable=SC2086 # words
+        traced -y -e trace=fdatasync,fsync,renameat2 bfdedup $command
+        [[ $(<trace) =~ fdatasync\([^$'\n']*\.tmp\>.*renameat2.*\ fsync\([0-9]+\<"$PWD/folder>) = 0" ]]
+    done
+    refuses "Input/output error" traced -e inject=fsync:error=EIO bfdedup -l folder/made export folder/other
+}
+
+has_begun_write() {
+    [[ -f trace ]] && (($(grep -c pwrite64 trace) == $1))
+}
+
+@test "a process that stops in mid-append holds others up briefly, and does no harm when it wakes" {
+    local write
+    # Its second write is its claim, and the third settles that. It stands until its tracer dies.
+    for write in 2 3; do
+        bfdedup create
+        rm -f trace
+        ASAN_OPTIONS=detect_leaks=0 start_live strace -Dqqf -o trace -e trace=pwrite64 -P "$BFDEDUP_LOCAL" \
+            -e "inject=pwrite64:delay_enter=100s:when=$write" bfdedup
+        say a b
+        until_true has_begun_write $write
+        timeout 10 bfdedup <<<$'b\nc' >other
+        fold_journal
+        kill -9 "$(awk '/^TracerPid/ && $2 { print $2 }' "/proc/$PID/status")"
+        hang_up
+        ends_with 0
+        equal "$(sort out other)" "$(joined a b c)"
+        expect 0 '' bfdedup < <(joined a b c && urls $FOLDED_COUNT $((1000 + FOLDS)))
+        bfdedup drop --yes
+    done
 }

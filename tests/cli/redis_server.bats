@@ -131,3 +131,14 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
     start_redis
     STORE_URL=127.0.0.1:$PORT "$BUILD/tests/unit/test_store"
 }
+
+@test "a replica follows a bulk run without a resync, at under 250 bytes a URL" {
+    use_redis --client-output-buffer-limit "replica 16mb 0 0"
+    bfdedup create --capacity 3M
+    use_replica
+    urls 300000 >in
+    bfdedup insert -i in
+    within "$(replicated_size)" 1 $((300000 * 250))
+    until_true selects_none -r ":$REPLICA" -v -i in
+    has "$(cli info stats)" $'sync_full:1\r'
+}
