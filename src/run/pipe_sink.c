@@ -115,7 +115,9 @@ static bool deliver(struct sink *sink, const struct batch *batch, uint32_t first
         return true;
     }
     bool ok = (self->is_open || start_command(self, error)) && write_lines(self, &printing, error);
-    if (ok && self->written.work.count == LINES_PER_COMMAND) {
+    // Several such runs on one filter would otherwise wait for each other's claims.
+    if (ok && (self->written.work.count == LINES_PER_COMMAND ||
+               engine_are_claims_scarce(self->worker->lookup.engine))) {
         ok = end_command(self, error) && worker_check(self->worker, error) &&
              worker_flush(self->worker, error);
     }

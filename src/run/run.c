@@ -31,6 +31,7 @@ struct run {
     uint64_t line_count; // in the batches before this one
     uint64_t quota;      // of lines that may still be selected
     int64_t sink_time;   // spent on this batch
+    bool is_looked_up;   // the rest of this batch has verdicts, and only its new lines need a claim
     bool is_over;
 };
 
@@ -95,23 +96,27 @@ static uint32_t take_selected(const struct run *run, const struct batch *batch, 
     return line;
 }
 
-// Judges the lines from `first` up to *end, which is as far as the sink and the quota allow. No
-// more may be claimed than that, so a longer rest is first only looked up, once.
+// Judges the lines from `first` up to *end, which is as far as the sink, the quota and the store
+// allow. No more may be claimed than that, so a longer rest is first only looked up, once.
 static bool judge_some(struct run *run, const struct batch *batch, uint32_t first, uint32_t *end,
                        struct error *error) {
     struct worker *worker = run->worker;
     enum task task = run->options->task;
     uint64_t room = MIN(run->sink->room, run->quota);
     *end = batch->work.count;
-    if (first == 0 && *end <= room) {
-        return worker_judge(worker, task, &batch->work, error);
+    struct work rest = batch_slice(batch, first, *end);
+    if (!run->is_looked_up && rest.count <= room) {
+        bool ok = worker_judge_some(worker, task, &rest, error);
+        *end = first + rest.count;
+        return ok;
     }
     bool claims = task == TASK_CLAIM;
     // The lines of a --pipe stay claimed to its end, which only a preview would see.
     enum task look = run->options->destination == TO_PIPE ? TASK_PREVIEW : TASK_LOOK;
-    if (first == 0 && !worker_judge(worker, claims ? look : task, &batch->work, error)) {
+    if (!run->is_looked_up && !worker_judge(worker, claims ? look : task, &rest, error)) {
         return false;
     }
+    run->is_looked_up = true;
     *end = take_selected(run, batch, first, *end, &room);
     struct work some = batch_slice(batch, first, *end);
     return !claims || worker_claim_new(worker, &some, error);
@@ -144,6 +149,7 @@ static bool handle(struct run *run, const struct batch *batch, struct error *err
     worker->counts->progress = batch->progress;
     worker_count_errors(worker, batch->error_count);
     report_errors(run, 0);
+    run->is_looked_up = false;
     bool ok = worker_check(worker, error);
     for (uint32_t first = 0, end = 0; ok && first < batch->work.count && run->quota; first = end) {
         ok = wait_for_room(run, error) && judge_some(run, batch, first, &end, error) &&

@@ -66,6 +66,17 @@ bool worker_judge(struct worker *worker, enum task task, const struct work *work
     return note(worker, lookup_judge(&worker->lookup, task, work, error), error);
 }
 
+bool worker_judge_some(struct worker *worker, enum task task, struct work *work,
+                       struct error *error) {
+    if (!task_writes(task)) {
+        return worker_judge(worker, task, work, error);
+    }
+    uint32_t count = work->count;
+    bool ok = engine_judge_some(worker->lookup.engine, task, work, &count, error);
+    work->count = count;
+    return note(worker, ok, error);
+}
+
 bool worker_claim_new(struct worker *worker, const struct work *work, struct error *error) {
     return note(worker, lookup_claim_new(&worker->lookup, work, error), error);
 }

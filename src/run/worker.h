@@ -35,6 +35,10 @@ bool worker_judge(struct worker *worker, enum task task, const struct work *work
                   struct error *error);
 bool worker_claim_new(struct worker *worker, const struct work *work, struct error *error);
 
+// As engine_judge_some(): it may shorten the work to the lines that had better be delivered first.
+bool worker_judge_some(struct worker *worker, enum task task, struct work *work,
+                       struct error *error);
+
 // Fails if the run must end: for a signal, a failure that was noted, or a lack of memory.
 bool worker_check(struct worker *worker, struct error *error);
 

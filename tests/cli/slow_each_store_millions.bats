@@ -23,3 +23,19 @@ setup() {
     [[ -n ${IS_SANITIZED:-} ]] || within "$peak" 1 $((256 * 1024))
     equal "$(info 'items, .in_flight')" "$(joined 1 0)"
 }
+
+@test "--pipe runs that would hold too many claims together start their commands afresh" {
+    local worker pids=()
+    bfdedup create --capacity 3M --error-rate 1e-10
+    # No input ends before all are read, so no command does unless claims run short.
+    for worker in 1 2 3; do
+        { seq -f "$worker/%.0f" 800000 && touch "sent.$worker" &&
+            until_true test -e sent.1 -a -e sent.2 -a -e sent.3; } |
+            bfdedup -q --pipe wc -l >"counts.$worker" 3>&- &
+        track
+        pids+=($!)
+    done
+    for worker in "${pids[@]}"; do wait "$worker"; done
+    equal "$(awk '{ sum += $1 } END { print sum }' counts.*)" 2400000
+    within "$(cat counts.* | wc -l)" 4 1000
+}
