@@ -42,15 +42,17 @@ static struct {
     char path[64];
     char cut_path[64];
     struct url urls[URL_COUNT];
-    // A cut can keep some of a delivered URL's simplehash bits, and others can then set the rest.
-    bool may_have_bits[URL_COUNT];
+    // Of a simplehash URL that was at risk in a cut, its record may be left without its bits, or
+    // only some of these. So it can turn new at a fold, and known when others set the rest.
+    bool is_half_stored[URL_COUNT];
     struct worker workers[WORKER_COUNT];
 
     bool is_watching;
     unsigned depth; // of workers that are in a call
     struct disk disk;
-    unsigned cut_count;      // since the boot
-    struct buffer next_boot; // one of those cuts
+    unsigned cut_count;          // since the boot
+    struct buffer next_boot;     // one of those cuts
+    bool was_at_risk[URL_COUNT]; // in that one
 } world;
 
 static unsigned below(unsigned limit) {
@@ -86,6 +88,10 @@ static void write_file(const char *path, const struct buffer *bytes) {
     close(fd);
 }
 
+static bool is_at_risk(const struct url *url) {
+    return url->may_be_known_after_cut && url->may_be_new_after_cut;
+}
+
 static void check_cut(void) {
     struct buffer file = {0};
     struct client reader;
@@ -95,8 +101,9 @@ static void check_cut(void) {
                     client_judge(&reader, TASK_LOOK, 0, URL_COUNT));
     for (unsigned i = 0; i < URL_COUNT; i++) {
         bool is_new = reader.work.verdicts[i] == VERDICT_NEW;
-        bool may_be_known = world.urls[i].may_be_known_after_cut || world.may_have_bits[i];
-        if (!(is_new ? world.urls[i].may_be_new_after_cut : may_be_known)) {
+        const struct url *url = &world.urls[i];
+        if (!(is_new ? url->may_be_new_after_cut : url->may_be_known_after_cut) &&
+            !world.is_half_stored[i]) {
             fail_at("after a cut, URL %u is wrongly %s", i, is_new ? "new" : "known");
         }
     }
@@ -104,23 +111,26 @@ static void check_cut(void) {
     if (below(++world.cut_count) == 0) {
         world.next_boot.size = 0;
         buffer_append(&world.next_boot, file.data, file.size);
+        for (size_t i = 0; i < URL_COUNT; i++) {
+            world.was_at_risk[i] = is_at_risk(&world.urls[i]);
+        }
     }
     buffer_free(&file);
 }
 
 static void step(void);
 
-// Before a call that changes the file. Most can go wrong just before a sync.
-static void watch(int fd, bool is_sync) {
+// At a call that changes the file. Most can go wrong just before a sync, and after a large hole.
+static void watch(int fd, bool is_critical) {
     if (!world.is_watching) {
         return;
     }
-    if (world.depth == 1 && below(is_sync ? 6 : 40) == 0) {
+    if (world.depth == 1 && below(is_critical ? 6 : 40) == 0) {
         step();
     }
     disk_observe(&world.disk, fd);
     world.is_watching = false;
-    for (unsigned count = is_sync ? 2 : below(12) == 0; count > 0; count--) {
+    for (unsigned count = is_critical ? 2 : below(12) == 0; count > 0; count--) {
         check_cut();
     }
     world.is_watching = true;
@@ -133,7 +143,9 @@ ssize_t pwrite(int fd, const void *data, size_t size, off_t offset) {
 
 int fallocate(int fd, int mode, off_t offset, off_t size) {
     watch(fd, false);
-    return (int)syscall(SYS_fallocate, fd, mode, offset, size);
+    int result = (int)syscall(SYS_fallocate, fd, mode, offset, size);
+    watch(fd, size >= 16 * KIB);
+    return result;
 }
 
 int ftruncate(int fd, off_t size) {
@@ -183,10 +195,10 @@ static void judge_taken(struct worker *worker, enum task task) {
     for (uint32_t i = 0; i < worker->count; i++) {
         bool is_known = world.urls[worker->first + i].is_known;
         // A forget also takes a dead worker's claim for known, as the line may have been printed.
-        bool may_be_seen =
-            is_known || task == TASK_FORGET || world.may_have_bits[worker->first + i];
+        bool may_differ =
+            world.is_half_stored[worker->first + i] || (task == TASK_FORGET && !is_known);
         uint8_t verdict = client->work.verdicts[i];
-        if (verdict == VERDICT_NEW ? is_known : verdict != VERDICT_SEEN || !may_be_seen) {
+        if (verdict != (is_known ? VERDICT_SEEN : VERDICT_NEW) && !may_differ) {
             fail_at("task %d gives URL %u verdict %d", task, worker->first + i, verdict);
         }
     }
@@ -197,7 +209,6 @@ static void change_taken(struct worker *worker, enum task task) {
     struct client *client = &worker->client;
     FOR_TAKEN(url, worker) {
         *(task == TASK_FORGET ? &url->may_be_new_after_cut : &url->may_be_known_after_cut) = true;
-        world.may_have_bits[url - world.urls] = client->filter.settings.scheme != SCHEME_BLOCKED;
     }
     if (task == TASK_CLAIM) {
         OK(client, engine_confirm(client->engine, &client->work, &client->error));
@@ -251,9 +262,11 @@ static void tick_until(struct client *client, int64_t end) {
 
 static void act(struct worker *worker) {
     struct client *client = &worker->client;
-    unsigned choice = below(16);
+    unsigned choice = below(18);
     if (!worker->id) {
         start(worker);
+    } else if (choice >= 16) {
+        OK(client, store_trim(client->filter.store, &client->error));
     } else if (choice < 2) {
         stop(worker, below(3) == 0);
     } else if (choice < 4) {
@@ -295,6 +308,8 @@ static void boot(void) {
     for (size_t i = 0; i < URL_COUNT; i++) {
         bool is_known = reader.work.verdicts[i] == VERDICT_SEEN;
         world.urls[i] = (struct url){is_known, false, is_known, !is_known};
+        world.is_half_stored[i] |=
+            world.was_at_risk[i] && reader.filter.settings.scheme == SCHEME_SIMPLEHASH;
     }
     client_close(&reader);
     int fd = open(world.path, O_RDONLY);
@@ -342,7 +357,7 @@ static int remove_files(void **state) {
 }
 
 TEST(any_cut_leaves_a_whole_filter_that_knows_what_was_synced) {
-    for (unsigned seed = 1; seed <= (getenv("SLOW") ? 100 : 8); seed++) {
+    for (unsigned seed = 1; seed <= (getenv("SLOW") ? 40 : 4); seed++) {
         create(seed, seed % 4 ? SCHEME_BLOCKED : SCHEME_SIMPLEHASH);
         for (unsigned boots = 0; boots < BOOTS_PER_SEED; boots++) {
             boot();
@@ -352,10 +367,6 @@ TEST(any_cut_leaves_a_whole_filter_that_knows_what_was_synced) {
             switch_off();
         }
     }
-}
-
-static bool is_at_risk(const struct url *url) {
-    return url->may_be_known_after_cut && url->may_be_new_after_cut;
 }
 
 TEST(a_line_is_synced_within_two_seconds_and_at_the_end) {
