@@ -18,9 +18,24 @@ void cache_init(struct cache *cache, struct store *store, const struct settings 
 void cache_release(struct cache *cache, struct cached_layer *layer, bool is_sound) {
     if (!layer->is_kept || !is_sound) {
         cache->kept_size -= layer->is_kept ? layer->view.size : 0;
-        layer->is_kept = layer->is_stale = false;
+        cache->has_lost_absorbed |= layer->has_absorbed;
+        layer->is_kept = layer->is_stale = layer->has_absorbed = false;
         view_release(&layer->view);
     }
+}
+
+void cache_drop_absorbed(struct cache *cache) {
+    for (uint32_t index = 0; index < cache->settings->shard_count; index++) {
+        struct shard *shard = &cache->shards[index];
+        for (uint32_t i = 0; shard->stored_next_part && i < shard->layer_count; i++) {
+            cache_release(cache, &shard->layers[i], false);
+        }
+        shard->stamp = shard->stored_next_part ? 0 : shard->stamp;
+        shard->stored_next_part = 0;
+    }
+    cache->absorbing_count = 0;
+    cache->has_lost_absorbed = false;
+    cache->has_untrusted_heads = true;
 }
 
 static void free_layers(struct cache *cache, struct shard *shard) {
@@ -85,6 +100,7 @@ static bool take_head(struct cache *cache, struct head_read *read, struct error 
         return fail_head_damaged(error, cache->settings, read->shard, "missing");
     }
     if (shard->stamp == 0 || !span_equal(buffer_span(&read->record), buffer_span(&shard->record))) {
+        cache->has_lost_absorbed |= shard->stored_next_part != 0;
         bool ok = cache->decode_head(buffer_span(&read->record), cache->settings, read->shard,
                                      &shard->head, error);
         cache_follow(cache, shard);
@@ -140,9 +156,13 @@ static void queue_last_bytes(struct cache *cache, char *byte) {
     }
     for (uint32_t shard = 0; shard < cache->settings->shard_count; shard++) {
         const struct head *head = &cache->shards[shard].head;
-        for (const struct layer *layer = head->layers; layer < head->layers + head->layer_count;
-             layer++) {
-            queue_read(cache, shard, layer->part, (struct stretch){layer_size(layer) - 1, 1, byte});
+        uint32_t end_part = cache->shards[shard].stored_next_part;
+        for (uint32_t i = 0; i < head->layer_count; i++) {
+            const struct layer *layer = &head->layers[i];
+            if (end_part == 0 || layer->part < end_part) {
+                queue_read(cache, shard, layer->part,
+                           (struct stretch){layer_size(layer) - 1, 1, byte});
+            }
         }
     }
 }

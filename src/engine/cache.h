@@ -11,6 +11,7 @@
 struct cached_layer {
     struct view view;
     bool is_kept;
+    bool has_absorbed;
     bool is_stale; // a kept copy of an earlier revision, of which only the memory is of use
     size_t block_bytes_read; // the cost of single blocks since the layer last changed
 };
@@ -21,6 +22,7 @@ struct shard {
     uint64_t stamp;              // 0 if the head is not to be trusted
     struct cached_layer *layers; // one for each of the head's, after cache_follow()
     uint32_t layer_count;
+    uint32_t stored_next_part; // while the head and the copies have absorbed entries; or 0
 };
 
 struct cache {
@@ -30,6 +32,9 @@ struct cache {
     struct shard *shards;
     uint64_t layer_size;      // of them all
     bool has_untrusted_heads; // until the next cache_refresh()
+
+    uint32_t absorbing_count; // of the shards, as in absorb.h
+    bool has_lost_absorbed;
 
     size_t keep_limit;
     size_t kept_size;
@@ -72,3 +77,6 @@ bool cache_load(struct cache *cache, bool *is_short, struct error *error);
 
 // Ends the use of a layer. Unless `is_sound`, a kept copy goes too.
 void cache_release(struct cache *cache, struct cached_layer *layer, bool is_sound);
+
+// Forgets the shards that have absorbed entries.
+void cache_drop_absorbed(struct cache *cache);

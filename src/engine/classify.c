@@ -6,6 +6,7 @@
 #include "engine/classify.h"
 
 #include "base/memory.h"
+#include "engine/absorb.h"
 #include "engine/lookup.h"
 #include "engine/request.h"
 
@@ -83,7 +84,8 @@ static bool look_up(struct classifier *classifier, struct query *query, struct e
             return false;
         }
         // The script makes its bitmap only as long as it has to.
-        if (!is_stale || classifier->is_bare) {
+        if (!is_stale || classifier->is_bare ||
+            absorb_is_broken(classifier->mirror, classifier->cache)) {
             return true;
         }
         if (!cache_refresh(classifier->cache, error) ||
@@ -159,6 +161,9 @@ static bool run_pass(struct classifier *classifier, struct call *call, struct er
     if (!prepare(classifier, call->query.task, error) ||
         !look_up(classifier, &call->query, error)) {
         return false;
+    }
+    if (absorb_is_broken(mirror, classifier->cache)) {
+        return absorb_undo(classifier->mirror, classifier->cache, error);
     }
     bool was_current = call->is_current;
     uint64_t forget_serial = mirror->open.totals.forget_serial;

@@ -1,6 +1,7 @@
 #include "engine/engine.h"
 
 #include "base/memory.h"
+#include "engine/absorb.h"
 #include "engine/classify.h"
 #include "engine/request.h"
 
@@ -23,7 +24,7 @@
 
 #define DEFAULT_MEMORY (64 * MIB)
 // Records on their way, and the lists of a large work.
-#define BUFFER_MEMORY (8 * MIB)
+#define BUFFER_MEMORY (6 * MIB)
 
 // At a seal: in the checkpoint, and in the next segment with its index.
 #define MEMORY_PER_CARRIED_CLAIM ((size_t)40)
@@ -59,13 +60,18 @@ static size_t shortest_limit(const struct engine *engine) {
                MAX(engine->cache.layer_size / MOST_FOLDED_BYTES_PER_ENTRY, fold_best_limit(0)));
 }
 
+// With a limit of 0, only what the journal needs as it is.
 static size_t journal_memory(const struct engine *engine, size_t entry_limit) {
-    return BUFFER_MEMORY + engine->mirror.open.held_count * MEMORY_PER_CARRIED_CLAIM +
-           MAX(mirror_memory(&engine->mirror), engine->writes ? fold_memory(entry_limit) : 0);
+    const struct mirror *mirror = &engine->mirror;
+    size_t present = mirror_memory(mirror) + mirror->open.held_count * MEMORY_PER_CARRIED_CLAIM;
+    size_t folded = fold_memory(mirror->open.entries.count + mirror->sealed.entries.count);
+    return BUFFER_MEMORY +
+           (engine->writes ? MAX(present + folded, fold_peak_memory(entry_limit)) : present);
 }
 
 size_t engine_wanted_memory(const struct engine *engine) {
-    return engine->cache.layer_size + journal_memory(engine, shortest_limit(engine));
+    size_t limit = absorb_is_possible(&engine->mirror) ? 0 : shortest_limit(engine);
+    return engine->cache.layer_size + journal_memory(engine, limit);
 }
 
 // The journal comes first, since its length is not up to this process alone.
@@ -74,12 +80,13 @@ static void share_memory(void *context) {
     uint64_t layer_size = engine->cache.layer_size;
     size_t limit = fold_best_limit(layer_size);
     bool fits = engine_wanted_memory(engine) <= engine->memory_limit;
-    while (fits && layer_size + journal_memory(engine, limit) > engine->memory_limit) {
+    bool absorbs = fits && absorb_is_possible(&engine->mirror);
+    while (fits && !absorbs && layer_size + journal_memory(engine, limit) > engine->memory_limit) {
         limit = MAX(limit - limit / 8, shortest_limit(engine));
     }
     limit = engine->fold.entry_limit =
         MIN(limit, engine->memory_limit / LEAST_MEMORY_PER_ENTRY + 8);
-    size_t taken = journal_memory(engine, limit) + (fits ? 0 : 2 * WORKING_SIZE);
+    size_t taken = journal_memory(engine, absorbs ? 0 : limit) + (fits ? 0 : 2 * WORKING_SIZE);
     cache_set_keep_limit(&engine->cache, engine->memory_limit - MIN(taken, engine->memory_limit));
 }
 
@@ -277,6 +284,7 @@ bool engine_tick(struct engine *engine, struct error *error) {
     engine->has_worked |= folds;
     return (!(folds || has_waited(engine, IDLE_DELAY)) || engine_flush(engine, error)) &&
            (!(needs_checks(engine) && is_check_due(engine)) || check(engine, error)) &&
+           (!engine->writes || absorb_if_due(&engine->mirror, &engine->cache, error)) &&
            (!folds || fold_step(&engine->fold, error));
 }
 

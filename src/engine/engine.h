@@ -3,7 +3,8 @@
 // THE PROTOCOL
 //
 // A filter is shards of Bloom layers, which change seldom, and one append-only journal. The order
-// of the journal's records decides everything, so nobody takes a lock. A process
+// of the journal's records decides everything: no process holds a lock while it thinks or delivers.
+// A process
 //
 //   1. looks its lines up, in the journal as far as it has read it and then in the layers;
 //   2. appends a CLAIM on those that it did not find, and reads on through its own record;
@@ -14,33 +15,41 @@
 // So a URL moves between three states (journal/segment.c):
 //
 //              CLAIM              SETTLE
-//       free ---------> held ----------------> settled        INSERT goes straight to settled.
-//         ^               |                       |
+//       free ---------> held ----------------> settled        INSERT goes straight to settled,
+//         ^               |                       |           and ends anyone's claim.
 //         +---------------+-----------------------+
 //       RELEASE, VOID, FORGET          FORGET, or the window ends
 //
-// Every record renews its writer's lease. A claim is live until someone appends a VOID for its
-// writer, who must be known to be dead (owner.h) or have been silent for the whole lease.
+// Every record renews its writer's lease. A claim is live until a VOID for its writer. A writer
+// voids itself when it leaves. Others void it if it is known to be dead (owner.h), or if nothing is
+// known and it has been silent for the whole lease; never if it is known to be alive.
 //
-// The journal is cut into segments. A SEAL ends one: records behind it count for nothing, and are
-// sent again to the next. While the others carry on there, the sealer folds (fold.h): it sets the
-// settled entries' bits shard by shard, stores the claims that were open at the seal as the next
-// segment's checkpoint, and only then deletes the sealed segment. Each of these writes is a
-// compare-and-swap, and a shard notes its last fold, so anyone can take over or repeat a fold.
+// A voided writer may have delivered all the same. Its SETTLE still counts while the entry is
+// there. Once that is gone it sends an INSERT behind a GUARD, which cancels the INSERT if anything
+// was forgotten since the claim: better to repeat a line than to undo a forget.
+//
+// The journal is cut into segments, each with a random id. A SEAL ends one: records behind it count
+// for nothing, and are sent again to the next. While the others carry on there, the sealer folds
+// (fold.h): it sets the settled entries' bits shard by shard, stores the claims that were open at
+// the seal as the next segment's checkpoint, and only then deletes the sealed segment. Each of
+// these writes is a compare-and-swap, and a shard notes its last fold, so anyone can take over or
+// repeat a fold. Bits cannot be cleared, so a fold puts a forgotten URL into a table that outweighs
+// the layers, and takes it out again when it has been settled anew.
 //
 // INVARIANTS
 //
 //   A. Replay is a pure function of a checkpoint and the records after it, so all agree on it.
 //   B. A URL has at most one live claim.
 //   C. Only a URL that was delivered or inserted is ever settled, or has its bits set.
-//   D. A record is made from a lookup in the very segment that it counts in. So a claim needs no
-//      check against older segments, and one that lands behind a seal is looked up afresh.
+//   D. A claim is made from a lookup in the very segment that it counts in. So it needs no check
+//      against older segments, and one that lands behind a seal is looked up afresh.
 //   E. A record counts once, however often it is sent: its writer numbers it.
 //   F. At most one segment is sealed, and it stays until every shard has its entries.
-//   G. A line is delivered only on a lease that has seconds to go (engine_confirm).
+//   G. A delivery starts only on a lease that has seconds to go (engine_confirm).
 //
 // A server that goes back in time shows in a journal that does not continue where a process left
-// it. The process then reads it anew. That can repeat lines, but by C it loses none.
+// it. The process then reads it anew. That can repeat lines and undo a forget, but by C it loses
+// none. A lone writer takes a shortcut that changes nothing in the store (absorb.h).
 //
 // USE
 //

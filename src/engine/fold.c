@@ -1,5 +1,7 @@
 #include "engine/fold.h"
 
+#include "engine/absorb.h"
+
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -36,10 +38,14 @@ static size_t limit_during_fold(size_t entry_limit) {
     return entry_limit / 8;
 }
 
-size_t fold_memory(size_t entry_limit) {
+size_t fold_memory(size_t entry_count) {
+    return MIN(entry_count * (sizeof(struct entry) + sizeof(struct digest)), WORKING_SIZE);
+}
+
+size_t fold_peak_memory(size_t entry_limit) {
     return entries_memory_for(entry_limit + MAX_REQUEST_COUNT) +
            entries_memory_for(limit_during_fold(entry_limit) + MAX_REQUEST_COUNT) +
-           MIN(entry_limit * 2 * sizeof(struct entry), WORKING_SIZE);
+           fold_memory(entry_limit);
 }
 
 static int64_t now_of(const struct fold *fold) {
@@ -73,8 +79,9 @@ static bool has_passed(const struct fold *fold, size_t limit) {
     const struct segment *open = &fold->mirror->open;
     limit = MAX(fold->full_store_limit ? MIN(limit, fold->full_store_limit) : limit,
                 open->carried_count / 4);
-    return open->entries.count - open->carried_count >= limit ||
-           open->entries.count >= MOST_ENTRIES + open->carried_count / 8 ||
+    uint32_t count = segment_position_count(open);
+    return count - open->carried_count >= limit ||
+           count >= MOST_ENTRIES + open->carried_count / 8 ||
            open->size >= limit * 2 * DIGEST_ITEM_SIZE;
 }
 
@@ -128,6 +135,7 @@ static bool drop_sealed_segment(struct fold *fold, struct error *error) {
         {checkpoint_part(head.first), checkpoint.size, true,
          &(struct patch){0, buffer_span(&checkpoint)}, 1},
         {.part = segment_part(head.first - 1)},
+        {.part = large_records_part(head.first - 1)},
         {.part = checkpoint_part(head.first - 1)},
     };
     struct commit commit = {journal_shard(mirror->settings), mirror->head_stamp,
@@ -168,6 +176,10 @@ static bool fold_some_shards(struct fold *fold, struct error *error) {
     if (is_last) {
         update_rewind(update, fold->cache);
     }
+    if (absorb_is_broken(mirror, fold->cache) ||
+        (is_last && update->has_absorbed && update->next_shard < update->end_shard)) {
+        return absorb_undo(mirror, fold->cache, error);
+    }
     return update->next_shard < update->end_shard ? update_step(update, fold->cache, error)
                                                   : drop_sealed_segment(fold, error);
 }
@@ -176,7 +188,8 @@ static bool fold_some_shards(struct fold *fold, struct error *error) {
 bool fold_note_full_store(struct fold *fold) {
     const struct mirror *mirror = fold->mirror;
     size_t limit =
-        MAX(MAX(mirror->open.entries.count, mirror->sealed.entries.count) / 2, FEWEST_ENTRIES / 2);
+        MAX(MAX(segment_position_count(&mirror->open), segment_position_count(&mirror->sealed)) / 2,
+            FEWEST_ENTRIES / 2);
     bool is_in_vain =
         fold->full_store_count > 0 && fold->full_store_limit == FEWEST_ENTRIES_IN_FULL_STORE;
     if (fold->full_store_limit > 0) {

@@ -27,8 +27,9 @@ void fold_free(struct fold *fold);
 // The limit at which folds cost little for each URL, for a filter of this size.
 size_t fold_best_limit(uint64_t layer_size);
 
-// The most that a process takes for the journal and its folds, at this limit.
-size_t fold_memory(size_t entry_limit);
+// What folding so many entries takes; and the most that journal and fold do, at this limit.
+size_t fold_memory(size_t entry_count);
+size_t fold_peak_memory(size_t entry_limit);
 
 // Looks for epochs that have expired or lie ahead. Returns whether any lie ahead.
 bool fold_check_epochs(struct fold *fold);

@@ -45,7 +45,7 @@ static void enter_next_segment(struct mirror *mirror) {
 }
 
 static bool replay_tail(struct mirror *mirror, struct span tail, struct outgoing *outgoing,
-                        struct error *error) {
+                        bool *is_broken, struct error *error) {
     while (tail.size > 0 && !segment_is_sealed(&mirror->open)) {
         struct span record = {tail.data, record_size(tail)};
         struct record_header header;
@@ -56,6 +56,9 @@ static bool replay_tail(struct mirror *mirror, struct span tail, struct outgoing
             segment_replay(&mirror->open, record, is_awaited ? outgoing->outcomes : NULL);
         if (replay == REPLAY_MALFORMED) {
             return fail_journal_damaged(mirror, error);
+        }
+        if ((*is_broken = replay == REPLAY_LACKS_ENTRIES)) {
+            break;
         }
         if (is_awaited) {
             outgoing->was_read = true;
@@ -84,8 +87,9 @@ static bool read_on(struct mirror *mirror, struct outgoing *outgoing, bool *is_b
             return true;
         }
         mirror->cursor = exchange.cursor;
-        if (!replay_tail(mirror, exchange.tail, outgoing, error)) {
-            return false;
+        bool ok = replay_tail(mirror, exchange.tail, outgoing, is_broken, error);
+        if (!ok || *is_broken) {
+            return ok;
         }
         bool has_ended = segment_is_sealed(&mirror->open);
         if (has_ended) {
@@ -189,7 +193,7 @@ static void note_known_claims(struct mirror *mirror) {
     mirror->has_unknown_claims = true;
 }
 
-static bool reload(struct mirror *mirror, struct error *error) {
+bool mirror_reload(struct mirror *mirror, struct error *error) {
     note_known_claims(mirror);
     return mirror_load(mirror, error);
 }
@@ -218,7 +222,7 @@ bool mirror_check(struct mirror *mirror, struct error *error) {
     bool is_broken = head.first != first->number || head.id != first->id;
     return (is_broken || read_parts(mirror, &head, NULL, &is_broken, error)) &&
            (is_broken || !mirror_has_sealed(mirror) || check_seal(mirror, &is_broken, error)) &&
-           (!is_broken || reload(mirror, error));
+           (!is_broken || mirror_reload(mirror, error));
 }
 
 // A server that goes back in time can lose a seal and keep the empty segment after it. Once that
@@ -229,7 +233,7 @@ static bool follow(struct mirror *mirror, struct outgoing *outgoing, struct erro
         return false;
     }
     if (is_broken) {
-        return reload(mirror, error);
+        return mirror_reload(mirror, error);
     }
     return !mirror->must_check_seal || mirror->cursor.offset == SEGMENT_HEADER_SIZE ||
            mirror_check(mirror, error);
@@ -242,6 +246,7 @@ bool mirror_poll(struct mirror *mirror, struct error *error) {
 bool mirror_append(struct mirror *mirror, struct outgoing *outgoing, struct error *error) {
     assert(mirror->exists && outgoing->record->size <= MAX_APPENDED_SIZE);
 
+    mirror->appended_size += outgoing->record->size;
     if (!follow(mirror, outgoing, error)) {
         note_known_claims(mirror);
         return false;

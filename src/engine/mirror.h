@@ -28,6 +28,10 @@ struct mirror {
     bool has_unknown_claims;
     struct entries known_claims;
 
+    // For absorb.h.
+    size_t appended_size;   // by us, since entries were last absorbed
+    uint64_t unabsorbed_id; // of a segment that keeps its entries
+
     struct buffer read_buffer;
 };
 
@@ -41,8 +45,9 @@ struct outgoing {
     bool is_applied; // if not, it never will be: the segment has ended, or is full
 };
 
-// Reads the journal from its checkpoint.
+// Reads the journal from its checkpoint; the second in place of what was read before.
 bool mirror_load(struct mirror *mirror, struct error *error);
+bool mirror_reload(struct mirror *mirror, struct error *error);
 void mirror_free(struct mirror *mirror);
 size_t mirror_memory(const struct mirror *mirror);
 

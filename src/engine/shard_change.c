@@ -124,7 +124,8 @@ static void want_tables(struct shard_change *change, struct cache *cache, int64_
 bool shard_change_plan(struct shard_change *change, const struct update *update,
                        struct cache *cache, int64_t now, struct error *error) {
     struct shard *shard = &cache->shards[change->shard];
-    change->first_new_part = shard->head.next_part;
+    change->first_new_part =
+        shard->stored_next_part ? shard->stored_next_part : shard->head.next_part;
     shard->head.fold_id = update->fold_id;
     if (update->replaces_format_1) {
         add_deletion(change, PART_FORMAT_1_LOG);
@@ -135,6 +136,8 @@ bool shard_change_plan(struct shard_change *change, const struct update *update,
     cache_follow(cache, shard);
     const struct placement *placements = (struct placement *)change->placements.data;
     for (size_t i = 0; ok && i < change->placements.size / sizeof *placements; i++) {
+        shard->layers[placements[i].layer].block_bytes_read +=
+            update->only_absorbs ? MAX_LAYER_SIZE : 0;
         cache_want(cache, change->shard, placements[i].layer,
                    digests_of(change) + placements[i].first, NULL, placements[i].count);
     }
@@ -247,15 +250,39 @@ static void add_write(struct shard_change *change, struct layer *layer, struct v
     view->layer = *layer;
 }
 
+static void set_bits(const struct shard_change *change, struct shard *shard, bool absorbs) {
+    const struct placement *placements = (struct placement *)change->placements.data;
+    for (size_t i = 0; i < change->placements.size / sizeof *placements; i++) {
+        struct cached_layer *cached = &shard->layers[placements[i].layer];
+        probe_insert(&cached->view, digests_of(change) + placements[i].first, placements[i].count);
+        cached->view.layer.item_count = shard->head.layers[placements[i].layer].item_count +=
+            placements[i].count;
+        cached->has_absorbed |= absorbs;
+    }
+}
+
+static void free_change(struct shard_change *change) {
+    buffer_free(&change->digests);
+    buffer_free(&change->placements);
+    buffer_free(&change->writes);
+    buffer_free(&change->patches);
+}
+
+void shard_change_absorb(struct shard_change *change, struct cache *cache) {
+    struct shard *shard = &cache->shards[change->shard];
+    set_bits(change, shard, true);
+    cache->absorbing_count += shard->stored_next_part == 0;
+    shard->stored_next_part = change->first_new_part;
+    for (uint32_t i = 0; i < shard->layer_count; i++) {
+        cache_release(cache, &shard->layers[i], true);
+    }
+    free_change(change);
+}
+
 bool shard_change_apply(struct shard_change *change, const struct update *update,
                         struct cache *cache, struct commit *commit, struct error *error) {
     struct shard *shard = &cache->shards[change->shard];
-    const struct placement *placements = (struct placement *)change->placements.data;
-    for (const struct placement *at = placements;
-         at < placements + change->placements.size / sizeof *at; at++) {
-        probe_insert(&shard->layers[at->layer].view, digests_of(change) + at->first, at->count);
-        shard->head.layers[at->layer].item_count += at->count;
-    }
+    set_bits(change, shard, false);
     if (!change_tables(change, cache, error)) {
         return false;
     }
@@ -283,14 +310,16 @@ void shard_change_end(struct shard_change *change, struct cache *cache,
                       const struct commit *commit) {
     struct shard *shard = &cache->shards[change->shard];
     for (uint32_t i = 0; i < shard->layer_count; i++) {
+        shard->layers[i].has_absorbed &= !commit->is_done;
         cache_release(cache, &shard->layers[i], commit->is_done);
+    }
+    if (commit->is_done && shard->stored_next_part) {
+        shard->stored_next_part = 0;
+        cache->absorbing_count--;
     }
     shard->stamp = commit->is_done ? commit->stamp : 0;
     cache->has_untrusted_heads |= !commit->is_done;
     buffer_free(&shard->record);
     shard->record = change->head;
-    buffer_free(&change->digests);
-    buffer_free(&change->placements);
-    buffer_free(&change->writes);
-    buffer_free(&change->patches);
+    free_change(change);
 }

@@ -24,6 +24,9 @@ struct shard_change {
 bool shard_change_plan(struct shard_change *change, const struct update *update,
                        struct cache *cache, int64_t now, struct error *error);
 
+// In place of the next two: changes the blocks, and leaves them in the cache.
+void shard_change_absorb(struct shard_change *change, struct cache *cache);
+
 // Changes the blocks, once they are loaded, and describes the commit.
 bool shard_change_apply(struct shard_change *change, const struct update *update,
                         struct cache *cache, struct commit *commit, struct error *error);

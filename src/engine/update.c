@@ -11,8 +11,12 @@
 #define MEMORY_PER_CHANGE (sizeof(struct entry) + sizeof(struct digest))
 
 struct update update_of_segment(const struct segment *segment, uint64_t fold_id) {
-    return (struct update){&segment->entries, segment_epochs(segment), segment_epoch_count(segment),
-                           fold_id, .end_shard = segment->settings->shard_count};
+    return (struct update){&segment->entries,
+                           segment_epochs(segment),
+                           segment_epoch_count(segment),
+                           fold_id,
+                           .end_shard = segment->settings->shard_count,
+                           .has_absorbed = segment->absorbed_count > 0};
 }
 
 void update_count(struct update *update, const struct settings *settings) {
@@ -44,12 +48,14 @@ static bool is_due(const struct update *update, const struct cache *cache, uint3
     const struct head *head = &cache->shards[shard].head;
     return head->fold_id != update->fold_id &&
            (update->counts[shard] > 0 || update->replaces_format_1 ||
+            (cache->shards[shard].stored_next_part && !update->only_absorbs) ||
             head_needs_update(head, cache->settings, now));
 }
 
 void update_rewind(struct update *update, const struct cache *cache) {
     for (uint32_t shard = update->next_shard; shard-- > 0;) {
-        if (update->counts[shard] > 0 && cache->shards[shard].head.fold_id != update->fold_id) {
+        if ((update->counts[shard] > 0 || update->has_absorbed) &&
+            cache->shards[shard].head.fold_id != update->fold_id) {
             update->next_shard = shard;
         }
     }
@@ -116,6 +122,17 @@ static bool commit_changes(const struct update *update, struct cache *cache,
     return ok && (is_loaded || cache_refresh(cache, error));
 }
 
+static bool absorb_changes(struct cache *cache, struct shard_change *changes, size_t count,
+                           struct error *error) {
+    bool is_short;
+    bool ok = cache_load(cache, &is_short, error);
+    cache->has_lost_absorbed |= !ok || is_short;
+    for (size_t i = 0; i < count; i++) {
+        shard_change_absorb(&changes[i], cache);
+    }
+    return ok;
+}
+
 bool update_step(struct update *update, struct cache *cache, struct error *error) {
     struct shard_change changes[SHARDS_PER_STEP];
     size_t chosen_count = 0;
@@ -129,7 +146,9 @@ bool update_step(struct update *update, struct cache *cache, struct error *error
     }
     bool has_conflict = false;
     if (ok) {
-        ok = commit_changes(update, cache, changes, count, &has_conflict, error);
+        ok = update->only_absorbs
+                 ? absorb_changes(cache, changes, count, error)
+                 : commit_changes(update, cache, changes, count, &has_conflict, error);
     } else {
         cache->reads.size = 0;
         for (size_t i = 0; i < count; i++) {

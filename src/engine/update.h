@@ -13,9 +13,11 @@ struct update {
     uint32_t next_shard;
     uint32_t end_shard;
     bool replaces_format_1; // so each shard is written, and loses that format's parts
+    bool only_absorbs;      // commits nothing, and leaves the changes in the cache
     bool saves_room;        // the store has been full
 
-    uint32_t *counts; // of entries, for each shard
+    uint32_t *counts;  // of entries, for each shard
+    bool has_absorbed; // so every shard has entries
     struct conflicts conflicts;
 };
 

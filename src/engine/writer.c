@@ -94,9 +94,10 @@ static const struct entry *find_claim(const struct mirror *mirror, const struct 
     return entry && entry_awaits(&mirror->open, entry, mirror->worker) ? entry : NULL;
 }
 
-static void put_range(struct buffer *items, uint32_t first, uint32_t end) {
+static void put_range(struct writer *writer, uint32_t first, uint32_t end) {
+    struct buffer *items = &writer->items;
     if (end > first) {
-        put_u32(items, first);
+        put_u32(items, writer->mirror->open.absorbed_count + first);
         put_u32(items, end - first);
     }
 }
@@ -116,7 +117,7 @@ static size_t add_ranges(struct writer *writer, enum operation_kind kind,
         if (entry) {
             uint32_t position = (uint32_t)(entry - writer->mirror->open.entries.items);
             if (position != end) {
-                put_range(items, first, end);
+                put_range(writer, first, end);
                 first = position;
             }
             end = position + 1;
@@ -126,7 +127,7 @@ static size_t add_ranges(struct writer *writer, enum operation_kind kind,
                               true);
         }
     }
-    put_range(items, first, end);
+    put_range(writer, first, end);
     record_add_items(&writer->record, kind, buffer_span(items));
     return taken * sizeof *digests;
 }
@@ -151,7 +152,7 @@ static void add_notes(struct writer *writer) {
 static void add_lapsed(struct writer *writer) {
     const struct segment *open = &writer->mirror->open;
     if (writer->lapsed.size > 0 &&
-        open->entries.count + writer->lapsed.size / DIGEST_ITEM_SIZE <= MAX_ENTRIES &&
+        segment_position_count(open) + writer->lapsed.size / DIGEST_ITEM_SIZE <= MAX_ENTRIES &&
         segment_worker_count(open) < MAX_ENTRY_TAG) {
         store_u64(record_add(&writer->record, OP_GUARD, 1), writer->forget_serial);
         record_add_items(&writer->record, OP_INSERT, buffer_span(&writer->lapsed));

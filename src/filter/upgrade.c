@@ -83,8 +83,10 @@ bool upgrade_filter(struct store *store, struct settings settings, struct error 
         return true;
     }
     struct error notice;
-    fail(&notice, "upgrading %s to format %d; bfdedup 1 can no longer use it", store->description,
-         FORMAT_VERSION);
+    fail(&notice,
+         "upgrading %s to format %d; bfdedup 1 can no longer use it (if one that is running calls "
+         "it damaged, do not drop it)",
+         store->description, FORMAT_VERSION);
     store->retry->observer->notice(store->retry->observer->context, notice.message);
     settings.state = FILTER_READY;
     return convert_shards(store, &settings, error) &&

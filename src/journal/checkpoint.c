@@ -37,7 +37,7 @@ bool journal_head_decode(struct span record, const struct settings *settings,
     }
     head->totals.forget_serial = take_u64(&cursor);
     head->checkpoint_size = take_u32(&cursor);
-    return (ok && !cursor.is_overrun && cursor.rest.size == 0 && head->first < INT32_MAX - 4 &&
+    return (ok && !cursor.is_overrun && cursor.rest.size == 0 && head->first < INT32_MAX / 4 &&
             head->checkpoint_size <= MAX_CHECKPOINT_SIZE) ||
            fail_head_damaged(error, settings, journal_shard(settings), "malformed");
 }
@@ -99,10 +99,12 @@ struct journal_head checkpoint_make(const struct segment *sealed, struct buffer 
 bool checkpoint_replay(const struct journal_head *head, struct span checkpoint,
                        const struct settings *settings, struct segment *segment) {
     segment_init(segment, settings, head->first, head->id, &head->totals);
+    if (!records_are_intact(checkpoint)) {
+        return false;
+    }
     while (checkpoint.size > 0) {
         struct span record = {checkpoint.data, record_size(checkpoint)};
-        if (record.size > checkpoint.size || !record_is_intact(record) ||
-            segment_replay(segment, record, NULL) != REPLAY_APPLIED || segment_is_sealed(segment)) {
+        if (segment_replay(segment, record, NULL) != REPLAY_APPLIED || segment_is_sealed(segment)) {
             return false;
         }
         checkpoint = span_after(checkpoint, record.size);

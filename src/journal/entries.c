@@ -73,14 +73,22 @@ void entries_free(struct entries *entries) {
     *entries = (struct entries){0};
 }
 
+void entries_clear(struct entries *entries) {
+    if (entries->count > 0) {
+        entries->touched_count = MAX(entries->count, entries->touched_count);
+        entries->count = 0;
+        memset(entries->slots, 0, slot_count(entries) * sizeof *entries->slots);
+    }
+}
+
 void entries_reuse(struct entries *entries, struct entries *old) {
     if (old->capacity > entries->capacity) {
+        entries_clear(old);
         struct entries moved = *old;
-        moved.touched_count = MAX(old->count, old->touched_count);
         if ((moved.count = entries->count) > 0) {
             memcpy(moved.items, entries->items, moved.count * sizeof *moved.items);
         }
-        memset(moved.slots, 0, slot_count(&moved) * sizeof *moved.slots);
+
         fill_index(&moved);
         *old = *entries;
         *entries = moved;

@@ -40,6 +40,7 @@ struct entries {
 
 // Makes room for `extra` more, within MAX_ENTRIES. Entries and slots may move.
 void entries_reserve(struct entries *entries, size_t extra);
+void entries_clear(struct entries *entries); // and keeps their memory
 void entries_free(struct entries *entries);
 
 // Frees `old`, or moves the entries into its memory: fresh pages cost more than filling them does.

@@ -48,6 +48,14 @@ bool record_is_intact(struct span record) {
            record.size == record_size(record) && cursor_open(record, &(struct cursor){0});
 }
 
+bool records_are_intact(struct span bytes) {
+    while (record_size(bytes) <= bytes.size &&
+           record_is_intact((struct span){bytes.data, record_size(bytes)})) {
+        bytes = span_after(bytes, record_size(bytes));
+    }
+    return bytes.size == 0;
+}
+
 struct span record_read(struct span record, struct record_header *header) {
     *header = (struct record_header){load_u32(record.data + 4), load_u64(record.data + 8),
                                      (int64_t)load_u64(record.data + TIME_OFFSET),

@@ -77,6 +77,9 @@ static inline size_t record_size(struct span bytes) {
 // Whether the bytes are one record, with the right checksum.
 bool record_is_intact(struct span record);
 
+// Whether they are any number of such records.
+bool records_are_intact(struct span bytes);
+
 // Returns the operations. The record has at least a header and a checksum.
 struct span record_read(struct span record, struct record_header *header);
 

@@ -33,6 +33,15 @@ size_t segment_memory(const struct segment *segment) {
            segment->workers.capacity;
 }
 
+void segment_drop_entries(struct segment *segment, uint64_t worker) {
+    assert(segment->held_count == 0);
+    segment->absorbed_count += segment->entries.count;
+    segment->absorber = worker;
+    // The first lot may have made an index too large to clear each time.
+    (segment->absorbed_count == segment->entries.count ? entries_free
+                                                       : entries_clear)(&segment->entries);
+}
+
 struct worker_state *segment_find_worker(const struct segment *segment, uint64_t id) {
     const struct entry *entry = entries_find(&segment->worker_index, id, 0);
     return entry ? segment_worker(segment, (size_t)(entry - segment->worker_index.items)) : NULL;
@@ -98,9 +107,10 @@ static void settle_or_release(const struct replaying *replaying,
     bool settles = operation->kind == OP_SETTLE;
     uint32_t tag = settles ? epoch_tag(replaying->segment, replaying->header.time) : 0;
     for (size_t i = 0; i < operation->count; i++) {
-        uint64_t first = load_u32(operation->items + i * RANGE_ITEM_SIZE);
-        uint64_t end =
-            MIN(first + load_u32(operation->items + i * RANGE_ITEM_SIZE + 4), entries->count);
+        const char *item = operation->items + i * RANGE_ITEM_SIZE;
+        int64_t start = (int64_t)load_u32(item) - replaying->segment->absorbed_count;
+        int64_t first = MAX(start, 0);
+        int64_t end = MIN(start + load_u32(item + 4), (int64_t)entries->count);
         if (first < end) {
             end_range(replaying, entries->items + first, entries->items + end,
                       settles ? ENTRY_SETTLED : ENTRY_FREE, tag);
@@ -294,16 +304,22 @@ static bool apply(const struct replaying *replaying, const struct operation *ope
     }
 }
 
-static enum replay check_operations(const struct segment *segment, struct span operations) {
+static enum replay check_operations(const struct segment *segment, uint64_t worker,
+                                    struct span operations) {
+    bool needs_entries = worker != segment->absorber;
     size_t digest_count = 0;
     size_t claim_count = 0;
     for (struct operation operation; record_next_operation(&operations, &operation);) {
         bool has_digests = operation.kind >= OP_CLAIM && operation.kind <= OP_FORGET;
         digest_count += has_digests ? operation.count : 0;
+        needs_entries |= operation.kind == OP_FORGET || operation.kind == OP_GUARD;
         claim_count += operation.kind == OP_CLAIM ? operation.count : 0;
     }
+    if (needs_entries && segment->absorbed_count > 0) {
+        return REPLAY_LACKS_ENTRIES;
+    }
     size_t most_workers = digest_count > 0 ? MAX_ENTRY_TAG : MAX_ENTRIES;
-    bool fits = segment->entries.count + digest_count <= MAX_ENTRIES &&
+    bool fits = segment_position_count(segment) + digest_count <= MAX_ENTRIES &&
                 segment->held_count + claim_count <= MAX_OPEN_CLAIMS &&
                 segment_worker_count(segment) < most_workers;
     return operations.size > 0 ? REPLAY_MALFORMED : fits ? REPLAY_APPLIED : REPLAY_REFUSED;
@@ -319,9 +335,9 @@ enum replay segment_replay(struct segment *segment, struct span record, struct b
     if (header->segment_id != segment->id || (writer && header->sequence <= writer->sequence)) {
         return REPLAY_IGNORED;
     }
-    enum replay result = check_operations(segment, operations);
+    enum replay result = check_operations(segment, header->worker, operations);
     if (result != REPLAY_APPLIED || header->time < 0 || header->time >= MAX_TIME) {
-        return result == REPLAY_REFUSED ? result : REPLAY_MALFORMED;
+        return result == REPLAY_APPLIED ? REPLAY_MALFORMED : result;
     }
     if (!writer || writer->is_void) {
         writer = add_worker(segment, header->worker, writer ? writer->void_count : 0);

@@ -31,10 +31,12 @@ struct segment {
     struct totals totals;
 
     struct entries entries;
-    uint32_t carried_count; // of them, from the checkpoint
-    uint32_t held_count;    // of them, under live claims
-    uint64_t size;          // of the records, without the checkpoint
-    int64_t first_time;     // of those; 0 if there are none
+    uint32_t absorbed_count; // positions before them, whose entries were dropped
+    uint64_t absorber;       // the worker that dropped them
+    uint32_t carried_count;  // positions from the checkpoint
+    uint32_t held_count;     // entries under live claims
+    uint64_t size;           // of the records, without the checkpoint
+    int64_t first_time;      // of those; 0 if there are none
 
     struct buffer workers; // of struct worker_state
     struct entries worker_index;
@@ -59,6 +61,7 @@ enum replay {
     REPLAY_IGNORED, // a repeat, or meant for another segment
     REPLAY_REFUSED, // it would overfill the segment, or open too many claims
     REPLAY_MALFORMED,
+    REPLAY_LACKS_ENTRIES, // it may concern some that were dropped
 };
 
 void segment_init(struct segment *segment, const struct settings *settings, uint32_t number,
@@ -69,6 +72,13 @@ size_t segment_memory(const struct segment *segment);
 // Applies a record whose checksum is right, to a segment that is not sealed. Unless `outcomes` is
 // NULL, it gets one byte for each digest item.
 enum replay segment_replay(struct segment *segment, struct span record, struct buffer *outcomes);
+
+// For a worker that knows their URLs by other means, and will not claim or insert those again.
+void segment_drop_entries(struct segment *segment, uint64_t worker);
+
+static inline uint32_t segment_position_count(const struct segment *segment) {
+    return segment->absorbed_count + segment->entries.count;
+}
 
 // The latest worker with this id, or NULL.
 struct worker_state *segment_find_worker(const struct segment *segment, uint64_t id);

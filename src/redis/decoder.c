@@ -127,6 +127,10 @@ static enum decoding take_into_sink(struct decoder *decoder, struct span *input,
         if (status != DECODING_DONE) {
             return status;
         }
+        if (line.count == -1) {
+            command->sunk_size = 0;
+            return DECODING_DONE;
+        }
         if (line.count < 0 || line.count > command->sink_size) {
             return DECODING_MALFORMED;
         }

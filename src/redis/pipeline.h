@@ -59,8 +59,8 @@ void pipeline_payload(struct pipeline *pipeline, struct span last_argument);
 // Says that the last command only reads, so that it may be sent twice.
 void pipeline_repeatable(struct pipeline *pipeline);
 
-// A bulk reply to the last command goes to `sink`, and sets `sunk_size` in place of `reply`; a
-// longer one, or nil, is malformed. Unless it is a script, the command is taken to be repeatable.
+// A bulk reply to the last command goes to `sink`, and sets `sunk_size` in place of `reply`; nil
+// is empty, and a longer one malformed. Unless it is a script, the command is taken as repeatable.
 void pipeline_sink(struct pipeline *pipeline, void *sink, size_t size);
 
 // Adds a whole command: NULL-terminated words, the name first.

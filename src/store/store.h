@@ -1,5 +1,5 @@
 // Where a filter lies. A store keeps a root record, and for each shard a head and some parts, and
-// knows nothing of what they mean. A shard changes in two ways: by a commit, which happens only if
+// knows only where a record ends. A shard changes in two ways: by a commit, which happens only if
 // the shard's stamp is still the one that was read; and, for the journal, by an append.
 //
 // Each call handles many shards in a fixed number of round trips, and tries again by itself while

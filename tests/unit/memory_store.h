@@ -210,7 +210,7 @@ static inline bool memory_continues(const struct buffer *segment,
            load_u64(segment->data + cursor->offset - 8) == cursor->mark;
 }
 
-// As a plain APPEND, it does not look at what the segment holds.
+// Harsher than either store: it does not look at what the segment holds.
 static inline void memory_land_delayed(struct memory_store *store) {
     struct buffer *segment = memory_segment(store->memory, store->delayed_part);
     buffer_append(segment, store->delayed.data, segment->size > 0 ? store->delayed.size : 0);

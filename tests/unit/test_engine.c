@@ -326,6 +326,51 @@ TEST(claims_past_the_limit_wait_and_then_fail) {
     assert_int_equal(judge(&first, TASK_CLAIM, 0, 10), 10);
 }
 
+static void open_filter_and_absorb(void) {
+    open_filter(0);
+    assert_int_equal(print(&first, 0, 20000), 20000);
+    assert_int_equal(engine_mirror(first.engine)->open.absorbed_count, 20000);
+    test_time += LEASE; // for the next check of all parts
+    assert_int_equal(print(&first, 0, 20010), 10);
+}
+
+static void assert_all_know(uint32_t size) {
+    assert_int_equal(judge(&first, TASK_LOOK, 0, size + 10), 10);
+    restart(&second);
+    assert_int_equal(judge(&second, TASK_LOOK, 0, size + 10), 10);
+}
+
+TEST(what_a_lone_writer_absorbed_is_folded) {
+    open_filter_and_absorb();
+    cause_fold(&first);
+    assert_all_know(20010);
+}
+
+TEST(a_lone_writer_sees_what_a_newcomer_does) {
+    open_filter_and_absorb();
+    assert_int_equal(judge(&second, TASK_FORGET, 0, 100), 0);
+    assert_int_equal(print(&second, 20000, 100), 90);
+    assert_int_equal(print(&first, 0, 20100), 100);
+    cause_fold(&second);
+    assert_all_know(20100);
+}
+
+TEST(a_lone_writer_can_forget_what_it_absorbed) {
+    open_filter_and_absorb();
+    assert_int_equal(judge(&first, TASK_FORGET, 20000 - 5, 15), 0);
+    cause_fold(&first);
+    assert_all_know(20000 - 5);
+}
+
+TEST(a_lone_writer_that_runs_short_of_memory_loses_nothing) {
+    open_filter_and_absorb();
+    engine_set_memory(first.engine, 0);
+    assert_int_equal(print(&first, 0, 20020), 10);
+    engine_set_memory(first.engine, 200 * MIB);
+    cause_fold(&first);
+    assert_all_know(20020);
+}
+
 TEST(a_lost_segment_is_damage) {
     open_filter(0);
     assert_int_equal(print(&first, 0, 100), 100);
@@ -353,6 +398,10 @@ int main(void) {
         FILTER_TEST(a_filter_that_can_grow_no_further_says_so),
         FILTER_TEST(few_lines_read_blocks_and_many_read_the_layers_once),
         FILTER_TEST(claims_past_the_limit_wait_and_then_fail),
+        FILTER_TEST(what_a_lone_writer_absorbed_is_folded),
+        FILTER_TEST(a_lone_writer_sees_what_a_newcomer_does),
+        FILTER_TEST(a_lone_writer_can_forget_what_it_absorbed),
+        FILTER_TEST(a_lone_writer_that_runs_short_of_memory_loses_nothing),
         FILTER_TEST(a_lost_segment_is_damage),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -164,7 +164,7 @@ TEST(sizes_in_replies_are_not_believed) {
     static const char *const replies[] = {
         "*2000000000\r\n",
         "$8\r\n12345678\r\n",
-        "$-1\r\n",
+        "$-2\r\n",
         "$2\r\n1234\r\n",
         "*1\r\n$999999999\r\n",
         "*-5\r\n",

@@ -1,8 +1,8 @@
 // Room in a local file. Whatever no directory names is free, so no free list can go wrong.
 //
-// A process writes only to bytes that it has pinned with a range lock, and nobody waits for a pin:
-// they use other bytes. So a process that is stopped in mid-commit holds up no one, and what it
-// writes when it wakes lands where no one else has put anything.
+// A process writes only to bytes that it has pinned with a range lock, and a commit waits for no
+// pin: it uses other bytes. So a process that is stopped in mid-commit holds up no one, and what it
+// writes when it wakes lands where no one else has put anything. For appends, see append.c.
 #pragma once
 
 #include "store/local/table.h"

@@ -1,6 +1,6 @@
 // The table of a local file: for each shard and the journal a pointer to a directory, which holds
 // the head and says where the parts lie. A commit writes a new directory and then swaps the pointer
-// in one atomic step, so the file is whole at every moment, and no process ever has to wait for
+// in one atomic step, so the file is whole at every moment, and no commit has to wait for
 // another.
 #pragma once
 

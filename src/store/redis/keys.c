@@ -89,8 +89,10 @@ struct redis_key key_of_part(struct redis_keys *keys, const struct settings *set
     }
     uint32_t tag = tag_of(keys, settings, shard);
     if (shard == journal_shard(settings)) {
-        return tagged_key(keys, tag, part_is_segment(part) ? "segment:" : "checkpoint:",
-                          (part - PART_FIRST_LAYER) / 2);
+        const char *name = part & LARGE_RECORDS_FLAG ? "records:"
+                           : part_is_segment(part)   ? "segment:"
+                                                     : "checkpoint:";
+        return tagged_key(keys, tag, name, ((part & ~LARGE_RECORDS_FLAG) - PART_FIRST_LAYER) / 2);
     }
     if (part < PART_FIRST_LAYER) {
         return tagged_key(keys, tag, part == PART_FORMAT_1_LOG ? "log" : "forgotten", NO_NUMBER);
@@ -130,7 +132,7 @@ static bool take_number(struct span *rest) {
 
 static bool take_suffix(struct span *rest) {
     if (take_text(rest, "layer:") || take_text(rest, "stage:") || take_text(rest, "segment:") ||
-        take_text(rest, "checkpoint:")) {
+        take_text(rest, "records:") || take_text(rest, "checkpoint:")) {
         return take_number(rest);
     }
     return take_text(rest, "root") || take_text(rest, "head") || take_text(rest, "journal") ||

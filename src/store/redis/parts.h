@@ -21,12 +21,13 @@ struct redis_store {
     struct redis_client *client;
     struct redis_keys keys;
     struct buffer description;
-    struct settings settings; // as in the root
-    bool has_root;            // so its loss in mid-run is damage
-    int64_t clock_offset;     // the server's time less the steady clock
-    bool avoids_staging;      // after a staged value went astray
-    size_t unpaced_size;      // written since replicas were last waited for
-    struct pipeline pipeline; // for exchanges, which are many and small
+    struct settings settings;  // as in the root
+    bool has_root;             // so its loss in mid-run is damage
+    int64_t clock_offset;      // the server's time less the steady clock
+    bool avoids_staging;       // after a staged value went astray
+    size_t unpaced_size;       // written since replicas were last waited for
+    struct pipeline pipeline;  // for exchanges, which are many and small
+    struct buffer stored_tail; // what the last one read of its segment
 };
 
 static inline struct redis_store *as_redis(struct store *store) {

@@ -98,6 +98,7 @@ static void close_store(struct store *store) {
     keys_free(&as_redis(store)->keys);
     buffer_free(&as_redis(store)->description);
     pipeline_free(&as_redis(store)->pipeline);
+    buffer_free(&as_redis(store)->stored_tail);
     free(store);
 }
 

@@ -1,0 +1,61 @@
+#include "engine/absorb.h"
+
+#include "engine/update.h"
+
+// Absorbing reads every layer whole, and so waits until single blocks would cost this share of
+// that.
+#define DENSITY_SHARE 4
+
+bool absorb_is_possible(const struct mirror *mirror) {
+    return mirror->settings->scheme == SCHEME_BLOCKED && mirror->settings->window == 0 &&
+           mirror->open.live_worker_count <= 1 && mirror->open.id != mirror->unabsorbed_id;
+}
+
+static bool has_forgotten_urls(const struct entries *entries) {
+    bool has_any = false;
+    for (uint32_t i = 0; i < entries->count; i++) {
+        has_any |= entries->items[i].was_forgotten | entries->items[i].is_forgotten;
+    }
+    return has_any;
+}
+
+bool absorb_if_due(struct mirror *mirror, struct cache *cache, struct error *error) {
+    struct segment *open = &mirror->open;
+    if (mirror->appended_size / DIGEST_ITEM_SIZE * BLOCK_COMMAND_COST * DENSITY_SHARE <
+            cache->layer_size ||
+        open->held_count > 0 || mirror_has_sealed(mirror) || !absorb_is_possible(mirror) ||
+        cache->layer_size > cache->keep_limit || cache->has_untrusted_heads ||
+        absorb_is_broken(mirror, cache)) {
+        return true;
+    }
+    mirror->appended_size = 0;
+    if (has_forgotten_urls(&open->entries)) {
+        mirror->unabsorbed_id = open->id;
+        return true;
+    }
+    struct update update = update_of_segment(open, random_id());
+    update.only_absorbs = true;
+    update_count(&update, mirror->settings);
+    bool ok = true;
+    while (ok && update.next_shard < update.end_shard && !cache->has_lost_absorbed) {
+        ok = update_step(&update, cache, error);
+    }
+    update_free(&update);
+    segment_drop_entries(open, mirror->worker);
+    return ok;
+}
+
+static bool has_absorbed(const struct mirror *mirror) {
+    return mirror->open.absorbed_count + mirror->sealed.absorbed_count > 0;
+}
+
+bool absorb_is_broken(const struct mirror *mirror, const struct cache *cache) {
+    return cache->has_lost_absorbed || (cache->absorbing_count > 0 && !has_absorbed(mirror));
+}
+
+bool absorb_undo(struct mirror *mirror, struct cache *cache, struct error *error) {
+    cache_drop_absorbed(cache);
+    bool ok = !has_absorbed(mirror) || mirror_reload(mirror, error);
+    mirror->unabsorbed_id = mirror->open.id;
+    return ok;
+}
