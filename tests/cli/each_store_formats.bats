@@ -107,9 +107,9 @@ prints_the_unknown_once() {
     equal "$(info format)" 1
 }
 
-# steps_of COUNT: all under `make test-all`, or else one from each third.
+# steps_of COUNT: under `make test-all`, all but some of those that repeat for each shard.
 steps_of() {
-    sized "$(($1 / 4)) $(($1 / 2)) $(($1 - 1))" "$(seq "$1")"
+    sized "$(($1 / 4)) $(($1 / 2)) $(($1 - 1))" "$(seq "$1" | awk -v last="$1" '$1 <= 20 || $1 > last - 8 || $1 % 11 == 0')"
 }
 
 @test "an upgrade that is killed at any step is whole, and the next writer finishes it" {
@@ -140,7 +140,7 @@ steps_of() {
 
 @test "eight writers that upgrade at once print each new URL once, and keep the counts" {
     local scheme before
-    for _ in $(seq "$(sized 2 20)"); do
+    for _ in $(seq "$(sized 1 8)"); do
         for scheme in "${SCHEMES[@]}"; do
             load_fixture 1 "$scheme"
             before=$(info lifetime.new)

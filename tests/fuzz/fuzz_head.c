@@ -75,25 +75,51 @@ static size_t add_format_1_parts(struct buffer *record, const struct format1_hea
 // Stores the shard's record, with the parts that it describes. False if they would be too large.
 static bool store_shard(struct cache *cache, struct error *error) {
     struct shard *shard = &cache->shards[0];
-    struct write writes[MAX_LAYERS + 2];
+    struct write *writes = allocate(MAX_LAYERS + 2, sizeof *writes);
     size_t count = 0;
+    bool fits = true;
     struct format1_head old = {0};
     if (cache->decode_head(buffer_span(&shard->record), cache->settings, 0, &shard->head, error)) {
         bool is_old = format1_describe(cache, 0, &old);
-        if (head_size(&shard->head) + old.size > LARGEST_PARTS) {
-            return false;
-        }
-        count = is_old ? add_format_1_parts(&shard->record, &old, writes) : 0;
+        fits = head_size(&shard->head) + old.size <= LARGEST_PARTS;
+        count = is_old && fits ? add_format_1_parts(&shard->record, &old, writes) : 0;
         for (uint32_t i = 0; i < shard->head.layer_count; i++) {
             const struct layer *layer = &shard->head.layers[i];
             writes[count++] = (struct write){layer->part, layer_size(layer), .is_new = true};
         }
     }
     struct commit commit = {0, shard->stamp, .head = buffer_span(&shard->record), writes, count};
-    return store_commit(cache->store, &commit, 1, error);
+    bool ok = fits && store_commit(cache->store, &commit, 1, error);
+    free(writes);
+    return ok;
+}
+
+// A good head as try_head() makes it, and its filter.
+struct sample {
+    struct settings settings;
+    struct buffer record;
+};
+
+// Most inputs end here, which saves making a filter for them.
+static bool is_refused(const struct sample *sample, struct span input) {
+    struct buffer record = {0};
+    struct head head = EMPTY_HEAD;
+    buffer_append(&record, sample->record.data, sample->record.size);
+    overlay(&record, input, AFTER_SHARD_NUMBER);
+    bool ok =
+        format1_scheme(&sample->settings)
+            ->decode_head(buffer_span(&record), &sample->settings, 0, &head, &(struct error){0});
+    head_free(&head);
+    buffer_free(&record);
+    return !ok;
 }
 
 static void try_head(struct span input, int64_t window, bool is_old) {
+    static struct sample samples[2][2];
+    struct sample *sample = &samples[window > 0][is_old];
+    if (sample->record.size > 0 && is_refused(sample, input)) {
+        return;
+    }
     struct client client;
     struct cache cache;
     struct settings *settings = &client.filter.settings;
@@ -108,6 +134,9 @@ static void try_head(struct span input, int64_t window, bool is_old) {
         assert(format1_describe(&cache, 0, &(struct format1_head){0}));
         settings->format = 1;
     }
+    sample->settings = *settings;
+    sample->record.size = 0;
+    buffer_append(&sample->record, cache.shards[0].record.data, cache.shards[0].record.size);
     overlay(&cache.shards[0].record, input, AFTER_SHARD_NUMBER);
     if (store_shard(&cache, &client.error) && exercise_reading(&client) &&
         (!is_old || upgrade_filter(client.filter.store, *settings, &client.error))) {

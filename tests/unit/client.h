@@ -21,7 +21,7 @@ struct client {
 // A filter of `shard_count` shards keeps a test small. A NULL path makes a scratch one.
 static inline bool client_create(struct client *client, const char *path, struct settings wanted,
                                  uint32_t shard_count) {
-    *client = (struct client){QUIET_RETRY_FOR(PATIENCE)};
+    *client = (struct client){quiet_retry(PATIENCE)};
     struct filter *filter = &client->filter;
     filter->store = local_store_open(path, true, &client->retry);
     if (!requested_for_new_filter(&(struct requested_settings){wanted}, &filter->settings,
@@ -51,7 +51,7 @@ static inline bool client_start_as(struct client *client, const struct owner *ow
 
 // Its engine only reads, until it is started again.
 static inline bool client_open(struct client *client, const char *path, enum access access) {
-    *client = (struct client){QUIET_RETRY_FOR(PATIENCE)};
+    *client = (struct client){quiet_retry(PATIENCE)};
     client->filter.store = local_store_open(path, access != ACCESS_READ, &client->retry);
     return filter_open(&client->filter, &(struct requested_settings){0}, access, &client->error) &&
            client->filter.exists && client_start(client, false);

@@ -7,6 +7,7 @@
 #include "store/local/table.h"
 #include "tools/seeded.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -86,6 +87,7 @@ static inline void disk_cut(const struct disk *disk, size_t pointer_count, uint6
                             struct buffer *file) {
     unsigned tenths = (unsigned)(seeded_next(seed) % 10);
     file->size = 0;
+    assert(disk->page_count > 0);
     for (size_t page = 0; page < disk->page_count; page++) {
         buffer_append(file, pick_version(&disk->versions[page], PAGE_BYTES, tenths, seed),
                       PAGE_BYTES);

@@ -16,4 +16,6 @@ static inline bool always_go_on(void *context) {
 
 static const struct observer quiet_observer = {ignore_notice, always_go_on, NULL};
 
-#define QUIET_RETRY_FOR(duration) ((struct retry){.timeout = duration, .observer = &quiet_observer})
+static inline struct retry quiet_retry(int64_t timeout) {
+    return (struct retry){.timeout = timeout, .observer = &quiet_observer};
+}

@@ -136,6 +136,7 @@ static void watch(int fd, bool is_critical) {
     world.is_watching = true;
 }
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library has its own
 ssize_t pwrite(int fd, const void *data, size_t size, off_t offset) {
     watch(fd, false);
     return syscall(SYS_pwrite64, fd, data, size, offset);
@@ -165,10 +166,7 @@ int fdatasync(int fd) {
     }
     return 0;
 }
-
-#define FOR_TAKEN(url, worker)                                                                     \
-    for (struct url *url = world.urls + (worker)->first;                                           \
-         url < world.urls + (worker)->first + (worker)->count; url++)
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 // Mostly a few, and sometimes enough to outgrow a segment's room.
 static void take_urls(struct worker *worker) {
@@ -183,8 +181,8 @@ static void take_urls(struct worker *worker) {
 }
 
 static void give_back(struct worker *worker) {
-    FOR_TAKEN(url, worker) {
-        url->is_taken = false;
+    for (uint32_t i = 0; i < worker->count; i++) {
+        world.urls[worker->first + i].is_taken = false;
     }
     worker->count = 0;
 }
@@ -207,7 +205,8 @@ static void judge_taken(struct worker *worker, enum task task) {
 // Makes the taken URLs known or new: by settling their claims, or by an insert or a forget.
 static void change_taken(struct worker *worker, enum task task) {
     struct client *client = &worker->client;
-    FOR_TAKEN(url, worker) {
+    for (uint32_t i = 0; i < worker->count; i++) {
+        struct url *url = &world.urls[worker->first + i];
         *(task == TASK_FORGET ? &url->may_be_new_after_cut : &url->may_be_known_after_cut) = true;
     }
     if (task == TASK_CLAIM) {
@@ -217,8 +216,8 @@ static void change_taken(struct worker *worker, enum task task) {
         judge_taken(worker, task);
     }
     OK(client, engine_flush(client->engine, &client->error));
-    FOR_TAKEN(url, worker) {
-        url->is_known = task != TASK_FORGET;
+    for (uint32_t i = 0; i < worker->count; i++) {
+        world.urls[worker->first + i].is_known = task != TASK_FORGET;
     }
     give_back(worker);
 }

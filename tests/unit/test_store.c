@@ -308,7 +308,7 @@ int main(void) {
         STORE_TEST(a_record_behind_a_gap_never_counts_again),
         STORE_TEST(a_cut_that_is_filled_up_again_still_shows),
     };
-    retry = QUIET_RETRY_FOR(60 * SECOND);
+    retry = quiet_retry(60 * SECOND);
     const char *url = getenv("STORE_URL");
     if (!url) {
         snprintf(path, sizeof path, "/tmp/bfdedup-contract-%llx", (unsigned long long)random_id());
