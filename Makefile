@@ -84,9 +84,10 @@ test-sanitized: | $(AFTER_DEPS)
 	@IS_SANITIZED=1 $(MAKE) --no-print-directory BUILD=.build/sanitized \
 		PROGRAM=.build/sanitized/bfdedup CFLAGS='$(SANITIZERS)' test
 
+# Clang's pointer check objects to NULL + 0, which is the end of an empty array.
 fuzz: | $(AFTER_DEPS)
 	@$(MAKE) --no-print-directory BUILD=.build/fuzz CC=clang LDFLAGS=-fsanitize=fuzzer \
-		CFLAGS='$(SANITIZERS) -fsanitize=fuzzer-no-link' run-fuzzers
+		CFLAGS='$(SANITIZERS) -fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow' run-fuzzers
 
 run-fuzzers: $(FUZZERS)
 	@tests/fuzz/run.sh $^

@@ -23,7 +23,6 @@ check_job() (
 
 # check_module PREFIX PYTHON: after check_installation, whose filter it asks.
 check_module() (
-    [[ -e src/python/bfdedup.py ]] || return 0
     cd "$SCRATCH"
     PATH=$1/bin:$PATH "$2" - "$1" <<'END'
 import sys

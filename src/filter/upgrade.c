@@ -84,8 +84,8 @@ bool upgrade_filter(struct store *store, struct settings settings, struct error 
     }
     struct error notice;
     fail(&notice,
-         "upgrading %s to format %d; bfdedup 1 can no longer use it (if one that is running calls "
-         "it damaged, do not drop it)",
+         "upgrading %s to format %d; bfdedup 1 can no longer use it (if one is running, ignore its "
+         "advice to drop it)",
          store->description, FORMAT_VERSION);
     store->retry->observer->notice(store->retry->observer->context, notice.message);
     settings.state = FILTER_READY;

@@ -32,6 +32,7 @@ struct setup {
     int action_count;    // for each actor
     unsigned full_write; // the store is full at this one of the writes that need room; or 0
     bool stays_full;
+    bool is_quiet; // one actor is mostly alone, and the others drop in
 };
 
 struct batch {
@@ -87,6 +88,7 @@ static struct {
     unsigned kills_in_folds;
     unsigned forgets_in_flight;
     unsigned stops_for_room;
+    unsigned acts_on_absorbed;
 } tally;
 
 static uint32_t below(uint32_t bound) {
@@ -470,8 +472,9 @@ static bool start(struct actor *actor) {
     if (!process_start(&actor->process, &actor->owner)) {
         return false;
     }
+    size_t first_limit = limits[model.setup.is_quiet ? 2 : 0];
     engine_set_memory(actor->process.engine,
-                      limits[actor == model.actors ? 0 : below(COUNT_OF(limits))]);
+                      actor == model.actors ? first_limit : limits[below(COUNT_OF(limits))]);
     return true;
 }
 
@@ -501,9 +504,15 @@ static void stop(struct actor *actor, bool ok) {
 static void *live(void *context) {
     struct actor *actor = context;
     sem_wait(&actor->turn);
-    for (int actions = model.setup.action_count; actions > 0 && !model.problem[0]; actions--) {
+    bool drops_in = model.setup.is_quiet && actor != model.actors;
+    for (uint32_t turns = drops_in ? below(400) : 0; turns > 0; turns--) {
+        hand_turn_on(actor);
+    }
+    for (int actions = drops_in ? 12 : model.setup.action_count; actions > 0 && !model.problem[0];
+         actions--) {
         bool ok = start(actor);
         for (; ok && actions > 0 && below(60); actions--) {
+            tally.acts_on_absorbed += engine_mirror(actor->process.engine)->open.absorbed_count > 0;
             if ((ok = act(actor))) {
                 note_settled(actor);
             }
@@ -543,6 +552,10 @@ static void expect_nothing_owed(void) {
 static void check_the_end(void) {
     pass_time(model.shares_host ? 0 : 2 * LEASE);
     offer_everything();
+    // A shard may keep a forgetting that the journal has lost, which shows after the next fold.
+    if (model.setup.faults & FAULT_ROLLBACKS && model.setup.is_quiet) {
+        offer_everything();
+    }
     expect_nothing_owed();
     if (!(model.setup.faults & FAULT_CLOCK_JUMPS && model.setup.window)) {
         offer_everything();
@@ -595,9 +608,13 @@ static void play(uint64_t seed, struct setup setup) {
 }
 
 // MODEL_SEEDS=N tries more of them.
-static void play_seeds(enum scheme scheme, int64_t window, unsigned faults) {
+static uint64_t seed_count(void) {
     const char *wanted = getenv("MODEL_SEEDS");
-    uint64_t count = wanted ? strtoull(wanted, NULL, 10) : 24;
+    return wanted ? strtoull(wanted, NULL, 10) : 24;
+}
+
+static void play_seeds(enum scheme scheme, int64_t window, unsigned faults) {
+    uint64_t count = seed_count();
     tally.folds = 0;
     for (uint64_t seed = 1; seed <= (scheme == SCHEME_BLOCKED ? count : count / 3); seed++) {
         play(seed, (struct setup){scheme, window, faults, .action_count = 150});
@@ -633,6 +650,17 @@ TEST(clocks_that_jump_lose_nothing_and_leave_the_window_working) {
 TEST(rollbacks_lose_nothing) {
     play_seeds(SCHEME_BLOCKED, 0, ~0U);
     play_seeds(SCHEME_SIMPLEHASH, 0, ~0U);
+}
+
+TEST(a_lone_writer_absorbs_and_keeps_the_same_promises) {
+    static const unsigned faults[] = {FAULT_CUTS, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS,
+                                      FAULT_CUTS | FAULT_FORGETTING, ~0U};
+    tally.acts_on_absorbed = 0;
+    for (uint64_t seed = 1; seed <= 4 * seed_count(); seed++) {
+        play(seed, (struct setup){SCHEME_BLOCKED, 0, faults[seed % COUNT_OF(faults)],
+                                  .action_count = 200, .is_quiet = true});
+    }
+    assert_true(tally.acts_on_absorbed > 10 * seed_count());
 }
 
 static void fill_store_at_every_write(bool stays_full) {
@@ -671,6 +699,7 @@ int main(void) {
         cmocka_unit_test(a_window_holds_and_ends),
         cmocka_unit_test(clocks_that_jump_lose_nothing_and_leave_the_window_working),
         cmocka_unit_test(rollbacks_lose_nothing),
+        cmocka_unit_test(a_lone_writer_absorbs_and_keeps_the_same_promises),
         cmocka_unit_test(a_store_that_is_full_once_changes_nothing),
         cmocka_unit_test(a_store_that_stays_full_leaves_exactly_the_rest),
     };
