@@ -4,6 +4,8 @@
 #include "base/simd.h"
 #include "bloom/digest.h"
 
+#include <assert.h>
+
 #define POSITION_BITS 22
 #define POSITION_MASK ((1U << POSITION_BITS) - 1)
 #define MAX_ENTRIES POSITION_MASK
@@ -101,6 +103,7 @@ static inline struct entry *entries_find(const struct entries *entries, uint64_t
 // Adds the latest entry for the URL of this slot.
 static inline void entries_put(struct entries *entries, uint32_t *slot, struct entry entry) {
     *slot = slot_tag_of(entry.fingerprint) | entries->count;
+    assert(entries->items);
     entries->items[entries->count++] = entry;
 }
 

@@ -38,7 +38,7 @@ denied() {
     # The small filter gets new layers and patches. The layers of the other are replaced whole.
     for capacity in $(sized 500k "1000 500k"); do
         for command in "${WRITES[@]}"; do
-            bfdedup -q insert -i forgotten --capacity $capacity --error-rate 1e-9
+            bfdedup -q insert -i forgotten --capacity "$capacity" --error-rate 1e-9
             bfdedup -q forget -i forgotten
             denied "$command" in >first
             # Nothing can be settled without HDEL, so then all lines come again.

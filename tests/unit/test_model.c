@@ -311,7 +311,9 @@ static void print_line(struct actor *actor, const struct batch *batch, uint32_t 
     uint32_t number = batch->urls[line];
     struct url *url = &model.urls[number];
     expect(url->allowance > 0 || has_expired(url), "printed again", number);
-    url->allowance -= url->allowance > 0;
+    // A line that had expired and was forgotten in flight is new on both grounds.
+    url->allowance -= url->allowance > 0 &&
+                      !(has_expired(url) && url->forget_count != batch->forget_counts[line]);
     url->was_printed = actor->is_unsettled[number] = true;
     url->is_owed = url->is_known = false;
     url->print_count++;
@@ -552,8 +554,8 @@ static void expect_nothing_owed(void) {
 static void check_the_end(void) {
     pass_time(model.shares_host ? 0 : 2 * LEASE);
     offer_everything();
-    // A shard may keep a forgetting that the journal has lost, which shows after the next fold.
-    if (model.setup.faults & FAULT_ROLLBACKS && model.setup.is_quiet) {
+    // If a shard and the journal went back unequally, a repeat may show only after the next fold.
+    if (model.setup.faults & FAULT_ROLLBACKS) {
         offer_everything();
     }
     expect_nothing_owed();

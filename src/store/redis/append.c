@@ -182,7 +182,8 @@ bool redis_exchange(struct store *store, struct exchange *exchange, struct error
     if (exchange->is_broken) {
         return true;
     }
-    if ((exchange->is_appended = write_count > 0)) {
+    exchange->is_appended = write_count > 0;
+    if (exchange->record) {
         redis_pace(redis, exchange->record->size);
     }
     // The cursor moves only if all goes well, since a failure is followed by another try.
