@@ -50,7 +50,8 @@ static bool catch_up(struct classifier *classifier, struct call *call, struct er
     struct writer *writer = classifier->writer;
     call->is_current = true;
     if (call->query.task == TASK_FORGET) {
-        return fold_make_room(classifier->fold, error) && writer_announce(writer, OP_FORGET, error);
+        return fold_make_room(classifier->fold, pending_count(classifier), error) &&
+               writer_announce(writer, OP_FORGET, error);
     }
     return writer && writer->noted_since ? writer_flush(writer, error)
                                          : mirror_poll(classifier->mirror, error);
@@ -59,7 +60,8 @@ static bool catch_up(struct classifier *classifier, struct call *call, struct er
 static bool prepare(struct classifier *classifier, enum task task, struct error *error) {
     struct writer *writer = classifier->writer;
     if ((task == TASK_CLAIM && !request_wait_for_room(writer, classifier->owner, error)) ||
-        (task_writes(task) && !fold_make_room(classifier->fold, error)) ||
+        (task_writes(task) &&
+         !fold_make_room(classifier->fold, pending_count(classifier), error)) ||
         (writer && !writer_prepare(writer, error))) {
         return false;
     }

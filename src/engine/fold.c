@@ -10,6 +10,7 @@
 #define MOST_ENTRIES ((size_t)2600000)
 #define FEWEST_ENTRIES_IN_FULL_STORE ((size_t)2048)
 #define MOST_WORKERS 16384
+#define SMALL_REQUEST_COUNT 64
 
 // Every process that starts must read the journal, so past this it does not lie around for long.
 #define RESTING_SIZE (256 * KIB)
@@ -246,7 +247,10 @@ static bool finish_fold(struct fold *fold, struct error *error) {
     return ok;
 }
 
-bool fold_make_room(struct fold *fold, struct error *error) {
+// Small requests go on while large ones wait, so that a bulk writer does not hold up a crawl.
+bool fold_make_room(struct fold *fold, size_t line_count, struct error *error) {
+    size_t limit = limit_during_fold(fold->entry_limit);
+    limit += line_count <= SMALL_REQUEST_COUNT ? MIN(limit, MAX_REQUEST_COUNT) * 2 : 0;
     for (;;) {
         if (!mirror_has_sealed(fold->mirror)) {
             if (!has_passed(fold, fold->entry_limit)) {
@@ -255,7 +259,7 @@ bool fold_make_room(struct fold *fold, struct error *error) {
             if (!seal(fold, error)) {
                 return false;
             }
-        } else if (!has_passed(fold, limit_during_fold(fold->entry_limit))) {
+        } else if (!has_passed(fold, limit)) {
             return true;
         } else if (!finish_fold(fold, error)) {
             return false;

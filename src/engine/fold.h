@@ -40,8 +40,9 @@ bool fold_has_work(const struct fold *fold);
 // Does a piece of that work, if there is any.
 bool fold_step(struct fold *fold, struct error *error);
 
-// Returns once the open segment can take another request. It may fold, or wait for another's fold.
-bool fold_make_room(struct fold *fold, struct error *error);
+// Returns once the open segment can take a request of so many lines. It may fold, or wait for
+// another's fold.
+bool fold_make_room(struct fold *fold, size_t line_count, struct error *error);
 
 // Seals the open segment, and returns once it is folded.
 bool fold_now(struct fold *fold, struct error *error);

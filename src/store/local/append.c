@@ -27,7 +27,7 @@
 // What other records must leave of the room, so that essential ones get through a full disk.
 #define RESERVE_SIZE (32 * KIB)
 #define GROWTH_FACTOR 4
-#define MOST_GROWTH (32 * MIB)
+#define MOST_GROWTH (48 * MIB)
 
 // Of a large record, so that the next sync has less to wait for.
 #define MIN_WRITTEN_BACK_SIZE (256 * KIB)
