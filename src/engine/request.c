@@ -7,8 +7,12 @@
 #define FEW_RECENT_COUNT 64
 
 // All workers may send at once, and everyone must then read it all.
-#define MOST_LINES_IN_FLIGHT ((size_t)1 << 20)
+#define MOST_LINES_IN_FLIGHT ((size_t)1 << 19)
 #define FEWEST_REQUEST_COUNT ((size_t)4096)
+
+// With many workers, a large request first leaves them the time to read one like it.
+#define FEWEST_PACED_WORKERS 16
+#define LINES_READ_PER_MICROSECOND 25
 
 #define WAITING_PAUSE (10 * MILLISECOND)
 
@@ -80,8 +84,16 @@ static size_t take_outcomes(const struct query *query, const uint32_t *lines, si
     return taken_count;
 }
 
+static void let_others_read(const struct segment *open, size_t count) {
+    if (open->live_worker_count >= FEWEST_PACED_WORKERS && count >= FEWEST_REQUEST_COUNT) {
+        clock_pause((int64_t)(MIN(count * open->live_worker_count, MOST_LINES_IN_FLIGHT) /
+                              LINES_READ_PER_MICROSECOND));
+    }
+}
+
 bool request_send(struct writer *writer, const struct query *query, const uint32_t *lines,
                   size_t count, bool *is_answered, struct error *error) {
+    let_others_read(&writer->mirror->open, count);
     uint64_t forget_serial = writer->mirror->open.totals.forget_serial;
     const struct digest *digests = query->work->digests;
     const uint8_t *presences = query->presences;

@@ -1,5 +1,6 @@
 #include "journal/entries.h"
 
+#include "base/codec.h"
 #include "base/memory.h"
 
 #include <assert.h>
@@ -10,19 +11,24 @@
 
 // An emptier index seldom needs a second probe. One past this size has to mind its memory.
 #define MOST_SPARSE_SLOTS (1U << 22)
+#define MOST_QUADRUPLED_SLOTS (1U << 18)
 
 static size_t slot_count(const struct entries *entries) {
     return entries->slots ? entries->slot_mask + (size_t)1 : 0;
 }
 
+// All workers read the same journal, and if they all grew their indexes at one moment, the crawl
+// would stall. So each has its own load, from 5 to 10 sixteenths.
 static size_t most_entries_for(size_t slots) {
-    return slots < MOST_SPARSE_SLOTS ? slots / 4 : slots / 3 * 2;
+    static size_t load;
+    load = load ? load : 80 + random_id() % 80;
+    return slots < MOST_SPARSE_SLOTS ? slots / 256 * load : slots / 3 * 2;
 }
 
 static size_t slots_for(size_t count) {
     size_t slots = 4 * FEWEST_ENTRIES;
     while (most_entries_for(slots) < count) {
-        slots *= slots < MOST_SPARSE_SLOTS ? 4 : 2;
+        slots *= slots < MOST_QUADRUPLED_SLOTS ? 4 : 2;
     }
     return slots;
 }
@@ -47,7 +53,8 @@ static void grow_index(struct entries *entries, size_t count) {
 
 // Pages that are never touched cost nothing, so this can be generous.
 static void grow_items(struct entries *entries, size_t count) {
-    size_t capacity = most_entries_for(slots_for(count));
+    size_t capacity =
+        slots_for(count) < MOST_QUADRUPLED_SLOTS ? most_entries_for(slots_for(count)) : MAX_ENTRIES;
     struct entry *items = pages_allocate(capacity * sizeof *items);
     if (entries->count > 0) {
         memcpy(items, entries->items, entries->count * sizeof *items);
@@ -63,6 +70,8 @@ void entries_reserve(struct entries *entries, size_t extra) {
     assert(count <= MAX_ENTRIES);
     if (count > entries->capacity) {
         grow_items(entries, count);
+    }
+    if (count > most_entries_for(slot_count(entries))) {
         grow_index(entries, count);
     }
 }
@@ -82,7 +91,7 @@ void entries_clear(struct entries *entries) {
 }
 
 void entries_reuse(struct entries *entries, struct entries *old) {
-    if (old->capacity > entries->capacity) {
+    if (slot_count(old) > slot_count(entries)) {
         entries_clear(old);
         struct entries moved = *old;
         if ((moved.count = entries->count) > 0) {
