@@ -26,7 +26,7 @@ void classifier_free(struct classifier *classifier);
 // Reads the cache's heads, after the mirror, so that no URL can lie between the two.
 bool classifier_refresh(struct classifier *classifier, struct error *error);
 
-// Sets the verdicts of all lines; or, given `count`, of so many, as in engine_judge_some().
+// Sets the verdicts of all lines; or, given `count`, of so many, as in engine_classify_some().
 bool classify(struct classifier *classifier, enum task task, const struct work *work,
               uint32_t *count, struct error *error);
 

@@ -172,8 +172,8 @@ static uint64_t count_verdicts(const struct work *work, enum verdict verdict) {
 }
 
 // Without a journal, only the heads show what has changed.
-bool engine_judge_some(struct engine *engine, enum task task, const struct work *whole,
-                       uint32_t *count, struct error *error) {
+bool engine_classify_some(struct engine *engine, enum task task, const struct work *whole,
+                          uint32_t *count, struct error *error) {
     if ((is_check_due(engine) || !engine->mirror.exists) && !check(engine, error)) {
         return false;
     }
@@ -194,9 +194,9 @@ bool engine_judge_some(struct engine *engine, enum task task, const struct work 
     return true;
 }
 
-bool engine_judge(struct engine *engine, enum task task, const struct work *work,
-                  struct error *error) {
-    return engine_judge_some(engine, task, work, NULL, error);
+bool engine_classify(struct engine *engine, enum task task, const struct work *work,
+                     struct error *error) {
+    return engine_classify_some(engine, task, work, NULL, error);
 }
 
 bool engine_are_claims_scarce(const struct engine *engine) {

@@ -84,13 +84,13 @@ size_t engine_wanted_memory(const struct engine *engine);
 
 // Sets each line's verdict, in one round trip if the layers are at hand. What engine_settle() and
 // engine_release() have noted goes along. Duplicates are added to the filter's lifetime counts.
-bool engine_judge(struct engine *engine, enum task task, const struct work *work,
-                  struct error *error);
+bool engine_classify(struct engine *engine, enum task task, const struct work *work,
+                     struct error *error);
 
 // The same for the first `count` lines, at least one. That is fewer than all if the store or the
-// room for claims is so full that they had better be delivered before the rest are judged.
-bool engine_judge_some(struct engine *engine, enum task task, const struct work *work,
-                       uint32_t *count, struct error *error);
+// room for claims is so full that they had better be delivered before the rest are classified.
+bool engine_classify_some(struct engine *engine, enum task task, const struct work *work,
+                          uint32_t *count, struct error *error);
 
 // Whether the filter is near MAX_OPEN_CLAIMS, at which claims wait, and fail after the timeout.
 bool engine_are_claims_scarce(const struct engine *engine);

@@ -146,7 +146,7 @@ static bool pass_member(struct unarchiver *self, struct archive_entry *entry) {
     return tell(self, self->packed->member ? flow : FLOW_MORE);
 }
 
-// What follows the end is the caller's to judge.
+// What follows the end is the caller's to classify.
 static enum flow return_unused_bytes(struct unarchiver *self) {
     struct queue *bytes = &self->packed->bytes;
     size_t unused = (size_t)(self->given_size - self->library->filter_bytes(self->archive, -1));

@@ -3,8 +3,8 @@
 #include "redis/refusal.h"
 
 // The reply is never quoted: an "unknown command" error repeats the arguments.
-static bool judge_authentication(const redisReply *reply, const char *server,
-                                 const struct credentials *credentials, struct error *error) {
+static bool classify_authentication(const redisReply *reply, const char *server,
+                                    const struct credentials *credentials, struct error *error) {
     if (reply_is(reply, REDIS_REPLY_STATUS)) {
         return true;
     }
@@ -31,8 +31,8 @@ bool login_authenticate(struct link *link, const struct credentials *credentials
         pipeline_words(&pipeline, 0, "AUTH", password, NULL);
     }
     bool ok = link_run(link, &pipeline, error) &&
-              judge_authentication(pipeline_at(&pipeline, 0)->reply,
-                                   endpoint_name(link_endpoint(link)).text, credentials, error);
+              classify_authentication(pipeline_at(&pipeline, 0)->reply,
+                                      endpoint_name(link_endpoint(link)).text, credentials, error);
     pipeline_free(&pipeline);
     return ok;
 }

@@ -14,7 +14,7 @@
 #define MOST_GROUPED_REQUESTS 4096
 
 // Requests with one verb that have arrived in a row are a group, and cost one call of the engine.
-// That judges them in order, so it means the same as serving them one by one.
+// That classifies them in order, so it means the same as serving them one by one.
 struct coprocess {
     struct worker *worker;
     struct printer printer;
@@ -64,7 +64,7 @@ static bool reply(struct coprocess *self, struct error *error) {
 // A claim is counted when it is done.
 static bool serve_claims(struct coprocess *self, struct error *error) {
     const struct work *work = &self->group.work;
-    if (!worker_judge(self->worker, TASK_CLAIM, work, error) || !reply(self, error)) {
+    if (!worker_classify(self->worker, TASK_CLAIM, work, error) || !reply(self, error)) {
         return false;
     }
     for (uint32_t line = 0; line < work->count; line++) {
@@ -78,7 +78,7 @@ static bool serve_claims(struct coprocess *self, struct error *error) {
 
 static bool serve_unclaimed(struct coprocess *self, enum task task, struct error *error) {
     struct worker *worker = self->worker;
-    if (!worker_judge(worker, task, &self->group.work, error)) {
+    if (!worker_classify(worker, task, &self->group.work, error)) {
         return false;
     }
     worker->counts->new_count += worker_count_duplicates(worker, &self->group.work);
@@ -94,7 +94,7 @@ static bool serve_verb(struct coprocess *self, struct error *error) {
     case REQUEST_FORGET:
         return serve_unclaimed(self, TASK_FORGET, error);
     case REQUEST_ADD:
-        return worker_judge(worker, TASK_CLAIM, work, error) && reply(self, error);
+        return worker_classify(worker, TASK_CLAIM, work, error) && reply(self, error);
     case REQUEST_CLAIM:
         return serve_claims(self, error);
     case REQUEST_DONE:

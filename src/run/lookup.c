@@ -73,13 +73,13 @@ void lookup_close(struct lookup *lookup) {
     line_list_free(&lookup->gathered);
 }
 
-// Judges the lines that are new so far, and leaves the others as they are.
-static bool judge_new(struct lookup *lookup, struct engine *engine, enum task task,
-                      const struct work *work, struct error *error) {
+// Classifies the lines that are new so far, and leaves the others as they are.
+static bool classify_new(struct lookup *lookup, struct engine *engine, enum task task,
+                         const struct work *work, struct error *error) {
     struct work *gathered = &lookup->gathered.work;
     gathered->count = 0;
     line_list_add_new(&lookup->gathered, work);
-    if (gathered->count > 0 && !engine_judge(engine, task, gathered, error)) {
+    if (gathered->count > 0 && !engine_classify(engine, task, gathered, error)) {
         return false;
     }
     for (uint32_t line = 0, next = 0; next < gathered->count; line++) {
@@ -115,25 +115,25 @@ static bool preview_simplehash(struct lookup *lookup, const struct work *work,
             preview_bits(lookup->previewed_bits, work->bit_offsets + line * count, count);
         work->verdicts[line] = may_be_new ? VERDICT_NEW : VERDICT_SEEN;
     }
-    return judge_new(lookup, lookup->engine, TASK_PREVIEW, work, error);
+    return classify_new(lookup, lookup->engine, TASK_PREVIEW, work, error);
 }
 
-bool lookup_judge(struct lookup *lookup, enum task task, const struct work *work,
-                  struct error *error) {
+bool lookup_classify(struct lookup *lookup, enum task task, const struct work *work,
+                     struct error *error) {
     if (lookup->previewed_bits) {
         return preview_simplehash(lookup, work, error);
     }
     if (!lookup->engine) {
         memset(work->verdicts, VERDICT_NEW, work->count);
-    } else if (!engine_judge(lookup->engine, task, work, error)) {
+    } else if (!engine_classify(lookup->engine, task, work, error)) {
         return false;
     }
     return !lookup->scratch_engine ||
-           judge_new(lookup, lookup->scratch_engine, TASK_INSERT, work, error);
+           classify_new(lookup, lookup->scratch_engine, TASK_INSERT, work, error);
 }
 
 bool lookup_claim_new(struct lookup *lookup, const struct work *work, struct error *error) {
-    if (!judge_new(lookup, lookup->engine, TASK_CLAIM, work, error)) {
+    if (!classify_new(lookup, lookup->engine, TASK_CLAIM, work, error)) {
         return false;
     }
     engine_count(lookup->engine, work->count - lookup->gathered.work.count, 0);

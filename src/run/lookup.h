@@ -21,8 +21,8 @@ bool lookup_open(struct lookup *lookup, const struct filter *filter, enum task t
 void lookup_close(struct lookup *lookup);
 
 // Sets every line's verdict. With TASK_PREVIEW, repeats of earlier lines are duplicates.
-bool lookup_judge(struct lookup *lookup, enum task task, const struct work *work,
-                  struct error *error);
+bool lookup_classify(struct lookup *lookup, enum task task, const struct work *work,
+                     struct error *error);
 
 // Claims those lines that TASK_LOOK has called new, and corrects their verdicts.
 bool lookup_claim_new(struct lookup *lookup, const struct work *work, struct error *error);

@@ -96,24 +96,24 @@ static uint32_t take_selected(const struct run *run, const struct batch *batch, 
     return line;
 }
 
-// Judges the lines from `first` up to *end, which is as far as the sink, the quota and the store
-// allow. No more may be claimed than that, so a longer rest is first only looked up, once.
-static bool judge_some(struct run *run, const struct batch *batch, uint32_t first, uint32_t *end,
-                       struct error *error) {
+// Classifies the lines from `first` up to *end, which is as far as the sink, the quota and the
+// store allow. No more may be claimed than that, so a longer rest is first only looked up, once.
+static bool classify_some(struct run *run, const struct batch *batch, uint32_t first, uint32_t *end,
+                          struct error *error) {
     struct worker *worker = run->worker;
     enum task task = run->options->task;
     uint64_t room = MIN(run->sink->room, run->quota);
     *end = batch->work.count;
     struct work rest = batch_slice(batch, first, *end);
     if (!run->is_looked_up && rest.count <= room) {
-        bool ok = worker_judge_some(worker, task, &rest, error);
+        bool ok = worker_classify_some(worker, task, &rest, error);
         *end = first + rest.count;
         return ok;
     }
     bool claims = task == TASK_CLAIM;
     // The lines of a --pipe stay claimed to its end, which only a preview would see.
     enum task look = run->options->destination == TO_PIPE ? TASK_PREVIEW : TASK_LOOK;
-    if (!run->is_looked_up && !worker_judge(worker, claims ? look : task, &rest, error)) {
+    if (!run->is_looked_up && !worker_classify(worker, claims ? look : task, &rest, error)) {
         return false;
     }
     run->is_looked_up = true;
@@ -152,7 +152,7 @@ static bool handle(struct run *run, const struct batch *batch, struct error *err
     run->is_looked_up = false;
     bool ok = worker_check(worker, error);
     for (uint32_t first = 0, end = 0; ok && first < batch->work.count && run->quota; first = end) {
-        ok = wait_for_room(run, error) && judge_some(run, batch, first, &end, error) &&
+        ok = wait_for_room(run, error) && classify_some(run, batch, first, &end, error) &&
              deliver(run, batch, first, end, error);
     }
     bool is_large = batch->is_full || batch->work.count >= FEWEST_FLUSHED_LINES;

@@ -1,4 +1,4 @@
-// The one pipeline behind filter, contains, insert and forget: read, judge, deliver, settle.
+// The one pipeline behind filter, contains, insert and forget: read, classify, deliver, settle.
 //
 //     feeder.h ---> batch.h ---> lookup.h ---> sink.h: standard output, a command for each line,
 //      reads         lines        verdicts             or one command's input

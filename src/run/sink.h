@@ -8,7 +8,7 @@
 struct sink {
     // Attends to commands that have ended. It is called before each wait, and may be NULL.
     bool (*tend)(struct sink *sink, struct error *error);
-    // Takes the judged lines from `first` up to `end`, of which at most `room` are new.
+    // Takes the classified lines from `first` up to `end`, of which at most `room` are new.
     bool (*deliver)(struct sink *sink, const struct batch *batch, uint32_t first, uint32_t end,
                     struct error *error);
     // Waits for its commands, whatever has ended the run, and frees it. Tells worker_fail().

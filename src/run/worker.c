@@ -61,18 +61,18 @@ bool worker_close(struct worker *worker, struct error *error) {
     return !worker->has_failed;
 }
 
-bool worker_judge(struct worker *worker, enum task task, const struct work *work,
-                  struct error *error) {
-    return note(worker, lookup_judge(&worker->lookup, task, work, error), error);
+bool worker_classify(struct worker *worker, enum task task, const struct work *work,
+                     struct error *error) {
+    return note(worker, lookup_classify(&worker->lookup, task, work, error), error);
 }
 
-bool worker_judge_some(struct worker *worker, enum task task, struct work *work,
-                       struct error *error) {
+bool worker_classify_some(struct worker *worker, enum task task, struct work *work,
+                          struct error *error) {
     if (!task_writes(task)) {
-        return worker_judge(worker, task, work, error);
+        return worker_classify(worker, task, work, error);
     }
     uint32_t count = work->count;
-    bool ok = engine_judge_some(worker->lookup.engine, task, work, &count, error);
+    bool ok = engine_classify_some(worker->lookup.engine, task, work, &count, error);
     work->count = count;
     return note(worker, ok, error);
 }

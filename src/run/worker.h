@@ -1,5 +1,5 @@
-// What every end of the pipeline does with the filter: judge, wait, confirm, settle, count, leave.
-// It keeps the engine's rules for them, such as which calls may follow a failure.
+// What every end of the pipeline does with the filter: classify, wait, confirm, settle, count,
+// leave. It keeps the engine's rules for them, such as which calls may follow a failure.
 #pragma once
 
 #include "run/lookup.h"
@@ -30,14 +30,15 @@ void worker_fail(struct worker *worker, const struct error *error);
 // Sends what was settled and gives up all other claims. Gives the failure that was noted, if any.
 bool worker_close(struct worker *worker, struct error *error);
 
-// As lookup_judge() and lookup_claim_new().
-bool worker_judge(struct worker *worker, enum task task, const struct work *work,
-                  struct error *error);
+// As lookup_classify() and lookup_claim_new().
+bool worker_classify(struct worker *worker, enum task task, const struct work *work,
+                     struct error *error);
 bool worker_claim_new(struct worker *worker, const struct work *work, struct error *error);
 
-// As engine_judge_some(): it may shorten the work to the lines that had better be delivered first.
-bool worker_judge_some(struct worker *worker, enum task task, struct work *work,
-                       struct error *error);
+// As engine_classify_some(): it may shorten the work to the lines that had better be delivered
+// first.
+bool worker_classify_some(struct worker *worker, enum task task, struct work *work,
+                          struct error *error);
 
 // Fails if the run must end: for a signal, a failure that was noted, or a lack of memory.
 bool worker_check(struct worker *worker, struct error *error);

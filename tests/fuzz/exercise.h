@@ -40,17 +40,17 @@ static inline bool fold_journal(struct client *client) {
 
 static inline bool exercise_reading(struct client *client) {
     return stats_read(&client->filter, &(struct filter_stats){0}, &client->error) &&
-           client_start(client, false) && client_judge(client, TASK_LOOK, 0, 8);
+           client_start(client, false) && client_classify(client, TASK_LOOK, 0, 8);
 }
 
 // Leaves layers, a table of forgotten URLs, a checkpoint with claims, and records after it.
 static inline bool exercise_writing(struct client *client, uint32_t first) {
-    if (!client_start(client, true) || !client_judge(client, TASK_CLAIM, first, 6)) {
+    if (!client_start(client, true) || !client_classify(client, TASK_CLAIM, first, 6)) {
         return false;
     }
     engine_settle(client->engine, &client->work);
     bool may_forget = client->filter.settings.scheme == SCHEME_BLOCKED;
-    return (!may_forget || client_judge(client, TASK_FORGET, first, 2)) &&
-           client_judge(client, TASK_CLAIM, first + 100, 3) && fold_journal(client) &&
-           client_judge(client, TASK_INSERT, first + 1, 8);
+    return (!may_forget || client_classify(client, TASK_FORGET, first, 2)) &&
+           client_classify(client, TASK_CLAIM, first + 100, 3) && fold_journal(client) &&
+           client_classify(client, TASK_INSERT, first + 1, 8);
 }

@@ -14,7 +14,7 @@ struct client {
     struct retry retry;
     struct filter filter;
     struct engine *engine;
-    struct work work; // the last that was judged
+    struct work work; // the last that was classified
     struct error error;
 };
 
@@ -72,9 +72,9 @@ static inline void client_close(struct client *client) {
     client_free_work(client);
 }
 
-// Judges the URLs from `first` on. The verdicts are in the client's work.
-static inline bool client_judge(struct client *client, enum task task, uint32_t first,
-                                uint32_t count) {
+// Classifies the URLs from `first` on. The verdicts are in the client's work.
+static inline bool client_classify(struct client *client, enum task task, uint32_t first,
+                                   uint32_t count) {
     const struct settings *settings = &client->filter.settings;
     client_free_work(client);
     client->work = (struct work){allocate(count, sizeof(struct digest)),
@@ -89,5 +89,5 @@ static inline bool client_judge(struct client *client, enum task task, uint32_t 
         }
         work_set_line(&client->work, settings, line, (struct span){text, sizeof text});
     }
-    return engine_judge(client->engine, task, &client->work, &client->error);
+    return engine_classify(client->engine, task, &client->work, &client->error);
 }

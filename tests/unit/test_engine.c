@@ -56,9 +56,9 @@ static int count(const struct process *process, enum verdict verdict) {
 }
 
 // How many are new; -1 on failure.
-static int judge(struct process *process, enum task task, uint32_t start, uint32_t size) {
+static int ask(struct process *process, enum task task, uint32_t start, uint32_t size) {
     work_fill(&process->work, &memory->settings, NULL, start, size);
-    return engine_judge(process->engine, task, &process->work, &process->error)
+    return engine_classify(process->engine, task, &process->work, &process->error)
                ? count(process, VERDICT_NEW)
                : -1;
 }
@@ -78,7 +78,7 @@ static bool tick(struct process *process) {
 }
 
 static int print(struct process *process, uint32_t start, uint32_t size) {
-    int printed = judge(process, TASK_CLAIM, start, size);
+    int printed = ask(process, TASK_CLAIM, start, size);
     settle(process, 0, size);
     assert_true(tick(process));
     return printed;
@@ -104,20 +104,20 @@ static struct filter_stats stats(void) {
 
 TEST(a_claim_blocks_others_but_is_not_remembered) {
     open_filter(0);
-    assert_int_equal(judge(&first, TASK_CLAIM, 0, 100), 100);
-    assert_int_equal(judge(&second, TASK_CLAIM, 50, 100), 50);
+    assert_int_equal(ask(&first, TASK_CLAIM, 0, 100), 100);
+    assert_int_equal(ask(&second, TASK_CLAIM, 50, 100), 50);
     assert_int_equal(count(&second, VERDICT_BUSY), 50);
-    assert_int_equal(judge(&second, TASK_PREVIEW, 0, 200), 50);
+    assert_int_equal(ask(&second, TASK_PREVIEW, 0, 200), 50);
     assert_int_equal(count(&second, VERDICT_OWN), 50);
-    assert_int_equal(judge(&second, TASK_LOOK, 0, 200), 200);
+    assert_int_equal(ask(&second, TASK_LOOK, 0, 200), 200);
     assert_int_equal(stats().claimed_count, 150);
     assert_true(engine_leave(first.engine, &first.error));
-    assert_int_equal(judge(&second, TASK_CLAIM, 0, 100), 100);
+    assert_int_equal(ask(&second, TASK_CLAIM, 0, 100), 100);
 }
 
 TEST(claims_end_in_any_order_and_outlast_folds) {
     open_filter(0);
-    assert_int_equal(judge(&first, TASK_CLAIM, 0, 100), 100);
+    assert_int_equal(ask(&first, TASK_CLAIM, 0, 100), 100);
     for (uint32_t line = 100; line > 0; line -= 2) {
         if (line % 50 == 0) {
             cause_fold(&second);
@@ -125,35 +125,35 @@ TEST(claims_end_in_any_order_and_outlast_folds) {
         struct work failed = work_slice(&first.work, &memory->settings, line - 2, line - 1);
         engine_release(first.engine, &failed);
         settle(&first, line - 1, line);
-        assert_int_equal(judge(&second, TASK_PREVIEW, 0, 100), 51 - line / 2);
+        assert_int_equal(ask(&second, TASK_PREVIEW, 0, 100), 51 - line / 2);
         assert_int_equal(count(&second, VERDICT_BUSY), line - 2);
     }
 }
 
 TEST(insert_does_not_rely_on_anothers_claim) {
     open_filter(0);
-    assert_int_equal(judge(&first, TASK_CLAIM, 0, 10), 10);
-    assert_int_equal(judge(&second, TASK_INSERT, 0, 10), 10);
+    assert_int_equal(ask(&first, TASK_CLAIM, 0, 10), 10);
+    assert_int_equal(ask(&second, TASK_INSERT, 0, 10), 10);
     assert_true(engine_leave(first.engine, &first.error));
-    assert_int_equal(judge(&second, TASK_LOOK, 0, 10), 0);
+    assert_int_equal(ask(&second, TASK_LOOK, 0, 10), 0);
 }
 
 TEST(a_renewed_claim_outlives_its_lease) {
     open_filter(0);
-    assert_int_equal(judge(&first, TASK_CLAIM, 0, 10), 10);
+    assert_int_equal(ask(&first, TASK_CLAIM, 0, 10), 10);
     for (int i = 0; i < 5; i++) {
         test_time += LEASE - SECOND;
-        assert_int_equal(judge(&second, TASK_CLAIM, 0, 10), 0);
+        assert_int_equal(ask(&second, TASK_CLAIM, 0, 10), 0);
         assert_true(tick(&first));
     }
     test_time += LEASE;
     assert_int_equal(stats().claimed_count, 0);
-    assert_int_equal(judge(&second, TASK_CLAIM, 0, 10), 10);
+    assert_int_equal(ask(&second, TASK_CLAIM, 0, 10), 10);
 }
 
 TEST(a_worker_that_wakes_late_gives_up_what_others_took) {
     open_filter(0);
-    assert_int_equal(judge(&first, TASK_CLAIM, 0, 100), 100);
+    assert_int_equal(ask(&first, TASK_CLAIM, 0, 100), 100);
     struct work printed = work_slice(&first.work, &memory->settings, 0, 10);
     engine_settle(first.engine, &printed);
     test_time += LEASE;
@@ -165,20 +165,20 @@ TEST(a_worker_that_wakes_late_gives_up_what_others_took) {
     for (uint32_t line = 10; line < 100; line++) {
         assert_int_equal(first.work.verdicts[line], line < 50 ? VERDICT_NEW : VERDICT_SEEN);
     }
-    assert_int_equal(judge(&second, TASK_LOOK, 0, 10), 0);
+    assert_int_equal(ask(&second, TASK_LOOK, 0, 10), 0);
 }
 
 TEST(forgetting_outlasts_a_settling_that_comes_after_it) {
     open_filter(0);
     for (int round = 0; round < 3; round++) {
-        assert_int_equal(judge(&first, TASK_CLAIM, 0, 10), round == 0 ? 10 : 1);
+        assert_int_equal(ask(&first, TASK_CLAIM, 0, 10), round == 0 ? 10 : 1);
         test_time += round > 0 ? LEASE : 0;
         if (round == 2) {
             cause_fold(&second); // so that nothing is left of the claim
         }
-        assert_int_equal(judge(&second, TASK_FORGET, 3, 1), round == 2);
+        assert_int_equal(ask(&second, TASK_FORGET, 3, 1), round == 2);
         settle(&first, 0, 10);
-        assert_int_equal(judge(&second, TASK_LOOK, 0, 10), 1);
+        assert_int_equal(ask(&second, TASK_LOOK, 0, 10), 1);
     }
     assert_int_equal(print(&second, 0, 10), 1);
     assert_int_equal(print(&first, 0, 10), 0);
@@ -188,7 +188,7 @@ TEST(forgotten_urls_pass_through_the_tables) {
     open_filter(0);
     assert_int_equal(print(&first, 0, 30000), 30000);
     for (uint32_t start = 0; start < 30000; start += 10000) {
-        assert_int_equal(judge(&second, TASK_FORGET, start, 9000), 0);
+        assert_int_equal(ask(&second, TASK_FORGET, start, 9000), 0);
         cause_fold(&second);
     }
     assert_int_equal(stats().forgotten_count, 27000);
@@ -213,7 +213,7 @@ TEST(a_window_holds_wherever_in_an_epoch_it_starts) {
         test_time += 7 * DAY - 1;
         assert_int_equal(print(&second, start, 500), 0); // which must not extend it
         test_time += 7 * DAY / 5 + 1;
-        assert_int_equal(judge(&first, TASK_LOOK, start, 500), 500);
+        assert_int_equal(ask(&first, TASK_LOOK, start, 500), 500);
     }
 }
 
@@ -223,9 +223,9 @@ TEST(what_is_inserted_is_known_for_a_whole_window) {
     assert_int_equal(print(&first, 0, 10), 10);
     cause_fold(&first);
     test_time += 4 * DAY;
-    assert_int_equal(judge(&second, TASK_INSERT, 0, 5), 0);
+    assert_int_equal(ask(&second, TASK_INSERT, 0, 5), 0);
     test_time += 5 * DAY - 1;
-    assert_int_equal(judge(&first, TASK_LOOK, 0, 10), 5);
+    assert_int_equal(ask(&first, TASK_LOOK, 0, 10), 5);
 }
 
 TEST(a_steady_crawl_takes_steady_memory) {
@@ -263,10 +263,10 @@ TEST(what_a_wrong_clock_dated_ahead_expires_a_window_after_the_correction) {
 
 TEST(a_full_store_still_settles) {
     open_filter(0);
-    assert_int_equal(judge(&first, TASK_CLAIM, 0, 5000), 5000);
+    assert_int_equal(ask(&first, TASK_CLAIM, 0, 5000), 5000);
     is_full = true;
     settle(&first, 0, 4000);
-    assert_int_equal(judge(&first, TASK_CLAIM, 5000, 10), -1);
+    assert_int_equal(ask(&first, TASK_CLAIM, 5000, 10), -1);
     assert_int_equal(first.error.kind, ERROR_NO_ROOM);
     assert_true(engine_leave(first.engine, &first.error));
     is_full = false;
@@ -290,10 +290,10 @@ static void fill_layer_table(uint32_t shard) {
 TEST(a_filter_that_can_grow_no_further_says_so) {
     open_filter(0);
     fill_layer_table(0);
-    assert_int_equal(judge(&first, TASK_INSERT, 0, 70000), 70000);
+    assert_int_equal(ask(&first, TASK_INSERT, 0, 70000), 70000);
     assert_false(tick(&first));
     assert_non_null(strstr(first.error.message, "can grow no further"));
-    assert_int_equal(judge(&second, TASK_LOOK, 0, 100), 0);
+    assert_int_equal(ask(&second, TASK_LOOK, 0, 100), 0);
 }
 
 TEST(few_lines_read_blocks_and_many_read_the_layers_once) {
@@ -302,11 +302,11 @@ TEST(few_lines_read_blocks_and_many_read_the_layers_once) {
     cause_fold(&first);
     restart(&second);
     memory->read_size = 0;
-    assert_int_equal(judge(&second, TASK_LOOK, 0, 10), 0);
+    assert_int_equal(ask(&second, TASK_LOOK, 0, 10), 0);
     assert_in_range(memory->read_size, 1, 30 * KIB);
     memory->read_size = 0;
     for (int i = 0; i < 3; i++) {
-        assert_int_equal(judge(&second, TASK_LOOK, 100000, 200000), 100000);
+        assert_int_equal(ask(&second, TASK_LOOK, 100000, 200000), 100000);
     }
     uint64_t size =
         engine_cache(second.engine)->layer_size; // of which the smallest were kept before
@@ -317,13 +317,13 @@ TEST(claims_past_the_limit_wait_and_then_fail) {
     open_filter(0);
     first.retry.timeout = SECOND;
     int claimed = 0;
-    for (int step; (step = judge(&first, TASK_CLAIM, (uint32_t)claimed, 1 << 19)) > 0;) {
+    for (int step; (step = ask(&first, TASK_CLAIM, (uint32_t)claimed, 1 << 19)) > 0;) {
         claimed += step;
     }
     assert_int_equal(claimed, MAX_OPEN_CLAIMS);
     assert_non_null(strstr(first.error.message, "claims at once"));
     assert_true(engine_leave(first.engine, &first.error));
-    assert_int_equal(judge(&first, TASK_CLAIM, 0, 10), 10);
+    assert_int_equal(ask(&first, TASK_CLAIM, 0, 10), 10);
 }
 
 static void open_filter_and_absorb(void) {
@@ -335,9 +335,9 @@ static void open_filter_and_absorb(void) {
 }
 
 static void assert_all_know(uint32_t size) {
-    assert_int_equal(judge(&first, TASK_LOOK, 0, size + 10), 10);
+    assert_int_equal(ask(&first, TASK_LOOK, 0, size + 10), 10);
     restart(&second);
-    assert_int_equal(judge(&second, TASK_LOOK, 0, size + 10), 10);
+    assert_int_equal(ask(&second, TASK_LOOK, 0, size + 10), 10);
 }
 
 TEST(what_a_lone_writer_absorbed_is_folded) {
@@ -348,7 +348,7 @@ TEST(what_a_lone_writer_absorbed_is_folded) {
 
 TEST(a_lone_writer_sees_what_a_newcomer_does) {
     open_filter_and_absorb();
-    assert_int_equal(judge(&second, TASK_FORGET, 0, 100), 0);
+    assert_int_equal(ask(&second, TASK_FORGET, 0, 100), 0);
     assert_int_equal(print(&second, 20000, 100), 90);
     assert_int_equal(print(&first, 0, 20100), 100);
     cause_fold(&second);
@@ -357,7 +357,7 @@ TEST(a_lone_writer_sees_what_a_newcomer_does) {
 
 TEST(a_lone_writer_can_forget_what_it_absorbed) {
     open_filter_and_absorb();
-    assert_int_equal(judge(&first, TASK_FORGET, 20000 - 5, 15), 0);
+    assert_int_equal(ask(&first, TASK_FORGET, 20000 - 5, 15), 0);
     cause_fold(&first);
     assert_all_know(20000 - 5);
 }
@@ -375,7 +375,7 @@ TEST(a_lost_segment_is_damage) {
     open_filter(0);
     assert_int_equal(print(&first, 0, 100), 100);
     buffer_free(memory_segment(memory, segment_part(0)));
-    assert_int_equal(judge(&second, TASK_LOOK, 0, 100), -1);
+    assert_int_equal(ask(&second, TASK_LOOK, 0, 100), -1);
     assert_int_equal(second.error.kind, ERROR_DAMAGED);
 }
 

@@ -276,8 +276,8 @@ static void fill_at_random(struct batch *batch) {
     fill(batch, urls, count);
 }
 
-static bool judge(struct actor *actor, enum task task, const struct batch *batch) {
-    return engine_judge(actor->process.engine, task, &batch->work, &actor->process.error);
+static bool ask(struct actor *actor, enum task task, const struct batch *batch) {
+    return engine_classify(actor->process.engine, task, &batch->work, &actor->process.error);
 }
 
 static struct work rest_of(const struct batch *batch, uint32_t end) {
@@ -294,8 +294,8 @@ static void give_up(struct actor *actor, struct batch *batch, uint32_t end) {
 
 static bool claim(struct actor *actor, struct batch *batch) {
     uint32_t count;
-    if (!engine_judge_some(actor->process.engine, TASK_CLAIM, &batch->work, &count,
-                           &actor->process.error)) {
+    if (!engine_classify_some(actor->process.engine, TASK_CLAIM, &batch->work, &count,
+                              &actor->process.error)) {
         return false;
     }
     batch->work.count = count;
@@ -368,7 +368,7 @@ static bool look(struct actor *actor, struct batch *batch) {
     for (uint32_t i = 0; i < batch->work.count; i++) {
         before[i] = model.urls[batch->urls[i]];
     }
-    bool ok = judge(actor, TASK_LOOK, batch);
+    bool ok = ask(actor, TASK_LOOK, batch);
     for (uint32_t i = 0; ok && i < batch->work.count; i++) {
         const struct url *url = &model.urls[batch->urls[i]];
         bool is_seen = batch->work.verdicts[i] == VERDICT_SEEN;
@@ -412,7 +412,7 @@ static bool forget(struct actor *actor, struct batch *batch) {
     }
     fill(batch, urls, count);
     count_forgetter(batch, 1);
-    bool ok = judge(actor, TASK_FORGET, batch);
+    bool ok = ask(actor, TASK_FORGET, batch);
     count_forgetter(batch, -1);
     for (uint32_t i = 0;
          ok && i < count && !(model.setup.faults & (FAULT_ROLLBACKS | FAULT_CLOCK_JUMPS)); i++) {
@@ -431,7 +431,7 @@ static bool insert(struct actor *actor, struct batch *batch) {
     url->is_owed = false;
     url->print_count += INT16_MAX;
     int64_t start = store_time();
-    bool ok = judge(actor, TASK_INSERT, batch) &&
+    bool ok = ask(actor, TASK_INSERT, batch) &&
               engine_flush(actor->process.engine, &actor->process.error);
     if (ok && url->forget_count == batch->forget_counts[0] && url->forgetter_count == 0) {
         url->is_known = true;

@@ -98,7 +98,7 @@ static void check_cut(void) {
     disk_cut(&world.disk, SHARD_COUNT + 1, &world.seed, &file);
     write_file(world.cut_path, &file);
     OK(&reader, client_open(&reader, world.cut_path, ACCESS_READ) &&
-                    client_judge(&reader, TASK_LOOK, 0, URL_COUNT));
+                    client_classify(&reader, TASK_LOOK, 0, URL_COUNT));
     for (unsigned i = 0; i < URL_COUNT; i++) {
         bool is_new = reader.work.verdicts[i] == VERDICT_NEW;
         const struct url *url = &world.urls[i];
@@ -187,9 +187,9 @@ static void give_back(struct worker *worker) {
     worker->count = 0;
 }
 
-static void judge_taken(struct worker *worker, enum task task) {
+static void classify_taken(struct worker *worker, enum task task) {
     struct client *client = &worker->client;
-    OK(client, client_judge(client, task, worker->first, worker->count));
+    OK(client, client_classify(client, task, worker->first, worker->count));
     for (uint32_t i = 0; i < worker->count; i++) {
         bool is_known = world.urls[worker->first + i].is_known;
         // A forget also takes a dead worker's claim for known, as the line may have been printed.
@@ -213,7 +213,7 @@ static void change_taken(struct worker *worker, enum task task) {
         OK(client, engine_confirm(client->engine, &client->work, &client->error));
         engine_settle(client->engine, &client->work);
     } else {
-        judge_taken(worker, task);
+        classify_taken(worker, task);
     }
     OK(client, engine_flush(client->engine, &client->error));
     for (uint32_t i = 0; i < worker->count; i++) {
@@ -280,7 +280,7 @@ static void act(struct worker *worker) {
         change_taken(worker, TASK_CLAIM);
     } else if (choice < 12) {
         take_urls(worker);
-        judge_taken(worker, TASK_CLAIM);
+        classify_taken(worker, TASK_CLAIM);
     } else {
         take_urls(worker);
         bool forgets = choice >= 14 && client->filter.settings.scheme == SCHEME_BLOCKED;
@@ -303,7 +303,7 @@ static void step(void) {
 static void boot(void) {
     struct client reader;
     OK(&reader, client_open(&reader, world.path, ACCESS_READ) &&
-                    client_judge(&reader, TASK_LOOK, 0, URL_COUNT));
+                    client_classify(&reader, TASK_LOOK, 0, URL_COUNT));
     for (size_t i = 0; i < URL_COUNT; i++) {
         bool is_known = reader.work.verdicts[i] == VERDICT_SEEN;
         world.urls[i] = (struct url){is_known, false, is_known, !is_known};
@@ -377,7 +377,7 @@ TEST(a_line_is_synced_within_two_seconds_and_at_the_end) {
         start(worker);
         take_urls(worker);
         const struct url *url = &world.urls[worker->first];
-        judge_taken(worker, TASK_CLAIM);
+        classify_taken(worker, TASK_CLAIM);
         change_taken(worker, TASK_CLAIM);
         assert_true(is_at_risk(url));
         if (round < 2) {
@@ -395,7 +395,7 @@ TEST(a_zeroed_page_in_the_synced_journal_is_damage) {
     struct worker *worker = &world.workers[0];
     start(worker);
     for (uint32_t first = 0; first < 1500; first += 50) {
-        OK(&worker->client, client_judge(&worker->client, TASK_INSERT, first, 50));
+        OK(&worker->client, client_classify(&worker->client, TASK_INSERT, first, 50));
     }
     uint32_t length = engine_mirror(worker->client.engine)->cursor.offset;
     stop(worker, false);
