@@ -5,6 +5,8 @@
 // Absorbing reads every layer whole, and so waits until single blocks would cost this share of
 // that.
 #define DENSITY_SHARE 4
+// Layers that only just fit leave no memory for more entries than this.
+#define MOST_WAITING_COUNT 8192
 
 bool absorb_is_possible(const struct mirror *mirror) {
     return mirror->settings->scheme == SCHEME_BLOCKED && mirror->settings->window == 0 &&
@@ -19,13 +21,18 @@ static bool has_forgotten_urls(const struct entries *entries) {
     return has_any;
 }
 
+static bool is_worth_it(const struct mirror *mirror, const struct cache *cache) {
+    uint64_t count = mirror->appended_size / DIGEST_ITEM_SIZE;
+    bool has_few_to_read = cache->kept_size >= cache->layer_size / 2;
+    return count * BLOCK_COMMAND_COST * DENSITY_SHARE >= cache->layer_size ||
+           count >= MOST_WAITING_COUNT * (has_few_to_read ? 1 : 3);
+}
+
 bool absorb_if_due(struct mirror *mirror, struct cache *cache, struct error *error) {
     struct segment *open = &mirror->open;
-    if (mirror->appended_size / DIGEST_ITEM_SIZE * BLOCK_COMMAND_COST * DENSITY_SHARE <
-            cache->layer_size ||
-        open->held_count > 0 || mirror_has_sealed(mirror) || !absorb_is_possible(mirror) ||
-        cache->layer_size > cache->keep_limit || cache->has_untrusted_heads ||
-        absorb_is_broken(mirror, cache)) {
+    if (!is_worth_it(mirror, cache) || open->held_count > 0 || mirror_has_sealed(mirror) ||
+        !absorb_is_possible(mirror) || cache->layer_size > cache->keep_limit ||
+        cache->has_untrusted_heads || absorb_is_broken(mirror, cache)) {
         return true;
     }
     mirror->appended_size = 0;

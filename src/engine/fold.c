@@ -250,8 +250,11 @@ static bool finish_fold(struct fold *fold, struct error *error) {
 // Small requests go on while large ones wait, so that a bulk writer does not hold up a crawl.
 bool fold_make_room(struct fold *fold, size_t line_count, struct error *error) {
     size_t limit = limit_during_fold(fold->entry_limit);
-    limit += line_count <= SMALL_REQUEST_COUNT ? MIN(limit, MAX_REQUEST_COUNT) * 2 : 0;
+    bool is_small = line_count <= SMALL_REQUEST_COUNT;
+    limit += is_small ? MIN(limit, MAX_REQUEST_COUNT) * 2 : 0;
     for (;;) {
+        // Nothing is absorbed during a fold, and no memory was set aside for that.
+        bool must_finish = !is_small && fold->mirror->sealed.absorbed_count > 0;
         if (!mirror_has_sealed(fold->mirror)) {
             if (!has_passed(fold, fold->entry_limit)) {
                 return true;
@@ -259,7 +262,7 @@ bool fold_make_room(struct fold *fold, size_t line_count, struct error *error) {
             if (!seal(fold, error)) {
                 return false;
             }
-        } else if (!has_passed(fold, limit)) {
+        } else if (!must_finish && !has_passed(fold, limit)) {
             return true;
         } else if (!finish_fold(fold, error)) {
             return false;

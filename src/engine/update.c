@@ -24,6 +24,7 @@ void update_count(struct update *update, const struct settings *settings) {
     update->counts = allocate(settings->shard_count, sizeof *update->counts);
     for (uint32_t i = 0; settings->scheme == SCHEME_BLOCKED && i < update->entries->count; i++) {
         update->counts[update->entries->items[i].shard]++;
+        update->may_add_tables |= update->entries->items[i].is_forgotten;
     }
 }
 
@@ -61,6 +62,14 @@ void update_rewind(struct update *update, const struct cache *cache) {
     }
 }
 
+static size_t table_size(const struct head *head) {
+    size_t size = 0;
+    for (uint32_t i = 0; i < head->layer_count; i++) {
+        size += head->layers[i].kind == LAYER_FORGOTTEN ? layer_size(&head->layers[i]) : 0;
+    }
+    return size;
+}
+
 // Chooses the step's shards, and returns where they end.
 static uint32_t choose_shards(const struct update *update, const struct cache *cache,
                               struct shard_change *changes, size_t *count, int64_t now) {
@@ -72,7 +81,11 @@ static uint32_t choose_shards(const struct update *update, const struct cache *c
             size_t entry_count = update->counts[shard];
             changes[(*count)++] = (struct shard_change){.shard = shard, .entry_count = entry_count};
             size += MIN(entry_count * BLOCK_COMMAND_COST, head_size(&cache->shards[shard].head));
-            memory += entry_count * MEMORY_PER_CHANGE;
+            // A new table is held whole, and is about as large as those before it.
+            memory += entry_count * MEMORY_PER_CHANGE +
+                      (update->may_add_tables ? table_size(&cache->shards[shard].head) +
+                                                    entry_count * sizeof(struct entry)
+                                              : 0);
         }
     }
     return shard;

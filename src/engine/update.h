@@ -16,6 +16,7 @@ struct update {
     bool only_absorbs;      // commits nothing, and leaves the changes in the cache
     bool saves_room;        // the store has been full
 
+    bool may_add_tables;
     uint32_t *counts;  // of entries, for each shard
     bool has_absorbed; // so every shard has entries
     struct conflicts conflicts;

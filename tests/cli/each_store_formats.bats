@@ -73,8 +73,10 @@ prints_the_unknown_once() {
 @test "the filters of format 2 have their settings and counts, and take more" {
     load_fixture 2 blocked
     equal "$(info 'items, .forgotten, .in_flight, .window_seconds, .normalize, .ignored_params[]')" \
-        "$(joined 2000 150 0 3153600000 default 'ref*' sid)"
-    equal "$(info 'lifetime.new - .lifetime.forgotten')" 2000
+        "$(joined 3100 150 0 3153600000 default 'ref*' sid)"
+    equal "$(info 'lifetime.new - .lifetime.forgotten')" 3100
+    # These lie in one large record.
+    selects_none -v < <(seq -f 'https://example.com/%g' 30001 31100)
     expect 0 '' bfdedup <<<'HTTPS://example.com/1?sid=2&referrer=3'
     fold_journal
     prints_the_unknown_once

@@ -147,11 +147,11 @@ ends_with_a_and_b() {
     urls 20000 >in
     local pattern harm key before
     # The second layer holds forgotten URLs. Of the two segments, the last is empty.
-    for pattern in '^bfdedup$' '\{7\}:'{head,layer:0,layer:1} :journal :checkpoint: :segment:{2,3}; do
+    for pattern in '^bfdedup$' '\{7\}:'{head,layer:0,layer:1} :journal :checkpoint: :segment:{2,3} :records:; do
         for harm in del "set short"; do
             bfdedup insert -i in --capacity 50k
             bfdedup forget -i in
-            bfdedup insert b
+            seq 2000 | bfdedup insert
             key=$(cli --scan | grep -E "$pattern")
             read -ra words <<<"$harm"
             cli "${words[0]}" "$key" "${words[@]:1}"
