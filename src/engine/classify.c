@@ -227,7 +227,7 @@ bool classify_lapsed(struct classifier *classifier, const struct work *work, str
         return false;
     }
     const struct segment *open = &classifier->mirror->open;
-    uint8_t *is_met = allocate(open->entries.count / CHAR_BIT + 1, 1);
+    bool *is_met = allocate(open->entries.count, sizeof *is_met);
     classifier->pending.size = 0;
     for (uint32_t line = 0; line < work->count; line++) {
         if (work->verdicts[line] != VERDICT_NEW) {
@@ -236,9 +236,8 @@ bool classify_lapsed(struct classifier *classifier, const struct work *work, str
         const struct entry *entry = entries_find(&open->entries, work->digests[line].fingerprint,
                                                  work->digests[line].shard);
         const struct worker_state *holder = entry ? entry_holder(open, entry) : NULL;
-        if (holder && holder->id == classifier->owner->id &&
-            isclr(is_met, entry - open->entries.items)) {
-            setbit(is_met, entry - open->entries.items);
+        if (holder && holder->id == classifier->owner->id && !is_met[entry - open->entries.items]) {
+            is_met[entry - open->entries.items] = true;
         } else {
             buffer_append(&classifier->pending, &line, sizeof line);
         }

@@ -117,6 +117,10 @@ bool standard_output_is_file(void) {
 
 // EINVAL is from a file that cannot be synced, as in /proc.
 bool standard_output_sync(struct error *error) {
-    return TEMP_FAILURE_RETRY(fdatasync(STDOUT_FILENO)) == 0 || errno == EINVAL ||
-           fail_output(error);
+    while (fdatasync(STDOUT_FILENO) != 0) {
+        if (errno != EINTR) {
+            return errno == EINVAL || fail_output(error);
+        }
+    }
+    return true;
 }

@@ -3,7 +3,7 @@
 #include "cli/parse.h"
 #include "cli/quote.h"
 #include "redis/address.h"
-#include "store/redis_keys.h"
+#include "store/redis/keys.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -21,7 +21,8 @@ static void try_word(const char *word) {
     key_owner(span_of(word), &text);
     struct redis_keys keys;
     keys_init(&keys, word);
-    bool has_owner = key_owner(key_of_head(&keys, SCHEME_BLOCKED, 1).text, &text);
+    struct settings settings = {.scheme = SCHEME_BLOCKED, .shard_count = 64};
+    bool has_owner = key_owner(key_of_head(&keys, &settings, 1).text, &text);
     assert(!*word || (has_owner && strcmp(text.data, word) == 0));
     keys_free(&keys);
 

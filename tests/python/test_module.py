@@ -100,6 +100,7 @@ class Interruption(WithFilter):
         result = run_python("""
 import os, signal, time
 os.setpgid(0, 0)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 seen = BloomFilter()
 try:
     with seen.claim("a"):

@@ -328,9 +328,11 @@ static inline bool process_start(struct process *process, const struct owner *ow
 }
 
 static inline void work_free(struct work *work) {
+    // NOLINTBEGIN(clang-analyzer-unix.Malloc): it misses that the last call emptied the work.
     free(work->digests);
     free(work->bit_offsets);
     free(work->verdicts);
+    // NOLINTEND(clang-analyzer-unix.Malloc)
     *work = (struct work){0};
 }
 

@@ -76,7 +76,7 @@ static bool read_root(struct local_store *local, struct settings *settings, uint
 static bool find(struct store *store, struct finding *finding, struct error *error) {
     struct local_store *local = as_local(store);
     close_file(local);
-    *finding = (struct finding){FOUND_NOTHING};
+    *finding = (struct finding){.kind = FOUND_NOTHING};
     if (!local->path) {
         return true;
     }

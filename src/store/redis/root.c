@@ -134,7 +134,7 @@ static bool find_elsewhere(struct redis_store *redis, struct finding *finding,
 
 bool redis_find(struct store *store, struct finding *finding, struct error *error) {
     struct redis_store *redis = as_redis(store);
-    *finding = (struct finding){FOUND_NOTHING};
+    *finding = (struct finding){.kind = FOUND_NOTHING};
     redis->has_root = false;
     return find_at_name(redis, finding, error) &&
            (finding->kind == FOUND_FILTER || find_elsewhere(redis, finding, error));
@@ -180,7 +180,8 @@ bool redis_begin(struct store *store, const struct settings *settings, bool *is_
 
 bool redis_change_root(struct store *store, const struct settings *settings, bool *is_ours,
                        struct error *error) {
-    return swap_root(as_redis(store), &as_redis(store)->settings, settings, is_ours, error);
+    struct settings present = as_redis(store)->settings;
+    return swap_root(as_redis(store), &present, settings, is_ours, error);
 }
 
 static bool check_root(struct redis_store *redis, const struct command *command,
