@@ -133,7 +133,8 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
 }
 
 @test "a replica follows a bulk run without a resync, at under 250 bytes a URL" {
-    use_redis --client-output-buffer-limit "replica 16mb 0 0"
+    use_redis
+    cli config set client-output-buffer-limit "replica 16mb 0 0"
     bfdedup create --capacity 3M
     use_replica
     urls 300000 >in
