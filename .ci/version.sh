@@ -7,6 +7,7 @@ cd "$(dirname "$0")/.."
 # The guide's tests also move a filter from that server to the system's.
 only='unit/test_redis cli/redis_server cli/redis_client guide'
 [[ -z ${SLOW:-} ]] || only='redis each_store_'
+export STORES=redis
 
 name=${1%%=*}
 prefix=$PWD/.build/versions/${1/=/-}

@@ -4,6 +4,7 @@
 #
 #   SLOW=1      adds the files named slow_*, and gives the others their full workloads
 #   VERBOSE=1   shows every test with its time
+#   STORES=     'redis' or 'local' runs the files named each_store_* on that one alone
 set -uo pipefail
 cd "$(dirname "$0")" || exit
 
@@ -28,11 +29,11 @@ test_files() {
 }
 
 suites() {
-    local file
+    local file store
     for file in $(test_files); do
         is_wanted "$file" "$@" || continue
         if [[ $file == *each_store_* ]]; then
-            printf '%s\n' "$file redis" "$file local"
+            for store in ${STORES:-redis local}; do echo "$file $store"; done
         else
             echo "$file"
         fi
