@@ -24,7 +24,7 @@ struct feed_kind {
     const char *entry;
     size_t entry_depth;
     const char *no_url;
-    struct feed_field fields[7]; // for each role, the best first
+    struct feed_field fields[7]; // the URL's, then the date's; the best of each first
 };
 
 static const struct feed_kind KINDS[] = {
@@ -75,11 +75,8 @@ static const char *local_name(const char *name) {
 
 // The local name if it has the entry's namespace, or else the whole.
 static const char *own_name(const struct feed *feed, const char *name) {
-    size_t size = feed->namespace.size;
-    if (size > 0 && strncmp(name, feed->namespace.data, size) == 0) {
-        return name + size;
-    }
-    return name;
+    size_t size = feed->namespace_size;
+    return strncmp(name, feed->entry_name.data, size) == 0 ? name + size : name;
 }
 
 static const char *attribute(const char **attributes, const char *name, const char *usual) {
@@ -127,9 +124,22 @@ static void begin_root(struct feed *feed, const char *name) {
     stop(feed);
 }
 
-static void begin_entry(struct feed *feed, const char *name) {
-    feed->namespace.size = 0;
-    buffer_append(&feed->namespace, name, (size_t)(local_name(name) - name));
+// The name is nearly always that of the last entry.
+static bool names_entry(struct feed *feed, const char *name) {
+    struct buffer *last = &feed->entry_name;
+    if (last->size > 0 && strcmp(name, last->data) == 0) {
+        return true;
+    }
+    if (strcmp(local_name(name), feed->kind->entry) != 0) {
+        return false;
+    }
+    last->size = 0;
+    buffer_append(last, name, strlen(name) + 1);
+    feed->namespace_size = (size_t)(local_name(name) - name);
+    return true;
+}
+
+static void begin_entry(struct feed *feed) {
     feed->is_in_entry = true;
     feed->entry_line = XML_GetCurrentLineNumber(feed->parser);
     for (size_t i = 0; i < FEED_ROLE_COUNT; i++) {
@@ -182,6 +192,10 @@ static void begin_field(struct feed *feed, const char *name, const char **attrib
     }
 }
 
+static bool has_all_it_needs(const struct feed *feed) {
+    return !feed->wants_dates && feed->values[FEED_URL].field == feed->kind->fields;
+}
+
 static void begin_element(void *context, const char *name, const char **attributes) {
     struct feed *feed = context;
     if (++feed->depth == 1) {
@@ -190,12 +204,11 @@ static void begin_element(void *context, const char *name, const char **attribut
         fail(&feed->refusal, "the XML is nested deeper than %d levels", FEED_MAX_DEPTH);
         stop(feed);
     } else if (feed->is_in_entry) {
-        if (feed->depth == feed->kind->entry_depth + 1) {
+        if (feed->depth == feed->kind->entry_depth + 1 && !has_all_it_needs(feed)) {
             begin_field(feed, own_name(feed, name), attributes);
         }
-    } else if (feed->depth == feed->kind->entry_depth &&
-               strcmp(local_name(name), feed->kind->entry) == 0) {
-        begin_entry(feed, name);
+    } else if (feed->depth == feed->kind->entry_depth && names_entry(feed, name)) {
+        begin_entry(feed);
     }
 }
 
@@ -215,9 +228,9 @@ static void end_entry(struct feed *feed) {
         stop(feed);
         return;
     }
-    buffer_append(feed->entries, &entry, sizeof entry);
-    buffer_append(feed->entries, url.data, url.size);
-    buffer_append(feed->entries, date.data, date.size);
+    char *added = buffer_extend(feed->entries, sizeof entry + url.size + date.size);
+    added = mempcpy(added, &entry, sizeof entry);
+    memcpy(mempcpy(added, url.data, url.size), date.data, date.size);
 }
 
 static void end_element(void *context, const char *name) {
@@ -243,7 +256,7 @@ void feed_init(struct feed *feed, XML_Parser parser, bool wants_dates, struct bu
 }
 
 void feed_free(struct feed *feed) {
-    buffer_free(&feed->namespace);
+    buffer_free(&feed->entry_name);
     for (size_t i = 0; i < FEED_ROLE_COUNT; i++) {
         buffer_free(&feed->values[i].text);
     }

@@ -42,7 +42,8 @@ struct feed {
     size_t depth;
     bool is_in_entry;
     uint64_t entry_line;
-    struct buffer namespace; // of the entry, with XML_NAMESPACE_END
+    struct buffer entry_name; // with its namespace and a NUL
+    size_t namespace_size;    // with XML_NAMESPACE_END
     struct feed_value values[FEED_ROLE_COUNT];
     struct feed_value *open_value;
 };
