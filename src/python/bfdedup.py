@@ -216,7 +216,7 @@ class BloomFilter:
     """Takes bfdedup's own options, a word each. Threads can share it, and a forked child starts
     coprocesses of its own.
 
-    Each `name` is a filter apart: in Redis it is the key, with `--local PATH` the file is
+    Each `name` selects another filter: in Redis it is the key, with `--local PATH` the file is
     PATH.name, and with `--temp` it is another scratch filter.
 
     A text is trimmed as a line would be. A blank one is neither contained nor ever new. One that
@@ -226,6 +226,7 @@ class BloomFilter:
     def __init__(self, *options: str | os.PathLike[str]) -> None:
         self._options = _Options([os.fspath(option) for option in options])
         self._coprocesses: dict[str | None, _Coprocess] = {}
+        self._is_gone = False
         weakref.finalize(self, _close_all, self._coprocesses)  # also at exit
 
     def isContains(self, text: str, name: str | None = None) -> bool:
@@ -271,7 +272,9 @@ class BloomFilter:
         end_with(b"done")
 
     def close(self) -> None:
-        """Ends the coprocesses and gives up their claims. A later call starts one anew."""
+        """Ends the coprocesses and gives up their claims. A later call starts one anew, but for a
+        `--temp` filter, which is gone."""
+        self._is_gone = self._options.is_temporary
         _close_all(self._coprocesses)
 
     def __enter__(self) -> BloomFilter:
@@ -298,6 +301,8 @@ class BloomFilter:
 
     def _coprocess(self, name: str | None) -> _Coprocess:
         with _lock:
+            if self._is_gone:
+                raise Error("the --temp filter is closed, and has forgotten all")
             coprocess = self._coprocesses.get(name)
             if coprocess and not coprocess.is_inherited:
                 return coprocess

@@ -154,6 +154,13 @@ class Death(WithFilter):
 
 
 class Lifetime(WithFilter):
+    def test_a_closed_scratch_filter_does_not_start_afresh(self):
+        seen = self.open("--temp")
+        self.assertTrue(seen.add(self.url))
+        seen.close()
+        with self.assertRaisesRegex(Error, "closed"):
+            seen.add(self.url)
+
     def test_closed_at_exit(self):
         result = run_python("seen = BloomFilter('--stats-file', 'counts'); seen.add('at exit')")
         self.assertEqual((result.returncode, result.stderr), (0, ""))
