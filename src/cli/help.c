@@ -15,7 +15,7 @@ static const char introduction[] =
     "\n"
     "Examples:\n"
     "  In a pipe           crawler | bfdedup -k crawl >>new.txt\n"
-    "  Fetch each once     bfdedup -l seen.bf -j 8 urls.txt --exec curl -fsSO\n"
+    "  Fetch each once     bfdedup -l seen.bf -j 8 urls.txt --exec wget -nv -x\n"
     "  From cron           bfdedup -l seen.bf --sitemap feed.xml --pipe mail root\n"
     "  From a program      bfdedup --coprocess, or in Python: import bfdedup\n"
     "  Just this once      bfdedup --temp --normalize urls.txt.gz\n"

@@ -14,16 +14,16 @@ setup() {
     for _ in 1 2; do expect 3 '' sh -c "$(guide_example 'Fetching each URL once')"; done
     equal "$(site_requests | sort | xargs)" "/0 /1 /2 /3 /3"
     equal "$(uniq failed.txt)" "$SITE/3"
-    has "$(<./2)" "page 2"
+    has "$(<"${SITE#http://}/2")" "page 2"
 }
 
 @test "a recursive crawl ends by itself and reaches every page, however often it is killed" {
     local pages pid kills=0
     pages=$(sized 60 1500)
     start_site "$pages"
-    echo "$SITE/dead" >links.txt
+    joined "$SITE/0" "$SITE/dead" >links.txt
     while :; do
-        site=$SITE start=$SITE/0 setsid sh -c "$(guide_example 'A recursive crawl')" 2>>err 3>&- &
+        site=$SITE setsid sh -c "$(guide_example 'A recursive crawl')" 2>>err 3>&- &
         pid=$!
         track
         # More than the jobs in flight, so that each try gets further.
@@ -35,6 +35,12 @@ setup() {
     done
     within "$kills" 1 "$pages"
     equal "$(site_requests | sort -u)" "$({ seq -f /%.0f 0 $((pages - 1)) && echo /dead; } | sort)"
+}
+
+@test "a recursive crawl fails if bfdedup does" {
+    touch links.txt
+    site=x BFDEDUP_REDIS=unix://$PWD/none BFDEDUP_LOCAL='' \
+        refuses "cannot connect" sh -c "$(guide_example 'A recursive crawl')"
 }
 
 @test "a crawler pipeline" {
