@@ -2,11 +2,18 @@
 
 #include "engine/update.h"
 
+#include <sys/param.h>
+
 // Absorbing reads every layer whole, and so waits until single blocks would cost this share of
 // that.
 #define DENSITY_SHARE 4
-// Layers that only just fit leave no memory for more entries than this.
+// Layers that only just fit leave no memory for more entries than this; or, while half of them are
+// still unread, than the second.
 #define MOST_WAITING_COUNT 8192
+#define MOST_WAITING_COUNT_AT_START (3 * MOST_WAITING_COUNT)
+
+// Lines that come fewer at a time are a live pipe, which must not wait for a long read.
+#define FEWEST_BULK_LINES 4096
 
 bool absorb_is_possible(const struct mirror *mirror) {
     return mirror->settings->scheme == SCHEME_BLOCKED && mirror->settings->window == 0 &&
@@ -21,32 +28,40 @@ static bool has_forgotten_urls(const struct entries *entries) {
     return has_any;
 }
 
-static bool is_worth_it(const struct mirror *mirror, const struct cache *cache) {
-    uint64_t count = mirror->appended_size / DIGEST_ITEM_SIZE;
-    bool has_few_to_read = cache->kept_size >= cache->layer_size / 2;
-    return count * BLOCK_COMMAND_COST * DENSITY_SHARE >= cache->layer_size ||
-           count >= MOST_WAITING_COUNT * (has_few_to_read ? 1 : 3);
+static bool is_worth_it(const struct absorber *absorber, const struct cache *cache) {
+    uint64_t unread_size = cache->layer_size - MIN(cache->kept_size, cache->layer_size);
+    if (unread_size > WORKING_SIZE && absorber->last_line_count < FEWEST_BULK_LINES) {
+        return false;
+    }
+    return absorber->waiting_count * BLOCK_COMMAND_COST * DENSITY_SHARE >= cache->layer_size ||
+           absorber->waiting_count >= (unread_size > cache->layer_size / 2
+                                           ? MOST_WAITING_COUNT_AT_START
+                                           : MOST_WAITING_COUNT);
 }
 
-bool absorb_if_due(struct mirror *mirror, struct cache *cache, struct error *error) {
+bool absorb_if_due(struct absorber *absorber, struct mirror *mirror, struct cache *cache,
+                   struct error *error) {
     struct segment *open = &mirror->open;
-    if (!is_worth_it(mirror, cache) || open->held_count > 0 || mirror_has_sealed(mirror) ||
+    if (!is_worth_it(absorber, cache) || open->held_count > 0 || mirror_has_sealed(mirror) ||
         !absorb_is_possible(mirror) || cache->layer_size > cache->keep_limit ||
         cache->has_untrusted_heads || absorb_is_broken(mirror, cache)) {
         return true;
     }
-    mirror->appended_size = 0;
+    absorber->waiting_count = 0;
     if (has_forgotten_urls(&open->entries)) {
         mirror->unabsorbed_id = open->id;
         return true;
     }
     struct update update = update_of_segment(open, random_id());
+    update.has_absorbed = false;
     update.only_absorbs = true;
     update_count(&update, mirror->settings);
     bool ok = true;
     while (ok && update.next_shard < update.end_shard && !cache->has_lost_absorbed) {
-        ok = update_step(&update, cache, error);
+        ok = observer_check(mirror->store->retry->observer, error) &&
+             update_step(&update, cache, error);
     }
+    cache->has_lost_absorbed |= !ok;
     update_free(&update);
     segment_drop_entries(open, mirror->worker);
     return ok;

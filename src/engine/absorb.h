@@ -2,18 +2,25 @@
 // of its settled entries in its own copies at once, and drops the entries: so it needs no large
 // index, and its fold has only to commit those copies. The journal in the store is as ever.
 //
-// Replay cannot do without the entries once another process writes, nor lookups without the copies.
-// If either happens, the copies are thrown away and the journal is read anew.
+// Replay cannot do without the entries once another process writes or anything is forgotten, nor
+// lookups without the copies. Then the copies are thrown away, and the journal is read anew.
 #pragma once
 
 #include "engine/cache.h"
 #include "engine/mirror.h"
 
+// The engine keeps these up to date.
+struct absorber {
+    uint64_t waiting_count;   // of the lines that this process has added since it last absorbed
+    uint32_t last_line_count; // that it classified in one call
+};
+
 // Whether this process is alone, and nothing has stood against absorbing in the open segment.
 bool absorb_is_possible(const struct mirror *mirror);
 
 // Absorbs the open segment's entries, if this process has added enough of them to repay it.
-bool absorb_if_due(struct mirror *mirror, struct cache *cache, struct error *error);
+bool absorb_if_due(struct absorber *absorber, struct mirror *mirror, struct cache *cache,
+                   struct error *error);
 
 // Whether the mirror and the cache no longer agree on what is absorbed. Ask after reading heads,
 // and before relying on a lookup or a fold; and then undo it.

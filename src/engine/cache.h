@@ -1,5 +1,6 @@
 // The shards as this process knows them: their heads, and copies of the layers that repay keeping.
-// Other layers are read for one use, whole or block by block. Any copy can be thrown away.
+// Other layers are read for one use, whole or block by block. Any copy can be thrown away,
+// though losing one that has absorbed entries (absorb.h) costs a new reading of the journal.
 #pragma once
 
 #include "bloom/view.h"
@@ -22,7 +23,8 @@ struct shard {
     uint64_t stamp;              // 0 if the head is not to be trusted
     struct cached_layer *layers; // one for each of the head's, after cache_follow()
     uint32_t layer_count;
-    uint32_t stored_next_part; // while the head and the copies have absorbed entries; or 0
+    // While the head and the copies have absorbed entries, the stored head's next_part; or else 0.
+    uint32_t stored_next_part;
 };
 
 struct cache {
@@ -64,6 +66,11 @@ void cache_follow(struct cache *cache, struct shard *shard);
 // The layer's view holds them after cache_load(), and until cache_release().
 void cache_want(struct cache *cache, uint32_t shard, uint32_t layer, const struct digest *digests,
                 const uint32_t *indexes, size_t count);
+
+// Makes the next cache_want() keep the layer, if it fits.
+static inline void cache_prefer_whole(struct cached_layer *layer) {
+    layer->block_bytes_read = layer_size(&layer->view.layer);
+}
 
 // Queues reads for the blocks that a view holds, of a part that has `size` bytes.
 void cache_queue_view(struct cache *cache, uint32_t shard, const struct view *view, size_t size);

@@ -85,7 +85,8 @@ static bool look_up(struct classifier *classifier, struct query *query, struct e
             !classifier->scheme->look_up(classifier->cache, query, &is_stale, error)) {
             return false;
         }
-        // The script makes its bitmap only as long as it has to.
+        // No retry would help: the script makes its bitmap only as long as it has to, and a layer
+        // that absorbing added is not in the store.
         if (!is_stale || classifier->is_bare ||
             absorb_is_broken(classifier->mirror, classifier->cache)) {
             return true;

@@ -43,6 +43,7 @@ struct engine {
     struct writer writer;
     struct fold fold;
     struct classifier classifier;
+    struct absorber absorber;
 
     size_t memory_limit;
     int64_t last_check; // by the steady clock
@@ -171,6 +172,21 @@ static uint64_t count_verdicts(const struct work *work, enum verdict verdict) {
     return count;
 }
 
+static void note_counts(struct engine *engine, enum task task, const struct work *work) {
+    uint64_t new_count = count_verdicts(work, VERDICT_NEW);
+    if (task == TASK_FORGET) {
+        writer_note_forgotten(&engine->writer, work->count - new_count);
+        return;
+    }
+    engine->absorber.waiting_count += new_count;
+    engine->absorber.last_line_count = work->count;
+    engine->writer.counts[COUNTER_DUPLICATE] += work->count - new_count;
+    if (task == TASK_INSERT) {
+        engine->writer.counts[COUNTER_NEW] += new_count;
+        writer_note_bits(&engine->writer, work);
+    }
+}
+
 // Without a journal, only the heads show what has changed.
 bool engine_classify_some(struct engine *engine, enum task task, const struct work *whole,
                           uint32_t *count, struct error *error) {
@@ -184,12 +200,8 @@ bool engine_classify_some(struct engine *engine, enum task task, const struct wo
     }
     const struct work *work = &(struct work){whole->digests, whole->bit_offsets, whole->verdicts,
                                              count ? *count : whole->count};
-    uint64_t new_count = task_writes(task) ? count_verdicts(work, VERDICT_NEW) : work->count;
-    engine->writer.counts[task == TASK_FORGET ? COUNTER_FORGOTTEN : COUNTER_DUPLICATE] +=
-        work->count - new_count;
-    if (task == TASK_INSERT) {
-        engine->writer.counts[COUNTER_NEW] += new_count;
-        writer_note_bits(&engine->writer, work);
+    if (task_writes(task)) {
+        note_counts(engine, task, work);
     }
     return true;
 }
@@ -284,7 +296,8 @@ bool engine_tick(struct engine *engine, struct error *error) {
     engine->has_worked |= folds;
     return (!(folds || has_waited(engine, IDLE_DELAY)) || engine_flush(engine, error)) &&
            (!(needs_checks(engine) && is_check_due(engine)) || check(engine, error)) &&
-           (!engine->writes || absorb_if_due(&engine->mirror, &engine->cache, error)) &&
+           (!engine->writes ||
+            absorb_if_due(&engine->absorber, &engine->mirror, &engine->cache, error)) &&
            (!folds || fold_step(&engine->fold, error));
 }
 

@@ -177,8 +177,8 @@ static bool fold_some_shards(struct fold *fold, struct error *error) {
     if (is_last) {
         update_rewind(update, fold->cache);
     }
-    if (absorb_is_broken(mirror, fold->cache) ||
-        (is_last && update->has_absorbed && update->next_shard < update->end_shard)) {
+    bool has_gone_back = is_last && update->next_shard < update->end_shard;
+    if (absorb_is_broken(mirror, fold->cache) || (has_gone_back && update->has_absorbed)) {
         return absorb_undo(mirror, fold->cache, error);
     }
     return update->next_shard < update->end_shard ? update_step(update, fold->cache, error)
@@ -253,7 +253,7 @@ bool fold_make_room(struct fold *fold, size_t line_count, struct error *error) {
     bool is_small = line_count <= SMALL_REQUEST_COUNT;
     limit += is_small ? MIN(limit, MAX_REQUEST_COUNT) * 2 : 0;
     for (;;) {
-        // Nothing is absorbed during a fold, and no memory was set aside for that.
+        // An absorber has no memory set aside for the entries that pile up during its fold.
         bool must_finish = !is_small && fold->mirror->sealed.absorbed_count > 0;
         if (!mirror_has_sealed(fold->mirror)) {
             if (!has_passed(fold, fold->entry_limit)) {

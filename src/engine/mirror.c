@@ -44,8 +44,9 @@ static void enter_next_segment(struct mirror *mirror) {
     mirror->move_count++;
 }
 
-static bool replay_tail(struct mirror *mirror, struct span tail, struct outgoing *outgoing,
-                        bool *is_broken, struct error *error) {
+static bool replay_tail(struct mirror *mirror, struct span tail, bool *is_broken,
+                        struct error *error) {
+    struct outgoing *outgoing = mirror->awaited;
     while (tail.size > 0 && !segment_is_sealed(&mirror->open)) {
         struct span record = {tail.data, record_size(tail)};
         struct record_header header;
@@ -87,7 +88,7 @@ static bool read_on(struct mirror *mirror, struct outgoing *outgoing, bool *is_b
             return true;
         }
         mirror->cursor = exchange.cursor;
-        bool ok = replay_tail(mirror, exchange.tail, outgoing, is_broken, error);
+        bool ok = replay_tail(mirror, exchange.tail, is_broken, error);
         if (!ok || *is_broken) {
             return ok;
         }
@@ -195,6 +196,10 @@ static void note_known_claims(struct mirror *mirror) {
 
 bool mirror_reload(struct mirror *mirror, struct error *error) {
     note_known_claims(mirror);
+    // Claims that turn up from here on are released, so their lines must not be delivered.
+    if (mirror->awaited && mirror->awaited->claims) {
+        mirror->awaited = NULL;
+    }
     return mirror_load(mirror, error);
 }
 
@@ -246,8 +251,10 @@ bool mirror_poll(struct mirror *mirror, struct error *error) {
 bool mirror_append(struct mirror *mirror, struct outgoing *outgoing, struct error *error) {
     assert(mirror->exists && outgoing->record->size <= MAX_APPENDED_SIZE);
 
-    mirror->appended_size += outgoing->record->size;
-    if (!follow(mirror, outgoing, error)) {
+    mirror->awaited = outgoing;
+    bool ok = follow(mirror, outgoing, error);
+    mirror->awaited = NULL;
+    if (!ok) {
         note_known_claims(mirror);
         return false;
     }

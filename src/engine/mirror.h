@@ -28,9 +28,8 @@ struct mirror {
     bool has_unknown_claims;
     struct entries known_claims;
 
-    // For absorb.h.
-    size_t appended_size;   // by us, since entries were last absorbed
-    uint64_t unabsorbed_id; // of a segment that keeps its entries
+    struct outgoing *awaited; // the record whose fate replay is to note, or NULL
+    uint64_t unabsorbed_id;   // of a segment that must keep its entries (absorb.h)
 
     struct buffer read_buffer;
 };
@@ -40,7 +39,8 @@ struct outgoing {
     uint32_t sequence;
     bool is_essential;
     bool seals;
-    struct buffer *outcomes; // stays empty if the record was applied in a segment that is gone
+    bool claims;
+    struct buffer *outcomes; // stays empty if the record was applied unseen
     bool was_read;
     bool is_applied; // if not, it never will be: the segment has ended, or is full
 };

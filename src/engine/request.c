@@ -105,8 +105,9 @@ bool request_send(struct writer *writer, const struct query *query, const uint32
     if (!writer_send(writer, is_answered, error)) {
         return false;
     }
-    // A record can count in a segment that is folded before it is read. Its claims are then unknown
-    // ones, which writer_prepare() releases; for the other tasks the lookup is the best guess.
+    // A record can count unseen, as in a segment that is folded before it is read. Its claims are
+    // then unknown ones, which writer_prepare() releases; for other tasks the lookup is the best
+    // guess.
     bool has_outcomes = writer->outcomes.size >= count;
     *is_answered &= has_outcomes || query->task != TASK_CLAIM;
     if (*is_answered) {

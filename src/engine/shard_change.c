@@ -136,8 +136,9 @@ bool shard_change_plan(struct shard_change *change, const struct update *update,
     cache_follow(cache, shard);
     const struct placement *placements = (struct placement *)change->placements.data;
     for (size_t i = 0; ok && i < change->placements.size / sizeof *placements; i++) {
-        shard->layers[placements[i].layer].block_bytes_read +=
-            update->only_absorbs ? MAX_LAYER_SIZE : 0;
+        if (update->only_absorbs) {
+            cache_prefer_whole(&shard->layers[placements[i].layer]);
+        }
         cache_want(cache, change->shard, placements[i].layer,
                    digests_of(change) + placements[i].first, NULL, placements[i].count);
     }

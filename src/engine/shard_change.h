@@ -11,9 +11,8 @@ struct shard_change {
     size_t entry_count;
 
     uint32_t first_new_part;
-    int64_t table_epoch; // of the tables that take forgotten URLs
-    struct buffer
-        digests; // of the settled entries, by layer; then of those that concern the tables
+    int64_t table_epoch;      // of the tables that take forgotten URLs
+    struct buffer digests;    // of the settled entries, by layer; then for the tables
     struct buffer placements; // which of them go into which layer
     struct buffer writes;
     struct buffer patches;

@@ -33,7 +33,9 @@ void update_free(struct update *update) {
     *update = (struct update){0};
 }
 
-bool head_needs_update(const struct head *head, const struct settings *settings, int64_t now) {
+// Whether the shard has layers to drop, or to give a new date after a wrong clock.
+static bool head_needs_update(const struct head *head, const struct settings *settings,
+                              int64_t now) {
     for (const struct layer *layer = head->layers; layer < head->layers + head->layer_count;
          layer++) {
         if (layer->epoch < first_live_epoch(settings, now) ||
@@ -44,18 +46,21 @@ bool head_needs_update(const struct head *head, const struct settings *settings,
     return false;
 }
 
+static bool may_have_entries(const struct update *update, uint32_t shard) {
+    return update->counts[shard] > 0 || update->has_absorbed;
+}
+
 static bool is_due(const struct update *update, const struct cache *cache, uint32_t shard,
                    int64_t now) {
     const struct head *head = &cache->shards[shard].head;
     return head->fold_id != update->fold_id &&
-           (update->counts[shard] > 0 || update->replaces_format_1 ||
-            (cache->shards[shard].stored_next_part && !update->only_absorbs) ||
+           (may_have_entries(update, shard) || update->replaces_format_1 ||
             head_needs_update(head, cache->settings, now));
 }
 
 void update_rewind(struct update *update, const struct cache *cache) {
     for (uint32_t shard = update->next_shard; shard-- > 0;) {
-        if ((update->counts[shard] > 0 || update->has_absorbed) &&
+        if (may_have_entries(update, shard) &&
             cache->shards[shard].head.fold_id != update->fold_id) {
             update->next_shard = shard;
         }
@@ -80,7 +85,8 @@ static uint32_t choose_shards(const struct update *update, const struct cache *c
         if (is_due(update, cache, shard, now)) {
             size_t entry_count = update->counts[shard];
             changes[(*count)++] = (struct shard_change){.shard = shard, .entry_count = entry_count};
-            size += MIN(entry_count * BLOCK_COMMAND_COST, head_size(&cache->shards[shard].head));
+            size_t whole = head_size(&cache->shards[shard].head);
+            size += update->has_absorbed ? whole : MIN(entry_count * BLOCK_COMMAND_COST, whole);
             // A new table is held whole, and is about as large as those before it.
             memory += entry_count * MEMORY_PER_CHANGE +
                       (update->may_add_tables ? table_size(&cache->shards[shard].head) +
@@ -139,7 +145,7 @@ static bool absorb_changes(struct cache *cache, struct shard_change *changes, si
                            struct error *error) {
     bool is_short;
     bool ok = cache_load(cache, &is_short, error);
-    cache->has_lost_absorbed |= !ok || is_short;
+    cache->has_lost_absorbed |= is_short;
     for (size_t i = 0; i < count; i++) {
         shard_change_absorb(&changes[i], cache);
     }

@@ -13,12 +13,13 @@ struct update {
     uint32_t next_shard;
     uint32_t end_shard;
     bool replaces_format_1; // so each shard is written, and loses that format's parts
+    bool has_absorbed;      // entries were dropped, and the cache has their bits (absorb.h)
     bool only_absorbs;      // commits nothing, and leaves the changes in the cache
     bool saves_room;        // the store has been full
 
     bool may_add_tables;
-    uint32_t *counts;  // of entries, for each shard
-    bool has_absorbed; // so every shard has entries
+    uint32_t *counts; // of entries, for each shard
+
     struct conflicts conflicts;
 };
 
@@ -40,6 +41,3 @@ void update_rewind(struct update *update, const struct cache *cache);
 
 // All of it, from update_count() to update_free(), where no other fold can come between.
 bool update_run(struct update *update, struct cache *cache, struct error *error);
-
-// Whether the shard has layers to drop, or to give a new date after a wrong clock.
-bool head_needs_update(const struct head *head, const struct settings *settings, int64_t now);

@@ -53,6 +53,13 @@ void writer_note_lines(struct writer *writer, enum operation_kind kind, const st
     }
 }
 
+void writer_note_forgotten(struct writer *writer, uint64_t count) {
+    writer->counts[COUNTER_FORGOTTEN] += count;
+    if (count > 0) {
+        start_waiting(writer);
+    }
+}
+
 static void store_void_item(char *item, uint64_t id, uint32_t sequence) {
     store_u64(item, id);
     store_u32(item + sizeof id, sequence);
@@ -189,8 +196,9 @@ char *writer_begin(struct writer *writer, enum operation_kind kind, size_t count
     const struct mirror *mirror = writer->mirror;
     bool has_digests = kind >= OP_CLAIM && kind <= OP_FORGET && count > 0;
     writer->record.size = writer->outcomes.size = 0;
-    writer->outgoing = (struct outgoing){&writer->record, ++writer->sequence, !has_digests,
-                                         kind == OP_SEAL, .outcomes = &writer->outcomes};
+    writer->outgoing =
+        (struct outgoing){&writer->record, ++writer->sequence, !has_digests,
+                          kind == OP_SEAL, kind == OP_CLAIM,   .outcomes = &writer->outcomes};
     record_begin(&writer->record,
                  &(struct record_header){writer->sequence, mirror->worker, 0, mirror->open.id});
     add_notes(writer);

@@ -21,7 +21,7 @@ struct writer {
     struct buffer bit_offsets; // of the settled lines, with simplehash
     struct buffer voids;       // items of OP_VOID
     uint64_t counts[COUNTER_COUNT];
-    int64_t noted_since; // by the steady clock; 0 unless lines or voids wait
+    int64_t noted_since; // by the steady clock; 0 unless something waits that others must see
 
     uint64_t open_count;    // lines that are claimed, and not yet noted as settled or released
     uint64_t forget_serial; // from before the oldest claim that is open or unsent
@@ -47,6 +47,9 @@ void writer_note_lines(struct writer *writer, enum operation_kind kind, const st
 
 // Sets the simplehash bits of the lines with VERDICT_NEW with the next record, before it.
 void writer_note_bits(struct writer *writer, const struct work *work);
+
+// The number of items rests on this count, so it is sent as soon as a line would be.
+void writer_note_forgotten(struct writer *writer, uint64_t count);
 
 // For one worker, and for every dead one that holds claims.
 void writer_note_void(struct writer *writer, const struct worker_state *worker);

@@ -35,11 +35,15 @@ size_t segment_memory(const struct segment *segment) {
 
 void segment_drop_entries(struct segment *segment, uint64_t worker) {
     assert(segment->held_count == 0);
+    bool is_first = segment->absorbed_count == 0;
     segment->absorbed_count += segment->entries.count;
     segment->absorber = worker;
     // The first lot may have made an index too large to clear each time.
-    (segment->absorbed_count == segment->entries.count ? entries_free
-                                                       : entries_clear)(&segment->entries);
+    if (is_first) {
+        entries_free(&segment->entries);
+    } else {
+        entries_clear(&segment->entries);
+    }
 }
 
 struct worker_state *segment_find_worker(const struct segment *segment, uint64_t id) {

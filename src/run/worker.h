@@ -12,8 +12,7 @@ struct worker {
     const struct observer *observer;
     struct counts *counts;
     struct lookup lookup;
-    bool
-        syncs_output; // standard output is a file that must be on disk before its lines are settled
+    bool syncs_output; // it is a file, which must be on disk before its lines are settled
     bool has_engine_failed;
     bool is_store_lost;
     bool has_failed;

@@ -2,7 +2,7 @@
 // knows only where a record ends. A shard changes in two ways: by a commit, which happens only if
 // the shard's stamp is still the one that was read; and, for the journal, by an append.
 //
-// Each call handles many shards in a fixed number of round trips, and tries again by itself while
+// Each call handles many shards in few round trips, and tries again by itself while
 // the store is away. So every operation is safe to repeat.
 #pragma once
 

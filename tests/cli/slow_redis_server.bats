@@ -34,3 +34,20 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
     equal "${trips[1]} ${trips[3]}" "64 128"
     within "${trips[2]}" 1 $((trips[0] + 2))
 }
+
+@test "memory stays under its bound when a fold sends copies of the layers" {
+    [[ -z ${IS_SANITIZED:-} ]] || skip "the sanitizer has memory of its own"
+    use_redis
+    # Without PERSIST, as after a dropped connection, whole layers go inside the scripts.
+    cli acl setuser default -persist
+    seq 2690000 >in
+    local settings peak ending
+    for settings in 35M,1e-6 50M,1e-6 23M,1e-12; do
+        read -r _ peak ending < <("$TOOLS/measure" out \
+            bfdedup -q --capacity "${settings%,*}" --error-rate "${settings#*,}" in)
+        equal "$ending" 0
+        cmp in out
+        within "$peak" 1 $((256 * 1024))
+        bfdedup drop --yes
+    done
+}

@@ -355,6 +355,39 @@ TEST(a_lone_writer_sees_what_a_newcomer_does) {
     assert_all_know(20100);
 }
 
+TEST(a_lone_writer_counts_what_a_newcomer_inserted_as_duplicates) {
+    open_filter_and_absorb();
+    assert_int_equal(ask(&second, TASK_INSERT, 30000, 100), 100);
+    assert_int_equal(ask(&first, TASK_INSERT, 30000, 110), 10);
+}
+
+TEST(a_lone_writer_with_few_urls_keeps_its_layers_through_a_fold) {
+    open_filter_and_absorb();
+    cause_fold(&first);
+    uint64_t move_count = engine_mirror(first.engine)->move_count;
+    // All in one shard, so that the others have nothing to fold.
+    for (uint32_t round = 0; engine_mirror(first.engine)->open.absorbed_count == 0; round++) {
+        work_fill(&first.work, &memory->settings, NULL, 100000 + round * 5000, 5000);
+        for (uint32_t line = 0; line < first.work.count; line++) {
+            first.work.digests[line].shard = 0;
+        }
+        assert_true(engine_classify(first.engine, TASK_INSERT, &first.work, &first.error));
+        assert_true(tick(&first));
+    }
+    test_time += 2 * 60 * SECOND;
+    assert_true(engine_leave(first.engine, &first.error) &&
+                engine_tidy(first.engine, &first.error));
+    assert_int_equal(engine_mirror(first.engine)->move_count, move_count + 1);
+}
+
+TEST(what_was_forgotten_is_counted_without_a_further_request) {
+    open_filter(0);
+    assert_int_equal(print(&first, 0, 100), 100);
+    assert_int_equal(ask(&first, TASK_FORGET, 0, 3), 0);
+    assert_true(engine_flush(first.engine, &first.error));
+    assert_int_equal(stats().item_count, 97);
+}
+
 TEST(a_lone_writer_can_forget_what_it_absorbed) {
     open_filter_and_absorb();
     assert_int_equal(ask(&first, TASK_FORGET, 20000 - 5, 15), 0);
@@ -400,6 +433,9 @@ int main(void) {
         FILTER_TEST(claims_past_the_limit_wait_and_then_fail),
         FILTER_TEST(what_a_lone_writer_absorbed_is_folded),
         FILTER_TEST(a_lone_writer_sees_what_a_newcomer_does),
+        FILTER_TEST(a_lone_writer_counts_what_a_newcomer_inserted_as_duplicates),
+        FILTER_TEST(a_lone_writer_with_few_urls_keeps_its_layers_through_a_fold),
+        FILTER_TEST(what_was_forgotten_is_counted_without_a_further_request),
         FILTER_TEST(a_lone_writer_can_forget_what_it_absorbed),
         FILTER_TEST(a_lone_writer_that_runs_short_of_memory_loses_nothing),
         FILTER_TEST(a_lost_segment_is_damage),

@@ -14,6 +14,9 @@
 #define STAGE_LIFE_SECONDS "60"
 #define PIECE_SIZE (8 * MIB)
 
+// What is not staged is copied into the pipeline, which is sent once it holds this much.
+#define MOST_COPIED_SIZE (2 * MIB)
+
 // KEYS: the head; a part for each write; the stages. ARGV: the stamp now ('0' for none), the new
 // stamp, 1 if it is essential (see LUA_PASS_FULL_MEMORY), the place of the first stage among the
 // keys, the size of each later key ('' for any), then a kind, a key's place and data for each step.
@@ -253,14 +256,15 @@ static size_t wire_size(const struct pipeline *pipeline) {
     return size;
 }
 
-static bool send_commits(struct redis_store *redis, struct commit *commits, size_t count,
-                         bool *has_lost_stage, struct error *error) {
-    struct sending *sendings = allocate(count, sizeof *sendings);
+// Sends commits from *next on, and moves that past them.
+static bool send_some(struct redis_store *redis, struct commit **next, const struct commit *end,
+                      bool *has_lost_stage, struct error *error) {
+    struct sending *sendings = allocate((size_t)(end - *next), sizeof *sendings);
     struct pipeline pipeline = {.needs_replicas = true};
     size_t sent_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (!commits[i].is_done) {
-            sendings[sent_count++] = queue_commit(redis, &pipeline, &commits[i]);
+    for (; *next < end && pipeline.wire.size < MOST_COPIED_SIZE; ++*next) {
+        if (!(*next)->is_done) {
+            sendings[sent_count++] = queue_commit(redis, &pipeline, *next);
         }
     }
     bool ok = redis_run_watched(redis, &pipeline, error);
@@ -271,6 +275,15 @@ static bool send_commits(struct redis_store *redis, struct commit *commits, size
     redis_pace(redis, ok ? wire_size(&pipeline) : 0);
     pipeline_free(&pipeline);
     free(sendings);
+    return ok;
+}
+
+static bool send_commits(struct redis_store *redis, struct commit *commits, size_t count,
+                         bool *has_lost_stage, struct error *error) {
+    bool ok = true;
+    for (struct commit *next = commits; ok && next < commits + count;) {
+        ok = send_some(redis, &next, commits + count, has_lost_stage, error);
+    }
     return ok;
 }
 
