@@ -2,7 +2,7 @@
 //
 //   base/     spans, buffers, errors, time, signals
 //   key/      from a record to the text that is compared: field, column, JSON, normal form
-//   input/    from bytes to records: files, decompression, encodings, lines, CSV
+//   input/    from bytes to records: files, archives, encodings, lines, CSV, JSON, XML
 //   bloom/    settings, digests, layers, sizing and bit probes; no I/O
 //   journal/  records, and their replay into "settled, claimed, forgotten"; no I/O
 //   redis/    addresses, transport, TLS, Cluster, Sentinel; knows nothing of filters

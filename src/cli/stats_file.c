@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "cli/clashes.h"
 #include "cli/report.h"
 
 #include <bsd/stdlib.h>
@@ -12,36 +13,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// "-" is the standard stream `fd`.
-static bool is_file(const struct stat *file, const char *path, int fd) {
-    struct stat other;
-    return path && (strcmp(path, "-") == 0 ? fstat(fd, &other) : stat(path, &other)) == 0 &&
-           file->st_dev == other.st_dev && file->st_ino == other.st_ino;
-}
-
-// What else the file is to the run, or NULL.
-static const char *other_use(const struct options *options) {
-    const struct reader_options *input = &options->input;
-    struct stat file;
-    if (stat(options->stats_path, &file) != 0 || !S_ISREG(file.st_mode)) {
-        bool is_filter = options->local && strcmp(options->local, options->stats_path) == 0;
-        return is_filter ? "the filter's file" : NULL;
-    }
-    bool is_input = input->path_count == 0 && is_file(&file, "-", STDIN_FILENO);
-    for (size_t i = 0; i < input->path_count; i++) {
-        is_input |= is_file(&file, input->paths[i], STDIN_FILENO);
-    }
-    return is_input                                  ? "an input"
-           : is_file(&file, options->local, -1)      ? "the filter's file"
-           : is_file(&file, input->rejects_path, -1) ? "the rejects file"
-                                                     : NULL;
-}
-
 // The standard stream that the path leads to, as /dev/stderr does; or -1.
 static int stream_at(const char *path) {
     struct stat file;
+    struct stat stream;
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
-        if (stat(path, &file) == 0 && is_file(&file, "-", fd)) {
+        if (stat(path, &file) == 0 && fstat(fd, &stream) == 0 && file.st_dev == stream.st_dev &&
+            file.st_ino == stream.st_ino) {
             return fd;
         }
     }
@@ -67,7 +45,7 @@ bool check_stats_file(const struct options *options, struct error *error) {
     if (!options->stats_path) {
         return true;
     }
-    const char *use = other_use(options);
+    const char *use = stats_file_clash(options);
     if (use) {
         return fail(error, "%s: the stats file is also %s", options->stats_path, use);
     }

@@ -1,50 +1,12 @@
 #include "cli/commands.h"
 
+#include "cli/clashes.h"
 #include "cli/stats_file.h"
 #include "run/output.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-// "-" is the standard stream `fd`.
-static bool stat_regular(const char *path, int fd, struct stat *status) {
-    return path && (strcmp(path, "-") == 0 ? fstat(fd, status) : stat(path, status)) == 0 &&
-           S_ISREG(status->st_mode);
-}
-
-static bool is_same_file(const char *read_path, const char *written_path) {
-    struct stat read;
-    struct stat written;
-    return stat_regular(written_path, STDOUT_FILENO, &written) &&
-           stat_regular(read_path, STDIN_FILENO, &read) && read.st_dev == written.st_dev &&
-           read.st_ino == written.st_ino;
-}
-
-// A file that is written while it is read would grow for ever.
-static bool check_input(const struct options *options, const char *path, bool prints,
-                        struct error *error) {
-    const char *other = prints && is_same_file(path, "-")                 ? "the output"
-                        : is_same_file(path, options->input.rejects_path) ? "the rejects file"
-                        : is_same_file(path, options->local)              ? "the filter's file"
-                                                                          : NULL;
-    return !other || fail(error, "%s: the input is also %s",
-                          strcmp(path, "-") == 0 ? "standard input" : path, other);
-}
-
-static bool check_files(const struct options *options, bool prints, struct error *error) {
-    const struct reader_options *input = &options->input;
-    bool ok = input->path_count > 0 || input->literal_count > 0 ||
-              check_input(options, "-", prints, error);
-    for (size_t i = 0; ok && i < input->path_count; i++) {
-        ok = check_input(options, input->paths[i], prints, error);
-    }
-    if (is_same_file(options->local, "-") || is_same_file(options->local, input->rejects_path)) {
-        return fail(error, "%s: the filter's file is also an output", options->local);
-    }
-    return ok;
-}
 
 // It stays open until the process ends. Without blocking, a signal can end a write to a full pipe.
 static bool open_rejects(struct reader_options *input, struct error *error) {
@@ -154,7 +116,7 @@ bool command_stream(struct session *session, struct error *error) {
     struct report *report = &session->report;
     warn_of_file_names(session);
     bool prints = run.destination == TO_OUTPUT || run.destination == TO_COPROCESS;
-    if (!open_rejects(&run.input, error) || !check_files(&session->options, prints, error) ||
+    if (!open_rejects(&run.input, error) || !check_clashes(&session->options, prints, error) ||
         !check_stats_file(&session->options, error) || !start_rejects(&run, error) ||
         !open_filter(session, run.task, error)) {
         return false;

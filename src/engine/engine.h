@@ -115,9 +115,9 @@ bool engine_flush(struct engine *engine, struct error *error);
 // Whether lines are settled that the store does not know of yet.
 bool engine_has_unsent_lines(const struct engine *engine);
 
-// Upkeep: sends what has been noted for a few milliseconds, renews the lease, takes a step of a
-// fold, checks and syncs the filter. Call it after each work is delivered, and whenever the steady
-// clock reaches engine_next_tick() (INT64_MAX: never) while waiting for anything else.
+// Sends what has been noted for a few milliseconds, renews the lease, takes a step of a fold,
+// checks and syncs the filter. Call it after each work is delivered, and whenever the steady clock
+// reaches engine_next_tick() (INT64_MAX: never) while waiting for anything else.
 bool engine_tick(struct engine *engine, struct error *error);
 int64_t engine_next_tick(const struct engine *engine);
 

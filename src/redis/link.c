@@ -18,7 +18,7 @@
 // The shortest idle timeout that a server can have is a second.
 #define QUIET_TIME (800 * MILLISECOND)
 
-struct job {
+struct queued {
     const struct pipeline *pipeline;
     size_t index;
     struct span script_call; // goes after the command's first line
@@ -33,8 +33,8 @@ struct link {
     int64_t last_used;
     struct script_cache scripts;
 
-    struct buffer jobs;
-    size_t loaded_count; // jobs that have gone into `output` whole
+    struct buffer queue; // of struct queued
+    size_t loaded_count; // commands that have gone into `output` whole
     size_t loaded_size;  // and the bytes of the next one
     size_t answered_count;
     size_t awaited_size;
@@ -72,7 +72,7 @@ void link_close(struct link *link) {
         tls_close(link->tls);
     }
     close(link->fd);
-    buffer_free(&link->jobs);
+    buffer_free(&link->queue);
     buffer_free(&link->output);
     buffer_free(&link->input);
     script_cache_free(&link->scripts);
@@ -97,35 +97,35 @@ bool link_is_usable(struct link *link) {
            (clock_steady() - link->last_used < QUIET_TIME || link_answers(link));
 }
 
-static size_t job_count(const struct link *link) {
-    return link->jobs.size / sizeof(struct job);
+static size_t queued_count(const struct link *link) {
+    return link->queue.size / sizeof(struct queued);
 }
 
-static struct job *job_at(const struct link *link, size_t index) {
-    return (struct job *)link->jobs.data + index;
+static struct queued *queued_at(const struct link *link, size_t index) {
+    return (struct queued *)link->queue.data + index;
 }
 
-static struct command *job_command(const struct job *job) {
-    return pipeline_at(job->pipeline, job->index);
+static struct command *command_of(const struct queued *queued) {
+    return pipeline_at(queued->pipeline, queued->index);
 }
 
 void link_queue(struct link *link, const struct pipeline *pipeline, size_t index) {
-    struct job *job = buffer_extend(&link->jobs, sizeof *job);
-    *job = (struct job){.pipeline = pipeline, .index = index};
-    if (job_command(job)->script) {
-        job->script_call = script_cache_call(&link->scripts, job_command(job));
+    struct queued *queued = buffer_extend(&link->queue, sizeof *queued);
+    *queued = (struct queued){.pipeline = pipeline, .index = index};
+    if (command_of(queued)->script) {
+        queued->script_call = script_cache_call(&link->scripts, command_of(queued));
     }
 }
 
-// The job's next bytes from `offset` on; empty at its end.
-static struct span job_bytes(const struct job *job, size_t offset) {
-    const struct command *command = job_command(job);
-    struct span wire = {job->pipeline->wire.data + command->start, command->size};
+// The command's next bytes from `offset` on; empty at its end.
+static struct span next_bytes(const struct queued *queued, size_t offset) {
+    const struct command *command = command_of(queued);
+    struct span wire = {queued->pipeline->wire.data + command->start, command->size};
     size_t split = command->script
                        ? (size_t)((const char *)memchr(wire.data, '\n', wire.size) + 1 - wire.data)
                        : 0;
     struct span pieces[] = {{wire.data, split},
-                            job->script_call,
+                            queued->script_call,
                             span_after(wire, split),
                             command->payload,
                             {"\r\n", command->payload.size ? 2 : 0}};
@@ -139,11 +139,11 @@ static struct span job_bytes(const struct job *job, size_t offset) {
 
 static void load_output(struct link *link) {
     link->output.size = link->output_sent = 0;
-    while (link->loaded_count < job_count(link) && link->awaited_size < MAX_AWAITED_SIZE) {
-        const struct job *job = job_at(link, link->loaded_count);
-        struct span bytes = job_bytes(job, link->loaded_size);
+    while (link->loaded_count < queued_count(link) && link->awaited_size < MAX_AWAITED_SIZE) {
+        const struct queued *queued = queued_at(link, link->loaded_count);
+        struct span bytes = next_bytes(queued, link->loaded_size);
         if (bytes.size == 0) {
-            link->awaited_size += job_command(job)->sink_size;
+            link->awaited_size += command_of(queued)->sink_size;
             link->loaded_count++;
             link->loaded_size = 0;
             continue;
@@ -190,7 +190,7 @@ static bool send_some(struct link *link, struct error *error) {
 static bool decode_input(struct link *link, struct error *error) {
     struct span rest = buffer_span(&link->input);
     while (link->answered_count < link->loaded_count) {
-        struct command *command = job_command(job_at(link, link->answered_count));
+        struct command *command = command_of(queued_at(link, link->answered_count));
         enum decoding status = decoder_take(&link->decoder, &rest, command);
         if (status == DECODING_MALFORMED) {
             return fail(error, "%s sent a malformed reply; is it a Redis server, and not on TLS?",
@@ -213,7 +213,7 @@ static bool decode_input(struct link *link, struct error *error) {
 }
 
 static bool is_busy(const struct link *link) {
-    return !link->has_failed && link->answered_count < job_count(link);
+    return !link->has_failed && link->answered_count < queued_count(link);
 }
 
 static bool receive_some(struct link *link, struct error *error) {
@@ -284,7 +284,7 @@ bool links_exchange(struct link *const *links, size_t count, struct error *error
         link->has_failed |= is_busy(link);
         ok &= !link->has_failed;
         link->last_used = clock_steady();
-        link->jobs.size = link->loaded_count = link->answered_count = 0;
+        link->queue.size = link->loaded_count = link->answered_count = 0;
     }
     return ok;
 }

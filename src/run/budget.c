@@ -20,7 +20,7 @@
 struct budget budget_plan(const struct settings *settings, const struct demands *demands) {
     size_t fixed = FIXED_MEMORY + demands->other_memory;
     size_t free = TOTAL_MEMORY - MIN(fixed, TOTAL_MEMORY - LEAST_FREE_MEMORY);
-    // In each batch, and in the lookup's list of those to classify again.
+    // In each batch, and in the engines' list of those to classify again.
     size_t per_line = FEEDER_BATCH_COUNT * BATCH_MEMORY_PER_LINE + line_list_memory(settings, 1);
     size_t lines = (free - MIN(demands->engine_memory, free)) / (per_line + ENGINE_MEMORY_PER_LINE);
     if (settings->scheme == SCHEME_SIMPLEHASH) {

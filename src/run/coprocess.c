@@ -98,11 +98,11 @@ static bool serve_verb(struct coprocess *self, struct error *error) {
     case REQUEST_CLAIM:
         return serve_claims(self, error);
     case REQUEST_DONE:
-        engine_settle(worker->lookup.engine, work);
+        engine_settle(worker->engines.main, work);
         worker->counts->new_count += work->count;
         return worker_flush(worker, error) && reply(self, error);
     case REQUEST_RELEASE:
-        engine_release(worker->lookup.engine, work);
+        engine_release(worker->engines.main, work);
         return worker_flush(worker, error) && reply(self, error);
     default:
         worker_count_errors(worker, work->count);
@@ -123,7 +123,7 @@ static void share_memory(struct coprocess *self) {
     size_t memory = request_size + key_maker_memory(self->key_maker, request_size) +
                     DIGEST_SET_MEMORY(MIN(self->open_claims.slot_count, MOST_OPEN_CLAIMS));
     struct demands demands = {.other_memory = memory, .most_lines = MOST_GROUPED_REQUESTS};
-    lookup_share_memory(&self->worker->lookup, demands);
+    engines_share_memory(&self->worker->engines, demands);
 }
 
 // Serves the group first, unless the request can join it.
@@ -207,7 +207,7 @@ static bool serve(struct coprocess *self, struct error *error) {
 }
 
 void coprocess_serve(struct worker *worker) {
-    const struct settings *settings = worker->lookup.settings;
+    const struct settings *settings = worker->engines.settings;
     const struct reader_options *input = &worker->options->input;
     struct key_options key = {.source = KEY_WHOLE_RECORD,
                               .normal_form = settings->normal_form,

@@ -28,7 +28,7 @@ struct exec_sink {
 static bool note_failure(struct exec_sink *self, const struct job *job, const struct error *cause,
                          struct error *error) {
     struct worker *worker = self->worker;
-    engine_release(worker->lookup.engine, &job->line.work);
+    engine_release(worker->engines.main, &job->line.work);
     if (self->failed.count < MOST_FAILED_URLS) {
         digest_set_add(&self->failed, job->line.work.digests[0]);
     }
@@ -64,8 +64,8 @@ static bool run_line(struct exec_sink *self, const struct batch *batch, uint32_t
     struct worker *worker = self->worker;
     struct work work = batch_slice(batch, line, line + 1);
     if (work.verdicts[0] == VERDICT_NEW && digest_set_has(&self->failed, work.digests[0])) {
-        engine_release(worker->lookup.engine, &work);
-        engine_count(worker->lookup.engine, 1, 0);
+        engine_release(worker->engines.main, &work);
+        engine_count(worker->engines.main, 1, 0);
         work.verdicts[0] = VERDICT_SEEN;
     }
     if (worker_count_duplicates(worker, &work) == 0) {
@@ -168,10 +168,10 @@ struct sink *exec_sink_open(struct worker *worker) {
     children_init(&self->children, options->job_count);
     self->jobs = allocate(options->job_count, sizeof *self->jobs);
     for (unsigned slot = 0; slot < options->job_count; slot++) {
-        self->jobs[slot].line.settings = worker->lookup.settings;
+        self->jobs[slot].line.settings = worker->engines.settings;
         self->jobs[slot].record_fd = -1;
     }
-    self->succeeded.settings = worker->lookup.settings;
+    self->succeeded.settings = worker->engines.settings;
     rejects_init(&self->rejects, options->input.rejects_path, options->input.rejects_fd,
                  run_terminator(options));
     return &self->sink;

@@ -117,7 +117,7 @@ static bool deliver(struct sink *sink, const struct batch *batch, uint32_t first
     bool ok = (self->is_open || start_command(self, error)) && write_lines(self, &printing, error);
     // Several such runs on one filter would otherwise wait for each other's claims.
     if (ok && (self->written.work.count == LINES_PER_COMMAND ||
-               engine_are_claims_scarce(self->worker->lookup.engine))) {
+               engine_are_claims_scarce(self->worker->engines.main))) {
         ok = end_command(self, error) && worker_check(self->worker, error) &&
              worker_flush(self->worker, error);
     }
@@ -138,7 +138,7 @@ static void close_sink(struct sink *sink) {
 
 struct sink *pipe_sink_open(struct worker *worker) {
     struct pipe_sink *self = allocate(1, sizeof *self);
-    const struct settings *settings = worker->lookup.settings;
+    const struct settings *settings = worker->engines.settings;
     self->sink = (struct sink){.tend = tend,
                                .deliver = deliver,
                                .close = close_sink,

@@ -20,12 +20,12 @@ void printer_close(struct printer *printer) {
 
 static int64_t settle_interval(const struct worker *worker) {
     bool claims = worker->options->task == TASK_CLAIM;
-    return claims ? engine_settle_interval(worker->lookup.engine) : INT64_MAX;
+    return claims ? engine_settle_interval(worker->engines.main) : INT64_MAX;
 }
 
 static struct work lines_between(const struct printer *printer, const struct printing *printing,
                                  uint32_t first, uint32_t end) {
-    return work_slice(printing->work, printer->worker->lookup.settings, first, end);
+    return work_slice(printing->work, printer->worker->engines.settings, first, end);
 }
 
 static inline uint32_t next_line(const struct printer *printer, const struct printing *printing,

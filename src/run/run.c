@@ -36,14 +36,14 @@ struct run {
 };
 
 static struct batch_shape plan_batch(struct run *run) {
-    struct lookup *lookup = &run->worker->lookup;
+    struct engines *engines = &run->worker->engines;
     bool has_origins = run->options->destination == TO_EXEC;
     struct demands demands = {.other_memory = run->input_memory + run->sink->memory,
                               .batch_memory = feeder_batch_memory(run->feeder),
                               .most_lines = has_origins ? MOST_LINES_WITH_ORIGINS : 0};
-    uint32_t most_lines = lookup_share_memory(lookup, demands);
+    uint32_t most_lines = engines_share_memory(engines, demands);
     run->wanted_lines = MIN(run->wanted_lines, most_lines);
-    return (struct batch_shape){lookup->settings, (uint32_t)run->wanted_lines,
+    return (struct batch_shape){engines->settings, (uint32_t)run->wanted_lines,
                                 most_lines * BATCH_MEMORY_PER_LINE + MIB, has_origins};
 }
 
@@ -178,7 +178,7 @@ static bool pump(struct run *run, struct error *error) {
 }
 
 static struct feeder *open_feeder(struct run *run, struct error *error) {
-    const struct settings *settings = run->worker->lookup.settings;
+    const struct settings *settings = run->worker->engines.settings;
     struct feeder_options options = {run->options->input, run->quota != NO_MAX_COUNT, make_room,
                                      run};
     options.input.wants_origins = run->options->destination == TO_EXEC;

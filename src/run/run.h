@@ -1,6 +1,6 @@
 // The one pipeline behind filter, contains, insert and forget: read, classify, deliver, settle.
 //
-//     feeder.h ---> batch.h ---> lookup.h ---> sink.h: standard output, a command for each line,
+//     feeder.h ---> batch.h ---> engines.h --> sink.h: standard output, a command for each line,
 //      reads         lines        verdicts             or one command's input
 //
 // A coprocess has requests for its batches and replies for its output. What all these ends share

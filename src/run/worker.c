@@ -27,7 +27,7 @@ bool worker_open(struct worker *worker, const struct filter *filter,
     *worker = (struct worker){
         .options = options, .observer = filter->store->retry->observer, .counts = counts};
     worker->syncs_output = claims(worker) && !options->is_temporary && standard_output_is_file();
-    return lookup_open(&worker->lookup, filter, options->task, error);
+    return engines_open(&worker->engines, filter, options->task, error);
 }
 
 void worker_fail(struct worker *worker, const struct error *error) {
@@ -38,7 +38,7 @@ void worker_fail(struct worker *worker, const struct error *error) {
 }
 
 static void leave(struct worker *worker) {
-    struct engine *engine = worker->lookup.engine;
+    struct engine *engine = worker->engines.main;
     struct error error;
     signals_defer_stop(engine_has_unsent_lines(engine));
     bool ok = engine_leave(engine, &error);
@@ -50,11 +50,11 @@ static void leave(struct worker *worker) {
 
 bool worker_close(struct worker *worker, struct error *error) {
     // A store that is lost or damaged would only make the user wait for the same answer again.
-    if (worker->lookup.engine && task_writes(worker->options->task) && !worker->is_store_lost &&
+    if (worker->engines.main && task_writes(worker->options->task) && !worker->is_store_lost &&
         !worker->options->is_temporary) {
         leave(worker);
     }
-    lookup_close(&worker->lookup);
+    engines_close(&worker->engines);
     if (worker->has_failed) {
         *error = worker->failure;
     }
@@ -63,7 +63,7 @@ bool worker_close(struct worker *worker, struct error *error) {
 
 bool worker_classify(struct worker *worker, enum task task, const struct work *work,
                      struct error *error) {
-    return note(worker, lookup_classify(&worker->lookup, task, work, error), error);
+    return note(worker, engines_classify(&worker->engines, task, work, error), error);
 }
 
 bool worker_classify_some(struct worker *worker, enum task task, struct work *work,
@@ -72,13 +72,13 @@ bool worker_classify_some(struct worker *worker, enum task task, struct work *wo
         return worker_classify(worker, task, work, error);
     }
     uint32_t count = work->count;
-    bool ok = engine_classify_some(worker->lookup.engine, task, work, &count, error);
+    bool ok = engine_classify_some(worker->engines.main, task, work, &count, error);
     work->count = count;
     return note(worker, ok, error);
 }
 
 bool worker_claim_new(struct worker *worker, const struct work *work, struct error *error) {
-    return note(worker, lookup_claim_new(&worker->lookup, work, error), error);
+    return note(worker, engines_claim_new(&worker->engines, work, error), error);
 }
 
 bool worker_check(struct worker *worker, struct error *error) {
@@ -92,7 +92,7 @@ bool worker_check(struct worker *worker, struct error *error) {
 
 // True if the engine is then due.
 static bool sleep_until_due(const struct worker *worker, struct pollfd *awaited) {
-    int64_t due = worker->has_engine_failed ? INT64_MAX : lookup_next_tick(&worker->lookup);
+    int64_t due = worker->has_engine_failed ? INT64_MAX : engines_next_tick(&worker->engines);
     int64_t interval = worker->options->idle_interval;
     signals_wait(awaited, interval ? MIN(due, clock_steady() + interval) : due);
     return due != INT64_MAX && clock_steady() >= due;
@@ -125,7 +125,7 @@ void worker_linger(struct worker *worker) {
 bool worker_confirm(struct worker *worker, const struct work *undelivered, struct error *error) {
     return worker_check(worker, error) &&
            (!claims(worker) ||
-            note(worker, engine_confirm(worker->lookup.engine, undelivered, error), error));
+            note(worker, engine_confirm(worker->engines.main, undelivered, error), error));
 }
 
 bool worker_settle(struct worker *worker, const struct work *delivered, struct error *error) {
@@ -136,7 +136,7 @@ bool worker_settle(struct worker *worker, const struct work *delivered, struct e
     if (worker->syncs_output && !standard_output_sync(error)) {
         return false;
     }
-    engine_settle(worker->lookup.engine, delivered);
+    engine_settle(worker->engines.main, delivered);
     return true;
 }
 
@@ -149,7 +149,7 @@ bool worker_settle_many(struct worker *worker, const struct work *delivered, str
         }
         signals_defer_stop(false);
         uint32_t end = MIN(first + MOST_UNSENT_LINES, delivered->count);
-        struct work part = work_slice(delivered, worker->lookup.settings, first, end);
+        struct work part = work_slice(delivered, worker->engines.settings, first, end);
         if (!worker_settle(worker, &part, error)) {
             return false;
         }
@@ -158,11 +158,11 @@ bool worker_settle_many(struct worker *worker, const struct work *delivered, str
 }
 
 bool worker_flush(struct worker *worker, struct error *error) {
-    return !claims(worker) || note(worker, engine_flush(worker->lookup.engine, error), error);
+    return !claims(worker) || note(worker, engine_flush(worker->engines.main, error), error);
 }
 
 bool worker_tick(struct worker *worker, struct error *error) {
-    return note(worker, lookup_tick(&worker->lookup, error), error);
+    return note(worker, engines_tick(&worker->engines, error), error);
 }
 
 uint32_t worker_count_duplicates(struct worker *worker, const struct work *work) {
@@ -180,6 +180,6 @@ uint32_t worker_count_duplicates(struct worker *worker, const struct work *work)
 void worker_count_errors(struct worker *worker, uint64_t count) {
     worker->counts->error_count += count;
     if (count > 0 && task_writes(worker->options->task)) {
-        engine_count(worker->lookup.engine, 0, count);
+        engine_count(worker->engines.main, 0, count);
     }
 }

@@ -2,7 +2,7 @@
 // leave. It keeps the engine's rules for them, such as which calls may follow a failure.
 #pragma once
 
-#include "run/lookup.h"
+#include "run/engines.h"
 #include "run/run.h"
 
 #include <poll.h>
@@ -11,7 +11,7 @@ struct worker {
     const struct run_options *options;
     const struct observer *observer;
     struct counts *counts;
-    struct lookup lookup;
+    struct engines engines;
     bool syncs_output; // it is a file, which must be on disk before its lines are settled
     bool has_engine_failed;
     bool is_store_lost;
@@ -29,7 +29,7 @@ void worker_fail(struct worker *worker, const struct error *error);
 // Sends what was settled and gives up all other claims. Gives the failure that was noted, if any.
 bool worker_close(struct worker *worker, struct error *error);
 
-// As lookup_classify() and lookup_claim_new().
+// As engines_classify() and engines_claim_new().
 bool worker_classify(struct worker *worker, enum task task, const struct work *work,
                      struct error *error);
 bool worker_claim_new(struct worker *worker, const struct work *work, struct error *error);

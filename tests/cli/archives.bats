@@ -105,3 +105,12 @@ setup_file() {
     LD_DEBUG=files records < <(xz <<<a) >out 2>packed
     equal "$(grep -l libarchive plain packed)" packed
 }
+
+@test "without libarchive its files are errors that name it, and the others are read" {
+    mkdir lib
+    touch lib/libarchive.so.13
+    xz <<<a >a.xz
+    gzip <<<b >b.gz
+    LD_LIBRARY_PATH=$PWD/lib expect 3 b bfdedup --temp a.xz b.gz
+    has "$errors" a.xz: "need libarchive"
+}

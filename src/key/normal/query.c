@@ -83,7 +83,7 @@ bool is_normal_query(struct span query, struct param_rules params) {
 }
 
 // Where a parameter is in its query. Small, since a query may have a million.
-struct entry {
+struct position {
     uint32_t offset;
     uint32_t name_size;
 };
@@ -93,14 +93,14 @@ struct sorting {
     uint32_t rules;
 };
 
-static struct span name_of(const struct entry *entry, const struct sorting *sorting) {
-    return (struct span){sorting->query + entry->offset + 1, entry->name_size};
+static struct span name_of(const struct position *position, const struct sorting *sorting) {
+    return (struct span){sorting->query + position->offset + 1, position->name_size};
 }
 
 // Equal names keep their order, which servers take as the order of a list.
-static int compare_entries(const void *left, const void *right, void *context) {
-    const struct entry *a = left;
-    const struct entry *b = right;
+static int compare_positions(const void *left, const void *right, void *context) {
+    const struct position *a = left;
+    const struct position *b = right;
     const struct sorting *sorting = context;
     int order = compare_names(name_of(a, sorting), name_of(b, sorting), sorting->rules);
     return order != 0 ? order : (a->offset > b->offset) - (a->offset < b->offset);
@@ -111,7 +111,7 @@ char *put_normal_query(char *start, struct span query, struct param_rules params
     if (query.size == 0) {
         return start;
     }
-    struct entry *entries = (void *)buffer_reserve(scratch, query.size * sizeof *entries);
+    struct position *positions = (void *)buffer_reserve(scratch, query.size * sizeof *positions);
     size_t count = 0;
     bool drops_any = false;
     for (struct span rest = query; rest.size > 0;) {
@@ -120,16 +120,16 @@ char *put_normal_query(char *start, struct span query, struct param_rules params
         if (is_dropped(&parameter, params)) {
             drops_any = true;
         } else {
-            entries[count++] = (struct entry){offset, (uint32_t)parameter.name.size};
+            positions[count++] = (struct position){offset, (uint32_t)parameter.name.size};
         }
     }
     if ((params.rules & NORMAL_QUERY) && count > 1) {
-        qsort_r(entries, count, sizeof *entries, compare_entries,
+        qsort_r(positions, count, sizeof *positions, compare_positions,
                 &(struct sorting){query.data, params.rules});
     }
     char *out = start;
     for (size_t i = 0; i < count; i++) {
-        struct span rest = span_after(query, entries[i].offset);
+        struct span rest = span_after(query, positions[i].offset);
         struct parameter parameter = take_parameter(&rest);
         struct span text = kept_text(&parameter, params.rules);
         *out++ = i == 0 ? '?' : '&';

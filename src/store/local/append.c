@@ -1,4 +1,4 @@
-// The writes that need no commit: appending to the journal, and setting simplehash bits.
+// Appends to the journal, and reads it on.
 //
 // A segment lies at the start of zeroed room, and ends at the first record that is not intact.
 // Each stored checksum is mixed with the one before, so what a kill or a power cut leaves behind a
@@ -8,10 +8,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "bloom/simplehash.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 
 #define MARK_SIZE sizeof(uint64_t)
@@ -31,9 +29,6 @@
 
 // Of a large record, so that the next sync has less to wait for.
 #define MIN_WRITTEN_BACK_SIZE (256 * KIB)
-
-// Each may touch a page of its own, which counts as the process's memory until it is unmapped.
-#define BITS_PER_MAPPING 4096
 
 static uint64_t chained(uint64_t checksum, uint64_t mark) {
     return checksum ^ mark * 0x9e3779b97f4a7c15;
@@ -126,7 +121,7 @@ static bool write_record(struct local_store *local, const struct extent *extent,
 }
 
 // One try, with the segment where the journal's pointer says.
-struct attempt {
+struct pending_append {
     uint64_t pointer;
     struct extent extent;
     bool is_pinned;
@@ -135,20 +130,21 @@ struct attempt {
     bool is_current;      // the pointer had not changed by the end
 };
 
-static bool check_pointer(struct local_store *local, struct attempt *attempt, struct error *error) {
+static bool check_pointer(struct local_store *local, struct pending_append *pending,
+                          struct error *error) {
     const struct directory *directory =
         table_load(&local->table, journal_shard(&local->settings), error);
-    attempt->is_current = directory && directory->pointer == attempt->pointer;
+    pending->is_current = directory && directory->pointer == pending->pointer;
     return directory != NULL;
 }
 
-static bool read_and_append(struct local_store *local, struct attempt *attempt,
+static bool read_and_append(struct local_store *local, struct pending_append *pending,
                             struct exchange *exchange, struct error *error) {
-    if (!read_tail(local, &attempt->extent, exchange, error) ||
-        !check_pointer(local, attempt, error)) {
+    if (!read_tail(local, &pending->extent, exchange, error) ||
+        !check_pointer(local, pending, error)) {
         return false;
     }
-    if (!attempt->is_current || exchange->is_broken || exchange->has_more) {
+    if (!pending->is_current || exchange->is_broken || exchange->has_more) {
         return true;
     }
     if (exchange->cursor.part == local->synced.part &&
@@ -161,36 +157,37 @@ static bool read_and_append(struct local_store *local, struct attempt *attempt,
     uint64_t needed_size = exchange->cursor.offset + exchange->record->size +
                            (exchange->is_essential ? 0 : RESERVE_SIZE);
     // The holder of a segment that grows is slow, but not stuck.
-    if (!attempt->is_pinned && exchange->buffer->size > SEGMENT_HEADER_SIZE) {
+    if (!pending->is_pinned && exchange->buffer->size > SEGMENT_HEADER_SIZE) {
         return exchange->has_more = true;
     }
-    if (!attempt->is_pinned || needed_size > attempt->extent.size) {
-        attempt->needed_size = needed_size;
+    if (!pending->is_pinned || needed_size > pending->extent.size) {
+        pending->needed_size = needed_size;
         return true;
     }
-    return write_record(local, &attempt->extent, exchange, error) &&
-           check_pointer(local, attempt, error);
+    return write_record(local, &pending->extent, exchange, error) &&
+           check_pointer(local, pending, error);
 }
 
 // A busy journal is likely to need again what it has needed before.
-static bool move_segment(struct local_store *local, const struct attempt *attempt,
+static bool move_segment(struct local_store *local, const struct pending_append *pending,
                          struct error *error) {
-    uint64_t least = MAX(attempt->needed_size, attempt->extent.size);
+    uint64_t least = MAX(pending->needed_size, pending->extent.size);
     uint64_t size = least;
-    if (least > attempt->extent.size) {
+    if (least > pending->extent.size) {
         size = local->largest_segment =
             MAX(MIN(GROWTH_FACTOR * least, least + MOST_GROWTH), local->largest_segment);
     }
-    return local_move_segment(local, attempt->pointer, attempt->extent.part, size, error) ||
+    return local_move_segment(local, pending->pointer, pending->extent.part, size, error) ||
            (error->kind == ERROR_NO_ROOM &&
-            local_move_segment(local, attempt->pointer, attempt->extent.part, least, error));
+            local_move_segment(local, pending->pointer, pending->extent.part, least, error));
 }
 
 // Of those that wait, one may pass the holder after a second, one more after two, four and so on.
-static bool may_pass_holder(struct local_store *local, struct attempt *attempt, int64_t waited) {
+static bool may_pass_holder(struct local_store *local, struct pending_append *pending,
+                            int64_t waited) {
     for (uint64_t turn = 0; turn < TURN_COUNT && waited > LONGEST_PIN_WAIT << turn; turn++) {
         if (range_lock(local->fd, TURNS_OFFSET + turn, 1)) {
-            return attempt->has_turn = true;
+            return pending->has_turn = true;
         }
     }
     return false;
@@ -198,7 +195,7 @@ static bool may_pass_holder(struct local_store *local, struct attempt *attempt, 
 
 // Waits for a while if another process is appending to the segment, or moving it.
 static bool find_segment(struct local_store *local, const struct exchange *exchange,
-                         struct attempt *attempt, struct error *error) {
+                         struct pending_append *pending, struct error *error) {
     int64_t pause = FIRST_PIN_PAUSE;
     for (int64_t waited = 0;; waited += pause) {
         const struct directory *directory =
@@ -207,26 +204,26 @@ static bool find_segment(struct local_store *local, const struct exchange *excha
             return false;
         }
         const struct extent *extent = directory_find(directory, exchange->cursor.part);
-        *attempt =
-            (struct attempt){directory->pointer, .extent = extent ? *extent : (struct extent){0}};
-        if (!extent || !exchange->record || may_pass_holder(local, attempt, waited)) {
+        *pending = (struct pending_append){directory->pointer,
+                                           .extent = extent ? *extent : (struct extent){0}};
+        if (!extent || !exchange->record || may_pass_holder(local, pending, waited)) {
             return true;
         }
-        if (!(attempt->pointer & POINTER_FROZEN) &&
+        if (!(pending->pointer & POINTER_FROZEN) &&
             range_lock(local->fd, extent->offset, extent->capacity)) {
-            return attempt->is_pinned = true;
+            return pending->is_pinned = true;
         }
         clock_pause(pause = MIN(2 * pause, LONGEST_PIN_PAUSE));
     }
 }
 
 // The pin is kept through a move, so that others wait for that instead of making their own.
-static bool try_exchange(struct local_store *local, struct attempt *attempt,
+static bool try_exchange(struct local_store *local, struct pending_append *pending,
                          struct exchange *exchange, struct error *error) {
-    bool ok = find_segment(local, exchange, attempt, error) &&
-              read_and_append(local, attempt, exchange, error) &&
-              (attempt->needed_size == 0 || move_segment(local, attempt, error));
-    if (attempt->is_pinned || attempt->has_turn) {
+    bool ok = find_segment(local, exchange, pending, error) &&
+              read_and_append(local, pending, exchange, error) &&
+              (pending->needed_size == 0 || move_segment(local, pending, error));
+    if (pending->is_pinned || pending->has_turn) {
         range_unlock(local->fd, 0, 0);
     }
     return ok;
@@ -241,15 +238,15 @@ bool local_exchange(struct store *store, struct exchange *exchange, struct error
     }
     for (;;) {
         struct exchange result = *exchange;
-        struct attempt attempt = {0};
-        if (!try_exchange(local, &attempt, &result, error)) {
+        struct pending_append pending = {0};
+        if (!try_exchange(local, &pending, &result, error)) {
             return false;
         }
-        if (attempt.is_current && attempt.needed_size == 0) {
+        if (pending.is_current && pending.needed_size == 0) {
             *exchange = result;
             if (!result.is_broken) {
                 exchange->tail = span_after(buffer_span(result.buffer), SEGMENT_HEADER_SIZE);
-                local->last_read = (struct segment_place){attempt.pointer, result.cursor};
+                local->last_read = (struct segment_place){pending.pointer, result.cursor};
             }
             return true;
         }
@@ -266,53 +263,11 @@ void local_note_synced(struct local_store *local, const struct segment_place *pl
         return;
     }
     uint64_t offset = extent->offset;
-    struct attempt attempt = {.pointer = place->pointer};
+    struct pending_append pending = {.pointer = place->pointer};
     if (range_lock(local->fd, offset, extent->capacity) &&
-        check_pointer(local, &attempt, &ignored) && attempt.is_current) {
+        check_pointer(local, &pending, &ignored) && pending.is_current) {
         write_all_at(local->fd, &(uint32_t){htole32(place->cursor.offset)}, sizeof(uint32_t),
                      offset);
     }
     space_unpin_all(&local->space);
-}
-
-struct bit_setting {
-    unsigned char *bitmap;
-    const uint32_t *offsets;
-    size_t count;
-};
-
-static void set_mapped_bits(void *context) {
-    const struct bit_setting *setting = context;
-    for (const uint32_t *offset = setting->offsets; offset < setting->offsets + setting->count;
-         offset++) {
-        __atomic_fetch_or(&setting->bitmap[*offset / 8], simplehash_mask(*offset),
-                          __ATOMIC_SEQ_CST);
-    }
-}
-
-// The bitmap of a published filter never moves, and an atomic OR needs no pin.
-bool local_set_bits(struct store *store, const uint32_t *offsets, size_t count,
-                    struct error *error) {
-    struct local_store *local = as_local(store);
-    const struct directory *directory = table_load(&local->table, 0, error);
-    if (!directory || !local_note_writing(local, error)) {
-        return false;
-    }
-    const struct extent *extent = directory_find(directory, PART_BITMAP);
-    if (!extent || extent->size != simplehash_size(&local->settings)) {
-        return fail_part_damaged(error, &local->settings, 0, PART_BITMAP);
-    }
-    bool ok = true;
-    for (size_t first = 0; ok && first < count; first += BITS_PER_MAPPING) {
-        unsigned char *file =
-            mmap(NULL, extent_end(extent), PROT_READ | PROT_WRITE, MAP_SHARED, local->fd, 0);
-        if (file == MAP_FAILED) {
-            return fail_errno(error, "cannot map %s", store->description);
-        }
-        struct bit_setting setting = {file + extent->offset, offsets + first,
-                                      MIN(count - first, BITS_PER_MAPPING)};
-        ok = touch_mapping(set_mapped_bits, &setting, error);
-        munmap(file, extent_end(extent));
-    }
-    return ok;
 }

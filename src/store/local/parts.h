@@ -58,6 +58,8 @@ bool local_move_segment(struct local_store *local, uint64_t pointer, uint32_t pa
 
 // append.c
 __typeof__(store_exchange) local_exchange;
-__typeof__(store_set_bits) local_set_bits;
 // After a sync: notes in the segment how far that has reached.
 void local_note_synced(struct local_store *local, const struct segment_place *place);
+
+// bitmap.c
+__typeof__(store_set_bits) local_set_bits;

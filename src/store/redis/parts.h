@@ -62,6 +62,8 @@ __typeof__(store_commit) redis_commit;
 
 // append.c
 __typeof__(store_exchange) redis_exchange;
+
+// bitmap.c
 __typeof__(store_set_bits) redis_set_bits;
 
 // config.c
