@@ -20,27 +20,19 @@ struct feed_field {
 };
 
 struct feed_kind {
-    const char *root;
-    const char *entry;
-    size_t entry_depth;
+    const char *roots[2];
+    const char *entries[2]; // at any depth, since generators misplace them
     const char *no_url;
     struct feed_field fields[7]; // the URL's, then the date's; the best of each first
 };
 
 static const struct feed_kind KINDS[] = {
-    {"urlset",
-     "url",
-     2,
+    {{"urlset", "sitemapindex"},
+     {"url", "sitemap"},
      "the entry has no <loc>",
      {{"loc", FEED_URL, IN_TEXT}, {"lastmod", FEED_DATE, IN_TEXT}}},
-    {"sitemapindex",
-     "sitemap",
-     2,
-     "the entry has no <loc>",
-     {{"loc", FEED_URL, IN_TEXT}, {"lastmod", FEED_DATE, IN_TEXT}}},
-    {"rss",
-     "item",
-     3,
+    {{"rss"},
+     {"item"},
      "the item has no <link>",
      {{"link", FEED_URL, IN_TEXT},
       {IN_ATOM "link", FEED_URL, IN_HREF},
@@ -48,20 +40,24 @@ static const struct feed_kind KINDS[] = {
       {IN_ATOM "updated", FEED_DATE, IN_TEXT},
       {"pubDate", FEED_DATE, IN_TEXT},
       {IN_DUBLIN_CORE "date", FEED_DATE, IN_TEXT}}},
-    {"RDF",
-     "item",
-     2,
+    {{"RDF"},
+     {"item"},
      "the item has no <link>",
      {{"link", FEED_URL, IN_TEXT}, {IN_DUBLIN_CORE "date", FEED_DATE, IN_TEXT}}},
-    {"feed",
-     "entry",
-     2,
+    {{"feed"},
+     {"entry"},
      "the entry has no <link> to its page",
      {{"link", FEED_URL, IN_HREF},
       {"updated", FEED_DATE, IN_TEXT},
       {"modified", FEED_DATE, IN_TEXT},
       {"published", FEED_DATE, IN_TEXT}}},
 };
+
+#define SITEMAP_KIND (&KINDS[0])
+
+static bool is_either(const char *name, const char *const names[2]) {
+    return strcmp(name, names[0]) == 0 || (names[1] && strcmp(name, names[1]) == 0);
+}
 
 static void stop(struct feed *feed) {
     XML_StopParser(feed->parser, XML_FALSE);
@@ -115,8 +111,9 @@ static int skip_external_entity(XML_Parser parser, const char *context, const ch
 static void begin_root(struct feed *feed, const char *name) {
     const char *local = local_name(name);
     for (const struct feed_kind *kind = KINDS; kind < KINDS + COUNT_OF(KINDS); kind++) {
-        if (strcmp(local, kind->root) == 0) {
+        if (is_either(local, kind->roots)) {
             feed->kind = kind;
+            buffer_printf(&feed->loc_name, "%.*sloc", (int)(local - name), name);
             return;
         }
     }
@@ -130,7 +127,7 @@ static bool names_entry(struct feed *feed, const char *name) {
     if (last->size > 0 && strcmp(name, last->data) == 0) {
         return true;
     }
-    if (strcmp(local_name(name), feed->kind->entry) != 0) {
+    if (!is_either(local_name(name), feed->kind->entries)) {
         return false;
     }
     last->size = 0;
@@ -140,7 +137,7 @@ static bool names_entry(struct feed *feed, const char *name) {
 }
 
 static void begin_entry(struct feed *feed) {
-    feed->is_in_entry = true;
+    feed->entry_depth = feed->depth;
     feed->entry_line = XML_GetCurrentLineNumber(feed->parser);
     for (size_t i = 0; i < FEED_ROLE_COUNT; i++) {
         struct feed_value *value = &feed->values[i];
@@ -166,12 +163,18 @@ static void close_value(struct feed *feed) {
     if (text.size == 0 || (value->field->place == IN_PERMALINK && url_scheme_size(text) == 0)) {
         value->field = NULL;
         value->text.size = 0;
+    } else if (feed->bases.depth > 0 && value->field->role == FEED_URL) {
+        struct buffer resolved = {0};
+        xml_bases_resolve(&feed->bases, text, &resolved);
+        buffer_free(&value->text);
+        value->text = resolved;
     }
     feed->open_value = NULL;
     XML_SetCharacterDataHandler(feed->parser, NULL);
 }
 
-static void begin_field(struct feed *feed, const char *name, const char **attributes) {
+// False if the entry has no use for it.
+static bool begin_field(struct feed *feed, const char *name, const char **attributes) {
     const struct feed_field *field = feed->kind->fields;
     while (field->name && strcmp(field->name, name) != 0) {
         field++;
@@ -179,7 +182,7 @@ static void begin_field(struct feed *feed, const char *name, const char **attrib
     struct feed_value *value = &feed->values[field->role];
     if (!field->name || (value->field && value->field <= field) ||
         (field->role == FEED_DATE && !feed->wants_dates) || !has_value(field, attributes)) {
-        return;
+        return false;
     }
     value->field = field;
     value->text.size = 0;
@@ -190,25 +193,63 @@ static void begin_field(struct feed *feed, const char *name, const char **attrib
     } else {
         XML_SetCharacterDataHandler(feed->parser, add_text);
     }
+    return true;
 }
 
 static bool has_all_it_needs(const struct feed *feed) {
     return !feed->wants_dates && feed->values[FEED_URL].field == feed->kind->fields;
 }
 
+static void add_entry(struct feed *feed, struct feed_entry entry, const char *url,
+                      const char *date) {
+    size_t size = sizeof entry + entry.url_size + entry.date_size;
+    if (feed->entries->size + size > FEED_MAX_ENTRIES_SIZE) {
+        fail(&feed->refusal, XML_EXPANDS_TOO_FAR);
+        stop(feed);
+        return;
+    }
+    char *added = mempcpy(buffer_extend(feed->entries, size), &entry, sizeof entry);
+    memcpy(mempcpy(added, url, entry.url_size), date, entry.date_size);
+}
+
+// Without namespaces, a <loc> further down in an entry may be an image's.
+static void check_unused(struct feed *feed, const char *name) {
+    if (feed->kind == SITEMAP_KIND && strcmp(name, feed->loc_name.data) == 0 &&
+        (feed->entry_depth == 0 || feed->depth == feed->entry_depth + 1 ||
+         name != local_name(name))) {
+        add_entry(feed,
+                  (struct feed_entry){XML_GetCurrentLineNumber(feed->parser),
+                                      .fault = "this <loc> has no <url> of its own"},
+                  "", "");
+    }
+}
+
+static void take_element(struct feed *feed, const char *name, const char **attributes) {
+    if (feed->entry_depth == 0 && names_entry(feed, name)) {
+        begin_entry(feed);
+    } else if (feed->entry_depth == 0 || feed->depth != feed->entry_depth + 1 ||
+               has_all_it_needs(feed) || !begin_field(feed, own_name(feed, name), attributes)) {
+        check_unused(feed, name);
+    }
+}
+
 static void begin_element(void *context, const char *name, const char **attributes) {
     struct feed *feed = context;
-    if (++feed->depth == 1) {
-        begin_root(feed, name);
-    } else if (feed->depth > FEED_MAX_DEPTH) {
+    const char *base = attribute(attributes, XML_BASE_ATTRIBUTE, NULL);
+    feed->depth++;
+    if (base) {
+        xml_bases_push(&feed->bases, feed->depth, span_of(base));
+    }
+    if (feed->depth > FEED_MAX_DEPTH) {
         fail(&feed->refusal, "the XML is nested deeper than %d levels", FEED_MAX_DEPTH);
         stop(feed);
-    } else if (feed->is_in_entry) {
-        if (feed->depth == feed->kind->entry_depth + 1 && !has_all_it_needs(feed)) {
-            begin_field(feed, own_name(feed, name), attributes);
-        }
-    } else if (feed->depth == feed->kind->entry_depth && names_entry(feed, name)) {
-        begin_entry(feed);
+    } else if (feed->bases.texts.size > FEED_MAX_VALUE_SIZE) {
+        fail(&feed->refusal, "the values of xml:base are longer than 64 KiB");
+        stop(feed);
+    } else if (feed->depth == 1) {
+        begin_root(feed, name);
+    } else {
+        take_element(feed, name, attributes);
     }
 }
 
@@ -222,24 +263,20 @@ static void end_entry(struct feed *feed) {
                       : span_has(url, '\n') || span_has(url, '\r') ? "the URL holds a line break"
                                                                    : values[FEED_DATE].fault;
     }
-    feed->is_in_entry = false;
-    if (feed->entries->size + url.size + date.size > FEED_MAX_ENTRIES_SIZE) {
-        fail(&feed->refusal, XML_EXPANDS_TOO_FAR);
-        stop(feed);
-        return;
-    }
-    char *added = buffer_extend(feed->entries, sizeof entry + url.size + date.size);
-    added = mempcpy(added, &entry, sizeof entry);
-    memcpy(mempcpy(added, url.data, url.size), date.data, date.size);
+    feed->entry_depth = 0;
+    add_entry(feed, entry, url.data, date.data);
 }
 
 static void end_element(void *context, const char *name) {
     (void)name;
     struct feed *feed = context;
-    if (feed->open_value && feed->depth == feed->kind->entry_depth + 1) {
+    if (feed->open_value && feed->depth == feed->entry_depth + 1) {
         close_value(feed);
-    } else if (feed->is_in_entry && feed->depth == feed->kind->entry_depth) {
+    } else if (feed->depth == feed->entry_depth) {
         end_entry(feed);
+    }
+    if (feed->depth == feed->bases.depth) {
+        xml_bases_pop(&feed->bases);
     }
     feed->has_ended = --feed->depth == 0;
 }
@@ -257,6 +294,8 @@ void feed_init(struct feed *feed, XML_Parser parser, bool wants_dates, struct bu
 
 void feed_free(struct feed *feed) {
     buffer_free(&feed->entry_name);
+    buffer_free(&feed->loc_name);
+    xml_bases_free(&feed->bases);
     for (size_t i = 0; i < FEED_ROLE_COUNT; i++) {
         buffer_free(&feed->values[i].text);
     }

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "input/xml.h"
+#include "input/xml_base.h"
 
 #include <stdint.h>
 
@@ -36,11 +37,13 @@ struct feed {
     struct buffer *entries;
 
     const struct feed_kind *kind; // NULL until the root has begun
+    struct buffer loc_name;       // in the root's namespace
     bool has_ended;               // the root has
     struct error refusal;         // why the handlers stopped the parser
 
     size_t depth;
-    bool is_in_entry;
+    struct xml_bases bases;
+    size_t entry_depth; // 0 between entries
     uint64_t entry_line;
     struct buffer entry_name; // with its namespace and a NUL
     size_t namespace_size;    // with XML_NAMESPACE_END

@@ -5,6 +5,8 @@
 #define TAR_HEADER_SIZE 512
 #define TAR_CHECKSUM_AT 148
 #define TAR_CHECKSUM_SIZE 8
+#define TAR_MAGIC_AT 257
+#define TAR_RECORD_SIZE (20 * TAR_HEADER_SIZE)
 
 #define MAGIC(literal) .magic = {literal, sizeof(literal) - 1}
 #define UNPACK_FIRST "unpack it first"
@@ -25,6 +27,7 @@ static const struct signature {
     {{"lz4", &LIBARCHIVE_UNPACKER, false, NULL}, MAGIC("\x02\x21\x4c\x18")},
     {{"zip", &LIBARCHIVE_UNPACKER, true, NULL}, MAGIC(ZIP_MEMBER_MAGIC)},
     {{"zip", &LIBARCHIVE_UNPACKER, true, NULL}, MAGIC("PK\5\6")},
+    {{"zip", &LIBARCHIVE_UNPACKER, true, NULL}, MAGIC("PK\7\10")}, // split, perhaps in one part
 
     {{"a bfdedup filter", .advice = "name it with --local"}, MAGIC("\0bfdup\r\n")},
     {{"a SQLite database", .advice = "pipe a query of it in"}, MAGIC("SQLite format 3\0")},
@@ -34,6 +37,7 @@ static const struct signature {
     {{"a 7z archive", .advice = UNPACK_FIRST}, MAGIC("7z\xbc\xaf\x27\x1c")},
     {{"a RAR archive", .advice = UNPACK_FIRST}, MAGIC("Rar!\x1a\x07")},
     {{"an lzip file", .advice = UNPACK_FIRST}, MAGIC("LZIP\x01")},
+    {{"an lzma file", .advice = UNPACK_FIRST}, MAGIC("]\0\0")},
     {{"a .Z file", .advice = UNPACK_FIRST}, MAGIC("\x1f\x9d\x90")},
     {{"a PNG image", .advice = NULL}, MAGIC("\x89PNG")},
     {{"a JPEG image", .advice = NULL}, MAGIC("\xff\xd8\xff")},
@@ -75,11 +79,27 @@ static bool is_tar_header(const char *header) {
     return header[TAR_HEADER_SIZE - 1] == 0 && strtoul(written, NULL, 8) == sum;
 }
 
-static enum sniff sniff_tar(struct span bytes, bool nul_ends_records) {
-    if (bytes.size < TAR_HEADER_SIZE) {
-        return may_hold_an_end(bytes, nul_ends_records) ? SNIFF_NO : SNIFF_UNSURE;
+// An archive without members is a record of zeros.
+static enum sniff sniff_empty_tar(struct span bytes, bool is_whole) {
+    static const char zeros[TAR_RECORD_SIZE];
+    if (bytes.size > sizeof zeros || memcmp(bytes.data, zeros, bytes.size) != 0) {
+        return SNIFF_NO;
     }
-    return is_tar_header(bytes.data) ? SNIFF_YES : SNIFF_NO;
+    return is_whole && bytes.size % TAR_HEADER_SIZE == 0 ? SNIFF_YES : SNIFF_UNSURE;
+}
+
+static enum sniff sniff_tar(struct span bytes, bool is_whole, bool nul_ends_records) {
+    if (bytes.size >= TAR_HEADER_SIZE) {
+        return is_tar_header(bytes.data) ? SNIFF_YES
+               : nul_ends_records        ? SNIFF_NO
+                                         : sniff_empty_tar(bytes, is_whole);
+    }
+    if (may_hold_an_end(bytes, nul_ends_records)) {
+        return SNIFF_NO;
+    }
+    bool is_cut_off = is_whole && bytes.size > TAR_MAGIC_AT && bytes.data[TAR_MAGIC_AT - 1] == 0 &&
+                      span_starts_with(span_after(bytes, TAR_MAGIC_AT), "ustar");
+    return is_cut_off ? SNIFF_YES : SNIFF_UNSURE;
 }
 
 enum sniff sniff_magic(struct span bytes, const struct file_kind **kind) {
@@ -99,7 +119,7 @@ enum sniff sniff_file_kind(struct span bytes, bool is_whole, bool nul_ends_recor
     enum sniff answer = sniff_magic(bytes, kind);
     if (answer == SNIFF_NO) {
         *kind = &TAR;
-        answer = sniff_tar(bytes, nul_ends_records);
+        answer = sniff_tar(bytes, is_whole, nul_ends_records);
     }
     return answer == SNIFF_UNSURE && is_whole ? SNIFF_NO : answer;
 }

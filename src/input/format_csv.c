@@ -1,5 +1,6 @@
 // Each row of CSV or TSV below the header is a record.
 #include "input/heading.h"
+#include "input/hints.h"
 #include "input/records.h"
 #include "input/rows.h"
 #include "key/csv.h"
@@ -62,6 +63,7 @@ static enum records_status seek_heading(struct records *records, struct table *t
         records_report(records, layout->data_start.lines_before,
                        "the URLs above this header were skipped; move it to the top");
     }
+    hints_see_header(records, buffer_span(&layout->header));
     key_maker_set_columns(records->key_maker, layout->column_indexes, layout->delimiter);
     framer_rewind(framer, layout->data_start);
     table->rows = (struct rows){0};

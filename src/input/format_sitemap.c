@@ -11,6 +11,7 @@
 struct sitemap {
     XML_Parser parser; // NULL between documents
     struct feed feed;
+    bool has_bom;         // which outweighs a declared encoding
     struct place start;   // of the document
     uint64_t parsed_size; // of the document, what no later error can point into
 
@@ -30,6 +31,7 @@ static void *open_sitemap(struct records *records) {
 static void end_document(struct sitemap *sitemap) {
     XML_ParserFree(sitemap->parser);
     sitemap->parser = NULL;
+    sitemap->has_bom = false;
     feed_free(&sitemap->feed);
 }
 
@@ -48,12 +50,13 @@ static struct place kept_text(const struct records *records, const void *state) 
 
 // XML allows nothing before its declaration, but servers often send blank lines. False if the
 // document has not come yet.
-static bool pass_blanks(struct framer *framer) {
+static bool pass_blanks(struct sitemap *sitemap, struct framer *framer) {
     for (struct span text; (text = queue_span(&framer->text)).size > 0;) {
         enum sniff bom = sniff_prefix(text, span_of(UTF8_BOM));
         if (bom != SNIFF_YES && !is_blank(text.data[0])) {
             return bom == SNIFF_NO || flow_is_over(framer->flow);
         }
+        sitemap->has_bom |= bom == SNIFF_YES;
         framer_advance(framer, bom == SNIFF_YES ? strlen(UTF8_BOM) : 1);
     }
     return false;
@@ -69,13 +72,22 @@ static void begin_document(struct records *records, struct sitemap *sitemap) {
         fail(&sitemap->failure, "%s",
              sitemap->feed.has_ended ? "other data follows the XML"
                                      : "not XML; a plain list of URLs needs no --sitemap");
-    } else if (!(sitemap->parser = xml_parser_new(records->is_transcoded))) {
+    } else if (!(sitemap->parser = xml_parser_new(records->is_transcoded || sitemap->has_bom))) {
         fail(&sitemap->failure, "no memory for XML");
     } else {
         bool wants_dates = records->options->key.selectors[0] != NULL;
         feed_init(&sitemap->feed, sitemap->parser, wants_dates, &sitemap->entries);
     }
     sitemap->has_failed = !sitemap->parser;
+}
+
+// XML has that word only in capitals, and a server's error page seldom does.
+static bool is_html(const struct sitemap *sitemap, const struct framer *framer) {
+    if (sitemap->parsed_size > 0) {
+        return false;
+    }
+    const char *end = span_end(queue_span(&framer->text));
+    return span_starts_with(span_between(framer_text_at(framer, sitemap->start), end), "<!doctype");
 }
 
 // What the parser refuses after the root's end may be the start of the next document.
@@ -90,7 +102,9 @@ static void handle_stop(struct sitemap *sitemap, struct framer *framer) {
         sitemap->has_failed = true;
         sitemap->failure_line = line;
         sitemap->failure = sitemap->feed.refusal;
-        if (XML_GetErrorCode(parser) != XML_ERROR_ABORTED) {
+        if (is_html(sitemap, framer)) {
+            fail(&sitemap->failure, "not a sitemap, RSS or Atom: it is an HTML page");
+        } else if (XML_GetErrorCode(parser) != XML_ERROR_ABORTED) {
             xml_explain(parser, &sitemap->failure);
         }
     }
@@ -151,7 +165,7 @@ static enum records_status take_sitemap(struct records *records, void *state) {
     if (sitemap->parser) {
         return parse_piece(sitemap, framer) ? RECORDS_MORE : RECORDS_NEED_TEXT;
     }
-    if (!pass_blanks(framer)) {
+    if (!pass_blanks(sitemap, framer)) {
         return RECORDS_NEED_TEXT;
     }
     begin_document(records, sitemap);

@@ -12,7 +12,8 @@ static void give(const struct reader_options *options, const char *message) {
 }
 
 static bool has_feed_root(struct span text) {
-    static const char *const roots[] = {"<urlset", "<sitemapindex", "<rss", "<feed", "<rdf:RDF"};
+    static const char *const roots[] = {"<urlset", ":urlset", "<sitemapindex", ":sitemapindex",
+                                        "<rss",    "<feed",   "<rdf:RDF"};
     for (size_t i = 0; i < COUNT_OF(roots); i++) {
         if (memmem(text.data, text.size, roots[i], strlen(roots[i]))) {
             return true;
@@ -35,6 +36,15 @@ void hints_see_text(struct hints *hints, const struct records *records) {
         give(records->options, message.data);
         buffer_free(&message);
         hints->has_named_sitemap = true;
+    }
+}
+
+void hints_see_header(const struct records *records, struct span header) {
+    struct span name = span_of(records->options->key.selectors[0]);
+    if (span_has(name, ',') && equal_ignoring_case(trim(header), name) &&
+        !records->has_given_record) {
+        give(records->options, "--column takes one name, so whole rows are compared; repeat it to "
+                               "compare on several columns");
     }
 }
 

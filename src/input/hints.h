@@ -1,4 +1,4 @@
-// Advice for a user whose options do not seem to fit the input. Each kind is given once at most.
+// Advice for a user whose options do not seem to fit the input. None is repeated.
 #pragma once
 
 #include "input/records.h"
@@ -14,3 +14,6 @@ void hints_see_text(struct hints *hints, const struct records *records);
 
 // At the end of the input.
 void hints_conclude(struct hints *hints, const struct records *records);
+
+// Of a table, once its layout is known.
+void hints_see_header(const struct records *records, struct span header);

@@ -58,8 +58,10 @@ static int describe_encoding(void *context, const char *name, XML_Encoding *enco
     }
     *encoding =
         (XML_Encoding){.data = converter, .convert = decode_pair, .release = close_converter};
-    for (size_t byte = 0; byte < COUNT_OF(encoding->map); byte++) {
-        encoding->map[byte] = decode_character(converter, &(char){(char)byte}, 1);
+    // As in browsers, ASCII stays: iconv's Shift_JIS has an overline in place of "~".
+    for (int byte = 0; byte < (int)COUNT_OF(encoding->map); byte++) {
+        encoding->map[byte] =
+            byte < 0x80 ? byte : decode_character(converter, &(char){(char)byte}, 1);
     }
     return XML_STATUS_OK;
 }

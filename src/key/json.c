@@ -93,6 +93,12 @@ static bool read_value(struct span found, const struct json_path *path, char *sc
     case '{':
         return fail(error, "field \"%s\" is an object; name one of its fields", name);
     case '[':
+        if (parse_digits(span_of(name), &(size_t){0})) {
+            return fail(error,
+                        "field \"%s\" is an array; if each such array is a record, put one on a "
+                        "line, as jq -c '.[]' does",
+                        name);
+        }
         return fail(error, "field \"%s\" is an array; its first item is \"%s.0\"", name, name);
     case 'n':
     case 'N':

@@ -98,6 +98,26 @@ bool url_split_bare(struct span text, struct url *url) {
            (url->user.size == 0 && looks_like_domain(url->host) && url->port.size != strlen(":"));
 }
 
+char *url_remove_dot_segments(char *start, const char *end) {
+    char *out = start;
+    for (const char *at = start; at < end;) {
+        struct span segment = span_between(at, span_find(span_between(at + 1, end), '/'));
+        at = span_end(segment);
+        if (span_equal(segment, span_of("/.."))) {
+            char *parent_end = memrchr(start, '/', (size_t)(out - start));
+            out = parent_end ? parent_end : start;
+        } else if (!span_equal(segment, span_of("/."))) {
+            memmove(out, segment.data, segment.size);
+            out += segment.size;
+            continue;
+        }
+        if (at == end) {
+            *out++ = '/';
+        }
+    }
+    return out;
+}
+
 const char *url_default_port(struct span scheme) {
     static const char *const ports[][2] = {
         {"https", "443"}, {"http", "80"}, {"wss", "443"}, {"ws", "80"}, {"ftp", "21"}};

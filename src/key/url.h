@@ -36,6 +36,9 @@ bool url_split_bare(struct span text, struct url *url);
 // Sets path, query and fragment, from a text that is those three.
 void url_split_tail(struct span tail, struct url *url);
 
+// RFC 3986, section 5.2.4, in place, for a path that is empty or starts with "/". Returns its end.
+char *url_remove_dot_segments(char *start, const char *end);
+
 // For http, https, ws, wss and ftp, in any case; otherwise NULL.
 const char *url_default_port(struct span scheme);
 

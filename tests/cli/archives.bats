@@ -47,6 +47,16 @@ setup_file() {
     zip -q - many | records | cmp - many
 }
 
+@test "an empty tar has no lines, and a split zip of one part has them all" {
+    expect 1 '' records < <(tar -cz -T /dev/null)
+    zip -q -s 10m split.zip many
+    records -i split.zip | cmp - many
+    expect 3 '' records < <(tar -c many | head -c 300)
+    has "$errors" "cut off"
+    expect 3 '' records < <(xz --format=lzma <<<a)
+    has "$errors" "an lzma file"
+}
+
 @test "archives nest, and an error names the member and spares the rest" {
     printf 'n,url\n1,a\n2\n' >one.csv
     printf 'url;n\nb;3\n' | xz >two.csv.xz

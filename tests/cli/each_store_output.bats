@@ -105,6 +105,8 @@ bfdedup: 3 read, 2 new, 1 duplicate, 0 errors"
     equal "$errors" ''
     expect 0 a.example bfdedup --temp --normalize <<<a.example
     has "$errors" "bfdedup: hint: " bare
+    expect 0 $'u,d\na,1' bfdedup --temp --column u,d <<<$'u,d\na,1'
+    has "$errors" "bfdedup: hint: " "repeat it"
 }
 
 @test "the stats file is written whole, also with -q, after a failure and after a signal" {

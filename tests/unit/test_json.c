@@ -65,6 +65,9 @@ TEST(a_record_without_a_value_names_the_cause) {
     check_error("u", "{\"u\":\" \"}", "field \"u\" is empty");
     check_error("u", "{\"u\":{}}", "field \"u\" is an object; name one of its fields");
     check_error("u", "{\"u\":[1]}", "field \"u\" is an array; its first item is \"u.0\"");
+    check_error("[0]", "[[1],[2]]",
+                "field \"0\" is an array; if each such array is a record, put one on a line, as jq "
+                "-c '.[]' does");
     check_error("u", "{", "JSON record is cut off");
     check_error("u", "{\"u\":1} x", "not valid JSON at byte 9");
 }

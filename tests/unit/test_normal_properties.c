@@ -23,10 +23,11 @@ static void make_odd_url(struct buffer *url, uint64_t *seed) {
         "http://", "https://www.", "http://example.com/", "http://example.com/?", "x://",
         "/",       "A.b"};
     static const char *const pieces[] = {
-        "/",    "/",   ".",   "..",   "%",    "%2e",   "%34",     "%77",   "%2f",     "%c3", "4",
-        "a",    "B",   "?",   "&",    "&",    "=",     "#",       "!",     "@",       ":",   ":80",
-        ":443", "[",   "]",   " ",    "www.", "0",     "utm_",    "gclid", "example", "\\",  ";",
-        "+",    "%20", "%5B", "amp;", "#38;", "cfid=", ";cfid=1", "Ü",     "xn--tda", "。",
+        "/",    "/",    ".",     "..",      "%",     "%2e",     "%34", "%77",     "%2f",
+        "%c3",  "4",    "a",     "B",       "?",     "&",       "&",   "=",       "#",
+        "!",    "@",    ":",     ":80",     ":443",  "[",       "]",   " ",       "www.",
+        "0",    "utm_", "gclid", "example", "\\",    ";",       "+",   "%20",     "%5B",
+        "amp;", "#38;", "cfid=", "=/",      "=x://", ";cfid=1", "Ü",   "xn--tda", "。",
     };
     url->size = 0;
     buffer_printf(url, "%s", RANDOM_ITEM(seed, starts));

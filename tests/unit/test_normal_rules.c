@@ -89,6 +89,8 @@ TEST(parameters_are_ignored_with_or_without_rules) {
           {"HTTP://A/./?ref&t_&t_x=1&%72ef=2&f%5Bx%5D=1&a,b=1#f", "HTTP://A/./#f"},
           {"http://a/ref?REF=1&refs=1&re=1&t=1&x=ref#?ref=1"}, {"http://a/?ref=1;id=2"},
           {"http://a/?ref=1 200"}, {"http://a/?ref=1&#038;id=2"}, {"a.example/?ref=1"});
+    CHECK("none", "next", {"http://a/?next=/x?y=1&z", "http://a/?z"},
+          {"http://a/?next=https://b/?y=1", "http://a/"}, {"http://a/?next=1?id=2"});
     CHECK("default,bare", "ref", {"A.example?z&ref=1&a", "a.example/?a&z"});
     CHECK("none", "*", {"http://a/b?x=1&y", "http://a/b"});
     CHECK("none", "", {"http://a/b?=1&y"});

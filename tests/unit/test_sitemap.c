@@ -5,6 +5,7 @@
 #define DECLARATION "<?xml version='1.0' encoding='UTF-8'?>\n"
 #define URLSET "<urlset xmlns='http://www.sitemaps.org/schemas/sitemap/0.9' xmlns:i='urn:image'>"
 #define PAGE(url) "<url><loc>" url "</loc></url>"
+#define STRAY "this <loc> has no <url> of its own|"
 #define ATOM "'http://www.w3.org/2005/Atom'"
 
 TEST(only_the_loc_of_a_page_counts) {
@@ -35,6 +36,44 @@ TEST(feeds_give_the_link_of_each_item) {
           "<r:RDF xmlns:r='urn:r' xmlns='urn:rss'><channel><link>x</link></channel>"
           "<item><link>a</link></item></r:RDF>",
           EXPECT(.keys = "a|"));
+}
+
+TEST(a_misplaced_entry_is_read_or_reported) {
+    check(SITEMAP, URLSET "<sitemap><loc>a</loc></sitemap><urlset>" PAGE("b") "</urlset></urlset>",
+          EXPECT(.keys = "a|b|"));
+    check(SITEMAP,
+          "<rss><channel><items><item><link>a</link></item></items></channel><item><link>b</link></"
+          "item></rss>",
+          EXPECT(.keys = "a|b|"));
+    check(SITEMAP,
+          URLSET "<loc>x</loc>\n<url><loc>a</loc><loc>y</loc>\n" PAGE("z") "</url></urlset>",
+          EXPECT(.keys = "a|", .reports = AT "1: " STRAY AT "2: " STRAY AT "3: " STRAY));
+    check(SITEMAP, "<urlset><url><loc>a</loc><image><loc>x</loc></image></url></urlset>",
+          EXPECT(.keys = "a|"));
+}
+
+static void check_resolved(const char *link, const char *expected) {
+    struct buffer input = {0};
+    buffer_printf(
+        &input, "<feed xml:base='http://a/b/c/d?q'><entry><link href='%s'/></entry></feed>", link);
+    check(SITEMAP, input.data, EXPECT(.keys = expected));
+    buffer_free(&input);
+}
+
+TEST(links_are_resolved_against_xml_base) {
+    check_resolved("g", "http://a/b/c/g|");
+    check_resolved("/g/./h?y/../z#s", "http://a/g/h?y/../z#s|");
+    check_resolved("../../../g/..", "http://a/|");
+    check_resolved("//g/x", "http://g/x|");
+    check_resolved("?y", "http://a/b/c/d?y|");
+    check_resolved("#s:t", "http://a/b/c/d?q#s:t|");
+    check_resolved("g/h:i", "http://a/b/c/g/h:i|");
+    check_resolved("tag:g", "tag:g|");
+    check(SITEMAP,
+          "<feed xml:base='http://a'><entry xml:base='b/'><link xml:base='c/' href='1'/></entry>"
+          "<entry><title xml:base='http://x/'/><link href='2'/></entry></feed>"
+          "<feed><entry xml:base='/b/'><link href='3'/></entry></feed>",
+          EXPECT(.keys = "http://a/b/c/1|http://a/2|3|"));
 }
 
 static bool have_one_key(struct reader_options options, const char *first, const char *second) {
@@ -78,6 +117,13 @@ TEST(declared_encodings_become_utf8) {
           EXPECT(.keys = "\xe2\x82\xac\xc3\xa9|"));
     check(SITEMAP, "<?xml version='1.0' encoding='GB2312'?><urlset>" PAGE("\xc9\xcf") "</urlset>",
           EXPECT(.keys = "\xe4\xb8\x8a|"));
+    check(SITEMAP,
+          "<?xml version='1.0' encoding='Shift_JIS'?><urlset>" PAGE("~\x82\xa0") "</urlset>",
+          EXPECT(.keys = "~\xe3\x81\x82|"));
+    check(SITEMAP,
+          "\xef\xbb\xbf<?xml version='1.0' encoding='ISO-8859-1'?><urlset>" PAGE(
+              "\xc3\xa9") "</urlset>",
+          EXPECT(.keys = "\xc3\xa9|"));
     struct buffer wide = {0};
     for (const char *at = "<?xml version='1.0' encoding='UTF-16'?><urlset>" PAGE("a") "</urlset>";
          *at; at++) {
@@ -102,6 +148,8 @@ TEST(other_input_is_named) {
     check(SITEMAP, "<urlset/>\nx", EXPECT(.reports = AT "2: other data follows the XML|"));
     check(SITEMAP, "\nhttp://a\n",
           EXPECT(.reports = AT "2: not XML; a plain list of URLs needs no --sitemap|"));
+    check(SITEMAP, "<!doctype html><p>",
+          EXPECT(.reports = AT "1: not a sitemap, RSS or Atom: it is an HTML page|"));
     check(SITEMAP, "<html/>",
           EXPECT(.reports = AT "1: not a sitemap, RSS or Atom: its root is <html>|"));
     check(SITEMAP, "<urlset>" PAGE("a\nb") PAGE("c") "</x>",
@@ -141,6 +189,8 @@ TEST(limits_are_stated) {
     check_limit("<urlset>", "<a>", 256, "", AT "1: the XML is nested deeper than 256 levels|");
     check_limit("<urlset><url><loc>", "x", 64 * KIB + 1, "</loc></url></urlset>",
                 AT "1: the URL or date is longer than 64 KiB|");
+    check_limit("<feed xml:base='", "x", 64 * KIB + 1, "'>",
+                AT "1: the values of xml:base are longer than 64 KiB|");
     check_limit("<urlset><!--", "x", 17 * MIB, "",
                 AT "1: a tag, a comment or the names in the XML take more than 16 MiB|");
 
@@ -158,6 +208,9 @@ TEST(a_sitemap_read_as_lines_gets_a_hint) {
     check(PLAIN, "<?xml?>\n<urlset>\n<rss>",
           EXPECT(.keys = "<?xml?>|<urlset>|<rss>|",
                  .hints = AT " this looks like a sitemap or a feed; --sitemap reads its URLs|"));
+    check(PLAIN, "<s:urlset>",
+          EXPECT(.keys = "<s:urlset>|",
+                 .hints = AT " this looks like a sitemap or a feed; --sitemap reads its URLs|"));
     check(PLAIN, "<http://a>\n", EXPECT(.keys = "<http://a>|"));
 }
 
@@ -165,6 +218,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_the_loc_of_a_page_counts),
         cmocka_unit_test(feeds_give_the_link_of_each_item),
+        cmocka_unit_test(a_misplaced_entry_is_read_or_reported),
+        cmocka_unit_test(links_are_resolved_against_xml_base),
         cmocka_unit_test(a_date_counts_only_if_asked_for),
         cmocka_unit_test(documents_may_follow_blanks_and_one_another),
         cmocka_unit_test(declared_encodings_become_utf8),

@@ -8,27 +8,6 @@ static bool has_web_path(const struct url *url, uint32_t rules) {
     return (rules & NORMAL_SYNTAX) && (url->is_for_web || !(rules & NORMAL_REVISION_2));
 }
 
-// RFC 3986, section 5.2.4, in place, for a path that is empty or starts with "/".
-static char *remove_dot_segments(char *start, const char *end) {
-    char *out = start;
-    for (const char *at = start; at < end;) {
-        struct span segment = span_between(at, span_find(span_between(at + 1, end), '/'));
-        at = span_end(segment);
-        if (span_equal(segment, span_of("/.."))) {
-            char *parent_end = memrchr(start, '/', (size_t)(out - start));
-            out = parent_end ? parent_end : start;
-        } else if (!span_equal(segment, span_of("/."))) {
-            memmove(out, segment.data, segment.size);
-            out += segment.size;
-            continue;
-        }
-        if (at == end) {
-            *out++ = '/';
-        }
-    }
-    return out;
-}
-
 static bool may_have_dot_segment(struct span path) {
     const char *end = span_end(path);
     for (const char *at = path.data; (at = span_find(span_between(at, end), '.')) < end; at++) {
@@ -55,7 +34,7 @@ char *put_normal_path(char *start, const struct url *url, uint32_t rules) {
     char *end = mempcpy(start, url->path.data, url->path.size);
     if (has_web_path(url, rules) && may_have_dot_segment(url->path) &&
         has_clear_segments(url->path, rules)) {
-        end = remove_dot_segments(start, end);
+        end = url_remove_dot_segments(start, end);
     }
     while ((rules & NORMAL_SLASH) && end > start && end[-1] == '/') {
         end--;

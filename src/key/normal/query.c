@@ -1,6 +1,7 @@
 #include "key/normal/query.h"
 
 #include "key/normal_rules.h"
+#include "key/url.h"
 
 #include <stdlib.h>
 
@@ -16,10 +17,18 @@ static inline struct parameter take_parameter(struct span *rest) {
     return (struct parameter){span_between(start, rest->data), span_between(start, at)};
 }
 
-// Some servers split at ";" too, a second "?" is often a slip for "&", and a space may end the URL.
-static bool may_hold_more(struct span text, uint32_t rules) {
-    return (rules & NORMAL_REVISION_2) &&
-           (span_has(text, ';') || span_has(text, '?') || span_has(text, ' '));
+static bool has_url_for_value(const struct parameter *parameter) {
+    struct span value = span_after(parameter->text, parameter->name.size);
+    return span_starts_with(value, "=/") ||
+           (value.size > 0 && url_scheme_size(span_after(value, 1)) > 0);
+}
+
+// Some servers split at ";" too, and a space may end the URL. A second "?" is often a slip for "&",
+// unless it is that of a URL within this one.
+static bool may_hold_more(const struct parameter *parameter, uint32_t rules) {
+    struct span text = parameter->text;
+    return (rules & NORMAL_REVISION_2) && (span_has(text, ';') || span_has(text, ' ') ||
+                                           (span_has(text, '?') && !has_url_for_value(parameter)));
 }
 
 static inline bool is_dropped(const struct parameter *parameter, struct param_rules params) {
@@ -29,13 +38,12 @@ static inline bool is_dropped(const struct parameter *parameter, struct param_ru
     bool is_ignored = ((params.rules & NORMAL_TRACKING) && is_tracking_name(parameter->name)) ||
                       ((params.rules & NORMAL_SESSION) && is_session_parameter(parameter)) ||
                       (params.ignored && name_matches_any(parameter->name, params.ignored));
-    return is_ignored && !may_hold_more(parameter->text, params.rules);
+    return is_ignored && !may_hold_more(parameter, params.rules);
 }
 
 // Without a name, the "=" stays: an empty parameter is another thing.
 static struct span kept_text(const struct parameter *parameter, uint32_t rules) {
-    if (!(rules & NORMAL_VALUES) || parameter->text.size == 0 ||
-        may_hold_more(parameter->text, rules)) {
+    if (!(rules & NORMAL_VALUES) || parameter->text.size == 0 || may_hold_more(parameter, rules)) {
         return parameter->text;
     }
     return parameter->name.size > 0 ? parameter->name : span_of("=");
