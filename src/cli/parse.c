@@ -123,7 +123,8 @@ static bool take_word(struct parser *parser, const char *word, struct error *err
     if (access(word, F_OK) == 0) {
         return true;
     }
-    if (previous && is_meant_as_value(previous, word, options->verb)) {
+    if (previous && is_meant_as_value(previous, *parser->values[previous - option_specs], word,
+                                      options->verb)) {
         return fail(error,
                     "'%s' is not a file; --%s takes its whole value after '=', as in --%s=%s", word,
                     previous->name, previous->name, word + (word[0] == '='));

@@ -124,14 +124,19 @@ static bool resembles_value(const struct option_spec *option, struct span item, 
     return false;
 }
 
-bool is_meant_as_value(const struct option_spec *option, const char *word, enum verb verb) {
+bool is_meant_as_value(const struct option_spec *option, bool has_value, const char *word,
+                       enum verb verb) {
     if (!option->value || option_needs_value(option) || looks_like_file_or_url(word)) {
         return false;
     }
     bool takes_any_word = is_stream_verb(verb) && verb != VERB_FILTER;
+    if (has_value && takes_any_word) {
+        return false;
+    }
     bool is_meant = word[0] == '=';
     while (*word && !is_meant) {
-        is_meant = resembles_value(option, trim(take_item(&word, ',')), !takes_any_word);
+        is_meant =
+            resembles_value(option, trim(take_item(&word, ',')), !takes_any_word && !has_value);
     }
     return is_meant;
 }

@@ -10,4 +10,5 @@ const char *suggest_option(struct span typed);
 const char *suggest_command(const char *typed);
 
 // Whether the word, which follows the option, looks like the value that it takes only after "=".
-bool is_meant_as_value(const struct option_spec *option, const char *word, enum verb verb);
+bool is_meant_as_value(const struct option_spec *option, bool has_value, const char *word,
+                       enum verb verb);

@@ -40,7 +40,8 @@ static void count_shard(struct counting *counting, const struct cache *cache, ui
     stats->most_layers = MAX(stats->most_layers, bloom_count);
     struct format1_head old;
     if (format1_describe(cache, shard, &old)) {
-        stats->item_count += old.log_epoch >= counting->first_live_epoch ? old.settled_count : 0;
+        stats->unfolded_count +=
+            old.log_epoch >= counting->first_live_epoch ? old.settled_count : 0;
         stats->size += old.size;
         counting->forgotten_count += old.forgotten_count;
     }
@@ -53,7 +54,7 @@ static void count_segment(struct counting *counting, const struct cache *cache,
          entry < segment->entries.items + segment->entries.count; entry++) {
         if (!segment_is_sealed(segment) ||
             cache->shards[entry->shard].head.fold_id != segment->next_id) {
-            counting->stats.item_count +=
+            counting->stats.unfolded_count +=
                 entry->state == ENTRY_SETTLED &&
                 segment_epochs(segment)[entry->tag] >= counting->first_live_epoch;
             counting->forgotten_count += entry_forgets(entry) - entry_revives(entry);
@@ -86,6 +87,7 @@ struct filter_stats stats_count(struct engine *engine) {
     count_segment(&counting, cache, &mirror->open);
 
     struct filter_stats stats = counting.stats;
+    stats.item_count += stats.unfolded_count;
     stats.size +=
         settings->scheme == SCHEME_BLOCKED ? cache->layer_size : simplehash_size(settings);
     stats.forgotten_count = (uint64_t)MAX(counting.forgotten_count, 0);
@@ -110,11 +112,24 @@ static double expected_fill(const struct layer *layer, uint64_t item_count) {
     return -expm1(-(double)item_count / layer->block_count / 64);
 }
 
+// The journal's URLs count as in the layer that a fold would put them into.
+static uint64_t count_after_fold(const struct cache *cache, uint32_t shard,
+                                 const struct layer *layer, uint64_t unfolded_count) {
+    const struct head *head = &cache->shards[shard].head;
+    uint32_t shard_count = cache->settings->shard_count;
+    for (const struct layer *later = layer + 1; later < head->layers + head->layer_count; later++) {
+        unfolded_count = later->kind == LAYER_BLOOM ? 0 : unfolded_count;
+    }
+    uint64_t share = unfolded_count / shard_count + (shard < unfolded_count % shard_count);
+    return MIN(layer->item_count + share, layer->capacity);
+}
+
 // A fold may have filled the layer since its head was read, but not past its capacity.
 static void assess_layer(const struct cache *cache, const struct layer *layer,
                          const struct range_read *samples, struct filter_stats *stats) {
-    double fill = expected_fill(layer, layer->item_count);
-    double error_rate = layer_error_rate(layer, layer->item_count);
+    uint64_t count = count_after_fold(cache, samples->shard, layer, stats->unfolded_count);
+    double fill = expected_fill(layer, count);
+    double error_rate = layer_error_rate(layer, count);
     bool is_altered = false;
     for (const struct range_read *sample = samples;
          sample < samples + SAMPLE_COUNT && !sample->is_short; sample++) {
@@ -122,7 +137,7 @@ static void assess_layer(const struct cache *cache, const struct layer *layer,
         if (seen > expected_fill(layer, layer->capacity) + FILL_TOLERANCE ||
             seen < expected_fill(layer, layer->item_count) - FILL_TOLERANCE) {
             is_altered = true;
-            fill += (seen - expected_fill(layer, layer->item_count)) / SAMPLE_COUNT;
+            fill += (seen - expected_fill(layer, count)) / SAMPLE_COUNT;
             error_rate += pow(seen, 8.0 * layer->group_count) / SAMPLE_COUNT;
         }
     }
@@ -152,14 +167,15 @@ static bool sample_layers(const struct cache *cache, uint32_t first, uint32_t en
                                           (uint32_t)size, allocate(size, 1), false};
                 buffer_append(&reads, &read, sizeof read);
             }
-            buffer_append(&layers, layer, is_sampled(cache, layer, now) ? sizeof *layer : 0);
+            buffer_append(&layers, &layer,
+                          is_sampled(cache, layer, now) ? sizeof(struct layer *) : 0);
         }
     }
     struct range_read *samples = (struct range_read *)reads.data;
     size_t count = reads.size / sizeof *samples;
     bool ok = store_read_ranges(cache->store, samples, count, error);
     for (size_t i = 0; ok && i < count; i += SAMPLE_COUNT) {
-        assess_layer(cache, (struct layer *)layers.data + i / SAMPLE_COUNT, samples + i, stats);
+        assess_layer(cache, ((struct layer **)layers.data)[i / SAMPLE_COUNT], samples + i, stats);
     }
     for (size_t i = 0; i < count; i++) {
         free(samples[i].data);

@@ -5,9 +5,10 @@
 
 struct filter_stats {
     uint64_t item_count;
-    uint64_t room;        // items that the present layers can hold
-    uint64_t size;        // bytes in the store
-    uint32_t most_layers; // Bloom layers in one shard
+    uint64_t unfolded_count; // of those, the ones whose bits are not set yet
+    uint64_t room;           // items that the present layers can hold
+    uint64_t size;           // bytes in the store
+    uint32_t most_layers;    // Bloom layers in one shard
     uint64_t claimed_count;
     uint64_t forgotten_count;
     struct totals totals;

@@ -51,10 +51,11 @@ static void grow_index(struct entries *entries, size_t count) {
     fill_index(entries);
 }
 
-// Pages that are never touched cost nothing, so this can be generous.
+// Pages that are never touched cost only address space, so this can be generous.
 static void grow_items(struct entries *entries, size_t count) {
-    size_t capacity =
-        slots_for(count) < MOST_QUADRUPLED_SLOTS ? most_entries_for(slots_for(count)) : MAX_ENTRIES;
+    size_t capacity = slots_for(count) < MOST_QUADRUPLED_SLOTS ? most_entries_for(slots_for(count))
+                      : count <= MAX_ENTRIES / 8               ? MAX_ENTRIES / 8
+                                                               : MAX_ENTRIES;
     struct entry *items = pages_allocate(capacity * sizeof *items);
     if (entries->count > 0) {
         memcpy(items, entries->items, entries->count * sizeof *items);

@@ -11,6 +11,11 @@ bool key_options_add(struct key_options *options, enum key_source source, const 
         return fail(error, "only one of --json, --column, --field and --sitemap can be given");
     }
     size_t count = key_selector_count(options);
+    for (size_t i = 0; selector && i < count; i++) {
+        if (strcmp(options->selectors[i], selector) == 0) {
+            return true; // as when a wrapper and its caller both give it
+        }
+    }
     if (count == KEY_MAX_VALUES) {
         return fail(error, "at most %d values can be compared", KEY_MAX_VALUES);
     }

@@ -27,8 +27,7 @@ static bool writes_after_half_line(int fd, int reading_fd, char terminator) {
         return false;
     }
     // Another worker may be in the middle of a write. An empty one waits for that to end.
-    return ((fcntl(fd, F_GETFL) & O_APPEND) || lseek(fd, 0, SEEK_CUR) == size) &&
-           write(fd, "", 0) == 0 && lseek(reading_fd, 0, SEEK_END) == size;
+    return write(fd, "", 0) == 0 && lseek(reading_fd, 0, SEEK_END) == size;
 }
 
 static bool start_line(int fd, int reading_fd, char terminator) {
@@ -48,6 +47,8 @@ void output_open(struct output *output, int fd, char terminator) {
     struct stat status = {0};
     fstat(fd, &status);
     bool is_file = S_ISREG(status.st_mode);
+    // Otherwise, what stands before the output is a script's own, as in `printf "new: "; bfdedup`.
+    bool appends = is_file && (fcntl(fd, F_GETFL) & O_APPEND);
     bool has_reader = S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) || isatty(fd);
     // Writes up to PIPE_BUF are all or nothing. So no signal leaves half a URL in a pipe, and
     // workers that share one do not cut into each other's lines.
@@ -56,7 +57,7 @@ void output_open(struct output *output, int fd, char terminator) {
                               .terminator = terminator,
                               .is_file = is_file,
                               .has_reader = has_reader,
-                              .reading_fd = is_file ? reopen_for_reading(fd) : -1,
+                              .reading_fd = appends ? reopen_for_reading(fd) : -1,
                               .chunk = reallocate(NULL, chunk_limit, 1),
                               .chunk_limit = chunk_limit};
 }

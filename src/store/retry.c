@@ -33,6 +33,7 @@ static bool has_expired(void *context, int64_t silence) {
         return false;
     }
     retry->failing_since = since;
+    retry->was_cut_short = silence < LONGEST_SILENCE;
     return true;
 }
 
@@ -51,7 +52,7 @@ bool retry_again(struct retry *retry, bool has_succeeded, struct error *error) {
             notify(retry, "the store is back; carrying on");
         }
         retry->failing_since = retry->delay = 0;
-        retry->has_warned = false;
+        retry->has_warned = retry->was_cut_short = false;
         return false;
     }
     if (error->kind != ERROR_TRANSIENT || !observer_check(retry->observer, error)) {
@@ -61,8 +62,11 @@ bool retry_again(struct retry *retry, bool has_succeeded, struct error *error) {
     retry->failing_since = retry->failing_since ? retry->failing_since : now;
     int64_t remaining = retry->failing_since + retry->timeout - now;
     if (remaining <= 0) {
+        // Silence for the timeout's last moments says less than the failure before it.
+        *error = retry->was_cut_short && retry->has_warned ? retry->last_failure : *error;
         return give_up(retry, error);
     }
+    retry->last_failure = *error;
     if (!retry->has_warned) {
         retry->has_warned = true;
         error_append(error, "; retrying for up to %s", duration_text(retry->timeout).text);

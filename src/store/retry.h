@@ -14,6 +14,8 @@ struct retry {
     int64_t failing_since; // 0 while all is well
     int64_t delay;
     bool has_warned;
+    bool was_cut_short;        // the last wait was, by the timeout
+    struct error last_failure; // once it has warned
 };
 
 // Pauses and returns true if the attempt failed and another should follow.

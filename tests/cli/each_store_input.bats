@@ -133,3 +133,8 @@ setup() {
     expect 0 "$(joined a b d)" bfdedup --sitemap sitemap.xml.gz
     expect 0 a bfdedup contains a
 }
+
+@test "a value that is named twice counts once" {
+    expect 0 '{"url":"a"}' bfdedup --json url --json url <<<'{"url":"a"}'
+    expect 0 a bfdedup contains a
+}

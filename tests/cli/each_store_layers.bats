@@ -89,3 +89,12 @@ bytes_written() {
     bfdedup in | cmp - <(cat part.ab part.ac)
     equal "$(info 'forgotten, .items')" "$(joined 0 90000)"
 }
+
+@test "info's fill and rate take in the URLs that are not folded yet" {
+    urls 5000 | bfdedup insert
+    bfdedup export folded
+    local rates='[.fill, .present_error_rate]'
+    jq -e '.[0][0] > 0 and .[0][1] > 0 and (.[0][0] / .[1][0] - 1 | fabs) < 0.01' -s \
+        <(bfdedup info --stats=json | jq "$rates") \
+        <(bfdedup -l folded info --stats=json | jq "$rates")
+}

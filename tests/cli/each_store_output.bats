@@ -20,8 +20,11 @@ setup() {
     printf 'a\nhal' | tee out rejects >queue
     expect 3 '' sh -c 'bfdedup --field 2 --rejects rejects >>out' <<<$'1 b\nbad'
     equal "$(cat out rejects)" "$(joined a hal '1 b' a hal bad)"
-    { printf half && bfdedup -z <(printf 'c\0'); } >out
+    printf half >out
+    bfdedup -z <(printf 'c\0') >>out
     cmp out <(printf 'half\0c\0')
+    { printf 'seen: ' && bfdedup contains c; } >out
+    equal "$(<out)" 'seen: c'
 
     start_live sh -c 'exec bfdedup >>queue'
     say d

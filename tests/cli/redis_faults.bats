@@ -278,7 +278,7 @@ has_keys() {
     until_true has_keys "$replica"
     stop_server "$replica" KILL
     ends_with 2
-    has "$errors" "replicas" "gave up after 3s"
+    has "$errors" "--wait asks for 1; gave up after 3s"
 }
 
 @test "a creation that was killed is finished by the next run" {

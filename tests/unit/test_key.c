@@ -121,10 +121,12 @@ TEST(every_value_must_be_there) {
 TEST(values_are_limited) {
     struct key_options options = {0};
     struct error error;
+    static const char ones[] = "1111111111111111";
     for (size_t i = 0; i < KEY_MAX_VALUES; i++) {
-        assert_true(key_options_add(&options, KEY_FIELD, "1", &error));
+        assert_true(key_options_add(&options, KEY_FIELD, ones + i, &error));
     }
-    assert_false(key_options_add(&options, KEY_FIELD, "1", &error));
+    assert_true(key_options_add(&options, KEY_FIELD, "1", &error));
+    assert_false(key_options_add(&options, KEY_FIELD, "2", &error));
     assert_string_equal(error.message, "at most 16 values can be compared");
 }
 

@@ -199,6 +199,8 @@ TEST(a_mistake_does_not_pass_for_a_missing_file) {
         "--normalize -q www",
         "--normalize list",
         "insert --normalize post",
+        "--normalize=default hosts",
+        "insert --normalize=default www",
     };
     for (size_t i = 0; i < COUNT_OF(others); i++) {
         accept_line(others[i]);
