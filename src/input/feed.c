@@ -3,62 +3,6 @@
 #include "key/text.h"
 #include "key/url.h"
 
-#define IN_ATOM "http://www.w3.org/2005/Atom\1"
-#define IN_DUBLIN_CORE "http://purl.org/dc/elements/1.1/\1"
-
-enum feed_place {
-    IN_TEXT,
-    IN_PERMALINK, // the text, unless an attribute says that it is no link
-    IN_HREF,      // that attribute, if the link is to the entry's own page
-};
-
-// A child of an entry. A name without a namespace has the entry's.
-struct feed_field {
-    const char *name;
-    enum feed_role role;
-    enum feed_place place;
-};
-
-struct feed_kind {
-    const char *roots[2];
-    const char *entries[2]; // at any depth, since generators misplace them
-    const char *no_url;
-    struct feed_field fields[7]; // the URL's, then the date's; the best of each first
-};
-
-static const struct feed_kind KINDS[] = {
-    {{"urlset", "sitemapindex"},
-     {"url", "sitemap"},
-     "the entry has no <loc>",
-     {{"loc", FEED_URL, IN_TEXT}, {"lastmod", FEED_DATE, IN_TEXT}}},
-    {{"rss"},
-     {"item"},
-     "the item has no <link>",
-     {{"link", FEED_URL, IN_TEXT},
-      {IN_ATOM "link", FEED_URL, IN_HREF},
-      {"guid", FEED_URL, IN_PERMALINK},
-      {IN_ATOM "updated", FEED_DATE, IN_TEXT},
-      {"pubDate", FEED_DATE, IN_TEXT},
-      {IN_DUBLIN_CORE "date", FEED_DATE, IN_TEXT}}},
-    {{"RDF"},
-     {"item"},
-     "the item has no <link>",
-     {{"link", FEED_URL, IN_TEXT}, {IN_DUBLIN_CORE "date", FEED_DATE, IN_TEXT}}},
-    {{"feed"},
-     {"entry"},
-     "the entry has no <link> to its page",
-     {{"link", FEED_URL, IN_HREF},
-      {"updated", FEED_DATE, IN_TEXT},
-      {"modified", FEED_DATE, IN_TEXT},
-      {"published", FEED_DATE, IN_TEXT}}},
-};
-
-#define SITEMAP_KIND (&KINDS[0])
-
-static bool is_either(const char *name, const char *const names[2]) {
-    return strcmp(name, names[0]) == 0 || (names[1] && strcmp(name, names[1]) == 0);
-}
-
 static void stop(struct feed *feed) {
     XML_StopParser(feed->parser, XML_FALSE);
     XML_SetElementHandler(feed->parser, NULL, NULL);
@@ -110,15 +54,12 @@ static int skip_external_entity(XML_Parser parser, const char *context, const ch
 
 static void begin_root(struct feed *feed, const char *name) {
     const char *local = local_name(name);
-    for (const struct feed_kind *kind = KINDS; kind < KINDS + COUNT_OF(KINDS); kind++) {
-        if (is_either(local, kind->roots)) {
-            feed->kind = kind;
-            buffer_printf(&feed->loc_name, "%.*sloc", (int)(local - name), name);
-            return;
-        }
+    if (!(feed->kind = feed_kind_of_root(local))) {
+        fail(&feed->refusal, "not a sitemap, RSS or Atom: its root is <%.60s>", local);
+        stop(feed);
+    } else if (feed_kind_is_sitemap(feed->kind)) {
+        buffer_printf(&feed->loc_name, "%.*sloc", (int)(local - name), name);
     }
-    fail(&feed->refusal, "not a sitemap, RSS or Atom: its root is <%.60s>", local);
-    stop(feed);
 }
 
 // The name is nearly always that of the last entry.
@@ -127,7 +68,7 @@ static bool names_entry(struct feed *feed, const char *name) {
     if (last->size > 0 && strcmp(name, last->data) == 0) {
         return true;
     }
-    if (!is_either(local_name(name), feed->kind->entries)) {
+    if (!feed_kind_has_entry(feed->kind, local_name(name))) {
         return false;
     }
     last->size = 0;
@@ -212,9 +153,10 @@ static void add_entry(struct feed *feed, struct feed_entry entry, const char *ur
     memcpy(mempcpy(added, url, entry.url_size), date, entry.date_size);
 }
 
-// Without namespaces, a <loc> further down in an entry may be an image's.
+// A page must not vanish without a word. But without namespaces, a <loc> further down in an entry
+// may be an image's.
 static void check_unused(struct feed *feed, const char *name) {
-    if (feed->kind == SITEMAP_KIND && strcmp(name, feed->loc_name.data) == 0 &&
+    if (feed->loc_name.size > 0 && strcmp(name, feed->loc_name.data) == 0 &&
         (feed->entry_depth == 0 || feed->depth == feed->entry_depth + 1 ||
          name != local_name(name))) {
         add_entry(feed,
@@ -243,8 +185,8 @@ static void begin_element(void *context, const char *name, const char **attribut
     if (feed->depth > FEED_MAX_DEPTH) {
         fail(&feed->refusal, "the XML is nested deeper than %d levels", FEED_MAX_DEPTH);
         stop(feed);
-    } else if (feed->bases.texts.size > FEED_MAX_VALUE_SIZE) {
-        fail(&feed->refusal, "the values of xml:base are longer than 64 KiB");
+    } else if (feed->bases.texts.size > FEED_MAX_BASES_SIZE) {
+        fail(&feed->refusal, "the values of xml:base are longer than 4 KiB");
         stop(feed);
     } else if (feed->depth == 1) {
         begin_root(feed, name);

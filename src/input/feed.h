@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "input/feed_kind.h"
 #include "input/xml.h"
 #include "input/xml_base.h"
 
@@ -9,6 +10,7 @@
 
 #define FEED_MAX_DEPTH 256
 #define FEED_MAX_VALUE_SIZE (64 * KIB)
+#define FEED_MAX_BASES_SIZE (4 * KIB)
 #define FEED_MAX_ENTRIES_SIZE (4 * MIB) // only entities can make so much of one piece of text
 
 // In a buffer of entries, each is followed by its URL and its date.
@@ -17,12 +19,6 @@ struct feed_entry {
     const char *fault; // NULL if there is none
     size_t url_size;
     size_t date_size;
-};
-
-enum feed_role {
-    FEED_URL,
-    FEED_DATE,
-    FEED_ROLE_COUNT,
 };
 
 struct feed_value {
@@ -37,7 +33,7 @@ struct feed {
     struct buffer *entries;
 
     const struct feed_kind *kind; // NULL until the root has begun
-    struct buffer loc_name;       // in the root's namespace
+    struct buffer loc_name;       // in the root's namespace, if it is a sitemap
     bool has_ended;               // the root has
     struct error refusal;         // why the handlers stopped the parser
 

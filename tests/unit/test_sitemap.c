@@ -189,8 +189,8 @@ TEST(limits_are_stated) {
     check_limit("<urlset>", "<a>", 256, "", AT "1: the XML is nested deeper than 256 levels|");
     check_limit("<urlset><url><loc>", "x", 64 * KIB + 1, "</loc></url></urlset>",
                 AT "1: the URL or date is longer than 64 KiB|");
-    check_limit("<feed xml:base='", "x", 64 * KIB + 1, "'>",
-                AT "1: the values of xml:base are longer than 64 KiB|");
+    check_limit("<feed xml:base='", "x", 4 * KIB + 1, "'>",
+                AT "1: the values of xml:base are longer than 4 KiB|");
     check_limit("<urlset><!--", "x", 17 * MIB, "",
                 AT "1: a tag, a comment or the names in the XML take more than 16 MiB|");
 
