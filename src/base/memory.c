@@ -83,6 +83,23 @@ void *pages_allocate(size_t size) {
     return pages;
 }
 
+void *pages_enlarge(void *pages, size_t size, size_t new_size) {
+    // Moving a mapping copies nothing, but a small one would not get huge pages.
+    if (size >= MIN_HUGE_PAGED_SIZE) {
+        void *moved;
+        while ((moved = mremap(pages, size, new_size, MREMAP_MAYMOVE)) == MAP_FAILED) {
+            spend_reserve();
+        }
+        return moved;
+    }
+    void *larger = pages_allocate(new_size);
+    if (size > 0) {
+        memcpy(larger, pages, size);
+    }
+    pages_free(pages, size);
+    return larger;
+}
+
 void pages_free(void *pages, size_t size) {
     if (size < MIN_MAPPED_SIZE) {
         free(pages);

@@ -18,6 +18,7 @@ void *reallocate(void *memory, size_t count, size_t size) __attribute__((returns
 char *copy_text(const char *text, size_t size) __attribute__((returns_nonnull)); // adds a NUL
 
 // Zeroed. From 64 KiB up it is aligned to a page, and pages_free() gives it back to the system at
-// once; less comes from the heap. Both calls must name the same size.
+// once; less comes from the heap. Each call must name the size that they have.
 void *pages_allocate(size_t size) __attribute__((returns_nonnull));
+void *pages_enlarge(void *pages, size_t size, size_t new_size) __attribute__((returns_nonnull));
 void pages_free(void *pages, size_t size);

@@ -56,14 +56,9 @@ static void grow_items(struct entries *entries, size_t count) {
     size_t capacity = slots_for(count) < MOST_QUADRUPLED_SLOTS ? most_entries_for(slots_for(count))
                       : count <= MAX_ENTRIES / 8               ? MAX_ENTRIES / 8
                                                                : MAX_ENTRIES;
-    struct entry *items = pages_allocate(capacity * sizeof *items);
-    if (entries->count > 0) {
-        memcpy(items, entries->items, entries->count * sizeof *items);
-    }
-    pages_free(entries->items, entries->capacity * sizeof *items);
-    entries->items = items;
+    entries->items = pages_enlarge(entries->items, entries->capacity * sizeof *entries->items,
+                                   capacity * sizeof *entries->items);
     entries->capacity = (uint32_t)capacity;
-    entries->touched_count = 0;
 }
 
 void entries_reserve(struct entries *entries, size_t extra) {
