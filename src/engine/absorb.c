@@ -2,17 +2,18 @@
 
 #include "engine/update.h"
 
-#include <sys/param.h>
-
-// Absorbing reads every layer whole, and so waits until single blocks would cost this share of
-// that.
+// Absorbing reads every layer whole, and so waits until single blocks, and the round trips for
+// them, would cost this share of that.
 #define DENSITY_SHARE 4
+#define ROUND_TRIP_COST (8 * KIB)
+
 // Layers that only just fit leave no memory for more entries than this; or, while half of them are
 // still unread, than the second.
 #define MOST_WAITING_COUNT 8192
 #define MOST_WAITING_COUNT_AT_START (3 * MOST_WAITING_COUNT)
 
-// Lines that come fewer at a time are a live pipe, which must not wait for a long read.
+// Lines that come fewer at a time are a live pipe, which must not wait for a long read. So its
+// layers are read a shard at a time.
 #define FEWEST_BULK_LINES 4096
 
 bool absorb_is_possible(const struct mirror *mirror) {
@@ -29,14 +30,19 @@ static bool has_forgotten_urls(const struct entries *entries) {
 }
 
 static bool is_worth_it(const struct absorber *absorber, const struct cache *cache) {
-    uint64_t unread_size = cache->layer_size - MIN(cache->kept_size, cache->layer_size);
-    if (unread_size > WORKING_SIZE && absorber->last_line_count < FEWEST_BULK_LINES) {
-        return false;
-    }
-    return absorber->waiting_count * BLOCK_COMMAND_COST * DENSITY_SHARE >= cache->layer_size ||
-           absorber->waiting_count >= (unread_size > cache->layer_size / 2
-                                           ? MOST_WAITING_COUNT_AT_START
-                                           : MOST_WAITING_COUNT);
+    uint64_t cost =
+        absorber->line_count * BLOCK_COMMAND_COST + absorber->call_count * ROUND_TRIP_COST;
+    bool is_at_start = cache->kept_size < cache->layer_size / 2;
+    return absorber->line_count > 0 &&
+           (cost * DENSITY_SHARE >= cache->layer_size ||
+            absorber->line_count >=
+                (is_at_start ? MOST_WAITING_COUNT_AT_START : MOST_WAITING_COUNT));
+}
+
+void absorber_note_call(struct absorber *absorber, uint32_t line_count, uint64_t new_count) {
+    absorber->line_count += new_count;
+    absorber->call_count++;
+    absorber->is_in_bulk = line_count >= FEWEST_BULK_LINES;
 }
 
 bool absorb_if_due(struct absorber *absorber, struct mirror *mirror, struct cache *cache,
@@ -47,7 +53,11 @@ bool absorb_if_due(struct absorber *absorber, struct mirror *mirror, struct cach
         cache->has_untrusted_heads || absorb_is_broken(mirror, cache)) {
         return true;
     }
-    absorber->waiting_count = 0;
+    uint32_t unread = cache_first_unread_shard(cache);
+    if (!absorber->is_in_bulk && unread < mirror->settings->shard_count) {
+        return cache_keep_shard(cache, unread, error);
+    }
+    *absorber = (struct absorber){0};
     if (has_forgotten_urls(&open->entries)) {
         mirror->unabsorbed_id = open->id;
         return true;

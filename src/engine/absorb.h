@@ -9,11 +9,15 @@
 #include "engine/cache.h"
 #include "engine/mirror.h"
 
-// The engine keeps these up to date.
+// What this process has done since it last absorbed. All zero at first.
 struct absorber {
-    uint64_t waiting_count;   // of the lines that this process has added since it last absorbed
-    uint32_t last_line_count; // that it classified in one call
+    uint64_t line_count; // of those that it added
+    uint64_t call_count;
+    bool is_in_bulk; // the last call was
 };
+
+// After each claim or insert of so many lines.
+void absorber_note_call(struct absorber *absorber, uint32_t line_count, uint64_t new_count);
 
 // Whether this process is alone, and nothing has stood against absorbing in the open segment.
 bool absorb_is_possible(const struct mirror *mirror);

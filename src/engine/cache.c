@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "bloom/simplehash.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -239,5 +240,38 @@ bool cache_load(struct cache *cache, bool *is_short, struct error *error) {
     struct range_read short_read;
     bool ok = serve_reads(cache, &short_read, error);
     *is_short = short_read.size > 0;
+    return ok;
+}
+
+static bool is_unread(const struct cached_layer *layer) {
+    return layer->view.layer.item_count > 0 && (!layer->is_kept || layer->is_stale);
+}
+
+uint32_t cache_first_unread_shard(const struct cache *cache) {
+    for (uint32_t index = 0; index < cache->settings->shard_count; index++) {
+        for (uint32_t i = 0; i < cache->shards[index].layer_count; i++) {
+            if (is_unread(&cache->shards[index].layers[i])) {
+                return index;
+            }
+        }
+    }
+    return cache->settings->shard_count;
+}
+
+bool cache_keep_shard(struct cache *cache, uint32_t index, struct error *error) {
+    assert(cache->layer_size <= cache->keep_limit);
+    struct shard *shard = &cache->shards[index];
+    for (uint32_t i = 0; i < shard->layer_count; i++) {
+        if (is_unread(&shard->layers[i])) {
+            cache_prefer_whole(&shard->layers[i]);
+            cache_want(cache, index, i, &(struct digest){0}, NULL, 1);
+        }
+    }
+    bool is_short;
+    bool ok = cache_load(cache, &is_short, error);
+    for (uint32_t i = 0; i < shard->layer_count; i++) {
+        cache_release(cache, &shard->layers[i], ok && !is_short);
+    }
+    cache->has_untrusted_heads |= is_short;
     return ok;
 }

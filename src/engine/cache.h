@@ -82,6 +82,12 @@ static inline bool cache_is_full(const struct cache *cache) {
 // A part that is short has changed or is damaged: cache_refresh() tells which.
 bool cache_load(struct cache *cache, bool *is_short, struct error *error);
 
+// The first shard with a layer that has bits and no good copy; or the number of shards.
+uint32_t cache_first_unread_shard(const struct cache *cache);
+
+// Reads copies of that shard's layers. All layers must fit within the limit.
+bool cache_keep_shard(struct cache *cache, uint32_t index, struct error *error);
+
 // Ends the use of a layer. Unless `is_sound`, a kept copy goes too.
 void cache_release(struct cache *cache, struct cached_layer *layer, bool is_sound);
 

@@ -178,8 +178,7 @@ static void note_counts(struct engine *engine, enum task task, const struct work
         writer_note_forgotten(&engine->writer, work->count - new_count);
         return;
     }
-    engine->absorber.waiting_count += new_count;
-    engine->absorber.last_line_count = work->count;
+    absorber_note_call(&engine->absorber, work->count, new_count);
     engine->writer.counts[COUNTER_DUPLICATE] += work->count - new_count;
     if (task == TASK_INSERT) {
         engine->writer.counts[COUNTER_NEW] += new_count;

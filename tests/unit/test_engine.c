@@ -380,6 +380,22 @@ TEST(a_lone_writer_with_few_urls_keeps_its_layers_through_a_fold) {
     assert_int_equal(engine_mirror(first.engine)->move_count, move_count + 1);
 }
 
+TEST(a_live_pipe_reads_the_layers_a_shard_at_a_time) {
+    open_filter(0);
+    cause_fold(&second);
+    assert_true(engine_leave(second.engine, &second.error));
+    restart(&first);
+    const struct cache *cache = engine_cache(first.engine);
+    for (uint32_t url = 0; engine_mirror(first.engine)->open.absorbed_count == 0; url++) {
+        size_t kept_size = cache->kept_size;
+        assert_int_equal(ask(&first, TASK_INSERT, url, 1), 1);
+        assert_true(engine_tick(first.engine, &first.error));
+        assert_in_range(cache->kept_size - kept_size, 0, cache->layer_size / 2);
+        assert_in_range(url, 0, 1000);
+    }
+    assert_int_equal(cache_first_unread_shard(cache), MEMORY_SHARDS);
+}
+
 TEST(what_was_forgotten_is_counted_without_a_further_request) {
     open_filter(0);
     assert_int_equal(print(&first, 0, 100), 100);
@@ -435,6 +451,7 @@ int main(void) {
         FILTER_TEST(a_lone_writer_sees_what_a_newcomer_does),
         FILTER_TEST(a_lone_writer_counts_what_a_newcomer_inserted_as_duplicates),
         FILTER_TEST(a_lone_writer_with_few_urls_keeps_its_layers_through_a_fold),
+        FILTER_TEST(a_live_pipe_reads_the_layers_a_shard_at_a_time),
         FILTER_TEST(what_was_forgotten_is_counted_without_a_further_request),
         FILTER_TEST(a_lone_writer_can_forget_what_it_absorbed),
         FILTER_TEST(a_lone_writer_that_runs_short_of_memory_loses_nothing),
