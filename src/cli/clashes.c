@@ -1,6 +1,5 @@
 #include "cli/clashes.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 // "-" is the standard stream `fd`.
@@ -13,8 +12,7 @@ static bool is_same_file(const char *read_path, const char *written_path) {
     struct stat read;
     struct stat written;
     return stat_regular(written_path, STDOUT_FILENO, &written) &&
-           stat_regular(read_path, STDIN_FILENO, &read) && read.st_dev == written.st_dev &&
-           read.st_ino == written.st_ino;
+           stat_regular(read_path, STDIN_FILENO, &read) && is_one_inode(&read, &written);
 }
 
 // The name of the input that is this file, or NULL.
@@ -46,10 +44,11 @@ bool check_clashes(const struct options *options, bool prints, struct error *err
 }
 
 const char *stats_file_clash(const struct options *options) {
-    const char *path = options->stats_path;
+    // For this option "-" is a file's name, and not standard output.
+    const char *path = strcmp(options->stats_path, "-") == 0 ? "./-" : options->stats_path;
     // The filter may not be made yet.
     if (options->local &&
-        (strcmp(options->local, path) == 0 || is_same_file(options->local, path))) {
+        (strcmp(options->local, options->stats_path) == 0 || is_same_file(options->local, path))) {
         return "the filter's file";
     }
     if (input_that_is(&options->input, path)) {

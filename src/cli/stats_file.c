@@ -18,8 +18,7 @@ static int stream_at(const char *path) {
     struct stat file;
     struct stat stream;
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
-        if (stat(path, &file) == 0 && fstat(fd, &stream) == 0 && file.st_dev == stream.st_dev &&
-            file.st_ino == stream.st_ino) {
+        if (stat(path, &file) == 0 && fstat(fd, &stream) == 0 && is_one_inode(&file, &stream)) {
             return fd;
         }
     }

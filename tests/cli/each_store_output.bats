@@ -179,3 +179,9 @@ stays_asleep() {
     within "$(wc -l <previewed)" 500 1900
     bfdedup in | cmp - previewed
 }
+
+@test "a stats file named - is not written over an input of that name" {
+    echo a >./-
+    refuses "also an input" bfdedup --stats-file - ./-
+    equal "$(<./-)" a
+}
