@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/signals.h"
 
@@ -73,4 +74,16 @@ int open_scratch_file(void) {
     }
     buffer_free(&path);
     return fd;
+}
+
+#define ASK_EVERY_MS 50
+
+bool poll_with_policy(struct pollfd *fds, nfds_t count, const struct wait_policy *policy) {
+    int64_t start = clock_steady();
+    while (poll(fds, count, ASK_EVERY_MS) <= 0) {
+        if (policy->has_expired(policy->context, clock_steady() - start)) {
+            return false;
+        }
+    }
+    return true;
 }

@@ -1,6 +1,7 @@
-// Whole reads and writes on a file descriptor. On failure errno holds the cause.
+// Whole reads and writes on a file descriptor, and waits for one. On failure errno holds the cause.
 #pragma once
 
+#include <poll.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -18,3 +19,12 @@ bool sync_parent_directory(const char *path);
 
 // An open file in $TMPDIR that has no name, so that it goes with the process; -1 on failure.
 int open_scratch_file(void);
+
+// How long to wait for a silent peer is the caller's policy; those who wait only ask.
+struct wait_policy {
+    bool (*has_expired)(void *context, int64_t silence);
+    void *context;
+};
+
+// Waits until one of the descriptors is ready. False if the wait expires first.
+bool poll_with_policy(struct pollfd *fds, nfds_t count, const struct wait_policy *policy);

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <string.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -31,4 +32,19 @@ static inline bool span_starts_with(struct span span, const char *prefix) {
 // What follows the first `count` bytes.
 static inline struct span span_after(struct span span, size_t count) {
     return (struct span){span.data + count, span.size - count};
+}
+
+// The size of the character that `text` starts with, or 0 if that is not UTF-8. Not for empty text.
+static inline size_t utf8_decode(struct span text, uint32_t *point) {
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *bytes = (const unsigned char *)text.data;
+    size_t size = bytes[0] < 0x80 ? 1 : bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
+    *point = size == 1 ? bytes[0] : bytes[0] & (0x7fU >> size);
+    bool is_valid = size == 1 || (bytes[0] >= 0xc0 && bytes[0] < 0xf8 && size <= text.size);
+    for (size_t i = 1; is_valid && i < size; i++) {
+        is_valid = (bytes[i] & 0xc0) == 0x80;
+        *point = *point << 6 | (bytes[i] & 0x3f);
+    }
+    bool is_surrogate = *point >= 0xd800 && *point <= 0xdfff;
+    return is_valid && *point >= least[size] && *point <= 0x10ffff && !is_surrogate ? size : 0;
 }

@@ -1,7 +1,7 @@
 #include "bloom/head.h"
 
 #include "base/memory.h"
-#include "bloom/forgotten.h"
+#include "bloom/probe.h"
 
 #include <stdlib.h>
 

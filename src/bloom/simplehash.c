@@ -1,7 +1,7 @@
 #include "bloom/simplehash.h"
 
 #include "base/codec.h"
-#include "base/utf8.h"
+#include "base/span.h"
 
 // Python's "surrogateescape": a byte that is not UTF-8 stands for this plus its value.
 #define ESCAPED_BYTE 0xdc00

@@ -1,6 +1,6 @@
 #include "bloom/sizing.h"
 
-#include "bloom/forgotten.h"
+#include "bloom/probe.h"
 
 #include <math.h>
 #include <sys/param.h>

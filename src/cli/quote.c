@@ -1,6 +1,6 @@
 #include "cli/quote.h"
 
-#include "base/utf8.h"
+#include "base/span.h"
 
 #define LIBBSD_NETBSD_VIS // either would do, but the header warns unless one is chosen
 #include <bsd/vis.h>

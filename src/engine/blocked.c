@@ -2,7 +2,6 @@
 #include "engine/scheme.h"
 
 #include "base/memory.h"
-#include "bloom/forgotten.h"
 #include "bloom/probe.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 // though losing one that has absorbed entries (absorb.h) costs a new reading of the journal.
 #pragma once
 
-#include "bloom/view.h"
+#include "bloom/layer.h"
 #include "store/store.h"
 
 // For the layers that are read for one use. A single layer can pass it.

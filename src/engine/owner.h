@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "journal/segment.h"
+#include "journal/replay.h"
 
 #define LEASE (10 * SECOND)
 

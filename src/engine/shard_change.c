@@ -1,6 +1,5 @@
 #include "engine/shard_change.h"
 
-#include "bloom/forgotten.h"
 #include "bloom/probe.h"
 #include "bloom/sizing.h"
 

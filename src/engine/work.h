@@ -1,7 +1,7 @@
 // Lines as the engine sees them: their digests, and what it makes of each.
 #pragma once
 
-#include "bloom/digest.h"
+#include "bloom/layer.h"
 #include "bloom/simplehash.h"
 
 enum task {

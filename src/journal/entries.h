@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/simd.h"
-#include "bloom/digest.h"
+#include "bloom/layer.h"
 
 #include <assert.h>
 

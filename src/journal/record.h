@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/codec.h"
-#include "bloom/digest.h"
+#include "bloom/layer.h"
 
 #define JOURNAL_HEADER_SIZE 32
 #define JOURNAL_CHECKSUM_SIZE sizeof(uint64_t)

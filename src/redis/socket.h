@@ -1,7 +1,7 @@
 // Opens a TCP or Unix connection.
 #pragma once
 
-#include "base/wait_policy.h"
+#include "base/file.h"
 #include "redis/address.h"
 
 // A connected, non-blocking socket, or -1 with a transient error.

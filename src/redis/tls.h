@@ -1,7 +1,7 @@
 // TLS on a socket of our own: hiredis 0.14 has none, and that of 1.x checks no host name.
 #pragma once
 
-#include "base/wait_policy.h"
+#include "base/file.h"
 #include "redis/address.h"
 
 #include <openssl/types.h>

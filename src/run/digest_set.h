@@ -1,7 +1,7 @@
 // A set of lines, by the 64-bit fingerprints of their digests. All zero is an empty one.
 #pragma once
 
-#include "bloom/digest.h"
+#include "bloom/layer.h"
 
 struct digest_set {
     uint64_t *slots; // 0 is a free one

@@ -3,8 +3,8 @@
 //     do { ok = attempt(error); } while (retry_again(retry, ok, error));
 #pragma once
 
-#include "base/observer.h"
-#include "base/wait_policy.h"
+#include "base/error.h"
+#include "base/file.h"
 
 // Set the first two, and leave the rest zero.
 struct retry {

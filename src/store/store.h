@@ -6,7 +6,7 @@
 // the store is away. So every operation is safe to repeat.
 #pragma once
 
-#include "journal/checkpoint.h"
+#include "journal/replay.h"
 #include "store/retry.h"
 
 enum finding_kind {

@@ -1,6 +1,5 @@
 #include "base/codec.h"
 #include "base/memory.h"
-#include "bloom/forgotten.h"
 #include "bloom/probe.h"
 #include "bloom/simplehash.h"
 #include "bloom/sizing.h"

@@ -1,6 +1,6 @@
 #include "key/normal/host.h"
 
-#include "base/utf8.h"
+#include "base/span.h"
 #include "key/normal/punycode.h"
 #include "key/text.h"
 

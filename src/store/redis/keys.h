@@ -2,7 +2,7 @@
 // PREFIX:{TAG}:SUFFIX, where the prefix is the name with braces and percent signs escaped.
 #pragma once
 
-#include "journal/checkpoint.h"
+#include "journal/replay.h"
 
 struct redis_keys {
     const char *name;

@@ -1,4 +1,4 @@
-#include "bloom/view.h"
+#include "bloom/layer.h"
 
 #include "base/memory.h"
 
