@@ -1,20 +1,43 @@
-// The commands. Each may set the session's status, if it does not fail.
+// The commands, and the session that each works with: the options, the report, and their filter.
 #pragma once
 
-#include "cli/session.h"
+#include "cli/report.h"
+#include "redis/client.h"
+#include "store/retry.h"
 
-// stream.c: filter, contains, insert and forget.
+enum status {
+    STATUS_DONE = 0,
+    STATUS_NONE_SELECTED = 1,
+    STATUS_FAILED = 2,
+    STATUS_BAD_INPUT = 3,
+};
+
+struct session {
+    struct options options;
+    struct report report;
+    struct observer observer;
+    bool has_explained_wait;
+    struct retry retry;
+    struct redis_address address;
+    struct endpoint_name place;
+    struct redis_client *client; // NULL with --local and --temp
+    struct filter filter;
+    struct buffer drop_command;
+    enum status status; // if the command does not fail
+};
+
+// Each command may set the session's status, if it does not fail.
 bool command_stream(struct session *session, struct error *error);
-
-// info.c
 bool command_info(struct session *session, struct error *error);
-
-// manage.c
 bool command_create(struct session *session, struct error *error);
 bool command_list(struct session *session, struct error *error);
 bool command_drop(struct session *session, struct error *error);
 bool command_export(struct session *session, struct error *error);
 bool command_import(struct session *session, struct error *error);
 
-// Warns of server settings under which a filter can vanish, where the server tells them.
-bool warn_of_settings(struct session *session, struct error *error);
+bool fail_missing(const struct filter *filter, struct error *error);
+
+// Replaces the file of --stats-file in one step. A device, a pipe, and a file that is standard
+// output or error are written to instead. One that the run has another use for is left alone.
+bool write_stats_file(const struct options *options, const struct counts *counts,
+                      struct error *error);

@@ -132,3 +132,12 @@ static inline const char *const *words_in(const struct buffer *words) {
 static inline bool is_stream_verb(enum verb verb) {
     return verb <= VERB_FORGET;
 }
+
+// `arguments` lacks the program's name, and ends in NULL. Free the options after a failure too.
+bool options_parse(char *const *arguments, struct options *options, struct error *error);
+void options_free(struct options *options);
+
+// NULL if it is unset or empty.
+const char *environment_value(const char *name);
+
+void help_print(void);

@@ -36,3 +36,17 @@ void report_tick(struct report *report);
 void format_counts(const struct counts *counts, bool is_json, struct buffer *line);
 
 void report_closing_counts(struct report *report);
+
+// These make users' text safe for where it goes. All leave a NUL after what they append.
+
+// Control characters and bytes that are not UTF-8 become octal escapes.
+void quote_for_terminal(struct buffer *into, const char *text);
+
+// A JSON string with its quotes. Bytes that are not UTF-8 become U+FFFD.
+void quote_for_json(struct buffer *into, const char *text);
+
+// One word for a shell, in quotes if it needs them.
+void quote_for_shell(struct buffer *into, const char *text);
+
+// Whatever looks like the credentials of a Redis address becomes "***".
+void quote_without_passwords(struct buffer *into, const char *text);

@@ -1,12 +1,173 @@
+// The commands that read lines: filter, contains, insert and forget. They turn the options into a
+// run (run.h), after making sure that no file has two parts in it, such as input and output.
 #include "cli/commands.h"
 
-#include "cli/clashes.h"
-#include "cli/stats_file.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "cli/report.h"
 #include "run/output.h"
 
+#include <bsd/stdlib.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+static bool is_one_inode(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+// "-" is the standard stream `fd`.
+static bool stat_regular(const char *path, int fd, struct stat *status) {
+    return path && (strcmp(path, "-") == 0 ? fstat(fd, status) : stat(path, status)) == 0 &&
+           S_ISREG(status->st_mode);
+}
+
+static bool is_same_file(const char *read_path, const char *written_path) {
+    struct stat read;
+    struct stat written;
+    return stat_regular(written_path, STDOUT_FILENO, &written) &&
+           stat_regular(read_path, STDIN_FILENO, &read) && is_one_inode(&read, &written);
+}
+
+// The name of the input that is this file, or NULL.
+static const char *input_that_is(const struct reader_options *input, const char *written_path) {
+    for (size_t i = 0; i < input->path_count; i++) {
+        if (is_same_file(input->paths[i], written_path)) {
+            return strcmp(input->paths[i], "-") == 0 ? "standard input" : input->paths[i];
+        }
+    }
+    bool reads_standard_input = input->path_count == 0 && input->literal_count == 0;
+    return reads_standard_input && is_same_file("-", written_path) ? "standard input" : NULL;
+}
+
+// A file that is written while it is read would grow for ever.
+static bool check_not_read(const struct options *options, const char *path, const char *part,
+                           struct error *error) {
+    const char *input = input_that_is(&options->input, path);
+    return !input || fail(error, "%s: the input is also %s", input, part);
+}
+
+// Of the inputs, standard output if the run `prints` there, the rejects and the filter.
+static bool check_clashes(const struct options *options, bool prints, struct error *error) {
+    const char *rejects_path = options->input.rejects_path;
+    if (is_same_file(options->local, "-") || is_same_file(options->local, rejects_path)) {
+        return fail(error, "%s: the filter's file is also an output", options->local);
+    }
+    return check_not_read(options, prints ? "-" : NULL, "the output", error) &&
+           check_not_read(options, rejects_path, "the rejects file", error) &&
+           check_not_read(options, options->local, "the filter's file", error);
+}
+
+// What else the stats file is to the run, or NULL.
+static const char *stats_file_clash(const struct options *options) {
+    // For this option "-" is a file's name, and not standard output.
+    const char *path = strcmp(options->stats_path, "-") == 0 ? "./-" : options->stats_path;
+    // The filter may not be made yet.
+    if (options->local &&
+        (strcmp(options->local, options->stats_path) == 0 || is_same_file(options->local, path))) {
+        return "the filter's file";
+    }
+    if (input_that_is(&options->input, path)) {
+        return "an input";
+    }
+    return is_same_file(options->input.rejects_path, path) ? "the rejects file" : NULL;
+}
+
+// The standard stream that the path leads to, as /dev/stderr does; or -1.
+static int stream_at(const char *path) {
+    struct stat file;
+    struct stat stream;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (stat(path, &file) == 0 && fstat(fd, &stream) == 0 && is_one_inode(&file, &stream)) {
+            return fd;
+        }
+    }
+    return -1;
+}
+
+// The regular file to replace or make, which the caller frees; NULL if the path is to be written to
+// as it is. A symbolic link is never replaced itself, even if it leads nowhere.
+static char *replaced_path(const char *path) {
+    struct stat file;
+    if (lstat(path, &file) != 0) {
+        return copy_text(path, strlen(path));
+    }
+    bool is_plain = stat(path, &file) == 0 && S_ISREG(file.st_mode) && stream_at(path) < 0;
+    return is_plain ? realpath(path, NULL) : NULL;
+}
+
+static bool fail_to_write(const struct options *options, struct error *error) {
+    return fail(error, "cannot write the stats file %s: %s", options->stats_path, strerror(errno));
+}
+
+// Fails if the run has another use for the file, or could not write it at the end.
+static bool check_stats_file(const struct options *options, struct error *error) {
+    if (!options->stats_path) {
+        return true;
+    }
+    const char *use = stats_file_clash(options);
+    if (use) {
+        return fail(error, "%s: the stats file is also %s", options->stats_path, use);
+    }
+    char *path = replaced_path(options->stats_path);
+    bool ok = !path || access(dirname(path), W_OK) == 0;
+    ok = ok || fail_to_write(options, error);
+    free(path);
+    return ok;
+}
+
+static bool write_and_close(int fd, struct span text, bool syncs) {
+    if (fd < 0) {
+        return false;
+    }
+    bool ok = write_all(fd, text.data, text.size) && (!syncs || fdatasync(fd) == 0);
+    return close(fd) == 0 && ok;
+}
+
+static bool replace(const char *path, struct span text) {
+    struct buffer draft = {0};
+    buffer_printf(&draft, "%s.%08x", path, arc4random());
+    int fd = open(draft.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    bool ok = write_and_close(fd, text, true) && rename(draft.data, path) == 0;
+    int cause = errno;
+    if (!ok && fd >= 0) {
+        unlink(draft.data);
+    }
+    buffer_free(&draft);
+    errno = cause;
+    return ok;
+}
+
+static bool write_in_place(const char *path, struct span text) {
+    int stream = stream_at(path);
+    if (stream >= 0) {
+        return write_all(stream, text.data, text.size);
+    }
+    return write_and_close(open(path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC, 0666), text,
+                           false);
+}
+
+bool write_stats_file(const struct options *options, const struct counts *counts,
+                      struct error *error) {
+    const char *path = options->stats_path;
+    if (!path || !check_stats_file(options, &(struct error){0})) {
+        return true; // the run has failed for that
+    }
+    struct buffer text = {0};
+    format_counts(counts, true, &text);
+    buffer_printf(&text, "\n");
+    char *replaced = replaced_path(path);
+    bool ok =
+        replaced ? replace(replaced, buffer_span(&text)) : write_in_place(path, buffer_span(&text));
+    ok = ok || fail_to_write(options, error);
+    free(replaced);
+    buffer_free(&text);
+    return ok;
+}
 
 // It stays open until the process ends. Without blocking, a signal can end a write to a full pipe.
 static bool open_rejects(struct reader_options *input, struct error *error) {

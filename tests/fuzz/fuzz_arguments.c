@@ -1,7 +1,7 @@
 // Any command line, with each word also tried as a Redis address, a filter's name and a message.
 #include "base/memory.h"
-#include "cli/parse.h"
-#include "cli/quote.h"
+#include "cli/options.h"
+#include "cli/report.h"
 #include "redis/address.h"
 #include "store/redis/keys.h"
 

@@ -2,7 +2,7 @@
 #include "text_checks.h"
 
 #include "base/memory.h"
-#include "cli/parse.h"
+#include "cli/options.h"
 
 #include <stdio.h>
 #include <stdlib.h>
