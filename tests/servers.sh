@@ -3,7 +3,7 @@
 # folder of its own under $SCRATCH, and is stopped by process id. REDIS_SERVER chooses the binary.
 
 TOOLS=$BUILD/tests/tools
-unset BFDEDUP_REDIS BFDEDUP_LOCAL BFDEDUP_KEY BFDEDUP_PASSWORD BFDEDUP_SENTINEL_PASSWORD REDISCLI_AUTH
+unset BFDEDUP_{REDIS,LOCAL,KEY,MEMORY,PASSWORD,SENTINEL_PASSWORD} REDISCLI_AUTH
 
 # until_true COMMAND...: polls for a condition, and fails after a minute.
 until_true() {

@@ -7,6 +7,8 @@
 #include "key/normal_rules.h"
 
 #include <bsd/stdlib.h>
+#include <ctype.h>
+#include <math.h>
 #include <stdio.h>
 
 const struct verb_spec verb_specs[VERB_COUNT] = {
@@ -173,6 +175,22 @@ static bool take_timeout(struct options *options, const char *value, struct erro
            fail(error, "'%s' is not a time, such as 500ms, 30s or 5m", value);
 }
 
+// K, M, G and T are powers of 1024, with or without "B" or "iB" after them.
+static bool take_memory(struct options *options, const char *value, struct error *error) {
+    static const char units[] = "BKMGT";
+    char *end;
+    double size = strtod(value, &end);
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end++)) : units;
+    bool is_size = unit && (!*end || strcasecmp(end, "B") == 0 || strcasecmp(end, "iB") == 0);
+    size = is_size ? ldexp(size, 10 * (int)(unit - units)) : 0;
+    if (!isfinite(size) || size < LEAST_MEMORY) {
+        return fail(error, "'%s' is not a size of 256M or more, such as 2G", value);
+    }
+    // It is a ceiling, so a lower one keeps it, and sums of its shares cannot overflow.
+    options->memory = (uint64_t)fmin(size, fmin(0x1p44, (double)(SIZE_MAX / 2)));
+    return true;
+}
+
 static bool take_wait(struct options *options, const char *value, struct error *error) {
     const char *problem;
     options->replica_count = (unsigned)strtonum(value, 0, 1000, &problem);
@@ -255,8 +273,10 @@ const struct option_spec option_specs[] = {
     {"insecure", 0, NULL, "TLS: do not check the server's certificate", ALL, OPTION_REDIS_ONLY,
      FIELD(tls.is_insecure)},
 
+    {"memory", 0, "SIZE", "use at most this; more speeds up a large filter (256M)", ALL,
+     .take = take_memory, .heading = "Other"},
     {"stats", 0, "FORM", "closing counts as text, json or none", ALL,
-     .ignored_by = ~(STREAMS | VERB(INFO)), .take = take_stats, .heading = "Other"},
+     .ignored_by = ~(STREAMS | VERB(INFO)), .take = take_stats},
     {"stats-file", 0, "FILE", "write them to FILE as JSON, even after a failure", STREAMS,
      FIELD(stats_path)},
     {"quiet", 'q', NULL, "no counts or progress; for contains, no lines", ALL, FIELD(is_quiet)},

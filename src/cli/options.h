@@ -27,6 +27,7 @@ enum stats_form {
 };
 
 #define MAX_JOBS 512
+#define LEAST_MEMORY (256 * MIB) // and the default
 
 // What is done with the new lines, other than printing them.
 enum command_mode {
@@ -63,6 +64,7 @@ struct options {
     bool has_max_count;
     bool is_coprocess;
 
+    uint64_t memory; // the most bytes that the process may use
     enum stats_form stats;
     const char *stats_path;
     bool must_exist;

@@ -93,6 +93,17 @@ static bool choose_store(struct options *options, struct error *error) {
     return true;
 }
 
+static bool choose_memory(struct options *options, struct error *error) {
+    const char *value = environment_value("BFDEDUP_MEMORY");
+    struct error cause;
+    if (!options->memory && value &&
+        !option_named(span_of("memory"))->take(options, value, &cause)) {
+        return fail(error, "BFDEDUP_MEMORY: %s", cause.message);
+    }
+    options->memory = options->memory ? options->memory : LEAST_MEMORY;
+    return true;
+}
+
 static bool is_redis_url(const char *word) {
     return strstr(word, "://") &&
            (span_starts_with(span_of(word), "redis") || span_starts_with(span_of(word), "valkey"));
@@ -172,7 +183,7 @@ static bool options_resolve(struct options *options, const struct given_options 
                             struct error *error) {
     if (!check_verb(given, options->verb, error) || !check_conflicts(given, error) ||
         !check_needs(given, error) || !choose_store(options, error) ||
-        !place_operands(options, error)) {
+        !choose_memory(options, error) || !place_operands(options, error)) {
         return false;
     }
     collect_warnings(options, given);

@@ -14,7 +14,7 @@ static char *line_copy;
 
 static void forget_line(void) {
     static const char *const variables[] = {"BFDEDUP_REDIS", "BFDEDUP_LOCAL", "BFDEDUP_KEY",
-                                            "POSIXLY_CORRECT"};
+                                            "BFDEDUP_MEMORY", "POSIXLY_CORRECT"};
     options_free(&options);
     free(line_copy);
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
@@ -79,6 +79,7 @@ TEST(a_bad_value_is_refused_with_its_option) {
         {"--stats", "xml"},
         {"--timeout", "soon"},
         {"--wait", "-1"},
+        {"--memory", "255M", "512", "-1G", "2X", "2Gx", "nan"},
         {"--normalize", "colour", "www,"},
         {"--field", "0", "x"},
         {"--sitemap", "date"},
@@ -249,6 +250,25 @@ TEST(values_reach_their_fields) {
     assert_string_equal(options.requested.settings.ignored_params, "a&b*");
 }
 
+TEST(memory_is_counted_in_powers_of_1024) {
+    static const struct {
+        const char *line;
+        size_t mebibytes;
+    } cases[] = {
+        {"", 256},
+        {"--memory 268435456", 256},
+        {"--memory 1.5g", 1536},
+        {"--memory 512MB", 512},
+        {"BFDEDUP_MEMORY=1GiB", 1024},
+        {"BFDEDUP_MEMORY=x info --memory 300M", 300},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        accept_line(cases[i].line);
+        assert_int_equal(options.memory, cases[i].mebibytes * MIB);
+    }
+    refuse_line("BFDEDUP_MEMORY=1M", "BFDEDUP_MEMORY: '1M' is not a size of 256M or more");
+}
+
 TEST(what_is_ignored_is_warned_of) {
     static const char *const cases[][2] = {
         {"BFDEDUP_KEY=k BFDEDUP_LOCAL=f", "BFDEDUP_KEY is for Redis; a local filter ignores it"},
@@ -280,6 +300,7 @@ int main(void) {
         cmocka_unit_test(options_stand_anywhere_whatever_posix_says),
         cmocka_unit_test(all_after_exec_or_pipe_is_the_command),
         cmocka_unit_test(values_reach_their_fields),
+        cmocka_unit_test(memory_is_counted_in_powers_of_1024),
         cmocka_unit_test(what_is_ignored_is_warned_of),
     };
     char folder[] = "/tmp/bfdedup.XXXXXX";

@@ -45,6 +45,7 @@ _arguments -s -S \
     '--coprocess[answer requests from a program]' \
     '(-n --dry-run)'{-n,--dry-run}'[store nothing]' \
     '(-v --invert)'{-v,--invert}'[print the other lines]' \
+    '--memory=[the most memory to use]:size:(256M 1G 2G 4G)' \
     '--stats=[the form of the closing counts]:form:(text json none)' \
     '--stats-file=[write the closing counts to a file]:file:_files' \
     '(-q --quiet)'{-q,--quiet}'[no counts or progress]' \
