@@ -1,14 +1,156 @@
 #include "redis/link.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/memory.h"
-#include "redis/socket.h"
+#include "redis/address.h"
 
+#include <bsd/string.h>
 #include <errno.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <sha1.h> // libmd's: the first use of OpenSSL takes milliseconds
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
+
+// Opens a TCP or Unix connection.
+
+// A connected, non-blocking socket, or -1 with a transient error.
+int socket_connect(const struct endpoint *endpoint, const struct wait_policy *wait_policy,
+                   struct error *error);
+
+// 0, or the errno of the failure.
+static int finish_connecting(int fd, const struct wait_policy *wait_policy) {
+    if (!poll_with_policy(&(struct pollfd){fd, POLLOUT, 0}, 1, wait_policy)) {
+        return ETIMEDOUT;
+    }
+    int code = 0;
+    return getsockopt(fd, SOL_SOCKET, SO_ERROR, &code, &(socklen_t){sizeof code}) ? errno : code;
+}
+
+static int connect_to(const struct sockaddr *peer, socklen_t size,
+                      const struct wait_policy *wait_policy) {
+    int fd = socket(peer->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || connect(fd, peer, size) == 0) {
+        return fd;
+    }
+    int code = errno == EINPROGRESS ? finish_connecting(fd, wait_policy) : errno;
+    if (code == 0) {
+        return fd;
+    }
+    close(fd);
+    errno = code;
+    return -1;
+}
+
+static int connect_unix(const char *path, const struct wait_policy *wait_policy,
+                        const char **cause) {
+    struct sockaddr_un peer = {.sun_family = AF_UNIX};
+    strlcpy(peer.sun_path, path, sizeof peer.sun_path);
+    int fd = connect_to((struct sockaddr *)&peer, sizeof peer, wait_policy);
+    *cause = strerror(errno);
+    return fd;
+}
+
+static int connect_tcp(const struct endpoint *endpoint, const struct wait_policy *wait_policy,
+                       const char **cause) {
+    char port[8];
+    snprintf(port, sizeof port, "%u", endpoint->port);
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    struct addrinfo *peers;
+    int code = getaddrinfo(endpoint->host, port, &hints, &peers);
+    if (code != 0) {
+        *cause = gai_strerror(code);
+        return -1;
+    }
+    int fd = -1;
+    for (struct addrinfo *peer = peers; peer && fd < 0; peer = peer->ai_next) {
+        fd = connect_to(peer->ai_addr, peer->ai_addrlen, wait_policy);
+    }
+    *cause = strerror(errno);
+    freeaddrinfo(peers);
+    if (fd >= 0) {
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    }
+    return fd;
+}
+
+int socket_connect(const struct endpoint *endpoint, const struct wait_policy *wait_policy,
+                   struct error *error) {
+    const char *cause;
+    int fd = endpoint->port == 0 ? connect_unix(endpoint->host, wait_policy, &cause)
+                                 : connect_tcp(endpoint, wait_policy, &cause);
+    if (fd < 0) {
+        fail_as(error, ERROR_TRANSIENT, "cannot connect to Redis at %s: %s",
+                endpoint_name(endpoint).text, cause);
+    }
+    return fd;
+}
+
+struct entry {
+    const struct script *script;
+    struct buffer by_source;
+    struct buffer by_hash;
+};
+
+static struct entry *find_entry(const struct script_cache *cache, const struct script *script) {
+    struct entry *entries = (struct entry *)cache->entries.data;
+    for (size_t i = 0; i < cache->entries.size / sizeof *entries; i++) {
+        if (entries[i].script == script) {
+            return &entries[i];
+        }
+    }
+    return NULL;
+}
+
+static struct entry *add_entry(struct script_cache *cache, const struct script *script) {
+    struct entry *entry = buffer_extend(&cache->entries, sizeof *entry);
+    *entry = (struct entry){.script = script};
+    size_t size = strlen(script->source);
+    char hash[SHA1_DIGEST_STRING_LENGTH];
+    SHA1Data((const uint8_t *)script->source, size, hash);
+    buffer_printf(&entry->by_source, "$4\r\nEVAL\r\n$%zu\r\n%s\r\n", size, script->source);
+    buffer_printf(&entry->by_hash, "$7\r\nEVALSHA\r\n$%zu\r\n%s\r\n", strlen(hash), hash);
+    return entry;
+}
+
+struct span script_cache_call(struct script_cache *cache, struct command *command) {
+    struct entry *entry = find_entry(cache, command->script);
+    command->is_hashed = entry && !command->needs_source && !cache->is_evalsha_denied;
+    entry = entry ? entry : add_entry(cache, command->script);
+    return buffer_span(command->is_hashed ? &entry->by_hash : &entry->by_source);
+}
+
+// A refusal of a command inside the script names that command instead.
+static bool denies_evalsha(const struct command *command) {
+    const redisReply *reply = command->reply;
+    return command->is_hashed &&
+           (reply_is_error(reply, "NOPERM") || reply_is_error(reply, "ERR unknown command")) &&
+           strcasestr(reply->str, "evalsha");
+}
+
+void script_cache_observe(struct script_cache *cache, const struct command *command) {
+    cache->is_evalsha_denied |= denies_evalsha(command);
+}
+
+void script_cache_free(struct script_cache *cache) {
+    struct entry *entries = (struct entry *)cache->entries.data;
+    for (size_t i = 0; i < cache->entries.size / sizeof *entries; i++) {
+        buffer_free(&entries[i].by_source);
+        buffer_free(&entries[i].by_hash);
+    }
+    buffer_free(&cache->entries);
+}
+
+bool script_needs_source(const struct command *command) {
+    return (command->is_hashed && reply_is_error(command->reply, "NOSCRIPT")) ||
+           denies_evalsha(command);
+}
 
 #define TRANSFER_SIZE (128 * KIB)
 
@@ -294,4 +436,56 @@ bool link_run(struct link *link, const struct pipeline *pipeline, struct error *
         link_queue(link, pipeline, i);
     }
     return links_exchange(&link, 1, error);
+}
+
+// The reply is never quoted: an "unknown command" error repeats the arguments.
+static bool classify_authentication(const redisReply *reply, const char *server,
+                                    const struct credentials *credentials, struct error *error) {
+    if (reply_is(reply, REDIS_REPLY_STATUS)) {
+        return true;
+    }
+    if (refusal_is_passing(reply)) {
+        return refusal_explain(reply, server, error);
+    }
+    if (reply_is_error(reply, "ERR AUTH")) {
+        return credentials->is_ambient ||
+               fail(error, "Redis at %s has no password, but the address gives one", server);
+    }
+    return fail(error, "authentication failed at %s: wrong user or password", server);
+}
+
+bool login_authenticate(struct link *link, const struct credentials *credentials,
+                        struct error *error) {
+    if (!credentials->user && !credentials->password) {
+        return true;
+    }
+    const char *password = credentials->password ? credentials->password : "";
+    struct pipeline pipeline = {0};
+    if (credentials->user) {
+        pipeline_words(&pipeline, 0, "AUTH", credentials->user, password, NULL);
+    } else {
+        pipeline_words(&pipeline, 0, "AUTH", password, NULL);
+    }
+    bool ok = link_run(link, &pipeline, error) &&
+              classify_authentication(pipeline_at(&pipeline, 0)->reply,
+                                      endpoint_name(link_endpoint(link)).text, credentials, error);
+    pipeline_free(&pipeline);
+    return ok;
+}
+
+bool login_select(struct link *link, unsigned database, struct error *error) {
+    if (database == 0) {
+        return true;
+    }
+    struct pipeline pipeline = {0};
+    pipeline_begin(&pipeline, 0, "SELECT", 1);
+    pipeline_number(&pipeline, database);
+    bool ok = link_run(link, &pipeline, error);
+    const redisReply *reply = pipeline_at(&pipeline, 0)->reply;
+    if (ok && !reply_is(reply, REDIS_REPLY_STATUS)) {
+        refusal_explain(reply, endpoint_name(link_endpoint(link)).text, error);
+        ok = error_append(error, " when selecting database %u", database);
+    }
+    pipeline_free(&pipeline);
+    return ok;
 }

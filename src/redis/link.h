@@ -1,9 +1,28 @@
-// One connection, and the exchange of queued commands over several at once.
+// Which scripts a connection has sent, and so may call by their hash.
 #pragma once
 
-#include "redis/decoder.h"
-#include "redis/scripts.h"
+#include "redis/pipeline.h"
 #include "redis/tls.h"
+
+// All zero is a new connection's.
+struct script_cache {
+    struct buffer entries;
+    bool is_evalsha_denied;
+};
+
+// The first two words of a script's call, as wire bytes that last as long as the cache: EVAL and
+// the source, or EVALSHA and the hash. Sets the command's `is_hashed`.
+struct span script_cache_call(struct script_cache *cache, struct command *command);
+
+// Learns from the reply to a command.
+void script_cache_observe(struct script_cache *cache, const struct command *command);
+
+void script_cache_free(struct script_cache *cache);
+
+// Whether the reply says that the script did not run, and that EVAL may yet run it.
+bool script_needs_source(const struct command *command);
+
+// One connection, and the exchange of queued commands over several at once.
 
 // How far the best attempt so far has come. It decides what a failure means.
 enum contact {
@@ -44,3 +63,12 @@ bool links_exchange(struct link *const *links, size_t count, struct error *error
 
 // Exchanges a whole pipeline over one link.
 bool link_run(struct link *link, const struct pipeline *pipeline, struct error *error);
+
+// Makes a new link ready for work. Each step waits for its reply: commands sent behind a failed
+// SELECT would run in database 0.
+
+// Does nothing if the credentials are empty.
+bool login_authenticate(struct link *link, const struct credentials *credentials,
+                        struct error *error);
+
+bool login_select(struct link *link, unsigned database, struct error *error);

@@ -1,7 +1,42 @@
-// Finds and connects to the servers behind an address: one, a Sentinel's master, or a Cluster.
+// Which node serves which key. A single server is a cluster of one node.
 #pragma once
 
-#include "redis/cluster.h"
+#include "redis/link.h"
+
+#define SLOT_COUNT 16384
+
+struct node {
+    struct endpoint endpoint;
+    struct link *link; // or NULL
+};
+
+struct cluster {
+    struct node *nodes; // replicas too: they can tell of a failover
+    size_t node_count;
+    uint16_t slot_owners[SLOT_COUNT]; // indexes into `nodes`
+};
+
+struct redirect {
+    uint16_t node;
+    bool is_temporary; // ASK
+};
+
+uint16_t cluster_slot(struct span key);
+
+// The index of the node, which is added if it is new.
+uint16_t cluster_node(struct cluster *cluster, const struct endpoint *endpoint);
+
+// Takes in the reply that node `from` gave to CLUSTER SLOTS. False if it is anything else.
+bool cluster_learn_slots(struct cluster *cluster, const redisReply *reply, uint16_t from);
+
+// Takes in a MOVED or ASK reply from node `from`. False if it names no node.
+bool cluster_learn_redirect(struct cluster *cluster, const redisReply *reply, uint16_t from,
+                            struct redirect *redirect);
+
+void cluster_disconnect(struct cluster *cluster);
+void cluster_free(struct cluster *cluster);
+
+// Finds and connects to the servers behind an address: one, a Sentinel's master, or a Cluster.
 
 struct topology {
     const struct redis_address *address;

@@ -1,6 +1,6 @@
 // Whatever a server sends: the decoder stays in bounds, and gives the same in any pieces.
 #include "base/memory.h"
-#include "redis/cluster.h"
+#include "redis/topology.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 //   client_checks cluster URL OTHER_URL    two masters, of which the first serves slot 0
 #include "base/clock.h"
 #include "redis/client.h"
-#include "redis/cluster.h"
+#include "redis/topology.h"
 #include "unit/testing.h"
 
 #include <assert.h>

@@ -1,6 +1,6 @@
 // What the Redis layers work out without a server: addresses, slots, key names and replies.
 #include "base/memory.h"
-#include "redis/cluster.h"
+#include "redis/topology.h"
 #include "store/redis/keys.h"
 #include "unit/testing.h"
 

@@ -1,8 +1,8 @@
 // What the files of the local store share.
 #pragma once
 
-#include "store/local/space.h"
 #include "store/local/store.h"
+#include "store/local/table.h"
 
 // Follows a part, and holds the filter's id. Without it, a file that was cut short and then
 // extended by a running writer would read as layers of zeros.
@@ -56,7 +56,7 @@ __typeof__(store_commit) local_commit;
 bool local_move_segment(struct local_store *local, uint64_t pointer, uint32_t part, uint64_t size,
                         struct error *error);
 
-// append.c
+// journal.c
 __typeof__(store_exchange) local_exchange;
 // After a sync: notes in the segment how far that has reached.
 void local_note_synced(struct local_store *local, const struct segment_place *place);

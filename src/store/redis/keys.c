@@ -1,6 +1,6 @@
 #include "store/redis/keys.h"
 
-#include "redis/cluster.h"
+#include "redis/topology.h"
 
 static const char escaped[] = "%{}";
 static const char *const escapes[] = {"%25", "%7B", "%7D"};

@@ -60,7 +60,7 @@ __typeof__(store_drop) redis_drop;
 // commit.c
 __typeof__(store_commit) redis_commit;
 
-// append.c
+// journal.c
 __typeof__(store_exchange) redis_exchange;
 
 // bitmap.c

@@ -4,10 +4,9 @@
 // Each stored checksum is mixed with the one before, so what a kill or a power cut leaves behind a
 // gap never counts again. An appender pins the segment. If that takes too long, or the room is used
 // up, it moves the segment; an append counts only if the pointer has not changed around it.
-#include "store/local/parts.h"
-
 #include "base/clock.h"
 #include "base/file.h"
+#include "store/local/parts.h"
 
 #include <fcntl.h>
 #include <sys/param.h>
