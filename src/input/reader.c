@@ -6,7 +6,7 @@
 #include "input/reader.h"
 
 #include "input/decode.h"
-#include "input/hints.h"
+#include "input/records.h"
 
 #include <stdlib.h>
 

@@ -79,3 +79,108 @@ enum records_status records_skip_line(struct records *records) {
     records->is_skipping = false;
     return RECORDS_MORE;
 }
+
+// The root element comes this early in a file.
+#define TELLING_SIZE (4 * KIB)
+
+static void give(const struct reader_options *options, const char *message) {
+    if (options->hint) {
+        options->hint(options->context, message);
+    }
+}
+
+static bool has_feed_root(struct span text) {
+    static const char *const roots[] = {"<urlset", ":urlset", "<sitemapindex", ":sitemapindex",
+                                        "<rss",    "<feed",   "<rdf:RDF"};
+    for (size_t i = 0; i < COUNT_OF(roots); i++) {
+        if (memmem(text.data, text.size, roots[i], strlen(roots[i]))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void hints_see_text(struct hints *hints, const struct records *records) {
+    if (framer_next_place(&records->framer).offset > TELLING_SIZE || hints->has_named_sitemap ||
+        records->options->key.source == KEY_SITEMAP) {
+        return;
+    }
+    struct span text = queue_span(&records->framer.text);
+    text = trim((struct span){text.data, MIN(text.size, TELLING_SIZE)});
+    if (span_starts_with(text, "<") && has_feed_root(text)) {
+        struct buffer message = {0};
+        buffer_printf(&message, "%s: this looks like a sitemap or a feed; --sitemap reads its URLs",
+                      records->file_name);
+        give(records->options, message.data);
+        buffer_free(&message);
+        hints->has_named_sitemap = true;
+    }
+}
+
+void hints_see_header(const struct records *records, struct span header) {
+    struct span name = span_of(records->options->key.selectors[0]);
+    if (span_has(name, ',') && equal_ignoring_case(trim(header), name) &&
+        !records->has_given_record) {
+        give(records->options, "--column takes one name, so whole rows are compared; repeat it to "
+                               "compare on several columns");
+    }
+}
+
+void hints_conclude(struct hints *hints, const struct records *records) {
+    if (!hints->has_concluded && key_maker_lacks_bare_rule(records->key_maker)) {
+        give(records->options,
+             "no URL has a scheme such as https://, so none was normalized; the rule bare does "
+             "that, in a filter made with --normalize=default,bare");
+    }
+    hints->has_concluded = true;
+}
+
+// Each line is a record.
+
+// The hot path: each line is its own key.
+static void add_plain_lines(struct records *records, const struct span *lines, size_t line_count) {
+    struct chunk *chunk = records->chunk;
+    bool trims = records->framer.ending == ENDS_IN_CR_OR_LF;
+    size_t count = 0;
+    for (size_t i = 0; i < line_count; i++) {
+        struct span text = trims ? trim(lines[i]) : lines[i];
+        chunk->records[count] = (struct record){text, text};
+        count += text.size > 0;
+    }
+    chunk->count = count;
+    chunk->blank_count += line_count - count;
+}
+
+static void add_keyed_lines(struct records *records, const struct span *lines, size_t line_count) {
+    uint64_t first_line = records->framer.line_count - line_count + 1;
+    for (size_t i = 0; i < line_count; i++) {
+        if (!records_have_room(records)) {
+            framer_give_back(&records->framer, lines + i, line_count - i);
+            return;
+        }
+        struct span text = records_trim(records, lines[i], records->options->key.delimiter);
+        struct error error;
+        if (text.size == 0) {
+            records->chunk->blank_count++;
+        } else if (!records_add(records, text, first_line + i, &error)) {
+            records_reject(records, lines[i], first_line + i, error.message);
+        }
+    }
+}
+
+static enum records_status take_lines(struct records *records, void *state) {
+    (void)state;
+    const struct reader_options *options = records->options;
+    struct span lines[RECORDS_PER_CHUNK];
+    size_t count = framer_split(&records->framer, lines, COUNT_OF(lines));
+    if (options->key.source == KEY_WHOLE_RECORD && !key_is_normalized(&options->key) &&
+        !options->wants_origins) {
+        add_plain_lines(records, lines, count);
+    } else {
+        add_keyed_lines(records, lines, count);
+    }
+    return count > 0 ? RECORDS_MORE
+                     : records_await_line(records, framer_next_place(&records->framer));
+}
+
+const struct record_format LINE_FORMAT = {.take = take_lines};

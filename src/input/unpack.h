@@ -1,10 +1,31 @@
+// The bytes of one file, pipe or terminal. Messages give the cause, without the file's name.
+#pragma once
+
+#include "base/error.h"
+#include "input/flow.h"
+#include "input/input_memory.h"
+
+#include <stdint.h>
+#include <sys/stat.h>
+
+struct source {
+    int fd; // -1 when closed
+    bool is_inherited;
+    bool is_regular;
+    uint64_t bytes_read; // from every file so far
+};
+
+// In all of these, the path "-" is standard input.
+const char *source_name(const char *path);
+bool source_stat(const char *path, struct stat *status);
+bool source_open(struct source *source, const char *path, struct error *error);
+
+void source_close(struct source *source);
+enum flow source_read(struct source *source, struct queue *out, struct error *error);
+
 // Finds the texts in one file: the file itself, what it holds compressed, or each member of an
 // archive. It keeps a stack of layers, each of which feeds the next; for a.tar.gz that is gzip,
 // tar, and the text of the present member.
-#pragma once
-
-#include "input/input_memory.h"
-#include "input/source.h"
 
 #define UNPACK_MAX_DEPTH 8
 #define UNPACK_MAX_WINDOWS (128 * MIB) // of all layers together

@@ -1,9 +1,73 @@
-// One value of a JSON record, by its path.
+// Checks JSON against RFC 8259, and finds the value at a path on the way. NaN and Infinity pass,
+// since Python writes them.
+//
+// This is our own because libraries build a tree: json-c takes 2 microseconds for a record that the
+// rest of bfdedup handles in a tenth of one, and memory in proportion to the record. A single pass
+// needs neither. The tests compare its results with json-c's.
 #pragma once
 
 #include "base/error.h"
-#include "key/json_scan.h"
-#include "key/json_shape.h"
+#include "base/span.h"
+
+#include <stdint.h>
+
+#define JSON_MAX_DEPTH 256
+
+static inline bool is_json_blank(char c) {
+    return c == ' ' || c == '\n' || c == '\t' || c == '\r';
+}
+
+enum json_outcome {
+    JSON_VALID,
+    JSON_CUT_OFF, // it is valid as far as the text goes
+    JSON_INVALID,
+    JSON_TOO_DEEP,
+};
+
+struct json_scan {
+    enum json_outcome outcome;
+    size_t size; // up to the end of the value, or else up to the fault
+};
+
+// A name that holds dots matches as many steps; of several matches the last wins.
+struct json_search {
+    struct span steps;
+    char *scratch; // as large as the text
+
+    struct span found;      // the value as it is written; no data if there is none
+    struct span other_case; // a name that only its case kept from matching
+};
+
+// Scans the value with which the text starts, after any blanks.
+struct json_scan json_scan_value(struct span text);
+struct json_scan json_search_value(struct span text, struct json_search *search);
+
+// A short cut past the scanner. The records of one file nearly always differ only in some of their
+// strings, numbers and words. One that differs from a valid sample only in such scalars is valid
+// too, and has the wanted value in the same place; the rest needs only to be compared.
+
+#define JSON_SHAPE_MAX_SCALARS 128
+#define JSON_SHAPE_MAX_SIZE (4 * KIB)
+
+// All zero fits no record.
+struct json_shape {
+    size_t size;
+    size_t scalar_count;
+    size_t wanted_index;
+    struct {
+        uint16_t start;
+        uint16_t end;
+    } scalars[JSON_SHAPE_MAX_SCALARS];
+    char sample[JSON_SHAPE_MAX_SIZE];
+};
+
+// Takes a valid object or array for the sample, unless it is too large. `wanted` is a scalar in it.
+void json_shape_learn(struct json_shape *shape, struct span record, struct span wanted);
+
+// If the record has this shape, gives the wanted scalar as it is written.
+bool json_shape_match(const struct json_shape *shape, struct span record, struct span *wanted);
+
+// One value of a JSON record, by its path.
 
 struct json_path {
     char *steps; // with dots between them: ".links[0].url" is "links.0.url"

@@ -32,6 +32,15 @@ static inline int hex_value(char c) {
     return to_lower(c) >= 'a' && to_lower(c) <= 'f' ? to_lower(c) - 'a' + 10 : -1;
 }
 
+// The byte that the text's leading "%XX" stands for, or -1.
+static inline int escaped_byte(struct span text) {
+    if (text.size < 3 || text.data[0] != '%' || hex_value(text.data[1]) < 0 ||
+        hex_value(text.data[2]) < 0) {
+        return -1;
+    }
+    return hex_value(text.data[1]) * 16 + hex_value(text.data[2]);
+}
+
 static inline struct span span_between(const char *start, const char *end) {
     return (struct span){start, (size_t)(end - start)};
 }

@@ -2,8 +2,8 @@
 // with the WHATWG URL standard.
 #include "text_checks.h"
 
+#include "key/host.h"
 #include "key/normal.h"
-#include "key/normal/punycode.h"
 
 #include <uriparser/Uri.h>
 

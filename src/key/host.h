@@ -19,3 +19,8 @@ char *punycode_encode(const struct label *label, char *out);
 
 // False unless the text is lower-case Punycode for code points that UTF-8 can hold.
 bool punycode_decode(struct span text, struct label *label);
+
+// The rule "host". Its few tables are written out here, as a library's change with Unicode.
+
+// Rewrites in place a host whose ASCII is in lower case. Returns the new end, which is no later.
+char *respell_host(char *start, const char *end);

@@ -1,13 +1,178 @@
+#include "input/archive.h"
+
+#include "base/memory.h"
+#include "base/span.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <locale.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+// Lets a function that can only block, such as a library's read loop, pause instead. It has a
+// thread of its own but takes turns with its owner, so they share data without locks.
+
+struct coroutine {
+    void (*run)(void *context);
+    void *context;
+    pthread_t thread;
+    sem_t own_turn;
+    sem_t owners_turn;
+    bool is_stopping;
+    bool has_returned;
+};
+
+static void await_turn(sem_t *turn) {
+    while (sem_wait(turn) != 0 && errno == EINTR) {
+    }
+}
+
+static void *run_in_turn(void *argument) {
+    struct coroutine *coroutine = argument;
+    await_turn(&coroutine->own_turn);
+    if (!coroutine->is_stopping) {
+        coroutine->run(coroutine->context);
+    }
+    coroutine->has_returned = true;
+    sem_post(&coroutine->owners_turn);
+    return NULL;
+}
+
+// `run` begins at the first resume. The coroutine must not move until it is stopped.
+static bool coroutine_start(struct coroutine *coroutine, void (*run)(void *), void *context,
+                            struct error *error) {
+    *coroutine = (struct coroutine){.run = run, .context = context};
+    sem_init(&coroutine->own_turn, 0, 0);
+    sem_init(&coroutine->owners_turn, 0, 0);
+    errno = pthread_create(&coroutine->thread, NULL, run_in_turn, coroutine);
+    return errno == 0 || fail_errno(error, "cannot start a thread");
+}
+
+// Returns when the function has paused or returned.
+static void coroutine_resume(struct coroutine *coroutine) {
+    if (!coroutine->has_returned) {
+        sem_post(&coroutine->own_turn);
+        await_turn(&coroutine->owners_turn);
+    }
+}
+
+// Called by the function, which must return soon once this gives false.
+static bool coroutine_pause(struct coroutine *coroutine) {
+    if (!coroutine->is_stopping) {
+        sem_post(&coroutine->owners_turn);
+        await_turn(&coroutine->own_turn);
+    }
+    return !coroutine->is_stopping;
+}
+
+static void coroutine_stop(struct coroutine *coroutine) {
+    coroutine->is_stopping = true;
+    coroutine_resume(coroutine);
+    pthread_join(coroutine->thread, NULL);
+    sem_destroy(&coroutine->own_turn);
+    sem_destroy(&coroutine->owners_turn);
+}
+
+// libarchive, loaded when a file first needs it: linking it would add 3 ms to every start.
+
+// Each is the library's function of that name with "archive_" before it.
+#define LIBARCHIVE_FUNCTIONS(X)                                                                    \
+    X(entry_filetype)                                                                              \
+    X(entry_pathname)                                                                              \
+    X(error_string)                                                                                \
+    X(filter_bytes)                                                                                \
+    X(format_name)                                                                                 \
+    X(read_append_filter)                                                                          \
+    X(read_data_block)                                                                             \
+    X(read_free)                                                                                   \
+    X(read_new)                                                                                    \
+    X(read_next_header)                                                                            \
+    X(read_open)                                                                                   \
+    X(read_set_options)                                                                            \
+    X(read_support_format_empty)                                                                   \
+    X(read_support_format_raw)                                                                     \
+    X(read_support_format_tar)                                                                     \
+    X(read_support_format_zip_streamable)
+
+struct libarchive {
+#define DECLARE(name) __typeof__(archive_##name) *(name);
+    LIBARCHIVE_FUNCTIONS(DECLARE)
+#undef DECLARE
+};
+
+#define LIBRARY_NAME "libarchive.so.13"
+
+static bool find_functions(void *library, struct libarchive *functions) {
+    bool has_all = true;
+#define FIND(name) has_all = has_all && (functions->name = dlsym(library, "archive_" #name));
+    LIBARCHIVE_FUNCTIONS(FIND)
+#undef FIND
+    return has_all;
+}
+
+// NULL on failure. The library stays loaded.
+static const struct libarchive *libarchive_load(struct error *error) {
+    static struct libarchive functions;
+    static bool is_loaded;
+    if (!is_loaded) {
+        void *library = dlopen(LIBRARY_NAME, RTLD_LAZY);
+        if (!library || !find_functions(library, &functions)) {
+            fail(error, "xz, bzip2, lz4, zip and tar need libarchive: %s", dlerror());
+            return NULL;
+        }
+        is_loaded = true;
+    }
+    return &functions;
+}
+
+// How much memory xz data will ask for. libarchive neither tells nor limits it.
+
+// The header of a stream, and the longest header of its first block.
+#define XZ_LONGEST_HEADERS (12 + 1024)
+
+// See "The .xz File Format", sections 2.1.1, 3.1 and 5.3.1.
+
+#define STREAM_MAGIC "\3757zXZ"
+#define STREAM_HEADER_SIZE 12
+#define LZMA2_FILTER 0x21
+
+// The filters end with LZMA2: its id, the size 1, and the dictionary's size in one byte. Only zeros
+// stand between that and the header's checksum.
+static uint64_t dictionary_of_block(struct span block) {
+    const unsigned char *bytes = (const unsigned char *)block.data;
+    size_t end = block.size > 0 ? bytes[0] * (size_t)4 : 0;
+    if (end > block.size) {
+        return 0;
+    }
+    while (end > 3 && bytes[end - 1] == 0) {
+        end--;
+    }
+    if (end < 3 || bytes[end - 3] != LZMA2_FILTER || bytes[end - 2] != 1) {
+        return 0;
+    }
+    unsigned code = bytes[end - 1] & 0x3fU;
+    return (uint64_t)(2 | (code & 1)) << (code / 2 + 11);
+}
+
+// The largest dictionary that a stream which starts in these bytes names in its first block, or 0.
+static uint64_t xz_dictionary_size(struct span bytes) {
+    uint64_t largest = 0;
+    for (const char *stream;
+         (stream = memmem(bytes.data, bytes.size, STREAM_MAGIC, sizeof STREAM_MAGIC));) {
+        bytes =
+            span_after(bytes, MIN((size_t)(stream - bytes.data) + STREAM_HEADER_SIZE, bytes.size));
+        largest = MAX(largest, dictionary_of_block(bytes));
+    }
+    return largest;
+}
+
 // xz, bzip2, lz4, zip and tar, through libarchive. Its reads can only block, so they run in a
 // coroutine, which pauses whenever it has something to tell or needs bytes.
-#include "base/memory.h"
-#include "input/coroutine.h"
-#include "input/libarchive.h"
-#include "input/packing.h"
-#include "input/xz_header.h"
-
-#include <locale.h>
-#include <stdlib.h>
 
 static const struct kind {
     const char *name;

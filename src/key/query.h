@@ -1,7 +1,8 @@
 // Which parameters do not count: the rules "tracking" and "session", and --ignore-param.
 #pragma once
 
-#include "key/normal/escapes.h"
+#include "base/buffer.h"
+#include "key/text.h"
 
 struct param_rules {
     uint32_t rules;      // of enum normal_rule
@@ -29,3 +30,16 @@ static inline int take_name_byte(struct span *name) {
     *name = span_after(*name, escaped >= 0 ? 3 : 1);
     return byte;
 }
+
+// The query: its parameters' order, which of them stay, and the rule "values". A query starts with
+// "?", its parameters are separated by "&", and a name ends at "=".
+
+// The most work space for each byte of a query, with the copy that sorting makes.
+#define QUERY_SCRATCH_PER_BYTE 8
+
+// True only if put_normal_query() would change nothing.
+bool is_normal_query(struct span query, struct param_rules params);
+
+// Writes no more than the size of the query, and returns the end of what it wrote.
+char *put_normal_query(char *start, struct span query, struct param_rules params,
+                       struct buffer *scratch);
