@@ -1,7 +1,7 @@
 // What the command line and the environment ask for. One table drives parsing and help.
 #pragma once
 
-#include "filter/requested.h"
+#include "filter/filter.h"
 #include "input/reader.h"
 #include "redis/tls.h"
 

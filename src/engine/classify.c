@@ -1,19 +1,287 @@
-// Lines go through passes until none is pending. A pass looks them up, and sends those that the
-// task acts on. A line stays pending if its request did not count.
-//
-// A claim or an insert does not first read the journal on, since its own record will. So the first
-// pass may see lines as taken that have since been given up or forgotten: those stay pending too.
 #include "engine/classify.h"
 
 #include "base/memory.h"
 #include "engine/absorb.h"
-#include "engine/lookup.h"
-#include "engine/request.h"
+#include "engine/liveness.h"
+#include "engine/mirror.h"
+#include "engine/writer.h"
 
 #include <assert.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/param.h>
+
+// What the journal, as far as it has been read, and the shards say of lines.
+
+// Sets the presences of the lines that the journal knows, and leaves the others in the query, for
+// the scheme. A dead worker's claims count for nothing, and each such worker is added to `dead`.
+// For TASK_FORGET, a claim that can still be settled is URL_KNOWN.
+void lookup_in_journal(const struct mirror *mirror, const struct owner *owner, struct query *query,
+                       struct buffer *dead);
+
+#define PREFETCH_DISTANCE 48
+#define ROUND_SIZE 256
+
+struct lookup {
+    const struct owner *owner;
+    const struct query *query;
+    int64_t first_live_epoch;
+    int64_t lasting_epoch; // the first in which a URL is as good as inserted now
+    uint8_t *livenesses;   // for each worker, so that each is asked once; NULL until one is
+    struct buffer *dead;
+};
+
+static bool is_dead(struct lookup *lookup, const struct segment *segment, uint32_t index) {
+    if (!lookup->livenesses) {
+        lookup->livenesses = allocate(segment_worker_count(segment), 1);
+    }
+    if (lookup->livenesses[index] == LIVENESS_UNKNOWN) {
+        const struct worker_state *worker = segment_worker(segment, index);
+        bool has_ended = owner_takes_for_dead(lookup->owner, worker, lookup->query->now);
+        lookup->livenesses[index] = has_ended ? LIVENESS_DEAD : LIVENESS_ALIVE;
+        buffer_append(lookup->dead, worker, has_ended ? sizeof *worker : 0);
+    }
+    return lookup->livenesses[index] == LIVENESS_DEAD;
+}
+
+// Of an entry that is held in the open segment. Those of the sealed one have been carried there.
+static enum presence presence_of_claim(struct lookup *lookup, const struct segment *open,
+                                       const struct entry *entry) {
+    enum task task = lookup->query->task;
+    const struct worker_state *holder = entry_holder(open, entry);
+    if (task == TASK_FORGET) {
+        return URL_KNOWN;
+    }
+    if (!holder || task == TASK_LOOK || task == TASK_INSERT || is_dead(lookup, open, entry->tag)) {
+        return URL_ABSENT;
+    }
+    return holder->id == lookup->owner->id ? URL_OWN : URL_BUSY;
+}
+
+static inline enum presence presence_in(struct lookup *lookup, const struct segment *segment,
+                                        const struct digest *digest) {
+    const struct entry *entry = entries_find(&segment->entries, digest->fingerprint, digest->shard);
+    if (!entry) {
+        return URL_ABSENT;
+    }
+    if (entry_is_remembered(segment, entry, lookup->first_live_epoch)) {
+        return segment_epochs(segment)[entry->tag] >= lookup->lasting_epoch ? URL_KNOWN
+                                                                            : URL_KNOWN_EARLIER;
+    }
+    enum presence presence = entry->state == ENTRY_HELD && !segment_is_sealed(segment)
+                                 ? presence_of_claim(lookup, segment, entry)
+                                 : URL_ABSENT;
+    return presence == URL_ABSENT && entry->is_forgotten ? URL_FORGOTTEN : presence;
+}
+
+// Whether a line has an entry cannot be predicted, so a round first sifts its lines without a
+// branch.
+static void search(struct lookup *lookup, const struct segment *segment, struct query *query) {
+    const struct entries entries = segment->entries;
+    const struct digest *digests = query->work->digests;
+    uint8_t *presences = query->presences;
+    uint32_t *lines = query->lines;
+    size_t count = query->count;
+    size_t kept = entries.count > 0 ? 0 : count;
+    for (size_t first = kept, end; first < count; first = end) {
+        uint32_t likely[ROUND_SIZE];
+        size_t likely_count = 0;
+        end = MIN(first + ROUND_SIZE, count);
+        for (size_t i = first; i < end; i++) {
+            entries_prefetch(&entries,
+                             digests[lines[MIN(i + PREFETCH_DISTANCE, count - 1)]].fingerprint);
+            likely[likely_count] = lines[i];
+            likely_count += entries_may_have(&entries, digests[lines[i]].fingerprint);
+            presences[lines[i]] = URL_ABSENT;
+        }
+        for (size_t i = 0; i < likely_count; i++) {
+            presences[likely[i]] = (uint8_t)presence_in(lookup, segment, &digests[likely[i]]);
+        }
+        for (size_t i = first; i < end; i++) {
+            lines[kept] = lines[i];
+            kept += presences[lines[i]] == URL_ABSENT;
+        }
+    }
+    query->count = kept;
+}
+
+void lookup_in_journal(const struct mirror *mirror, const struct owner *owner, struct query *query,
+                       struct buffer *dead) {
+    const struct settings *settings = mirror->settings;
+    struct lookup lookup = {owner, query, first_live_epoch(settings, query->now),
+                            query->task == TASK_INSERT ? epoch_at(settings, query->now) : INT64_MIN,
+                            .dead = dead};
+    search(&lookup, &mirror->open, query);
+    search(&lookup, &mirror->sealed, query);
+    free(lookup.livenesses);
+}
+
+// Asks the journal to claim, insert or forget lines, and turns what replay says into verdicts.
+
+// Beside enum verdict, while a line waits for the journal's answer.
+#define VERDICT_PENDING UINT8_MAX
+
+// Gives each of the lines the verdict of its presence, or VERDICT_PENDING if the task must act on
+// it. Lists those in `chosen`, but for most repeats, and returns how many.
+size_t request_choose(const struct query *query, const uint32_t *lines, size_t count,
+                      uint32_t *chosen);
+
+// Sends chosen lines, whose lookup was in the open segment. They stay pending unless it
+// `is_answered`.
+bool request_send(struct writer *writer, const struct query *query, const uint32_t *lines,
+                  size_t count, bool *is_answered, struct error *error);
+
+// Returns once there is room for more claims. Fails if there has been none for the timeout.
+bool request_wait_for_room(struct writer *writer, const struct owner *owner, struct error *error);
+
+// The most lines that one request should have now.
+size_t request_limit(const struct segment *open, enum task task);
+
+// A line is not sent if the same one was, and no other has taken its place here since.
+#define RECENT_COUNT 2048
+#define FEW_RECENT_COUNT 64
+
+// All workers may send at once, and everyone must then read it all.
+#define MOST_LINES_IN_FLIGHT ((size_t)1 << 19)
+#define FEWEST_REQUEST_COUNT ((size_t)4096)
+
+// With many workers, a large request first leaves them the time to read one like it.
+#define FEWEST_PACED_WORKERS 16
+#define LINES_READ_PER_MICROSECOND 25
+
+#define WAITING_PAUSE (10 * MILLISECOND)
+
+static const uint8_t verdict_of_presence[] = {
+    [URL_ABSENT] = VERDICT_NEW,         [URL_FORGOTTEN] = VERDICT_NEW, [URL_KNOWN] = VERDICT_SEEN,
+    [URL_KNOWN_EARLIER] = VERDICT_SEEN, [URL_BUSY] = VERDICT_BUSY,     [URL_OWN] = VERDICT_OWN,
+};
+
+static const struct {
+    unsigned presences; // a bit for each on which the task acts
+    enum operation_kind kind;
+    uint8_t verdicts[OUTCOME_HELD_BY_WRITER + 1]; // for each outcome
+} tasks[TASK_PREVIEW + 1] = {
+    [TASK_CLAIM] = {1 << URL_ABSENT | 1 << URL_FORGOTTEN,
+                    OP_CLAIM,
+                    {VERDICT_NEW, VERDICT_SEEN, VERDICT_BUSY, VERDICT_OWN}},
+    [TASK_INSERT] = {1 << URL_ABSENT | 1 << URL_FORGOTTEN | 1 << URL_KNOWN_EARLIER,
+                     OP_INSERT,
+                     {VERDICT_NEW, VERDICT_SEEN}},
+    [TASK_FORGET] = {1 << URL_KNOWN, OP_FORGET, {VERDICT_SEEN, VERDICT_NEW}},
+};
+
+// Repeats would only lengthen the journal. They stay pending, and are found there afterwards.
+static size_t drop_repeats(const struct digest *digests, uint32_t *lines, size_t count) {
+    uint64_t recent[RECENT_COUNT];
+    size_t mask = (count < RECENT_COUNT / 8 ? FEW_RECENT_COUNT : RECENT_COUNT) - 1;
+    memset(recent, 0, (mask + 1) * sizeof *recent);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t fingerprint = digests[lines[i]].fingerprint;
+        lines[kept] = lines[i];
+        kept += recent[fingerprint & mask] != (fingerprint | 1);
+        recent[fingerprint & mask] = fingerprint | 1;
+    }
+    return kept;
+}
+
+// Without branches, since whether a line is new cannot be predicted.
+size_t request_choose(const struct query *query, const uint32_t *lines, size_t count,
+                      uint32_t *chosen) {
+    const uint8_t *presences = query->presences;
+    uint8_t *verdicts = query->work->verdicts;
+    unsigned acted_on = tasks[query->task].presences;
+    size_t chosen_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t line = lines[i];
+        unsigned is_chosen = acted_on >> presences[line] & 1;
+        verdicts[line] =
+            (uint8_t)(verdict_of_presence[presences[line]] | is_chosen * VERDICT_PENDING);
+        chosen[chosen_count] = line;
+        chosen_count += is_chosen;
+    }
+    return drop_repeats(query->work->digests, chosen, chosen_count);
+}
+
+// Returns how many lines changed their state. With no outcomes, all are taken to have.
+static size_t take_outcomes(const struct query *query, const uint32_t *lines, size_t count,
+                            const uint8_t *outcomes) {
+    const uint8_t *verdict_of_outcome = tasks[query->task].verdicts;
+    const uint8_t *presences = query->presences;
+    uint8_t *verdicts = query->work->verdicts;
+    size_t taken_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint8_t outcome = outcomes ? outcomes[i] : OUTCOME_TAKEN;
+        verdicts[lines[i]] =
+            presences[lines[i]] == URL_KNOWN_EARLIER ? VERDICT_SEEN : verdict_of_outcome[outcome];
+        taken_count += outcome == OUTCOME_TAKEN;
+    }
+    return taken_count;
+}
+
+static void let_others_read(const struct segment *open, size_t count) {
+    if (open->live_worker_count >= FEWEST_PACED_WORKERS && count >= FEWEST_REQUEST_COUNT) {
+        clock_pause((int64_t)(MIN(count * open->live_worker_count, MOST_LINES_IN_FLIGHT) /
+                              LINES_READ_PER_MICROSECOND));
+    }
+}
+
+bool request_send(struct writer *writer, const struct query *query, const uint32_t *lines,
+                  size_t count, bool *is_answered, struct error *error) {
+    let_others_read(&writer->mirror->open, count);
+    uint64_t forget_serial = writer->mirror->open.totals.forget_serial;
+    const struct digest *digests = query->work->digests;
+    const uint8_t *presences = query->presences;
+    char *items = writer_begin(writer, tasks[query->task].kind, count);
+    for (size_t i = 0; i < count; i++) {
+        store_digest_item(items + i * DIGEST_ITEM_SIZE, &digests[lines[i]],
+                          presences[lines[i]] == URL_FORGOTTEN);
+    }
+    if (!writer_send(writer, is_answered, error)) {
+        return false;
+    }
+    // A record can count unseen, as in a segment that is folded before it is read. Its claims are
+    // then unknown ones, which writer_prepare() releases; for other tasks the lookup is the best
+    // guess.
+    bool has_outcomes = writer->outcomes.size >= count;
+    *is_answered &= has_outcomes || query->task != TASK_CLAIM;
+    if (*is_answered) {
+        size_t taken_count = take_outcomes(query, lines, count,
+                                           has_outcomes ? (uint8_t *)writer->outcomes.data : NULL);
+        writer_note_claims(writer, query->task == TASK_CLAIM ? taken_count : 0, forget_serial);
+    }
+    return true;
+}
+
+bool request_wait_for_room(struct writer *writer, const struct owner *owner, struct error *error) {
+    struct mirror *mirror = writer->mirror;
+    const struct retry *retry = mirror->store->retry;
+    for (int64_t waited = 0; mirror->open.held_count == MAX_OPEN_CLAIMS; waited += WAITING_PAUSE) {
+        if (waited > retry->timeout) {
+            return fail(error,
+                        "the processes that use %s hold %u claims at once, which is the limit",
+                        mirror->store->description, MAX_OPEN_CLAIMS);
+        }
+        clock_pause(waited > 0 ? WAITING_PAUSE : 0);
+        writer_note_dead(writer, owner);
+        if (!observer_check(retry->observer, error) || !writer_keep_up(writer, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+size_t request_limit(const struct segment *open, enum task task) {
+    size_t share = MAX(MOST_LINES_IN_FLIGHT / (open->live_worker_count + 1), FEWEST_REQUEST_COUNT);
+    return MIN(MIN(share, MAX_REQUEST_COUNT),
+               task == TASK_CLAIM ? MAX_OPEN_CLAIMS - open->held_count : SIZE_MAX);
+}
+
+// Lines go through passes until none is pending. A pass looks them up, and sends those that the
+// task acts on. A line stays pending if its request did not count.
+//
+// A claim or an insert does not first read the journal on, since its own record will. So the first
+// pass may see lines as taken that have since been given up or forgotten: those stay pending too.
 
 // While requests must be small, a call looks up this many lines for each that it may send.
 #define LINES_PER_SENT_LINE 4

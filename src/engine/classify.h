@@ -32,3 +32,8 @@ bool classify(struct classifier *classifier, enum task task, const struct work *
 
 // Claims again those lines with VERDICT_NEW that this process no longer holds.
 bool classify_lapsed(struct classifier *classifier, const struct work *work, struct error *error);
+
+// Whether so many claims are open in the filter that they had better be ended soon.
+static inline bool are_claims_scarce(const struct segment *open) {
+    return open->held_count > MAX_OPEN_CLAIMS / 4 * 3;
+}

@@ -3,7 +3,6 @@
 #include "base/memory.h"
 #include "engine/absorb.h"
 #include "engine/classify.h"
-#include "engine/request.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

@@ -57,8 +57,8 @@
 // failure, only engine_settle(), engine_release(), engine_leave() and engine_close() may follow.
 #pragma once
 
+#include "engine/liveness.h"
 #include "engine/mirror.h"
-#include "engine/owner.h"
 #include "engine/scheme.h"
 
 struct engine_options {

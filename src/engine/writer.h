@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/clock.h"
+#include "engine/liveness.h"
 #include "engine/mirror.h"
-#include "engine/owner.h"
 #include "engine/work.h"
 
 // The most digests in one operation.

@@ -2,7 +2,7 @@
 
 #include "bloom/sizing.h"
 #include "engine/update.h"
-#include "filter/create.h"
+#include "filter/filter.h"
 #include "filter/format1.h"
 #include "filter/stats.h"
 

@@ -1,8 +1,30 @@
-// A filter as a whole: opening it, making it, and dropping it.
+// The settings that a run asks for, against those that a filter has.
 #pragma once
 
+#include "bloom/settings.h"
 #include "engine/engine.h"
-#include "filter/requested.h"
+#include "store/store.h"
+
+#define DEFAULT_CAPACITY 1000000
+#define DEFAULT_ERROR_RATE 1e-6
+
+// A field of the settings counts only if it is not 0, or is marked as given.
+struct requested_settings {
+    struct settings settings;
+    bool has_scheme;
+    bool has_window;
+    bool has_normal_form;
+};
+
+// The settings of a new filter, with the defaults filled in.
+bool requested_for_new_filter(const struct requested_settings *requested, struct settings *settings,
+                              struct error *error);
+
+// Fails, with both values, on the first setting that contradicts the filter.
+bool requested_check(const struct requested_settings *requested, const struct settings *stored,
+                     const char *filter, struct error *error);
+
+// A filter as a whole: opening it, making it, and dropping it.
 
 enum access {
     ACCESS_READ,
@@ -46,3 +68,12 @@ bool filter_fail_taken(const struct filter *filter, enum filter_state state, str
 
 // Turns an error of damage or of a full store into a final one that says what to do. Returns false.
 bool filter_explain(const struct filter *filter, struct error *error);
+
+// Makes the parts of a new filter. Those that another process has made are left as they are.
+
+bool create_journal(struct store *store, const struct settings *settings,
+                    const struct totals *totals, struct error *error);
+
+// `has_layers` gives each its first, so that a filter that cannot fit fails at once.
+bool create_shards(struct store *store, const struct settings *settings, bool has_layers,
+                   struct error *error);

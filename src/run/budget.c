@@ -1,7 +1,7 @@
 #include "run/budget.h"
 
-#include "run/feeder.h"
 #include "run/line_list.h"
+#include "run/reader_thread.h"
 
 #include <sys/param.h>
 

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "run/coprocess.h"
-#include "run/feeder.h"
+#include "run/reader_thread.h"
 #include "run/sink.h"
 
 #include <poll.h>

@@ -2,7 +2,6 @@
 // good, so that only the checks of sizes and offsets stand between them and the engine.
 #include "bloom/sizing.h"
 #include "filter/format1.h"
-#include "filter/upgrade.h"
 #include "fuzz/exercise.h"
 
 #define LARGEST_PARTS MIB

@@ -1,6 +1,6 @@
 #include "run/budget.h"
 #include "run/digest_set.h"
-#include "run/feeder.h"
+#include "run/reader_thread.h"
 #include "tools/seeded.h"
 #include "unit/testing.h"
 

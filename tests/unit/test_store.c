@@ -1,7 +1,6 @@
 // The contract of store.h. It runs on a local file, or on the Redis that STORE_URL names.
 #include "base/memory.h"
-#include "filter/create.h"
-#include "filter/requested.h"
+#include "filter/filter.h"
 #include "store/local/store.h"
 #include "store/local/table.h"
 #include "store/redis/store.h"

@@ -1,7 +1,4 @@
-// A writer signs into a table in shared memory, and locks its place there for as long as it lives.
-// Process numbers and boot ids would not do: clones of a virtual machine share them, but not what
-// is written after the cloning. Where the table cannot be used, there is still the lease.
-#include "engine/owner.h"
+#include "engine/liveness.h"
 
 #include "base/file.h"
 
@@ -9,6 +6,10 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+// A writer signs into a table in shared memory, and locks its place there for as long as it lives.
+// Process numbers and boot ids would not do: clones of a virtual machine share them, but not what
+// is written after the cloning. Where the table cannot be used, there is still the lease.
 
 #define TABLE_PATH "/dev/shm/bfdedup-workers"
 #define TABLE_PLACES 65536
