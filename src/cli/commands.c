@@ -19,10 +19,18 @@ bool fail_missing(const struct filter *filter, struct error *error) {
     return fail(error, "%s does not exist", filter->store->description);
 }
 
-static bool session_open_existing(struct session *session, enum access access,
-                                  struct error *error) {
-    return filter_open(&session->filter, &session->options.requested, access, error) &&
-           (session->filter.exists || fail_missing(&session->filter, error));
+static bool open_existing(struct filter *filter, const struct options *options,
+                          struct error *error) {
+    return filter_open(filter, &options->requested, ACCESS_READ, error) &&
+           (filter->exists || fail_missing(filter, error));
+}
+
+static void print_quoted(const char *before, void (*quote)(struct buffer *, const char *),
+                         const char *text, const char *after) {
+    struct buffer quoted = {0};
+    quote(&quoted, text);
+    printf("%s%s%s", before, quoted.data, after);
+    buffer_free(&quoted);
 }
 
 // Warns of server settings under which a filter can vanish, where the server tells them.
@@ -60,10 +68,7 @@ static bool list_filter(struct session *session, struct store *store, const char
         filter_explain(&filter, error);
         report_notice(&session->report, error->message);
     } else if (filter.exists) {
-        struct buffer line = {0};
-        quote_for_terminal(&line, name);
-        puts(line.data);
-        buffer_free(&line);
+        print_quoted("", quote_for_terminal, name, "\n");
     }
     return true;
 }
@@ -95,15 +100,14 @@ bool command_drop(struct session *session, struct error *error) {
 }
 
 bool command_export(struct session *session, struct error *error) {
-    if (!session_open_existing(session, ACCESS_READ, error)) {
+    if (!open_existing(&session->filter, &session->options, error)) {
         return false;
     }
     // The export is renamed into place, which would replace a symbolic link itself.
-    const char *path = words_in(&session->options.operands)[0];
-    char *target = realpath(path, NULL);
-    struct filter file = {.store =
-                              local_store_export(target ? target : path,
-                                                 session->filter.settings.id, &session->retry)};
+    char *target = realpath(session->options.copy_path, NULL);
+    const char *path = target ? target : session->options.copy_path;
+    struct filter file = {0};
+    file.store = local_store_export(path, session->filter.settings.id, &session->retry);
     bool ok = filter_copy(&session->filter, &file, error);
     store_close(file.store);
     free(target);
@@ -111,12 +115,10 @@ bool command_export(struct session *session, struct error *error) {
 }
 
 bool command_import(struct session *session, struct error *error) {
-    struct filter file = {
-        .store = local_store_open(words_in(&session->options.operands)[0], false, &session->retry)};
-    bool ok = (filter_open(&file, &session->options.requested, ACCESS_READ, error) ||
-               filter_explain(&file, error)) &&
-              (file.exists || fail_missing(&file, error)) &&
-              filter_copy(&file, &session->filter, error) && warn_of_settings(session, error);
+    const struct options *options = &session->options;
+    struct filter file = {.store = local_store_open(options->copy_path, false, &session->retry)};
+    bool ok = open_existing(&file, options, error) || filter_explain(&file, error);
+    ok = ok && filter_copy(&file, &session->filter, error) && warn_of_settings(session, error);
     store_close(file.store);
     return ok;
 }
@@ -134,18 +136,14 @@ struct texts {
     char created[32];
 };
 
-static uint64_t lifetime_read(const struct totals *totals) {
-    return totals->counts[COUNTER_NEW] + totals->counts[COUNTER_DUPLICATE] +
-           totals->counts[COUNTER_ERROR];
+static uint64_t lifetime_read(const uint64_t *counts) {
+    return counts[COUNTER_NEW] + counts[COUNTER_DUPLICATE] + counts[COUNTER_ERROR];
 }
 
 static void print_text(const struct settings *settings, const struct filter_stats *stats,
                        const struct texts *texts) {
     bool is_blocked = settings->scheme == SCHEME_BLOCKED;
-    struct buffer name = {0};
-    quote_for_terminal(&name, texts->name);
-    printf("name:               %s\n", name.data);
-    buffer_free(&name);
+    print_quoted("name:               ", quote_for_terminal, texts->name, "\n");
     printf("scheme:             %s\n", scheme_name(settings->scheme));
     printf("format:             %u\n", settings->format);
     if (texts->created[0]) {
@@ -165,10 +163,7 @@ static void print_text(const struct settings *settings, const struct filter_stat
         printf("rules' revision:    %u\n", normal_rules_revision(settings->normal_form));
     }
     if (settings->ignored_params[0]) {
-        struct buffer params = {0};
-        quote_for_terminal(&params, settings->ignored_params);
-        printf("ignored parameters: %s\n", params.data);
-        buffer_free(&params);
+        print_quoted("ignored parameters: ", quote_for_terminal, settings->ignored_params, "\n");
     }
     printf("items:              %" PRIu64 "%s\n", stats->item_count,
            is_blocked ? "" : " (estimated)");
@@ -182,11 +177,11 @@ static void print_text(const struct settings *settings, const struct filter_stat
     printf("fill:               %.2f%%\n", 100 * stats->fill);
     printf("present error rate: %.2g\n", stats->error_rate);
     printf("memory:             %s\n", size_text(stats->size).text);
-    const struct totals *totals = &stats->totals;
+    const uint64_t *counts = stats->totals.counts;
     printf("lifetime:           %" PRIu64 " read, %" PRIu64 " new, %" PRIu64 " duplicate, %" PRIu64
            " errors, %" PRIu64 " forgotten\n",
-           lifetime_read(totals), totals->counts[COUNTER_NEW], totals->counts[COUNTER_DUPLICATE],
-           totals->counts[COUNTER_ERROR], totals->counts[COUNTER_FORGOTTEN]);
+           lifetime_read(counts), counts[COUNTER_NEW], counts[COUNTER_DUPLICATE],
+           counts[COUNTER_ERROR], counts[COUNTER_FORGOTTEN]);
     if (!is_blocked) {
         printf("warning:            %s\n", simplehash_warning);
     }
@@ -195,24 +190,19 @@ static void print_text(const struct settings *settings, const struct filter_stat
 static void print_json_params(const struct settings *settings) {
     char names[IGNORED_PARAMS_SIZE];
     memcpy(names, settings->ignored_params, sizeof names);
-    struct buffer list = {0};
-    buffer_printf(&list, "[");
+    printf(",\"normalize_revision\":%u,\"ignored_params\":[",
+           normal_rules_revision(settings->normal_form));
     for (char *rest = names[0] ? names : NULL; rest;) {
-        quote_for_json(&list, strsep(&rest, "&"));
-        buffer_printf(&list, "%s", rest ? "," : "");
+        const char *name = strsep(&rest, "&");
+        print_quoted("", quote_for_json, name, rest ? "," : "");
     }
-    printf(",\"normalize_revision\":%u,\"ignored_params\":%s]",
-           normal_rules_revision(settings->normal_form), list.data);
-    buffer_free(&list);
+    printf("]");
 }
 
 static void print_json(const struct settings *settings, const struct filter_stats *stats,
                        const struct texts *texts) {
-    struct buffer name = {0};
-    quote_for_json(&name, texts->name);
-    printf("{\"name\":%s,\"scheme\":\"%s\",\"format\":%u", name.data, scheme_name(settings->scheme),
-           settings->format);
-    buffer_free(&name);
+    print_quoted("{\"name\":", quote_for_json, texts->name, ",");
+    printf("\"scheme\":\"%s\",\"format\":%u", scheme_name(settings->scheme), settings->format);
     if (texts->created[0]) {
         printf(",\"created\":\"%s\"", texts->created);
     }
@@ -230,17 +220,17 @@ static void print_json(const struct settings *settings, const struct filter_stat
            ",\"fill\":%.4g,\"present_error_rate\":%.3g,\"memory_bytes\":%" PRIu64,
            texts->rules.data, stats->item_count, stats->claimed_count, stats->fill,
            stats->error_rate, stats->size);
-    const struct totals *totals = &stats->totals;
+    const uint64_t *counts = stats->totals.counts;
     printf(",\"lifetime\":{\"read\":%" PRIu64 ",\"new\":%" PRIu64 ",\"duplicate\":%" PRIu64
            ",\"error\":%" PRIu64 ",\"forgotten\":%" PRIu64 "}}\n",
-           lifetime_read(totals), totals->counts[COUNTER_NEW], totals->counts[COUNTER_DUPLICATE],
-           totals->counts[COUNTER_ERROR], totals->counts[COUNTER_FORGOTTEN]);
+           lifetime_read(counts), counts[COUNTER_NEW], counts[COUNTER_DUPLICATE],
+           counts[COUNTER_ERROR], counts[COUNTER_FORGOTTEN]);
 }
 
 bool command_info(struct session *session, struct error *error) {
     const struct options *options = &session->options;
     struct filter_stats stats;
-    if (!session_open_existing(session, ACCESS_READ, error) ||
+    if (!open_existing(&session->filter, &session->options, error) ||
         !stats_read(&session->filter, &stats, error)) {
         return false;
     }

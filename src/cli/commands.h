@@ -23,7 +23,7 @@ struct session {
     struct redis_client *client; // NULL with --local and --temp
     struct filter filter;
     struct buffer drop_command;
-    enum status status; // if the command does not fail
+    enum status status;
 };
 
 // Each command may set the session's status, if it does not fail.
@@ -39,5 +39,4 @@ bool fail_missing(const struct filter *filter, struct error *error);
 
 // Replaces the file of --stats-file in one step. A device, a pipe, and a file that is standard
 // output or error are written to instead. One that the run has another use for is left alone.
-bool write_stats_file(const struct options *options, const struct counts *counts,
-                      struct error *error);
+bool write_stats_file(const struct session *session, struct error *error);

@@ -91,8 +91,10 @@ static bool session_begin(struct session *session, struct error *error) {
     const struct options *options = &session->options;
     session->observer = (struct observer){notice, may_go_on, session};
     session->retry = (struct retry){.timeout = options->timeout, .observer = &session->observer};
-    for (size_t i = 0; i < word_count(&options->warnings) && !options->is_quiet; i++) {
-        report_message(&session->report, "warning: %s", words_in(&options->warnings)[i]);
+    for (const char *line = options->is_quiet ? NULL : options->warnings.data; line && *line;) {
+        int size = (int)strcspn(line, "\n");
+        report_message(&session->report, "warning: %.*s", size, line);
+        line += size + 1;
     }
     if (options->is_temporary) {
         session->filter.store = local_store_scratch(&session->retry);
@@ -129,7 +131,8 @@ static void session_end(struct session *session) {
 }
 
 // Shows a command's failure, with advice where there is some.
-static void session_report_failure(struct session *session, struct error *error) {
+static void session_fail(struct session *session, struct error *error) {
+    session->status = STATUS_FAILED;
     if (error->kind == ERROR_INTERRUPTED) {
         return;
     }
@@ -169,68 +172,72 @@ static void prepare_process(void) {
 }
 
 static bool run_command(struct session *session, struct error *error) {
+    if (!signals_watch()) {
+        return fail_errno(error, "cannot watch for signals");
+    }
+    if (!session_begin(session, error)) {
+        return false;
+    }
     static bool (*const commands[VERB_COUNT])(struct session *, struct error *) = {
         [VERB_CREATE] = command_create, [VERB_INFO] = command_info,
         [VERB_LIST] = command_list,     [VERB_DROP] = command_drop,
         [VERB_EXPORT] = command_export, [VERB_IMPORT] = command_import,
     };
-    const struct options *options = &session->options;
-    if (options->wants_help) {
-        help_print();
-        return true;
-    }
-    if (options->wants_version) {
-        puts("bfdedup " BFDEDUP_VERSION);
-        return true;
-    }
-    return (signals_watch() || fail_errno(error, "cannot watch for signals")) &&
-           session_begin(session, error) &&
-           (is_stream_verb(options->verb) ? command_stream : commands[options->verb])(session,
-                                                                                      error);
+    enum verb verb = session->options.verb;
+    return is_stream_verb(verb) ? command_stream(session, error) : commands[verb](session, error);
 }
 
-// Some file systems report a failed write only now.
-static bool close_output(struct error *error) {
-    bool has_failed = ferror(stdout);
-    return (fclose(stdout) == 0 && !has_failed) || fail_output(error);
+// Some file systems report a failed write only at a close. That of a copy does as well, and leaves
+// standard output open for a stats file that leads there.
+static bool finish_output(struct error *error) {
+    return (fflush(stdout) == 0 && !ferror(stdout) && close(dup(STDOUT_FILENO)) == 0) ||
+           fail_output(error);
 }
 
-static bool run_and_report(struct session *session) {
+static void run_and_report(struct session *session) {
     const struct options *options = &session->options;
-    bool has_counts =
-        is_stream_verb(options->verb) && !options->wants_help && !options->wants_version;
     struct error error;
-    bool ok = run_command(session, &error);
-    if (!ok) {
-        session_report_failure(session, &error);
+    report_begin(&session->report, options);
+    if (!run_command(session, &error) || !finish_output(&error)) {
+        session_fail(session, &error);
     }
-    if ((has_counts && !write_stats_file(options, &session->report.counts, &error)) ||
-        (ok && !close_output(&error))) {
-        session_report_failure(session, &error);
-        ok = false;
+    if (!write_stats_file(session, &error)) {
+        session_fail(session, &error);
     }
-    if (has_counts) {
+    if (is_stream_verb(options->verb)) {
         report_closing_counts(&session->report);
     }
-    return ok;
+}
+
+static void print_help_or_version(struct session *session) {
+    struct error error;
+    if (session->options.wants_help) {
+        help_print();
+    } else {
+        puts("bfdedup " BFDEDUP_VERSION);
+    }
+    if (!finish_output(&error)) {
+        session_fail(session, &error);
+    }
 }
 
 int main(int argc, char **argv) {
     prepare_process();
     struct session session = {0};
     struct error error;
-    if (!options_parse(argv + (argc > 0), &session.options, &error)) {
-        report_message(&session.report, "%s (see 'bfdedup --help')", error.message);
-        session_end(&session);
-        return STATUS_FAILED;
+    if (!options_parse(argc, argv, &session.options, &error)) {
+        error_append(&error, " (see 'bfdedup --help')");
+        session_fail(&session, &error);
+    } else if (session.options.wants_help || session.options.wants_version) {
+        print_help_or_version(&session);
+    } else {
+        run_and_report(&session);
     }
-    report_begin(&session.report, &session.options);
-    bool ok = run_and_report(&session);
     session_end(&session);
 
     if (signals_stop()) {
         signal(signals_stop(), SIG_DFL);
         raise(signals_stop());
     }
-    return (int)(ok ? session.status : STATUS_FAILED);
+    return (int)session.status;
 }

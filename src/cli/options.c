@@ -127,7 +127,7 @@ static bool take_delimiter(struct options *options, const char *value, struct er
 
 static bool take_input(struct options *options, const char *value, struct error *error) {
     (void)error;
-    words_add(&options->inputs, value);
+    buffer_append(&options->inputs, &value, sizeof value);
     return true;
 }
 
@@ -219,7 +219,8 @@ const struct option_spec option_specs[] = {
 
     {"exec", 0, "COMMAND...", "run it on each new URL; remember those that succeed", VERB(FILTER),
      OPTION_TAKES_THE_REST, .take = take_exec, .heading = "What happens to new lines"},
-    {"jobs", 'j', "N", "run N of those at once (1)", VERB(FILTER), .take = take_jobs},
+    {"jobs", 'j', "N", "run N of those at once (1)", VERB(FILTER), .needs = "exec",
+     .take = take_jobs},
     {"pipe", 0, "COMMAND...", "feed them all to it; remember them if it succeeds", VERB(FILTER),
      OPTION_TAKES_THE_REST, .take = take_pipe},
     {"max-count", 'm', "N", "stop after N of them", SELECTING, .take = take_max_count},
@@ -269,7 +270,8 @@ const struct option_spec option_specs[] = {
      FIELD(tls.authority)},
     {"cert", 0, "FILE", "TLS: the client certificate", ALL, OPTION_REDIS_ONLY,
      FIELD(tls.certificate)},
-    {"cert-key", 0, "FILE", "TLS: its key", ALL, OPTION_REDIS_ONLY, FIELD(tls.key)},
+    {"cert-key", 0, "FILE", "TLS: its key", ALL, OPTION_REDIS_ONLY, .needs = "cert",
+     FIELD(tls.key)},
     {"insecure", 0, NULL, "TLS: do not check the server's certificate", ALL, OPTION_REDIS_ONLY,
      FIELD(tls.is_insecure)},
 
@@ -286,7 +288,7 @@ const struct option_spec option_specs[] = {
 };
 
 const size_t option_spec_count = COUNT_OF(option_specs);
-_Static_assert(COUNT_OF(option_specs) <= MAX_OPTION_SPECS, "a set of options is a 64-bit mask");
+_Static_assert(COUNT_OF(option_specs) <= MAX_OPTION_SPECS, "the parser has room for each");
 
 const struct option_spec *option_named(struct span name) {
     for (size_t i = 0; i < option_spec_count; i++) {

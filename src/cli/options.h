@@ -38,11 +38,10 @@ enum command_mode {
 
 struct options {
     enum verb verb;
-    // Lists of words: see words_in().
-    struct buffer arguments; // the command line, in a copy that `command` points into
-    struct buffer operands;
+    struct buffer operands; // this and the next are arrays of strings, which `input` points into
     struct buffer inputs;
-    struct buffer warnings; // of what was given and has no effect; without "warning: "
+    struct buffer warnings; // lines, of what was given and has no effect
+    const char *copy_path;  // the file of export or import
 
     // Exactly one of these three is set.
     const char *redis;
@@ -97,6 +96,7 @@ struct option_spec {
     unsigned verbs;      // a bit for each that accepts it
     unsigned traits;     // of enum option_trait
     unsigned ignored_by; // a bit for each verb that accepts it, and has no use for it
+    const char *needs;   // another option that must be given, or NULL
     const char *heading; // in the help, of the group that starts here
     // Takes the value; its message leaves out the option's name. NULL to store it as it is.
     bool (*take)(struct options *options, const char *value, struct error *error);
@@ -119,24 +119,12 @@ static inline bool option_needs_value(const struct option_spec *spec) {
     return spec->value && spec->value[0] != '[';
 }
 
-static inline void words_add(struct buffer *words, const char *word) {
-    buffer_append(words, &word, sizeof word);
-}
-
-static inline size_t word_count(const struct buffer *words) {
-    return words->size / sizeof(const char *);
-}
-
-static inline const char *const *words_in(const struct buffer *words) {
-    return (const char *const *)words->data;
-}
-
 static inline bool is_stream_verb(enum verb verb) {
     return verb <= VERB_FORGET;
 }
 
-// `arguments` lacks the program's name, and ends in NULL. Free the options after a failure too.
-bool options_parse(char *const *arguments, struct options *options, struct error *error);
+// Takes the arguments of main(), which the options then point into. Free them after a failure too.
+bool options_parse(int count, char **words, struct options *options, struct error *error);
 void options_free(struct options *options);
 
 // NULL if it is unset or empty.

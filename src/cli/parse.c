@@ -9,34 +9,68 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-// Sets, with a bit for each row of option_specs.
-struct given_options {
-    uint64_t at_all;
-    uint64_t replaced; // given again, with another value that wins
-};
-
 #define DEFAULT_REDIS "127.0.0.1:6379"
 #define DEFAULT_KEY "bfdedup"
+#define DEFAULT_TIMEOUT (30 * SECOND)
 
-static bool is_in(uint64_t set, const struct option_spec *spec) {
-    return set >> (spec - option_specs) & 1;
+// What getopt_long() returns, besides letters.
+enum {
+    FOUND_END = -1,
+    FOUND_LONG_OPTION = 0,
+    FOUND_OPERAND = 1,
+    FOUND_NO_VALUE = ':',
+    FOUND_UNKNOWN = '?',
+};
+
+struct parser {
+    struct options *options;
+    // For each row of option_specs: its last value, "" if it came with none, NULL if not given.
+    const char *values[MAX_OPTION_SPECS];
+    bool is_replaced[MAX_OPTION_SPECS]; // it was given again, with another value
+    const struct option_spec *previous; // the option just before this argument, or NULL
+    bool has_verb;
+};
+
+static void words_add(struct buffer *words, const char *word) {
+    buffer_append(words, &word, sizeof word);
 }
 
-static bool is_given(const struct given_options *given, const char *name) {
-    return is_in(given->at_all, option_named(span_of(name)));
+static size_t word_count(const struct buffer *words) {
+    return words->size / sizeof(const char *);
 }
 
-static bool check_verb(const struct given_options *given, enum verb verb, struct error *error) {
-    for (size_t i = 0; i < option_spec_count; i++) {
-        const struct option_spec *spec = &option_specs[i];
-        if (is_in(given->at_all, spec) && !(spec->verbs >> verb & 1)) {
-            return fail(error, "--%s does not go with %s", spec->name, verb_specs[verb].name);
-        }
+static const char *const *words_in(const struct buffer *words) {
+    return (const char *const *)words->data;
+}
+
+static bool is_given(const struct parser *parser, const char *name) {
+    return parser->values[option_named(span_of(name)) - option_specs];
+}
+
+// Refuses an option that does not go with the command, and warns of one that has no effect. No
+// message shows a value, since an address can hold a password.
+static bool check_option(const struct parser *parser, size_t index, struct error *error) {
+    const struct option_spec *spec = &option_specs[index];
+    struct options *options = parser->options;
+    struct buffer *warnings = &options->warnings;
+    const char *verb = verb_specs[options->verb].name;
+    if (!(spec->verbs & (1U << options->verb))) {
+        return fail(error, "--%s does not go with %s", spec->name, verb);
+    }
+    if (spec->needs && !is_given(parser, spec->needs)) {
+        return fail(error, "--%s needs --%s", spec->name, spec->needs);
+    }
+    if ((spec->traits & OPTION_REDIS_ONLY) && !options->redis) {
+        buffer_printf(warnings, "--%s is for Redis; a local filter ignores it\n", spec->name);
+    } else if (spec->ignored_by & (1U << options->verb)) {
+        buffer_printf(warnings, "%s ignores --%s\n", verb, spec->name);
+    } else if (parser->is_replaced[index]) {
+        buffer_printf(warnings, "--%s is given more than once; only the last counts\n", spec->name);
     }
     return true;
 }
 
-static bool check_conflicts(const struct given_options *given, struct error *error) {
+static bool check_conflicts(const struct parser *parser, struct error *error) {
     static const struct {
         const char *option;
         const char *others[16];
@@ -54,20 +88,10 @@ static bool check_conflicts(const struct given_options *given, struct error *err
     };
     for (size_t i = 0; i < COUNT_OF(conflicts); i++) {
         for (const char *const *other = conflicts[i].others; *other; other++) {
-            if (is_given(given, conflicts[i].option) && is_given(given, *other)) {
+            if (is_given(parser, conflicts[i].option) && is_given(parser, *other)) {
                 return fail(error, "--%s and --%s %s", conflicts[i].option, *other,
                             conflicts[i].complaint);
             }
-        }
-    }
-    return true;
-}
-
-static bool check_needs(const struct given_options *given, struct error *error) {
-    static const char *const needs[][2] = {{"cert-key", "cert"}, {"jobs", "exec"}};
-    for (size_t i = 0; i < COUNT_OF(needs); i++) {
-        if (is_given(given, needs[i][0]) && !is_given(given, needs[i][1])) {
-            return fail(error, "--%s needs --%s", needs[i][0], needs[i][1]);
         }
     }
     return true;
@@ -87,6 +111,10 @@ static bool choose_store(struct options *options, struct error *error) {
     if (options->verb == VERB_DROP && options->key && options->local && !options->has_store_flag) {
         return fail(error, "--key names a filter in Redis, but BFDEDUP_LOCAL names a file; "
                            "choose what to drop with --redis or --local");
+    }
+    // Beside BFDEDUP_REDIS, the key is part of a choice that --local overrides on purpose.
+    if (options->local && environment_value("BFDEDUP_KEY") && !environment_value("BFDEDUP_REDIS")) {
+        buffer_printf(&options->warnings, "BFDEDUP_KEY is for Redis; a local filter ignores it\n");
     }
     options->key = options->key ? options->key : environment_value("BFDEDUP_KEY");
     options->key = options->key ? options->key : DEFAULT_KEY;
@@ -140,93 +168,39 @@ static bool place_operands(struct options *options, struct error *error) {
         return place_stream_operands(options, error);
     }
     if (options->verb == VERB_EXPORT || options->verb == VERB_IMPORT) {
-        return (count == 1 && strcmp(words_in(&options->operands)[0], "-") != 0) ||
+        options->copy_path = count == 1 ? words_in(&options->operands)[0] : "-";
+        return strcmp(options->copy_path, "-") != 0 ||
                fail(error, "%s takes the name of one file, and cannot use a pipe", verb);
     }
     return count == 0 ||
            fail(error, "%s takes no arguments; a filter is named with --key or --local", verb);
 }
 
-// A warning shows no value, since an address can hold a password.
-static void warn_if_ignored(struct options *options, const struct given_options *given,
-                            const struct option_spec *spec) {
-    struct buffer text = {0};
-    if ((spec->traits & OPTION_REDIS_ONLY) && !options->redis) {
-        buffer_printf(&text, "--%s is for Redis; a local filter ignores it", spec->name);
-    } else if (spec->ignored_by >> options->verb & 1) {
-        buffer_printf(&text, "%s ignores --%s", verb_specs[options->verb].name, spec->name);
-    } else if (is_in(given->replaced, spec)) {
-        buffer_printf(&text, "--%s is given more than once; only the last counts", spec->name);
-    } else {
-        return;
-    }
-    words_add(&options->warnings, text.data);
-}
-
-static void collect_warnings(struct options *options, const struct given_options *given) {
-    for (size_t i = 0; i < option_spec_count; i++) {
-        if (is_in(given->at_all, &option_specs[i])) {
-            warn_if_ignored(options, given, &option_specs[i]);
-        }
-    }
-    // Beside BFDEDUP_REDIS, the key is part of a choice that --local overrides on purpose.
-    if (options->local && environment_value("BFDEDUP_KEY") && !environment_value("BFDEDUP_REDIS")) {
-        struct buffer text = {0};
-        buffer_printf(&text, "BFDEDUP_KEY is for Redis; a local filter ignores it");
-        words_add(&options->warnings, text.data);
-    }
-}
-
-// Refuses what does not go together. Then fills in the store from the environment, the inputs
-// from the operands, and the warnings.
-static bool options_resolve(struct options *options, const struct given_options *given,
-                            struct error *error) {
-    if (!check_verb(given, options->verb, error) || !check_conflicts(given, error) ||
-        !check_needs(given, error) || !choose_store(options, error) ||
-        !choose_memory(options, error) || !place_operands(options, error)) {
+// Refuses what does not go together, and fills in what the environment and the operands say.
+static bool resolve(const struct parser *parser, struct error *error) {
+    struct options *options = parser->options;
+    if (!check_conflicts(parser, error) || !choose_store(options, error)) {
         return false;
     }
-    collect_warnings(options, given);
-    return true;
+    for (size_t i = 0; i < option_spec_count; i++) {
+        if (parser->values[i] && !check_option(parser, i, error)) {
+            return false;
+        }
+    }
+    return choose_memory(options, error) && place_operands(options, error);
 }
 
-#define DEFAULT_TIMEOUT (30 * SECOND)
-
-// What getopt_long() returns, besides letters.
-enum {
-    FOUND_END = -1,
-    FOUND_LONG_OPTION = 0,
-    FOUND_OPERAND = 1,
-    FOUND_NO_VALUE = ':',
-    FOUND_UNKNOWN = '?',
-};
-
-struct getopt_tables {
-    char letters[2 * MAX_OPTION_SPECS + sizeof "-:"];
-    struct option names[MAX_OPTION_SPECS + 1];
-};
-
-struct parser {
-    struct options *options;
-    struct given_options given;
-    const char *values[MAX_OPTION_SPECS]; // the last of each option
-    const struct option_spec *previous;   // the option just before this argument, or NULL
-    bool has_verb;
-};
-
-static void build_tables(struct getopt_tables *tables) {
+static void build_getopt_tables(char *letters, struct option *names) {
     // "-" gives operands in their place, whatever POSIXLY_CORRECT says; ":" is FOUND_NO_VALUE.
-    *tables = (struct getopt_tables){.letters = "-:"};
-    char *end = strchr(tables->letters, 0);
+    letters = stpcpy(letters, "-:");
     for (size_t i = 0; i < option_spec_count; i++) {
         const struct option_spec *spec = &option_specs[i];
         // A switch is "optional" too, so that apply() can name it when it is given a value.
-        tables->names[i] = (struct option){
-            spec->name, option_needs_value(spec) ? required_argument : optional_argument, NULL,
-            FOUND_LONG_OPTION};
+        int has_value = option_needs_value(spec) ? required_argument : optional_argument;
+        names[i] = (struct option){spec->name, has_value, NULL, FOUND_LONG_OPTION};
         if (spec->letter) {
-            *end++ = spec->letter;
-            end = stpcpy(end, spec->value ? ":" : "");
+            *letters++ = spec->letter;
+            letters = stpcpy(letters, spec->value ? ":" : "");
         }
     }
 }
@@ -256,18 +230,6 @@ static const struct option_spec *find_short(int letter, struct error *error) {
     return NULL;
 }
 
-static void note_given(struct parser *parser, const struct option_spec *spec, const char *value) {
-    size_t index = (size_t)(spec - option_specs);
-    const char *earlier = parser->values[index];
-    parser->values[index] = value ? value : "";
-    parser->given.at_all |= (uint64_t)1 << index;
-    if (earlier && strcmp(earlier, parser->values[index]) != 0 &&
-        !(spec->traits & OPTION_ADDS_UP)) {
-        parser->given.replaced |= (uint64_t)1 << index;
-    }
-    parser->previous = spec;
-}
-
 static bool apply(struct parser *parser, const struct option_spec *spec, const char *value,
                   struct error *error) {
     if (value && !spec->value) {
@@ -276,7 +238,13 @@ static bool apply(struct parser *parser, const struct option_spec *spec, const c
     if (value ? !*value : option_needs_value(spec)) {
         return fail(error, "--%s needs a value: %s", spec->name, spec->value);
     }
-    note_given(parser, spec, value);
+    size_t index = (size_t)(spec - option_specs);
+    const char *earlier = parser->values[index];
+    parser->values[index] = value ? value : "";
+    if (earlier && strcmp(earlier, parser->values[index]) != 0) {
+        parser->is_replaced[index] = !(spec->traits & OPTION_ADDS_UP);
+    }
+    parser->previous = spec;
     if (spec->take) {
         struct error cause;
         return spec->take(parser->options, value, &cause) ||
@@ -299,7 +267,8 @@ static bool take_word(struct parser *parser, const char *word, struct error *err
     bool is_first = !parser->has_verb && options->operands.size == 0;
     parser->previous = NULL;
     if (is_first && verb_named(word, &options->verb)) {
-        return parser->has_verb = true;
+        parser->has_verb = true;
+        return true;
     }
     words_add(&options->operands, word);
     if (access(word, F_OK) == 0) {
@@ -311,33 +280,32 @@ static bool take_word(struct parser *parser, const char *word, struct error *err
                     "'%s' is not a file; --%s takes its whole value after '=', as in --%s=%s", word,
                     previous->name, previous->name, word + (word[0] == '='));
     }
-    if (!is_first) {
-        return parser->has_verb || !verb_named(word, &(enum verb){0}) ||
-               fail(error, "'%s' is not a file; a command goes before the files", word);
+    if (is_first) {
+        options->wants_help |= strcmp(word, "help") == 0;
+        return check_not_meant_as_command(word, error);
     }
-    options->wants_help |= strcmp(word, "help") == 0;
-    const char *meant = suggest_command(word);
-    return !meant ||
-           fail(error, "'%s' is neither a command nor a file; did you mean '%s'?", word, meant);
+    return parser->has_verb || !verb_named(word, &(enum verb){0}) ||
+           fail(error, "'%s' is not a file; a command goes before the files", word);
 }
 
 static bool take_option(struct parser *parser, const char *argument, int found,
                         struct error *error) {
-    bool has_failed = found == FOUND_UNKNOWN || found == FOUND_NO_VALUE;
-    const struct option_spec *spec = argument[1] == '-'
-                                         ? find_long(argument + 2, error)
-                                         : find_short(has_failed ? optopt : found, error);
-    return spec && apply(parser, spec, spec->value || argument[1] == '-' ? optarg : NULL, error);
+    bool is_long = argument[1] == '-';
+    int letter = found == FOUND_UNKNOWN || found == FOUND_NO_VALUE ? optopt : found;
+    const struct option_spec *spec =
+        is_long ? find_long(argument + 2, error) : find_short(letter, error);
+    return spec && apply(parser, spec, spec->value || is_long ? optarg : NULL, error);
 }
 
 static bool parse_arguments(struct parser *parser, int count, char **words, struct error *error) {
-    struct getopt_tables tables;
-    build_tables(&tables);
+    char letters[2 * MAX_OPTION_SPECS + sizeof "-:"];
+    struct option names[MAX_OPTION_SPECS + 1] = {0};
+    build_getopt_tables(letters, names);
     opterr = 0; // its messages repeat what was typed, which can hold a password
     optind = 0;
     for (int at = 1;; at = optind) {
         optarg = NULL;
-        int found = getopt_long(count, words, tables.letters, tables.names, NULL);
+        int found = getopt_long(count, words, letters, names, NULL);
         if (found == FOUND_END && at < count && strcmp(words[at], "-") == 0) {
             found = FOUND_OPERAND; // musl stops at it
             optind++;
@@ -360,26 +328,17 @@ static bool parse_arguments(struct parser *parser, int count, char **words, stru
     return true;
 }
 
-bool options_parse(char *const *arguments, struct options *options, struct error *error) {
+bool options_parse(int count, char **words, struct options *options, struct error *error) {
     *options = (struct options){.timeout = DEFAULT_TIMEOUT, .job_count = 1};
-    words_add(&options->arguments, "bfdedup");
-    do {
-        words_add(&options->arguments, *arguments);
-    } while (*arguments++);
-
     struct parser parser = {.options = options};
-    int count = (int)word_count(&options->arguments) - 1;
-    return parse_arguments(&parser, count, (char **)options->arguments.data, error) &&
-           (options->wants_help || options->wants_version ||
-            options_resolve(options, &parser.given, error));
+    if (!parse_arguments(&parser, count, words, error)) {
+        return false;
+    }
+    return options->wants_help || options->wants_version || resolve(&parser, error);
 }
 
 void options_free(struct options *options) {
-    for (size_t i = 0; i < word_count(&options->warnings); i++) {
-        free((void *)words_in(&options->warnings)[i]);
-    }
     buffer_free(&options->warnings);
-    buffer_free(&options->arguments);
     buffer_free(&options->operands);
     buffer_free(&options->inputs);
 }

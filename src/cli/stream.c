@@ -151,14 +151,14 @@ static bool write_in_place(const char *path, struct span text) {
                            false);
 }
 
-bool write_stats_file(const struct options *options, const struct counts *counts,
-                      struct error *error) {
+bool write_stats_file(const struct session *session, struct error *error) {
+    const struct options *options = &session->options;
     const char *path = options->stats_path;
     if (!path || !check_stats_file(options, &(struct error){0})) {
         return true; // the run has failed for that
     }
     struct buffer text = {0};
-    format_counts(counts, true, &text);
+    format_counts(&session->report.counts, true, &text);
     buffer_printf(&text, "\n");
     char *replaced = replaced_path(path);
     bool ok =

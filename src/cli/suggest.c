@@ -94,16 +94,15 @@ static bool looks_like_file_or_url(const char *word) {
     return strpbrk(word, "./:0123456789");
 }
 
-const char *suggest_command(const char *typed) {
-    struct suggestion suggestion = {.typed = span_of(typed)};
-    const char *command = command_for_synonym(suggestion.typed);
-    if (command || looks_like_file_or_url(typed)) {
-        return command;
-    }
-    for (enum verb verb = 0; verb < VERB_COUNT; verb++) {
+bool check_not_meant_as_command(const char *word, struct error *error) {
+    struct suggestion suggestion = {.typed = span_of(word)};
+    for (enum verb verb = 0; verb < VERB_COUNT && !looks_like_file_or_url(word); verb++) {
         consider(&suggestion, verb_specs[verb].name);
     }
-    return suggestion.best;
+    const char *meant = command_for_synonym(suggestion.typed);
+    meant = meant ? meant : suggestion.best;
+    return !meant ||
+           fail(error, "'%s' is neither a command nor a file; did you mean '%s'?", word, meant);
 }
 
 static bool resembles(struct span item, const char *value, bool allows_typos) {

@@ -35,14 +35,15 @@ static void try_word(const char *word) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *line = copy_text((const char *)data, size);
-    char *words[MAX_WORDS + 1] = {0};
-    for (size_t at = 0, count = 0; at < size && count < MAX_WORDS; at += strlen(line + at) + 1) {
+    char *words[MAX_WORDS + 1] = {(char *)"bfdedup"};
+    int count = 1;
+    for (size_t at = 0; at < size && count < MAX_WORDS; at += strlen(line + at) + 1) {
         words[count++] = line + at;
         try_word(line + at);
     }
     struct options options;
     struct error error = {0};
-    bool ok = options_parse(words, &options, &error);
+    bool ok = options_parse(count, words, &options, &error);
     assert(ok || error.message[0]);
     assert(!ok || (options.requested.settings.capacity <= MAX_CAPACITY && options.timeout >= 0));
     if (ok && !options.wants_help && !options.wants_version) {

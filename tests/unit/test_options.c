@@ -25,18 +25,21 @@ static void forget_line(void) {
 // Words with a space between them. As in a shell, those before the rest may set variables.
 static bool parse(const char *line) {
     forget_line();
-    char *words[32] = {0};
+    static char *words[32];
+    int count = 1;
     char *rest = line_copy = copy_text(line, strlen(line));
-    for (size_t count = 0; rest && *line;) {
+    while (rest && *line) {
         char *word = strsep(&rest, " ");
-        if (count == 0 && word[0] >= 'A' && word[0] <= 'Z' && strchr(word, '=')) {
+        if (count == 1 && word[0] >= 'A' && word[0] <= 'Z' && strchr(word, '=')) {
             const char *name = strsep(&word, "=");
             setenv(name, word, 1);
         } else {
             words[count++] = word;
         }
     }
-    return options_parse(words, &options, &error);
+    words[0] = (char *)"bfdedup";
+    words[count] = NULL;
+    return options_parse(count, words, &options, &error);
 }
 
 static void accept_line(const char *line) {
@@ -271,23 +274,23 @@ TEST(memory_is_counted_in_powers_of_1024) {
 
 TEST(what_is_ignored_is_warned_of) {
     static const char *const cases[][2] = {
-        {"BFDEDUP_KEY=k BFDEDUP_LOCAL=f", "BFDEDUP_KEY is for Redis; a local filter ignores it"},
-        {"-l f -k k --insecure", "--key is for Redis; a local filter ignores it|"
-                                 "--insecure is for Redis; a local filter ignores it"},
-        {"--temp --wait 1", "--wait is for Redis; a local filter ignores it"},
-        {"import f --capacity 5", "import ignores --capacity"},
-        {"drop --yes --window 1d --stats json", "drop ignores --window|drop ignores --stats"},
-        {"list -k k", "list ignores --key"},
-        {"-l a -l b", "--local is given more than once; only the last counts"},
+        {"BFDEDUP_KEY=k BFDEDUP_LOCAL=f", "BFDEDUP_KEY is for Redis; a local filter ignores it\n"},
+        {"-l f -k k --insecure", "--key is for Redis; a local filter ignores it\n"
+                                 "--insecure is for Redis; a local filter ignores it\n"},
+        {"--temp --wait 1", "--wait is for Redis; a local filter ignores it\n"},
+        {"import f --capacity 5", "import ignores --capacity\n"},
+        {"drop --yes --window 1d --stats json", "drop ignores --window\ndrop ignores --stats\n"},
+        {"list -k k", "list ignores --key\n"},
+        {"-l a -l b", "--local is given more than once; only the last counts\n"},
         {"--normalize --normalize=www",
-         "--normalize is given more than once; only the last counts"},
+         "--normalize is given more than once; only the last counts\n"},
         {"-l a -l a -qq -i a -i b --json a --json b --ignore-param a --ignore-param b", ""},
         {"BFDEDUP_KEY=k BFDEDUP_REDIS=:1 -l f", ""},
         {"BFDEDUP_KEY=k create --capacity 5 --wait 1", ""},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         accept_line(cases[i][0]);
-        assert_words(words_in(&options.warnings), word_count(&options.warnings), cases[i][1]);
+        assert_text(&options.warnings, cases[i][1]);
     }
 }
 
