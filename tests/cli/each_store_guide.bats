@@ -17,6 +17,74 @@ setup() {
     has "$(<"${SITE#http://}/2")" "page 2"
 }
 
+# stand_in NAME SCRIPT: a program of that name, for a recipe to call.
+stand_in() {
+    mkdir -p bin
+    joined '#!/bin/sh' "$2" >"bin/$1"
+    chmod +x "bin/$1"
+    PATH=$PWD/bin:$PATH
+}
+
+# shellcheck disable=SC2016 # the stand-in's shell expands it
+@test "a fetcher that hangs" {
+    joined good hangs >urls.txt
+    stand_in wget '[ "$3" = good ] || exec sleep 600'
+    expect 3 '' sh -c "$(guide_example 'A fetcher that hangs' | sed 's/ 60 / 1 /')"
+    has "$errors" "exited with status 124"
+    expect 0 hangs bfdedup urls.txt
+}
+
+# shellcheck disable=SC2016 # the stand-in's shell expands it
+@test "dead links" {
+    stop_all
+    use_movable_clock
+    open_store
+    joined dead1 dead2 live1 live2 >urls.txt
+    stand_in wget 'echo "$3"; [ "${3#live}" != "$3" ]'
+    # shellcheck disable=SC2317 # expect calls it
+    night() { sh -c "$(guide_example 'Dead links' | sed 's/-m 1000/-m 2/')"; }
+    expect 0 "$(joined dead1 dead2)" night
+    expect 0 "$(joined live1 live2)" night
+    expect 0 '' night
+    set_clock $((9 * 86400))
+    expect 0 "$(joined dead1 dead2)" night
+}
+
+# shellcheck disable=SC2016 # the stand-in's shell expands it
+@test "an alert" {
+    stand_in mail 'echo "$2"'
+    check() { sh -c "$(guide_example 'An alert')"; }
+    expect 0 'the nightly job failed' check
+    bfdedup --stats-file night.json </dev/null
+    expect 0 '' check
+    jq '.time -= 27 * 3600' night.json >old.json && mv old.json night.json
+    expect 0 'the nightly job failed' check
+    refuses "cannot connect" bfdedup -r "unix://$PWD/none" --stats-file night.json
+    expect 0 'the nightly job failed' check
+}
+
+@test "figures for Prometheus" {
+    bfdedup insert a b
+    sh -c "$(guide_example 'Figures for Prometheus')"
+    has "$(<bfdedup.prom)" $'bfdedup_items 2\n' $'bfdedup_lifetime_new 2\n' bfdedup_present_error_rate
+    expect 1 '' grep -vE '^bfdedup_[a-z_]+ [0-9.e+-]+$' bfdedup.prom
+}
+
+@test "forgetting one site" {
+    joined https://a.example/1 https://a.example.org/ http://a.example >found.txt
+    expect 0 "$(<found.txt)" sh -c "$(guide_example 'Forgetting one site')"
+    sh -c "$(guide_example 'Forgetting one site' 2)"
+    expect 0 "$(joined https://a.example/1 http://a.example)" bfdedup found.txt
+}
+
+@test "two filters as one" {
+    bfdedup insert -l old.bf a
+    bfdedup insert b
+    joined a b c >urls.txt
+    expect 0 c sh -c "$(guide_example 'Two filters as one')"
+    expect 0 '' sh -c "$(guide_example 'Two filters as one')"
+}
+
 @test "a recursive crawl ends by itself and reaches every page, however often it is killed" {
     local pages pid kills=0
     pages=$(sized 60 1500)
@@ -65,9 +133,8 @@ setup() {
 
 @test "a nightly report" {
     seq 150 >found.txt
-    joined '#!/bin/sh' 'test -e server_is_up && cat' >mail
-    chmod +x mail
-    night() { PATH=$PWD:$PATH sh -c "$(guide_example 'A nightly report')"; }
+    stand_in mail 'test -e server_is_up && cat'
+    night() { sh -c "$(guide_example 'A nightly report')"; }
     expect 2 '' night
     touch server_is_up
     expect 0 "$(seq 100)" night

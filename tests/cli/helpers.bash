@@ -225,10 +225,11 @@ server_state() {
     cli --scan | sort | while read -r key; do echo "$key $(cli dump "$key" | cksum)"; done
 }
 
-# The fenced text under a heading of the guide, as a script.
+# guide_example HEADING [N]: the first or Nth fenced text under a heading of the guide, as a script.
 guide_example() {
-    sed -n "/^\.S[hs] $1\$/,/^\.Ed/p" "$ROOT/man/bfdedup-guide.7" |
-        sed -e '1,/^\.Bd/d' -e '$d' -e 's/\\e/\\/g' -e "s/\\\\(aq/'/g"
+    sed -n "/^\.S[hs] $1\$/,\$p" "$ROOT/man/bfdedup-guide.7" |
+        awk -v n="${2:-1}" '/^\.Ed/ { shows = 0 } shows; /^\.Bd/ { shows = --n == 0 }' |
+        sed -e 's/\\e/\\/g' -e "s/\\\\(aq/'/g"
 }
 
 # traced OPTION... COMMAND...: under strace, which writes the file trace.
