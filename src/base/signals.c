@@ -39,6 +39,14 @@ static void watch(int number, int flags) {
     sigaction(number, &action, NULL);
 }
 
+// nohup ignores SIGHUP, and a script SIGINT for its background jobs, so that those go on.
+static void watch_unless_ignored(int number) {
+    struct sigaction inherited;
+    if (sigaction(number, NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN) {
+        watch(number, 0);
+    }
+}
+
 // For the signals that the run itself depends on, which an inherited mask must not hold back.
 static void unblock(int number) {
     sigset_t set;
@@ -51,15 +59,12 @@ bool signals_watch(void) {
     if ((wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
         return false;
     }
-    watch(SIGINT, 0);
-    watch(SIGTERM, 0);
+    watch_unless_ignored(SIGINT);
+    watch_unless_ignored(SIGTERM);
+    watch_unless_ignored(SIGHUP);
     watch(SIGUSR1, 0);
     watch(SIGALRM, 0);
     unblock(SIGALRM);
-    struct sigaction hangup;
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) { // not under nohup
-        watch(SIGHUP, 0);
-    }
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     return true;

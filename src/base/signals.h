@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 // Notes SIGINT, SIGTERM, SIGHUP and SIGUSR1, and turns SIGPIPE and SIGXFSZ into write errors.
-// False, with errno, if it cannot.
+// The first three stay ignored if they are. False, with errno, if it cannot.
 bool signals_watch(void);
 
 // Lets the end of a child process end signals_wait().

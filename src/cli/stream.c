@@ -4,16 +4,19 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/signals.h"
 #include "cli/report.h"
 #include "run/output.h"
 
 #include <bsd/stdlib.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 static bool is_one_inode(const struct stat *a, const struct stat *b) {
@@ -159,7 +162,9 @@ bool write_stats_file(const struct session *session, struct error *error) {
     }
     struct buffer text = {0};
     format_counts(&session->report.counts, true, &text);
-    buffer_printf(&text, "\n");
+    text.size--;                                                               // its closing brace
+    int status = signals_stop() ? 128 + signals_stop() : (int)session->status; // as a shell has it
+    buffer_printf(&text, ",\"status\":%d,\"time\":%lld}\n", status, (long long)time(NULL));
     char *replaced = replaced_path(path);
     bool ok =
         replaced ? replace(replaced, buffer_span(&text)) : write_in_place(path, buffer_span(&text));
@@ -187,13 +192,67 @@ static bool start_rejects(const struct run_options *run, struct error *error) {
            fail_errno(error, "cannot write the rejects file %s", input->rejects_path);
 }
 
-static void warn_of_file_names(struct session *session) {
-    const struct reader_options *input = &session->options.input;
+static void warn_of_misplaced_input(struct report *report, const struct reader_options *input) {
     for (size_t i = 0; i < input->literal_count; i++) {
         if (access(input->literals[i], F_OK) == 0) {
-            report_message(&session->report,
+            report_message(report,
                            "warning: '%s' is taken as a URL; to read that file, use -i FILE",
                            input->literals[i]);
+        }
+    }
+    for (size_t i = 0; i < input->path_count; i++) {
+        if (strstr(input->paths[i], "://") && access(input->paths[i], F_OK) != 0) {
+            report_notice(report,
+                          "warning: a URL is given in place of a file, but nothing is fetched; "
+                          "to read what it holds, use: curl -fsSL URL | bfdedup ...");
+            return;
+        }
+    }
+}
+
+// Those who come from anew name the list of seen lines, and give the new ones on standard input.
+static bool leaves_standard_input(const struct reader_options *input) {
+    struct stat stream;
+    struct stat file;
+    if (input->path_count == 0 || fstat(STDIN_FILENO, &stream) != 0) {
+        return false;
+    }
+    for (size_t i = 0; i < input->path_count; i++) {
+        const char *path = input->paths[i];
+        if (strcmp(path, "-") == 0 || (stat(path, &file) == 0 && is_one_inode(&file, &stream))) {
+            return false;
+        }
+    }
+    // Cron gives a pipe that is empty and closed, and a shell's loop a file that it has begun.
+    struct pollfd pipe = {STDIN_FILENO, POLLIN, 0};
+    if (S_ISFIFO(stream.st_mode)) {
+        return poll(&pipe, 1, 0) == 0 || (pipe.revents & POLLIN);
+    }
+    return S_ISREG(stream.st_mode) && stream.st_size > 0 && lseek(STDIN_FILENO, 0, SEEK_CUR) == 0;
+}
+
+static bool matches(const char *pattern, const char *word) {
+    return fnmatch(pattern, word, 0) == 0;
+}
+
+// A command that misses its URL can succeed for every line, and then all are remembered. A script
+// may rest on that, so it is only warned of; even with -q if a shell is given {}, a sure mistake.
+static void warn_of_missed_url(struct report *report, char *const *command, bool is_quiet) {
+    bool is_for_shell = false;
+    for (char *const *word = command + 1; *word; word++) {
+        is_for_shell |= matches("*sh", word[-1]);
+        bool is_last = !word[1] || (matches("{}", word[1]) && !word[2]);
+        bool reads_arguments = matches("*$[01@*]*", *word) || matches("*${[01@*]*", *word);
+        const char *fault = NULL;
+        if (matches("*{}*", *word) && !matches("{}", *word) && !reads_arguments) {
+            fault = is_for_shell || !is_quiet ? "{} is replaced only as a whole argument" : NULL;
+        } else if (is_for_shell && matches("-*c", word[-1]) && is_last && strstr(*word, "$1")) {
+            fault = is_quiet ? NULL : "$1 is empty without a word after the script";
+        }
+        if (fault) {
+            report_message(report, "warning: %s; a script gets the URL with: %s", fault,
+                           "--exec sh -c 'get \"$1\"' sh");
+            return;
         }
     }
 }
@@ -275,7 +334,10 @@ static enum status status_of(const struct run_options *run, const struct counts 
 bool command_stream(struct session *session, struct error *error) {
     struct run_options run = plan_run(session);
     struct report *report = &session->report;
-    warn_of_file_names(session);
+    warn_of_misplaced_input(report, &run.input);
+    if (run.destination == TO_EXEC) {
+        warn_of_missed_url(report, run.command, session->options.is_quiet);
+    }
     bool prints = run.destination == TO_OUTPUT || run.destination == TO_COPROCESS;
     if (!open_rejects(&run.input, error) || !check_clashes(&session->options, prints, error) ||
         !check_stats_file(&session->options, error) || !start_rejects(&run, error) ||
@@ -293,6 +355,11 @@ bool command_stream(struct session *session, struct error *error) {
     }
     if (run.task == TASK_FORGET) {
         report_unknown(report);
+    }
+    if (session->options.verb == VERB_FILTER && run.input.hint &&
+        leaves_standard_input(&run.input)) {
+        report_hint(report, "standard input was not read, since a file is named; add - to read it "
+                            "too, or see \"Moving from anew\" in bfdedup-guide(7)");
     }
     session->status = status_of(&run, &report->counts);
     return true;

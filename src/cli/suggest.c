@@ -67,7 +67,8 @@ static const char *command_for_synonym(struct span typed) {
         {"filter", "dedup dedupe deduplicate uniq unique run"},
         {"contains", "check query has exists exist mexists test lookup find search get seen member "
                      "ismember iscontains match ask verify peek diff"},
-        {"insert", "add madd put set append push mark remember store update merge union"},
+        {"insert", "add madd put set append push mark remember store update"},
+        {"merge", "union join combine"},
         {"forget", "remove rm delete del unset erase discard"},
         {"create", "init new make reserve"},
         {"info", "stats stat status show count card size describe inspect"},
@@ -101,6 +102,10 @@ bool check_not_meant_as_command(const char *word, struct error *error) {
     }
     const char *meant = command_for_synonym(suggestion.typed);
     meant = meant ? meant : suggestion.best;
+    if (meant && strcmp(meant, "merge") == 0) {
+        return fail(error,
+                    "filters cannot be merged; see \"Two filters as one\" in bfdedup-guide(7)");
+    }
     return !meant ||
            fail(error, "'%s' is neither a command nor a file; did you mean '%s'?", word, meant);
 }

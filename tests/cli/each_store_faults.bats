@@ -62,7 +62,7 @@ SCHEMES=(blocked simplehash)
 }
 
 @test "a signal while reading ends the run with its counts" {
-    start_live bfdedup
+    start_live env --default-signal=INT bfdedup
     say a
     printf half >&7
     until_true has_lines out 1

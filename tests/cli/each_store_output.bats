@@ -114,17 +114,18 @@ bfdedup: 3 read, 2 new, 1 duplicate, 0 errors"
 
 @test "the stats file is written whole, also with -q, after a failure and after a signal" {
     expect 0 a bfdedup -q --stats-file stats <<<$'a\na\n'
-    equal "$(<stats)" '{"read":3,"new":1,"duplicate":1,"error":0,"blank":1,"busy":0}'
+    equal "$(jq -c 'del(.time)' stats)" '{"read":3,"new":1,"duplicate":1,"error":0,"blank":1,"busy":0,"status":0}'
+    within "$(jq .time stats)" $((EPOCHSECONDS - 60)) "$EPOCHSECONDS"
     ln stats old
     ln -s stats link
     refuses "--window" bfdedup --stats-file link --window 1h
-    equal "$(jq .read old stats)" "$(joined 3 0)"
+    equal "$(jq -c '[.read, .status]' old stats)" "$(joined '[3,0]' '[0,2]')"
     start_live bfdedup --stats-file stats
     say b
     until_true has_lines out 1
     kill "$PID"
     ends_with 143
-    equal "$(jq .new stats) $(echo stats*)" "1 stats"
+    equal "$(jq -c '[.new, .status]' stats) $(echo stats*)" "[1,143] stats"
 }
 
 @test "the stats file takes the place of nothing that the run needs" {

@@ -148,3 +148,63 @@ bash_completions() {
     has "$errors" "warning: import ignores --capacity" "warning: --local is given more than once"
     equal "$(ls -- *.bf)" "$(joined filter.bf second.bf)"
 }
+
+@test "the stats file tells a quiet night from a store that cannot be reached, and from bad input" {
+    expect 0 '' bfdedup --stats-file quiet /dev/null
+    refuses "cannot connect" bfdedup --stats-file lost -r "unix://$PWD/none"
+    expect 3 '' bfdedup --stats-file bad missing.txt
+    expect 1 '' bfdedup contains --stats-file none a
+    equal "$(jq .status quiet lost bad none | xargs)" "0 2 3 1"
+}
+
+# shellcheck disable=SC2016 # the commands' own shells expand them
+@test "a command that would miss its URL gets a warning first, and runs as it is" {
+    local advice='--exec sh -c '\''get "$1"'\'' sh'
+    has "$(bfdedup --temp -q --exec sh -c 'echo {}' <<<a 2>&1)" "$advice"$'\n{}'
+    expect 0 'x {}' bfdedup --temp -q --exec timeout 60 bash -ec 'echo x "{}"' <<<a
+    has "$errors" "only as a whole argument"
+    expect 0 '<>' bfdedup --temp --exec sh -c 'echo "<$1>"' {} <<<a
+    has "$errors" '$1 is empty' "$advice"
+    expect 0 'out/{} a' bfdedup --temp --exec echo 'out/{}' {} <<<a
+    has "$errors" "only as a whole argument"
+    equal "$(bfdedup --temp -q --exec echo '{"data":{}}' <<<a 2>&1)" '{"data":{}} a'
+    equal "$(bfdedup --temp -q --exec sh -c 'echo {} "$1"' sh <<<a 2>&1)" '{} a'
+    equal "$(bfdedup --temp -q --exec sh -c 'echo "$0"' {} <<<a 2>&1)" a
+}
+
+@test "standard input that is left unread gets a hint, unless it is empty or a loop's" {
+    local command
+    joined a b >seen.txt
+    echo c >found.txt
+    for command in 'yes | bfdedup --temp seen.txt' 'bfdedup --temp seen.txt <found.txt'; do
+        expect 0 "$(joined a b)" sh -c "$command"
+        has "$errors" "hint: standard input was not read" "Moving from anew"
+    done
+    for command in 'bfdedup --temp seen.txt </dev/null' 'echo a | bfdedup --temp seen.txt -' \
+        'echo a | bfdedup --temp /dev/stdin seen.txt' ': | { cat; bfdedup --temp seen.txt; }' \
+        '{ read -r line; bfdedup --temp seen.txt; } <seen.txt' 'yes | bfdedup -q --temp seen.txt'; do
+        expect 0 "$(joined a b)" sh -c "$command"
+        lacks "$errors" hint
+    done
+}
+
+@test "a URL in place of a file is not fetched, and the message shows what does" {
+    expect 3 '' bfdedup -q --sitemap https://a.example/map.xml
+    has "$errors" "nothing is fetched" "curl -fsSL URL | bfdedup"
+    expect 3 '' bfdedup insert -i https://a.example/urls.txt
+    has "$errors" "nothing is fetched"
+}
+
+@test "a signal that is ignored at the start stays so" {
+    local signal
+    for signal in INT TERM HUP; do
+        start_live env --ignore-signal=$signal bfdedup --temp
+        say a
+        until_true has_lines out 1
+        kill -$signal "$PID"
+        say b
+        hang_up
+        ends_with 0
+        equal "$(<out)" "$(joined a b)"
+    done
+}
