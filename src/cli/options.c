@@ -223,6 +223,7 @@ const struct option_spec option_specs[] = {
      .take = take_jobs},
     {"pipe", 0, "COMMAND...", "feed them all to it; remember them if it succeeds", VERB(FILTER),
      OPTION_TAKES_THE_REST, .take = take_pipe},
+    {"only-url", 'o', NULL, "print only the URL of each record", SELECTING, FIELD(prints_only_url)},
     {"max-count", 'm', "N", "stop after N of them", SELECTING, .take = take_max_count},
     {"dry-run", 'n', NULL, "print them, but remember nothing", SELECTING, FIELD(is_dry_run)},
     {"invert", 'v', NULL, "print the other lines, and remember nothing", SELECTING,

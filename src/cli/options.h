@@ -67,6 +67,7 @@ struct options {
     enum stats_form stats;
     const char *stats_path;
     bool must_exist;
+    bool prints_only_url;
     bool is_dry_run;
     bool is_inverted;
     bool is_quiet;

@@ -79,11 +79,11 @@ static bool check_conflicts(const struct parser *parser, struct error *error) {
         {"redis", {"local", "temp"}, "name two stores; give one"},
         {"local", {"temp"}, "name two stores; give one"},
         {"temp", {"no-create"}, "do not go together: a scratch filter is always new"},
-        {"exec", {"dry-run", "invert"}, "do not go together"},
+        {"exec", {"dry-run", "invert", "only-url"}, "do not go together"},
         {"pipe", {"dry-run", "invert"}, "do not go together"},
         {"coprocess",
          {"exec", "pipe", "max-count", "dry-run", "invert", "input", "json", "column", "field",
-          "sitemap", "delimiter", "rejects"},
+          "sitemap", "delimiter", "rejects", "only-url"},
          "do not go together"},
     };
     for (size_t i = 0; i < COUNT_OF(conflicts); i++) {
@@ -156,6 +156,7 @@ static bool place_stream_operands(struct options *options, struct error *error) 
         options->input.literals = operands;
         options->input.literal_count = count;
     }
+    options->input.text = options->prints_only_url ? TEXT_URL : TEXT_WHOLE;
     options->input.paths = words_in(&options->inputs);
     options->input.path_count = word_count(&options->inputs);
     return key_options_check(&options->input.key, error);

@@ -256,7 +256,8 @@ int reader_fd(const struct reader *reader) {
 }
 
 struct span reader_header(const struct reader *reader) {
-    return buffer_span(&reader->records.header);
+    bool prints_rows = reader->records.options->text == TEXT_WHOLE;
+    return prints_rows ? buffer_span(&reader->records.header) : span_of("");
 }
 
 double reader_progress(const struct reader *reader) {

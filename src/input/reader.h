@@ -13,6 +13,13 @@
 
 #define RECORD_MAX_SIZE (32 * MIB)
 
+// What stands for a record in the output.
+enum record_text {
+    TEXT_WHOLE,
+    TEXT_URL,         // -o: its URL as it came
+    TEXT_NORMAL_FORM, // explain: its URL as it is compared
+};
+
 struct reader_options {
     const char *const *paths; // "-" is standard input
     size_t path_count;
@@ -22,6 +29,7 @@ struct reader_options {
     bool null_terminated; // -z
     bool raw;             // --raw
     bool wants_origins;   // fills chunk.origins, at some cost in speed
+    enum record_text text;
     struct key_options key;
     const char *rejects_path; // --rejects, or NULL
     int rejects_fd;           // that file, opened by the caller

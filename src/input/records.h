@@ -6,6 +6,7 @@
 #include "input/input_memory.h"
 #include "input/reader.h"
 #include "input/rejects.h"
+#include "key/text.h"
 
 #define RECORD_TOO_LONG "the record is longer than 32 MiB"
 
@@ -65,6 +66,10 @@ static inline void records_add_keyed(struct records *records, struct record reco
         chunk->origins[chunk->count] =
             (struct origin){key_maker_url(records->key_maker), records->file_name, line};
     }
+    if (records->options->text != TEXT_WHOLE) {
+        bool wants_url = records->options->text == TEXT_URL;
+        record.text = (wants_url ? key_maker_url : key_maker_normal_form)(records->key_maker);
+    }
     chunk->records[chunk->count++] = record;
 }
 
@@ -72,11 +77,17 @@ static inline void records_add_keyed(struct records *records, struct record reco
 static inline bool records_add(struct records *records, struct span text, uint64_t line,
                                struct error *error) {
     struct record record = {.text = text};
-    bool has_key = key_make(records->key_maker, text, &record.key, error);
-    if (has_key) {
-        records_add_keyed(records, record, line);
+    if (!key_make(records->key_maker, text, &record.key, error)) {
+        return false;
     }
-    return has_key;
+    char terminator = records->options->null_terminated ? '\0' : '\n';
+    if (records->options->text != TEXT_WHOLE &&
+        span_has(key_maker_url(records->key_maker), terminator)) {
+        return fail(error, "the URL holds a %s, and would be printed as two",
+                    terminator ? "line feed" : "NUL");
+    }
+    records_add_keyed(records, record, line);
+    return true;
 }
 
 // Counts and reports an error. Line 0 is the file as a whole.

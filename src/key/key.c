@@ -196,6 +196,7 @@ struct key_maker {
     struct normalizer normalizer;
     struct buffer kept; // text that is not a part of its record; never moves between restarts
     struct span url;
+    struct span normal_form; // of that URL, if it normalizes
     bool has_normalized;
     bool has_met_scheme;
 };
@@ -313,7 +314,8 @@ static struct span normal_url(struct key_maker *maker) {
     maker->has_normalized = true;
     maker->has_met_scheme = maker->has_met_scheme || url_scheme_size(maker->url) > 0;
     struct span form = normalize(&maker->normalizer, maker->url);
-    return form.data == maker->url.data ? form : keep(maker, form.data, form.size);
+    maker->normal_form = form.data == maker->url.data ? form : keep(maker, form.data, form.size);
+    return maker->normal_form;
 }
 
 static XXH128_canonical_t digest_of(struct span value) {
@@ -372,4 +374,8 @@ bool key_maker_lacks_bare_rule(const struct key_maker *maker) {
 
 struct span key_maker_url(const struct key_maker *maker) {
     return maker->url;
+}
+
+struct span key_maker_normal_form(const struct key_maker *maker) {
+    return maker->normalizes ? maker->normal_form : maker->url;
 }

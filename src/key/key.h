@@ -75,3 +75,4 @@ bool key_maker_lacks_bare_rule(const struct key_maker *maker);
 
 // The first value of the key that was made last: unescaped, but not normalized. It lives as long.
 struct span key_maker_url(const struct key_maker *maker);
+struct span key_maker_normal_form(const struct key_maker *maker); // the same, as it is compared

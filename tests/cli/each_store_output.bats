@@ -186,3 +186,24 @@ stays_asleep() {
     refuses "also an input" bfdedup --stats-file - ./-
     equal "$(<./-)" a
 }
+
+@test "-o prints the URL as it came in place of its record, and no header" {
+    joined title,url 'one,"HTTP://a.example/?q=""x"",y"' 'two, http://A.example/b ' three,http://a.example/b >in.csv
+    local urls
+    urls=$(joined 'HTTP://a.example/?q="x",y' http://A.example/b)
+    expect 0 "$urls" bfdedup -o --normalize --column url in.csv --pipe cat
+    expect 0 "$urls"$'\nhttp://a.example/b' bfdedup contains --only-url --column url -i in.csv
+    expect 0 http://é.example/ bfdedup -o --json u --json n <<<'{"n":1,"u":"http:\/\/\u00e9.example\/"}'
+    expect 0 b bfdedup -o --field 2 <<<'a b c'
+    expect 0 plain bfdedup -o <<<' plain '
+    printf '{"u":"%01000000d\\/"}\n' 7 | bfdedup -o --json u | cmp - <(printf '%01000000d/\n' 7)
+}
+
+@test "under -o a URL that holds the terminator is an error, and stays new" {
+    joined '{"u":"a\nb"}' '{"u":"c\u0000d"}' >in
+    expect 3 c.d bash -c 'set -o pipefail; bfdedup -o --json u in --rejects rejects | tr "\0" .'
+    has "$errors" "in:1: the URL holds a line feed"
+    head -1 in | cmp - rejects
+    expect 3 $'a\nb.' bash -c 'set -o pipefail; tr "\n" "\0" <in | bfdedup -oz --json u | tr "\0" .'
+    has "$errors" "the URL holds a NUL"
+}

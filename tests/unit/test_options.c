@@ -144,6 +144,7 @@ TEST(what_does_not_go_together_is_refused) {
         {"-v --exec true", "--exec and --invert"},
         {"-n --pipe cat", "--pipe and --dry-run"},
         {"-v --pipe cat", "--pipe and --invert"},
+        {"-o --exec true", "--exec and --only-url"},
         {"-j 2", "--jobs needs --exec"},
         {"-j 2 --pipe cat", "--jobs needs --exec"},
         {"--cert-key k", "--cert-key needs --cert"},

@@ -41,6 +41,7 @@ _arguments -s -S \
     '(- *)--exec[run a command on each new URL]:*::command:_normal' \
     '(-j --jobs)'{-j+,--jobs=}'[run this many commands at once]:count:' \
     '(- *)--pipe[feed the new lines to a command]:*::command:_normal' \
+    '(-o --only-url)'{-o,--only-url}'[print only the URL of each record]' \
     '(-m --max-count)'{-m+,--max-count=}'[stop after this many new lines]:count:' \
     '--coprocess[answer requests from a program]' \
     '(-n --dry-run)'{-n,--dry-run}'[store nothing]' \
