@@ -11,7 +11,7 @@ for target in "${@:-test}"; do
     case $target in
     test | test-sanitized | soak) packages="$packages $for_tests" ;;
     test-scrapy) packages="$packages $for_tests python3-scrapy" ;;
-    bench) packages="$packages $for_tests gawk expat" ;;
+    bench) packages="$packages $for_tests gawk expat python3-redis" ;;
     fuzz | test-all) packages="$packages $for_tests clang libclang-rt-dev" ;;
     lint) packages="$packages $for_tests clang-format clang-tidy shellcheck mandoc flake8 mypy" ;;
     check-musl) packages="$packages musl-tools" ;;

@@ -1,5 +1,5 @@
 #!/bin/bash
-# The main workload as one big file, in turns with release 1.
+# The main workload as one big file, in turns with the baseline.
 # shellcheck source=tests/bench/common.bash
 source "$(dirname "$0")/common.bash"
 
@@ -23,9 +23,7 @@ time_on() {
 }
 
 record_size() {
-    local total
-    total=$(cli --scan | sed 's/.*/memory usage & samples 0/' | cli | jq --slurp add)
-    record "$1" "$(calculate "$total / $DISTINCT")" B/URL
+    record "$1" "$(calculate "$(stored_bytes) / $DISTINCT")" B/URL
 }
 
 time_first_and_later_runs() {

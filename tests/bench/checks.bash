@@ -9,7 +9,7 @@ wrong() {
 
 # At a rate of 1e-6, with room for chance.
 most_lost() {
-    echo $(($1 / 1000000 + 5))
+    calculate "$1 / 1e6 + 3 * sqrt($1 / 1e6) + 5" 0
 }
 
 # counted FIELD: its sum over the processes that ran.

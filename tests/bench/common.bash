@@ -5,6 +5,8 @@ shopt -s inherit_errexit
 export LC_ALL=C
 
 HERE=$(dirname "${BASH_SOURCE[0]}")
+GROUP=$(basename "$0" .sh)
+unset BFDEDUP_MEMORY
 # shellcheck source=tests/servers.sh
 source "$HERE/../servers.sh"
 # shellcheck source=tests/bench/timing.bash
@@ -69,19 +71,54 @@ fill() {
     expect_count "$DISTINCT"
 }
 
-RELEASE_1=', release 1'
-
-# each_version COMMAND...: runs it for this build and for release 1, which has a server of its
-# own, and whose cases' names end in RELEASE_1. They take turns at going first.
-each_version() {
-    if ((ROUND % 2)); then as_release_1 "$@"; fi
-    "$@"
-    if ((ROUND % 2 == 0 && ROUND > 0)); then as_release_1 "$@"; fi
+# fill_peer MODE KEY [CAPACITY]: the same for a peer; see tools/peer.c.
+fill_peer() {
+    distinct "$DISTINCT" | untimed "$TOOLS/peer" "$1" "$PORT" "${@:2}"
+    expect_count "$DISTINCT"
 }
 
-as_release_1() {
+# All that the server's keys take.
+stored_bytes() {
+    cli --scan | sed 's/.*/memory usage & samples 0/' | cli | jq --slurp add
+}
+
+# cases NAME...: says which of the group's cases can be asked for alone.
+cases() {
+    local word
+    for word in $ONLY; do
+        if [[ $word == "$GROUP/"* && " $* " != *" ${word#*/} "* ]]; then
+            echo "no case is named '$word'; there are: $*" >&2
+            exit 2
+        fi
+    done
+}
+
+# wants CASE...: whether any of them is to run.
+wants() {
+    local name
+    for name; do
+        if [[ " $ONLY " == *" $GROUP "* || " $ONLY " == *" $GROUP/$name "* ]]; then return 0; fi
+    done
+    return 1
+}
+
+OF_BASELINE=', baseline'
+
+# For the cases whose target is not set by the baseline.
+OPTIONAL_BASELINE=$BASELINE
+if [[ ${BRIEF:-} ]]; then OPTIONAL_BASELINE=none; fi
+
+# each_version COMMAND...: runs it for this build and for the baseline, which has a server of its
+# own, and whose cases' names end in OF_BASELINE. They take turns at going first.
+each_version() {
+    if ((ROUND % 2)); then as_baseline "$@"; fi
+    "$@"
+    if ((ROUND % 2 == 0 && ROUND > 0)); then as_baseline "$@"; fi
+}
+
+as_baseline() {
     [[ $BASELINE != none ]] || return 0
-    local BFDEDUP=$BASELINE NAME_SUFFIX=$RELEASE_1 PORT DEDUP
+    local BFDEDUP=$BASELINE NAME_SUFFIX=$OF_BASELINE PORT DEDUP
     if [[ -z ${BASELINE_PORT:-} ]]; then
         start_main_server
         BASELINE_PORT=$PORT

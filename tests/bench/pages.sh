@@ -1,41 +1,75 @@
 #!/bin/bash
-# A live crawl: workers that each wait for the answer to one page of links; see tools/pages.c.
-# The filter has capacity 20M. It and the peers start with the URLs of the main workload.
+# A live crawl: workers that each wait for the answer to one page of links (see tools/pages.c), and
+# a Python program that adds one link at a time. The filter has capacity 20M. It and the peers
+# start with the URLs of the main workload.
+#
+# The relay reads pages from the same pipes as bfdedup, and sends a pipelined SADD for each link.
+# That is the least that a filter in a process of its own can cost.
 # shellcheck source=tests/bench/common.bash
 source "$(dirname "$0")/common.bash"
 
-# Links a page, workers, and the target in times SADD's speed.
-SHAPES=('1 1 0.25' '50 1 0.75' '1000 1 2' '50 8 1' '50 32 0.6')
+cases 1x1 50x1 50x8 50x32 1000x1 python python-far
+BASELINE=$OPTIONAL_BASELINE
 
-# crawl NAME LINKS WORKERS MODE ARGUMENT...
+# crawl NAME LINKSxWORKERS MODE ARGUMENT...
 crawl() {
     local rate
     take_fresh_seeds
-    rate=$("$TOOLS/pages" "$FRESH_SEED" "$BENCH_SECONDS" "${@:2}")
-    record "$2 x $3, $1" "$rate" links/s
+    rate=$("$TOOLS/pages" "$FRESH_SEED" "$BENCH_SECONDS" "${2%x*}" "${2#*x}" "${@:3}" 2>counts) ||
+        wrong "$(<counts)"
+    record "$2, $1" "$rate" links/s
 }
 
-round() {
-    crawl bfdedup "$@" pipe "${DEDUP[@]}" --quiet
-    crawl SADD "$@" sadd "$PORT" set
-    if has_madd; then crawl BF.MADD "$@" madd "$PORT" bloom; fi
+crawl_through_bfdedup() {
+    crawl bfdedup "$1" pipe "${DEDUP[@]}" --quiet
 }
 
-# fill_peer MODE KEY [CAPACITY]
-fill_peer() {
-    distinct "$DISTINCT" | untimed "$TOOLS/peer" "$1" "$PORT" "${@:2}"
-    expect_count "$DISTINCT"
+pages_round() {
+    each_version crawl_through_bfdedup "$1"
+    crawl relay "$1" pipe "$TOOLS/peer" sadd "$PORT" set
+    if has_madd; then crawl BF.MADD "$1" madd "$PORT" bloom; fi
+}
+
+# measure_pages LINKSxWORKERS TARGET
+measure_pages() {
+    wants "$1" || return 0
+    in_rounds pages_round "$1"
+    outruns "Pages, links x workers $1, times a relay to SADD's speed" "$1, bfdedup" "$1, relay" "$2"
+    ratio "    this build, times the speed of BF.MADD with no relay" "$1, bfdedup" "$1, BF.MADD"
+}
+
+# add_from_python NAME MILLISECONDS bfdedup|sadd: each version runs its own module.
+add_from_python() {
+    local rate tree=${BFDEDUP%/*} PROXY_PORT=$PORT
+    if (($2 > 0)); then start_proxy delay "$2"; fi
+    take_fresh_seeds
+    rate=$(PATH=$tree:$PATH PYTHONPATH=$tree/src/python "${BENCH_PYTHON:-/usr/bin/python3}" -B \
+        "$HERE/one_at_a_time.py" "$FRESH_SEED" "$BENCH_SECONDS" "$3" "$PROXY_PORT")
+    record "$1, $3" "$rate" links/s
+}
+
+python_round() {
+    each_version add_from_python "$1" "$2" bfdedup
+    add_from_python "$1" "$2" sadd
+}
+
+# measure_python CASE MILLISECONDS TARGET
+measure_python() {
+    wants "$1" || return 0
+    in_rounds python_round "$1" "$2"
+    outruns "Python, one add at a time, $2 ms each way, times redis-py's SADD's speed" \
+        "$1, bfdedup" "$1, sadd" "$3"
 }
 
 start_main_server
-fill 20M
+each_version fill 20M
 fill_peer sadd set
 if has_madd; then fill_peer madd bloom 20000000; fi
 
-for shape in "${SHAPES[@]}"; do
-    read -r links workers target <<<"$shape"
-    in_rounds round "$links" "$workers"
-    name="$links x $workers"
-    ratio "Pages, links x workers $name, times SADD's speed" "$name, bfdedup" "$name, SADD" '>=' "$target"
-    ratio "    times BF.MADD's speed" "$name, bfdedup" "$name, BF.MADD"
-done
+measure_pages 1x1 0.9
+measure_pages 50x1 1.1
+measure_pages 50x8 1.25
+measure_pages 50x32 1
+measure_pages 1000x1 2
+measure_python python 0 1
+measure_python python-far 1 2.5

@@ -4,6 +4,8 @@
 # shellcheck source=tests/bench/common.bash
 source "$(dirname "$0")/common.bash"
 
+cases awk sort runiq anew redisbloom
+BASELINE=$OPTIONAL_BASELINE
 RUNIQ=${RUNIQ:-runiq}
 ANEW=${ANEW:-anew}
 
@@ -19,11 +21,11 @@ time_peer() {
 
 time_peers() {
     # shellcheck disable=SC2016 # for awk
-    time_peer awk ordered gawk '!s[$0]++'
-    time_peer 'sort -u' any sort -u
-    if is_installed "$RUNIQ"; then time_peer runiq ordered "$RUNIQ" urls; fi
-    if is_installed "$ANEW"; then time_peer anew ordered "$ANEW"; fi
-    if has_madd; then
+    if wants awk; then time_peer awk ordered gawk '!s[$0]++'; fi
+    if wants sort; then time_peer 'sort -u' any sort -u; fi
+    if wants runiq && is_installed "$RUNIQ"; then time_peer runiq ordered "$RUNIQ" urls; fi
+    if wants anew && is_installed "$ANEW"; then time_peer anew ordered "$ANEW"; fi
+    if wants redisbloom && has_madd; then
         start_afresh
         time_peer BF.MADD ordered "$TOOLS/peer" madd "$PORT" peer "$CAPACITY"
         expect_count $((LINES_IN / 2))
@@ -37,9 +39,13 @@ time_own() {
     expect_count "$DISTINCT"
 }
 
-own_round() {
+time_sized() {
     time_own redis "${DEDUP[@]}" --capacity "$CAPACITY" urls
-    is_installed "$RUNIQ" || return 0
+}
+
+own_round() {
+    each_version time_sized
+    [[ ${MEDIAN_OF[runiq]:-} ]] || return 0
     time_own growing "${DEDUP[@]}" urls
     time_own 'from a pipe' "${DEDUP[@]}" --capacity "$CAPACITY" < <(cat urls)
     time_own local "$BFDEDUP" --stats=json -l filter.bf --capacity "$CAPACITY" urls
@@ -56,11 +62,13 @@ warm_up time_peers
 LINES_IN=$BENCH_LINES
 mixed "$LINES_IN" >urls
 time_peers
+take_medians
 in_rounds own_round
 
-for peer in awk 'sort -u' anew BF.MADD; do
+for peer in awk 'sort -u' anew; do
     ratio "File into Redis, times $peer's speed" "$peer" redis '>' 1
 done
+outruns "File into Redis, times RedisBloom's speed" redis BF.MADD 12
 ratio "File into Redis, times runiq's speed" runiq redis '>=' 3
 ratio "The same, growing" runiq growing '>=' 2
 ratio "From a pipe" runiq 'from a pipe' '>=' 2

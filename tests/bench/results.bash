@@ -12,7 +12,7 @@ result() {
     if (($# > 2)); then
         if [[ $(calculate "$2 $3 $4" 0) == 1 ]]; then verdict=met; else verdict=MISSED; fi
     fi
-    printf '%-70s %8s  %-8s %s\n' "$1" "$2" "${*:3}" "$verdict" >>"$RESULTS"
+    printf '%-76s %8s  %-8s %s\n' "$1" "$2" "${*:3}" "$verdict" >>"$RESULTS"
 }
 
 # ratio TEXT CASE OTHER_CASE [COMPARISON TARGET]: of their medians, unless one was left out.
@@ -21,11 +21,22 @@ ratio() {
     result "$1" "$(calculate "${MEDIAN_OF[$2]} / ${MEDIAN_OF[$3]}" 3)" "${@:4}"
 }
 
-# keeps_up CASE...: each is about as fast as in release 1.
+# outruns TEXT CASE PEER_CASE [TARGET]: how many times the peer's speed, and the baseline's figure.
+outruns() {
+    if [[ ${UNIT_OF[$2]} == s ]]; then
+        ratio "$1" "$3" "$2" ${4:+'>=' "$4"}
+        ratio '    the baseline' "$3" "$2$OF_BASELINE"
+    else
+        ratio "$1" "$2" "$3" ${4:+'>=' "$4"}
+        ratio '    the baseline' "$2$OF_BASELINE" "$3"
+    fi
+}
+
+# keeps_up CASE...: each is about as fast as in the baseline.
 keeps_up() {
     local name
     for name; do
-        ratio "${name^}, times release 1's time" "$name" "$name$RELEASE_1" '<=' 1.1
+        ratio "${name^}, times the baseline's time" "$name" "$name$OF_BASELINE" '<=' 1.1
     done
 }
 
@@ -33,7 +44,7 @@ keeps_up() {
 fits_in_memory() {
     local name most=0
     for name in "${!PEAK_OF[@]}"; do
-        [[ $name == *"$RELEASE_1" ]] || most=$((${PEAK_OF[$name]} > most ? ${PEAK_OF[$name]} : most))
+        [[ $name == *"$OF_BASELINE" ]] || most=$((${PEAK_OF[$name]} > most ? ${PEAK_OF[$name]} : most))
     done
     result "$1, peak MiB" $most '<=' 256
 }

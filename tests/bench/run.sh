@@ -2,45 +2,55 @@
 # Runs the benchmark's groups, each a script in this folder, and ends with every target, met or
 # MISSED. It fails on a wrong output or a failed command, never on a time.
 #
-#   ONLY='pages cron'   the groups to run; ALL_GROUPS below has their names
-#   RUNS=3              timed runs of each case; a figure is their median
-#   BENCH_LINES         the size of the main workload (ten million); most others scale with it
-#   BENCH_SECONDS=1     how long a run of `pages` lasts; one of `paced` three times that
-#   BASELINE            the binary of release 1, or `none`; by default it is built from its commit
-#   RUNIQ, ANEW         those peers' binaries; one that is missing is left out
-#   REDIS_SERVER        the server binary; BF.MADD runs if it has that command
-#   REDIS_MODULE        a module for it to load, such as RedisBloom
+#   ONLY='cron pages/50x8'  the groups to run, or single cases of those that have `cases` at their
+#                           top; by default USUAL_GROUPS below, which leaves out `large`
+#   RUNS=3                  timed runs of each case; a figure is their median
+#   BENCH_LINES             the size of the main workload (ten million); most others scale with it
+#   BENCH_SECONDS=1         how long a run of `pages` lasts; one of `paced` three times that
+#   BASELINE                what to compare with: a revision (that of release 2), a binary at the
+#                           top of its source tree, or `none`
+#   BRIEF=1                 runs the baseline only in the cases whose target is set by it
+#   RUNIQ, ANEW             those peers' binaries; one that is missing is left out
+#   REDIS_SERVER            the server binary; BF.MADD runs if it has that command
+#   REDIS_MODULE            a module for it to load, such as RedisBloom
+#   BENCH_PYTHON            a Python that has redis-py (/usr/bin/python3)
 set -euo pipefail
 
-ALL_GROUPS=(pages paced bulk lookup cron tenfold sparse small replica forget ends input peers)
-BASELINE_COMMIT=931909b
+USUAL_GROUPS='pages paced bulk lookup cron tenfold sparse small replica forget ends input peers'
+RELEASE_2=d04b1db
 HERE=$(cd "$(dirname "$0")" && pwd)
 
-# Prints the binary's path, or `none`.
-build_baseline() {
-    local folder=$BUILD/release-1
+# build_revision REVISION: prints the binary's path.
+build_revision() {
+    local commit folder
+    commit=$(git -C "$HERE" rev-parse --verify --quiet "$1^{commit}") || {
+        echo "$1 is neither a file nor a revision; set BASELINE to one, or to none" >&2
+        return 2
+    }
+    folder=$BUILD/baseline-$commit
     if [[ ! -x $folder/bfdedup ]]; then
-        if ! git -C "$HERE" cat-file -e $BASELINE_COMMIT 2>/dev/null; then
-            echo "release 1 is left out: no commit $BASELINE_COMMIT here; set BASELINE" >&2
-            echo none && return
-        fi
         mkdir -p "$folder"
-        git -C "$HERE/../.." archive $BASELINE_COMMIT | tar -xC "$folder" || return
+        git -C "$HERE/../.." archive "$commit" | tar -xC "$folder" || return
         MAKEFLAGS='' make -sC "$folder" -j "$(nproc)" BUILD=.build PROGRAM=bfdedup >/dev/null || return
     fi
     echo "$folder/bfdedup"
 }
 
-read -ra groups <<<"${ONLY:-${ALL_GROUPS[*]}}"
+export ONLY=${ONLY:-$USUAL_GROUPS}
+mapfile -t groups < <(xargs -n1 <<<"$ONLY" | awk -F/ '!seen[$1]++ { print $1 }')
 for group in "${groups[@]}"; do
-    if [[ " ${ALL_GROUPS[*]} " != *" $group "* ]]; then
-        echo "no group is named '$group'; there are: ${ALL_GROUPS[*]}" >&2
+    if [[ " $USUAL_GROUPS large " != *" $group "* ]]; then
+        echo "no group is named '$group'; there are: $USUAL_GROUPS large" >&2
         exit 2
     fi
 done
 
-BASELINE=${BASELINE:-$(build_baseline)}
-[[ $BASELINE == none ]] || BASELINE=$(realpath -e "$BASELINE")
+BASELINE=${BASELINE:-$RELEASE_2}
+if [[ -f $BASELINE ]]; then
+    BASELINE=$(realpath "$BASELINE")
+elif [[ $BASELINE != none ]]; then
+    BASELINE=$(build_revision "$BASELINE")
+fi
 RESULTS=$(mktemp)
 trap 'rm -f "$RESULTS"' EXIT
 export BASELINE RESULTS RUNS=${RUNS:-3} BENCH_LINES=${BENCH_LINES:-10000000}

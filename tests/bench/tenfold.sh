@@ -1,6 +1,6 @@
 #!/bin/bash
 # Ten times the main workload. It comes through a pipe from the generator, which takes a share
-# of the cores; so release 1, and the workload that it is compared with, are fed the same way.
+# of the cores; so the baseline, and the workload that it is compared with, are fed the same way.
 # shellcheck source=tests/bench/common.bash
 source "$(dirname "$0")/common.bash"
 

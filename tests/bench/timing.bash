@@ -25,18 +25,28 @@ untimed() {
     "$@" >/dev/null 2>counts || { echo "$* ended with $?: $(<counts)" >&2 && exit 1; }
 }
 
-# time_once NAME COMMAND...: the output goes to the file `out` while warming up, and otherwise
-# to $OUTPUT, if that is set.
-time_once() {
-    local name=$1$NAME_SUFFIX output=${OUTPUT:-/dev/null} measured seconds peak status
+# measure NAME COMMAND...: sets TOOK to its seconds. The output goes to the file `out` while warming
+# up, and otherwise to $OUTPUT, if that is set.
+measure() {
+    local name=$1$NAME_SUFFIX output=${OUTPUT:-/dev/null} measured peak status
     if is_warming_up; then output=out; fi
     # Or this run would share the cores with the last one's write-back.
     [[ ${WRITES_NOTHING:-} ]] || sync --file-system .
     measured=$("$TOOLS/measure" "$output" "${@:2}" 2>counts) || true
-    read -r seconds peak status <<<"$measured"
+    read -r TOOK peak status <<<"$measured"
     [[ $status == 0 ]] || { echo "$name ended with $status: $(<counts)" >&2 && exit 1; }
-    record "$1" "$seconds" s
     PEAK_OF[$name]=$((peak / 1024 > ${PEAK_OF[$name]:-0} ? peak / 1024 : ${PEAK_OF[$name]:-0}))
+}
+
+# time_once NAME COMMAND...
+time_once() {
+    measure "$@"
+    record "$1" "$TOOK" s
+}
+
+# Of the numbers on standard input, one a line.
+median() {
+    sort -g | awk '{ values[NR] = $1 } END { print values[int((NR + 1) / 2)] }'
 }
 
 # Sets MEDIAN_OF for what has been recorded since the last call, and prints it with its range.
@@ -45,7 +55,7 @@ take_medians() {
     ((${#NAMES[@]})) || return 0
     while read -r name; do
         mapfile -t values < <(printf %s "${VALUES_OF[$name]}" | sort -g)
-        MEDIAN_OF[$name]=${values[(${#values[@]} - 1) / 2]}
+        MEDIAN_OF[$name]=$(printf %s "${VALUES_OF[$name]}" | median)
         printf '%-52s %10.7g %-8s %8s   %.7g to %.7g\n' "$name" "${MEDIAN_OF[$name]}" \
             "${UNIT_OF[$name]}" "${PEAK_OF[$name]:+${PEAK_OF[$name]} MiB}" "${values[0]}" "${values[-1]}"
     done < <(printf '%s\n' "${NAMES[@]}" | sort)

@@ -10,6 +10,7 @@
 #include "tools/urls.h"
 
 #include <bsd/err.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -24,11 +25,13 @@ static void generate(uint64_t seed, uint64_t line_count, bool has_repeats) {
     char *end = block;
     uint64_t state = seed;
     uint64_t distinct_count = 0;
+    // In a pipe of the usual size, it would wait for its reader after each block.
+    fcntl(STDOUT_FILENO, F_SETPIPE_SZ, (int)MIB);
     for (uint64_t line = 0; line < line_count; line++) {
         // Exactly half are new, and chance decides where they stand.
-        uint64_t wanted = has_repeats ? (line_count + 1) / 2 : line_count;
+        uint64_t new_to_come = (line_count + 1) / 2 - distinct_count;
         bool is_new =
-            line == 0 || seeded_below(&state, line_count - line) < wanted - distinct_count;
+            !has_repeats || line == 0 || seeded_below(&state, line_count - line) < new_to_come;
         end = put_url(end, seed, is_new ? distinct_count++ : seeded_below(&state, distinct_count));
         if (end + URL_MAX_SIZE > block + BLOCK_SIZE || line + 1 == line_count) {
             if (!write_all(STDOUT_FILENO, block, (size_t)(end - block))) {
