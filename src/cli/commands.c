@@ -52,7 +52,7 @@ static bool warn_of_settings(struct session *session, struct error *error) {
     return true;
 }
 
-bool command_create(struct session *session, struct error *error) {
+static bool command_create(struct session *session, struct error *error) {
     return filter_open(&session->filter, &session->options.requested, ACCESS_CREATE, error) &&
            warn_of_settings(session, error);
 }
@@ -73,7 +73,7 @@ static bool list_filter(struct session *session, struct store *store, const char
     return true;
 }
 
-bool command_list(struct session *session, struct error *error) {
+static bool command_list(struct session *session, struct error *error) {
     if (!session->client) {
         return list_filter(session, session->filter.store, session->options.local, error);
     }
@@ -89,7 +89,7 @@ bool command_list(struct session *session, struct error *error) {
     return ok;
 }
 
-bool command_drop(struct session *session, struct error *error) {
+static bool command_drop(struct session *session, struct error *error) {
     struct filter *filter = &session->filter;
     if (!session->options.is_confirmed) {
         return fail(error, "drop deletes %s for good; add --yes to do so",
@@ -99,7 +99,7 @@ bool command_drop(struct session *session, struct error *error) {
            (filter->exists || fail_missing(filter, error));
 }
 
-bool command_export(struct session *session, struct error *error) {
+static bool command_export(struct session *session, struct error *error) {
     if (!open_existing(&session->filter, &session->options, error)) {
         return false;
     }
@@ -114,7 +114,7 @@ bool command_export(struct session *session, struct error *error) {
     return ok;
 }
 
-bool command_import(struct session *session, struct error *error) {
+static bool command_import(struct session *session, struct error *error) {
     const struct options *options = &session->options;
     struct filter file = {.store = local_store_open(options->copy_path, false, &session->retry)};
     bool ok = open_existing(&file, options, error) || filter_explain(&file, error);
@@ -227,7 +227,7 @@ static void print_json(const struct settings *settings, const struct filter_stat
            counts[COUNTER_ERROR], counts[COUNTER_FORGOTTEN]);
 }
 
-bool command_info(struct session *session, struct error *error) {
+static bool command_info(struct session *session, struct error *error) {
     const struct options *options = &session->options;
     struct filter_stats stats;
     if (!open_existing(&session->filter, &session->options, error) ||
@@ -253,4 +253,14 @@ bool command_info(struct session *session, struct error *error) {
                        stats.altered_count);
     }
     return warn_of_settings(session, error);
+}
+
+bool command_run(struct session *session, struct error *error) {
+    static bool (*const commands[VERB_COUNT])(struct session *, struct error *) = {
+        [VERB_CREATE] = command_create, [VERB_INFO] = command_info,
+        [VERB_LIST] = command_list,     [VERB_DROP] = command_drop,
+        [VERB_EXPORT] = command_export, [VERB_IMPORT] = command_import,
+    };
+    enum verb verb = session->options.verb;
+    return is_stream_verb(verb) ? command_stream(session, error) : commands[verb](session, error);
 }

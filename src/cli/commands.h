@@ -26,14 +26,9 @@ struct session {
     enum status status;
 };
 
-// Each command may set the session's status, if it does not fail.
-bool command_stream(struct session *session, struct error *error);
-bool command_info(struct session *session, struct error *error);
-bool command_create(struct session *session, struct error *error);
-bool command_list(struct session *session, struct error *error);
-bool command_drop(struct session *session, struct error *error);
-bool command_export(struct session *session, struct error *error);
-bool command_import(struct session *session, struct error *error);
+// Runs the command that the options name. It may set the session's status, if it does not fail.
+bool command_run(struct session *session, struct error *error);
+bool command_stream(struct session *session, struct error *error); // any that reads lines
 
 bool fail_missing(const struct filter *filter, struct error *error);
 

@@ -89,6 +89,9 @@ static bool may_go_on(void *context) {
 // Sets up the store, without touching it yet.
 static bool session_begin(struct session *session, struct error *error) {
     const struct options *options = &session->options;
+    if (!signals_watch()) {
+        return fail_errno(error, "cannot watch for signals");
+    }
     session->observer = (struct observer){notice, may_go_on, session};
     session->retry = (struct retry){.timeout = options->timeout, .observer = &session->observer};
     for (const char *line = options->is_quiet ? NULL : options->warnings.data; line && *line;) {
@@ -171,22 +174,6 @@ static void prepare_process(void) {
 #endif
 }
 
-static bool run_command(struct session *session, struct error *error) {
-    if (!signals_watch()) {
-        return fail_errno(error, "cannot watch for signals");
-    }
-    if (!session_begin(session, error)) {
-        return false;
-    }
-    static bool (*const commands[VERB_COUNT])(struct session *, struct error *) = {
-        [VERB_CREATE] = command_create, [VERB_INFO] = command_info,
-        [VERB_LIST] = command_list,     [VERB_DROP] = command_drop,
-        [VERB_EXPORT] = command_export, [VERB_IMPORT] = command_import,
-    };
-    enum verb verb = session->options.verb;
-    return is_stream_verb(verb) ? command_stream(session, error) : commands[verb](session, error);
-}
-
 // Some file systems report a failed write only at a close. That of a copy does as well, and leaves
 // standard output open for a stats file that leads there.
 static bool finish_output(struct error *error) {
@@ -198,7 +185,8 @@ static void run_and_report(struct session *session) {
     const struct options *options = &session->options;
     struct error error;
     report_begin(&session->report, options);
-    if (!run_command(session, &error) || !finish_output(&error)) {
+    if (!session_begin(session, &error) || !command_run(session, &error) ||
+        !finish_output(&error)) {
         session_fail(session, &error);
     }
     if (!write_stats_file(session, &error)) {
@@ -206,18 +194,6 @@ static void run_and_report(struct session *session) {
     }
     if (is_stream_verb(options->verb)) {
         report_closing_counts(&session->report);
-    }
-}
-
-static void print_help_or_version(struct session *session) {
-    struct error error;
-    if (session->options.wants_help) {
-        help_print();
-    } else {
-        puts("bfdedup " BFDEDUP_VERSION);
-    }
-    if (!finish_output(&error)) {
-        session_fail(session, &error);
     }
 }
 
@@ -229,7 +205,10 @@ int main(int argc, char **argv) {
         error_append(&error, " (see 'bfdedup --help')");
         session_fail(&session, &error);
     } else if (session.options.wants_help || session.options.wants_version) {
-        print_help_or_version(&session);
+        help_print(&session.options);
+        if (!finish_output(&error)) {
+            session_fail(&session, &error);
+        }
     } else {
         run_and_report(&session);
     }

@@ -103,22 +103,6 @@ static bool take_ignore_param(struct options *options, const char *value, struct
     return ignored_params_add(options->requested.settings.ignored_params, value, error);
 }
 
-static bool take_json(struct options *options, const char *value, struct error *error) {
-    return key_options_add(&options->input.key, KEY_JSON, value, error);
-}
-
-static bool take_column(struct options *options, const char *value, struct error *error) {
-    return key_options_add(&options->input.key, KEY_COLUMN, value, error);
-}
-
-static bool take_field(struct options *options, const char *value, struct error *error) {
-    return key_options_add(&options->input.key, KEY_FIELD, value, error);
-}
-
-static bool take_sitemap(struct options *options, const char *value, struct error *error) {
-    return key_options_add(&options->input.key, KEY_SITEMAP, value, error);
-}
-
 static bool take_delimiter(struct options *options, const char *value, struct error *error) {
     bool is_tab = strcmp(value, "\\t") == 0 || strcmp(value, "tab") == 0;
     options->input.key.delimiter = is_tab ? '\t' : value[0];
@@ -235,13 +219,13 @@ const struct option_spec option_specs[] = {
      OPTION_ADDS_UP, .take = take_input,
      .heading = "Input (repeat --json, --column or --field to compare on several)"},
     {"json", 0, "PATH", "compare this JSON value, such as request.endpoint", STREAMS,
-     OPTION_ADDS_UP, .take = take_json},
+     OPTION_ADDS_UP, .source = KEY_JSON},
     {"column", 0, "NAME|N", "compare this CSV or TSV column", STREAMS, OPTION_ADDS_UP,
-     .take = take_column},
+     .source = KEY_COLUMN},
     {"field", 0, "N", "compare this blank-separated field; -1 is the last", STREAMS, OPTION_ADDS_UP,
-     .take = take_field},
+     .source = KEY_FIELD},
     {"sitemap", 0, "[=lastmod]", "read a sitemap or feed; =lastmod: a new date is new", STREAMS,
-     OPTION_ADDS_UP, .take = take_sitemap},
+     OPTION_ADDS_UP, .source = KEY_SITEMAP},
     {"delimiter", 'd', "CHAR", "the separator for --column or --field", STREAMS,
      .take = take_delimiter},
     {"null", 'z', NULL, "records end in NUL", STREAMS, FIELD(input.null_terminated)},
@@ -320,15 +304,6 @@ static const char introduction[] =
     "work done, use --exec or --pipe: what fails comes again in the next run. Give\n"
     "either one last, since all that follows it is the command.\n";
 
-static const char ending[] =
-    "\n"
-    "Exit status: 0 done, 1 contains found none, 2 failed, 3 some lines failed.\n"
-    "More in bfdedup(1) and bfdedup-guide(7).\n";
-
-static void finish_row(int width, const char *help) {
-    printf("%*s%s\n", HELP_COLUMN - width, "", help);
-}
-
 static void print_option(const struct option_spec *spec) {
     if (spec->heading) {
         printf("\n%s:\n", spec->heading);
@@ -336,7 +311,7 @@ static void print_option(const struct option_spec *spec) {
     int width = spec->letter ? printf("  -%c, ", spec->letter) : printf("  ");
     width += printf("--%s%s%s", spec->name, option_needs_value(spec) ? " " : "",
                     spec->value ? spec->value : "");
-    finish_row(width, spec->help);
+    printf("%*s%s\n", HELP_COLUMN - width, "", spec->help);
 }
 
 static void print_rules(void) {
@@ -352,15 +327,20 @@ static void print_rules(void) {
 }
 
 // The bash completion reads the commands, options and rules from this text.
-void help_print(void) {
+void help_print(const struct options *options) {
+    if (!options->wants_help) {
+        puts("bfdedup " BFDEDUP_VERSION);
+        return;
+    }
     printf("%s\nCommands:\n", introduction);
     for (size_t i = 0; i < VERB_COUNT; i++) {
-        finish_row(printf("  %s %s", verb_specs[i].name, verb_specs[i].operands),
-                   verb_specs[i].help);
+        int width = printf("  %s %s", verb_specs[i].name, verb_specs[i].operands);
+        printf("%*s%s\n", HELP_COLUMN - width, "", verb_specs[i].help);
     }
     for (size_t i = 0; i < option_spec_count; i++) {
         print_option(&option_specs[i]);
     }
     print_rules();
-    printf("%s", ending);
+    printf("\nExit status: 0 done, 1 contains found none, 2 failed, 3 some lines failed.\n"
+           "More in bfdedup(1) and bfdedup-guide(7).\n");
 }

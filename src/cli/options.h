@@ -101,7 +101,8 @@ struct option_spec {
     const char *heading; // in the help, of the group that starts here
     // Takes the value; its message leaves out the option's name. NULL to store it as it is.
     bool (*take)(struct options *options, const char *value, struct error *error);
-    size_t field; // where it is stored: a string, or for a switch a bool
+    enum key_source source; // for an option that says which value of a record is compared
+    size_t field;           // where it is stored: a string, or for a switch a bool
 };
 
 #define MAX_OPTION_SPECS 64
@@ -131,4 +132,5 @@ void options_free(struct options *options);
 // NULL if it is unset or empty.
 const char *environment_value(const char *name);
 
-void help_print(void);
+// The help, or else the version.
+void help_print(const struct options *options);

@@ -246,10 +246,12 @@ static bool apply(struct parser *parser, const struct option_spec *spec, const c
         parser->is_replaced[index] = !(spec->traits & OPTION_ADDS_UP);
     }
     parser->previous = spec;
-    if (spec->take) {
+    if (spec->take || spec->source) {
         struct error cause;
-        return spec->take(parser->options, value, &cause) ||
-               fail(error, "--%s: %s", spec->name, cause.message);
+        bool ok = spec->take
+                      ? spec->take(parser->options, value, &cause)
+                      : key_options_add(&parser->options->input.key, spec->source, value, &cause);
+        return ok || fail(error, "--%s: %s", spec->name, cause.message);
     }
     char *field = (char *)parser->options + spec->field;
     if (spec->value) {

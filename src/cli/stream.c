@@ -65,21 +65,6 @@ static bool check_clashes(const struct options *options, bool prints, struct err
            check_not_read(options, options->local, "the filter's file", error);
 }
 
-// What else the stats file is to the run, or NULL.
-static const char *stats_file_clash(const struct options *options) {
-    // For this option "-" is a file's name, and not standard output.
-    const char *path = strcmp(options->stats_path, "-") == 0 ? "./-" : options->stats_path;
-    // The filter may not be made yet.
-    if (options->local &&
-        (strcmp(options->local, options->stats_path) == 0 || is_same_file(options->local, path))) {
-        return "the filter's file";
-    }
-    if (input_that_is(&options->input, path)) {
-        return "an input";
-    }
-    return is_same_file(options->input.rejects_path, path) ? "the rejects file" : NULL;
-}
-
 // The standard stream that the path leads to, as /dev/stderr does; or -1.
 static int stream_at(const char *path) {
     struct stat file;
@@ -112,46 +97,45 @@ static bool check_stats_file(const struct options *options, struct error *error)
     if (!options->stats_path) {
         return true;
     }
-    const char *use = stats_file_clash(options);
+    // For this option "-" is a file's name. The filter is also known by name, as it may be missing.
+    const char *name = strcmp(options->stats_path, "-") == 0 ? "./-" : options->stats_path;
+    const char *use = is_same_file(options->input.rejects_path, name) ? "the rejects file" : NULL;
+    use = input_that_is(&options->input, name) ? "an input" : use;
+    if (options->local &&
+        (strcmp(options->local, options->stats_path) == 0 || is_same_file(options->local, name))) {
+        use = "the filter's file";
+    }
     if (use) {
         return fail(error, "%s: the stats file is also %s", options->stats_path, use);
     }
     char *path = replaced_path(options->stats_path);
-    bool ok = !path || access(dirname(path), W_OK) == 0;
-    ok = ok || fail_to_write(options, error);
+    bool ok = !path || access(dirname(path), W_OK) == 0 || fail_to_write(options, error);
     free(path);
     return ok;
 }
 
-static bool write_and_close(int fd, struct span text, bool syncs) {
-    if (fd < 0) {
-        return false;
-    }
-    bool ok = write_all(fd, text.data, text.size) && (!syncs || fdatasync(fd) == 0);
-    return close(fd) == 0 && ok;
-}
-
+// Through a draft, so that a reader finds the old file or the new one, whole.
 static bool replace(const char *path, struct span text) {
     struct buffer draft = {0};
     buffer_printf(&draft, "%s.%08x", path, arc4random());
     int fd = open(draft.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    bool ok = write_and_close(fd, text, true) && rename(draft.data, path) == 0;
+    bool ok = fd >= 0 && write_all(fd, text.data, text.size) && fdatasync(fd) == 0 &&
+              rename(draft.data, path) == 0;
     int cause = errno;
-    if (!ok && fd >= 0) {
-        unlink(draft.data);
+    if (fd >= 0) {
+        close(fd);
+        unlink(draft.data); // unless it has been renamed
     }
     buffer_free(&draft);
     errno = cause;
     return ok;
 }
 
+// The process is about to end, which closes the file.
 static bool write_in_place(const char *path, struct span text) {
-    int stream = stream_at(path);
-    if (stream >= 0) {
-        return write_all(stream, text.data, text.size);
-    }
-    return write_and_close(open(path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC, 0666), text,
-                           false);
+    int fd = stream_at(path);
+    fd = fd >= 0 ? fd : open(path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC, 0666);
+    return fd >= 0 && write_all(fd, text.data, text.size);
 }
 
 bool write_stats_file(const struct session *session, struct error *error) {

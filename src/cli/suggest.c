@@ -118,7 +118,8 @@ static bool resembles(struct span item, const char *value, bool allows_typos) {
 
 static bool resembles_value(const struct option_spec *option, struct span item, bool allows_typos) {
     if (strcmp(option->name, "sitemap") == 0) {
-        return resembles(item, "lastmod", allows_typos);
+        return resembles(item, "lastmod", allows_typos) || resembles(item, "id", false) ||
+               resembles(item, "enclosure", allows_typos);
     }
     for (size_t i = 0; normal_rule_name(i); i++) {
         if (resembles(item, normal_rule_name(i), allows_typos)) {

@@ -186,6 +186,7 @@ TEST(a_mistake_does_not_pass_for_a_missing_file) {
         {"--normalize =www", "--normalize=www"},
         {"--normalize=default www", "after '='"},
         {"insert --normalize WWW", "after '='"},
+        {"--sitemap id,enclosure a.xml", "as in --sitemap=id,enclosure"},
         {"--sitemap lastmod a.xml", "as in --sitemap=lastmod"},
     };
     refuse_each(cases, COUNT_OF(cases));
