@@ -154,6 +154,8 @@ static bool add_line(struct records *records, struct span line, uint64_t number)
     struct error error;
     if (text.size == 0) {
         records->chunk->blank_count++;
+    } else if (text.data[0] == '!') {
+        return true; // a header line of CDXJ
     } else if (!records_add(records, text, number, &error)) {
         text = trim(text);
         if (text.size > 0 && is_json_opener(text.data[0])) {

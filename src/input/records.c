@@ -80,8 +80,32 @@ enum records_status records_skip_line(struct records *records) {
     return RECORDS_MORE;
 }
 
-// The root element comes this early in a file.
+// A document shows what it is this early in its file.
 #define TELLING_SIZE (4 * KIB)
+
+#define EXTRACT_FIRST ", and whole lines are compared; extract its URLs first"
+
+// Documents that people give by mistake for a list of URLs. The first that fits wins.
+static const struct document {
+    const char *start;
+    const char *marks[8]; // one of these follows, in any case
+    bool is_feed;
+    const char *advice;
+} DOCUMENTS[] = {
+    {"<",
+     {"<urlset", ":urlset", "<sitemapindex", ":sitemapindex", "<rss", "<feed", "<rdf:RDF"},
+     true,
+     "a sitemap or a feed; --sitemap reads its URLs"},
+    {"<", {"<opml"}, false, "OPML" EXTRACT_FIRST},
+    {"<",
+     {"<!doctype netscape", "<!doctype html", "<html", "<a href"},
+     false,
+     "HTML" EXTRACT_FIRST},
+    {"<", {"<xbel", "<plist"}, false, "XML" EXTRACT_FIRST},
+    {"WARC/", {"\nWARC-"}, false, "a WARC file" EXTRACT_FIRST},
+    {"{", {"\"startedDateTime\""}, false, "a HAR file" EXTRACT_FIRST},
+    {"{", {"\"bookmark_bar\"", "\"placesRoot\""}, false, "JSON bookmarks" EXTRACT_FIRST},
+};
 
 static void give(const struct reader_options *options, const char *message) {
     if (options->hint) {
@@ -89,31 +113,39 @@ static void give(const struct reader_options *options, const char *message) {
     }
 }
 
-static bool has_feed_root(struct span text) {
-    static const char *const roots[] = {"<urlset", ":urlset", "<sitemapindex", ":sitemapindex",
-                                        "<rss",    "<feed",   "<rdf:RDF"};
-    for (size_t i = 0; i < COUNT_OF(roots); i++) {
-        if (memmem(text.data, text.size, roots[i], strlen(roots[i]))) {
-            return true;
+static bool is_document(struct span text, const struct document *document) {
+    if (!span_starts_with(text, document->start)) {
+        return false;
+    }
+    for (; text.size > 0; text = span_after(text, 1)) {
+        for (const char *const *mark = document->marks; *mark; mark++) {
+            if (starts_with_ignoring_case(text, *mark)) {
+                return true;
+            }
         }
     }
     return false;
 }
 
 void hints_see_text(struct hints *hints, const struct records *records) {
-    if (framer_next_place(&records->framer).offset > TELLING_SIZE || hints->has_named_sitemap ||
-        records->options->key.source == KEY_SITEMAP) {
+    enum key_source source = records->options->key.source;
+    if (framer_next_place(&records->framer).offset > TELLING_SIZE || source == KEY_SITEMAP ||
+        hints->has_named_document) {
         return;
     }
     struct span text = queue_span(&records->framer.text);
     text = trim((struct span){text.data, MIN(text.size, TELLING_SIZE)});
-    if (span_starts_with(text, "<") && has_feed_root(text)) {
-        struct buffer message = {0};
-        buffer_printf(&message, "%s: this looks like a sitemap or a feed; --sitemap reads its URLs",
-                      records->file_name);
-        give(records->options, message.data);
-        buffer_free(&message);
-        hints->has_named_sitemap = true;
+    for (size_t i = 0; i < COUNT_OF(DOCUMENTS) && !hints->has_named_document; i++) {
+        // With an option such as --field, the user may be picking the URLs out already.
+        if ((DOCUMENTS[i].is_feed || source == KEY_WHOLE_RECORD) &&
+            is_document(text, &DOCUMENTS[i])) {
+            struct buffer message = {0};
+            buffer_printf(&message, "%s: this looks like %s", records->file_name,
+                          DOCUMENTS[i].advice);
+            give(records->options, message.data);
+            buffer_free(&message);
+            hints->has_named_document = true;
+        }
     }
 }
 

@@ -107,7 +107,7 @@ enum records_status records_skip_line(struct records *records);
 
 // All zero at first.
 struct hints {
-    bool has_named_sitemap;
+    bool has_named_document;
     bool has_concluded;
 };
 

@@ -38,6 +38,14 @@ TEST(cdxj_is_printed_whole) {
           EXPECT(.keys = "2|", .reports = AT "1" CUT AT "3: not valid JSON at byte 1|"));
 }
 
+TEST(cdxj_headers_are_skipped_wherever_they_stand) {
+    check(JSON("u"),
+          "\xef\xbb\xbf!OpenWayback-CDXJ 1.0\r\n!meta 0 {\"u\": \"m\"}\nx 1 {\"u\": \"a\"}\n"
+          "!context [\"c\"]\nx 2 {\"u\": \"b\"}\n!keys",
+          EXPECT(.keys = "a|b|"));
+    check(PLAIN, "!meta\n", EXPECT(.keys = "!meta|"));
+}
+
 TEST(a_line_cut_anywhere_costs_only_itself_and_holds_nothing_back) {
     const char *record = "{\"l\":[1,{\"u\":[]}],\"u\":\"x\"}";
     for (int size = 1; size < (int)strlen(record); size++) {
@@ -115,6 +123,7 @@ int main(void) {
         cmocka_unit_test(a_path_from_an_index_takes_the_array_for_the_record),
         cmocka_unit_test(a_pretty_record_is_printed_on_one_line),
         cmocka_unit_test(cdxj_is_printed_whole),
+        cmocka_unit_test(cdxj_headers_are_skipped_wherever_they_stand),
         cmocka_unit_test(a_line_cut_anywhere_costs_only_itself_and_holds_nothing_back),
         cmocka_unit_test(an_element_comes_as_soon_as_it_ends),
         cmocka_unit_test(a_broken_pretty_record_is_one_error_and_gives_no_inner_object),

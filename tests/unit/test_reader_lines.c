@@ -170,6 +170,39 @@ TEST(progress_covers_all_regular_files) {
     reader_close(reader);
 }
 
+// From a file, which shows its start all at once. Every line must be read as usual.
+static void check_hint(struct reader_options options, const char *input, uint64_t line_count,
+                       const char *hint) {
+    struct reading reading;
+    read_input(&reading, options, span_of(input), 0);
+    assert_text(&reading.hints, hint);
+    assert_int_equal(reading.record_count, line_count);
+    reading_free(&reading);
+}
+
+#define LOOKS_LIKE(what)                                                                           \
+    AT " this looks like " what ", and whole lines are compared; extract its URLs first|"
+
+TEST(a_document_read_as_lines_gets_a_hint) {
+    check_hint(PLAIN, "<!DOCTYPE NETSCAPE-Bookmark-file-1>\n<DL><p>\n", 2, LOOKS_LIKE("HTML"));
+    check_hint(PLAIN, "\xef\xbb\xbf\r\n<!-- saved -->\r\n<HTML>", 2, LOOKS_LIKE("HTML"));
+    check_hint(PLAIN, "<DL>\n<DT><A HREF=\"https://a/\">a</A>\n", 2, LOOKS_LIKE("HTML"));
+    check_hint(PLAIN, "<?xml version='1.0'?>\n<opml version='2.0'>", 2, LOOKS_LIKE("OPML"));
+    check_hint(PLAIN, "<?xml version='1.0'?>\n<xbel>", 2, LOOKS_LIKE("XML"));
+    check_hint(PLAIN, "WARC/1.1\r\nWARC-Type: warcinfo\r\n", 2, LOOKS_LIKE("a WARC file"));
+    check_hint(PLAIN, "{\n \"log\": {\n  \"pages\": [{\"startedDateTime\": \"2026\"", 3,
+               LOOKS_LIKE("a HAR file"));
+    check_hint(PLAIN, "{\"roots\": {\"bookmark_bar\": {}}}", 1, LOOKS_LIKE("JSON bookmarks"));
+}
+
+TEST(lists_and_chosen_fields_get_no_such_hint) {
+    check_hint(PLAIN, "<https://a/html>\n<https://a/opml>\n", 2, NULL);
+    check_hint(PLAIN, "{\"log\": \"https://a/\"}\n", 1, NULL);
+    check_hint(PLAIN, "https://a/\n<html>\n", 2, NULL);
+    check_hint(KEYED(.source = KEY_FIELD, .selectors = {"-1"}), "WARC/1.1\nWARC-Type: x\n", 2,
+               NULL);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_line_end_ends_a_line),
@@ -187,6 +220,8 @@ int main(void) {
         cmocka_unit_test(a_fifo_waits_for_its_writer_without_blocking),
         cmocka_unit_test(arguments_are_read_as_lines),
         cmocka_unit_test(progress_covers_all_regular_files),
+        cmocka_unit_test(a_document_read_as_lines_gets_a_hint),
+        cmocka_unit_test(lists_and_chosen_fields_get_no_such_hint),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
