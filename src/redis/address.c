@@ -1,3 +1,5 @@
+// Reads a Redis address as redis-py does, with its parameters, so that one address serves a crawler
+// and bfdedup alike.
 #include "redis/address.h"
 
 #include "base/memory.h"
@@ -10,18 +12,10 @@
 #include <stdio.h>
 #include <sys/un.h>
 
-// The query of a Redis address. It takes redis-py's parameters, so that one address serves a
-// crawler and bfdedup alike.
+#define SERVER_PORT 6379
+#define SENTINEL_PORT 26379
 
-// Applies NAME=VALUE pairs joined by '&'. The text is overwritten.
-bool parameters_apply(char *query, struct redis_address *address, struct error *error);
-
-// Also for the database in an address's path.
-bool parameter_set_database(const char *text, struct redis_address *address, struct error *error);
-
-// Replaces an allocated text by the percent-decoded one, or by NULL if that is empty.
-void parameter_set_text(char **field, const char *encoded);
-
+// The parameters of the query that are stored as they are.
 static const struct {
     const char *name;
     size_t offset;
@@ -67,7 +61,8 @@ static bool is_among(const char *word, const char *const *words) {
 
 #define IS_ONE_OF(word, ...) is_among(word, (const char *const[]){__VA_ARGS__, NULL})
 
-void parameter_set_text(char **field, const char *encoded) {
+// Replaces an allocated text by the percent-decoded one, or by NULL if that is empty.
+static void set_text(char **field, const char *encoded) {
     free(*field);
     *field = NULL;
     if (!*encoded) {
@@ -86,7 +81,7 @@ void parameter_set_text(char **field, const char *encoded) {
     *end = '\0';
 }
 
-bool parameter_set_database(const char *text, struct redis_address *address, struct error *error) {
+static bool set_database(const char *text, struct redis_address *address, struct error *error) {
     const char *problem = NULL;
     if (*text) {
         address->database = (unsigned)strtonum(text, 0, INT_MAX, &problem);
@@ -103,16 +98,16 @@ static bool set_verification(const char *value, struct redis_address *address,
            fail(error, "ssl_cert_reqs in the Redis address must be none, optional or required");
 }
 
-static bool apply(const char *name, const char *value, struct redis_address *address,
-                  struct error *error) {
+static bool set_parameter(const char *name, const char *value, struct redis_address *address,
+                          struct error *error) {
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         if (strcmp(name, texts[i].name) == 0) {
-            parameter_set_text((char **)((char *)address + texts[i].offset), value);
+            set_text((char **)((char *)address + texts[i].offset), value);
             return true;
         }
     }
     if (strcmp(name, "db") == 0) {
-        return parameter_set_database(value, address, error);
+        return set_database(value, address, error);
     }
     if (strcmp(name, "ssl_cert_reqs") == 0) {
         return set_verification(value, address, error);
@@ -131,18 +126,15 @@ static bool apply(const char *name, const char *value, struct redis_address *add
                        "username, password, sentinel_username and sentinel_password");
 }
 
-bool parameters_apply(char *query, struct redis_address *address, struct error *error) {
+static bool parse_query(char *query, struct redis_address *address, struct error *error) {
     for (char *value; (value = strsep(&query, "&"));) {
         const char *name = strsep(&value, "=");
-        if (!apply(name, value ? value : "", address, error)) {
+        if (!set_parameter(name, value ? value : "", address, error)) {
             return false;
         }
     }
     return true;
 }
-
-#define SERVER_PORT 6379
-#define SENTINEL_PORT 26379
 
 static const struct url_scheme {
     const char *prefix;
@@ -186,10 +178,10 @@ static char *cut_query(char *text) {
 static void parse_userinfo(char *userinfo, bool has_ambient_password, struct credentials *into) {
     char *password = cut(userinfo, ':');
     if (password) {
-        parameter_set_text(&into->user, userinfo);
-        parameter_set_text(&into->password, password);
+        set_text(&into->user, userinfo);
+        set_text(&into->password, password);
     } else {
-        parameter_set_text(has_ambient_password ? &into->user : &into->password, userinfo);
+        set_text(has_ambient_password ? &into->user : &into->password, userinfo);
     }
 }
 
@@ -199,7 +191,7 @@ static bool parse_database(char *text, struct redis_address *address, struct err
     for (char *end = strchr(text, '\0'); end > text && strchr("/?", end[-1]);) {
         *--end = '\0';
     }
-    return parameter_set_database(text, address, error);
+    return set_database(text, address, error);
 }
 
 static bool parse_endpoint(char *host, long long port, struct endpoint *into, struct error *error) {
@@ -223,7 +215,7 @@ static bool parse_endpoint(char *host, long long port, struct endpoint *into, st
 
 static bool parse_socket_path(const char *text, struct endpoint *into, struct error *error) {
     char *path = NULL;
-    parameter_set_text(&path, text);
+    set_text(&path, text);
     size_t size = strlcpy(into->host, path ? path : "", sizeof into->host);
     size_t limit = sizeof((struct sockaddr_un){0}).sun_path - 1;
     free(path);
@@ -240,7 +232,7 @@ static bool parse_sentinels(char *hosts, const char *master, struct redis_addres
         return fail(error, "the Redis address names no master; write "
                            "redis+sentinel://HOST:PORT[,HOST:PORT]/MASTER[/DB]");
     }
-    parameter_set_text(&address->master_name, master);
+    set_text(&address->master_name, master);
     address->endpoint_count = 0;
     for (char *host; (host = strsep(&hosts, ","));) {
         if (address->endpoint_count == REDIS_MAX_SENTINELS) {
@@ -306,7 +298,7 @@ bool redis_address_parse(const char *url, const char *ambient_password,
         parse_userinfo(text, ambient_password != NULL, &address->server);
     }
     bool ok = parse_location(location, scheme, address, error) &&
-              (!query || parameters_apply(query, address, error));
+              (!query || parse_query(query, address, error));
     free(text);
 
     if (!address->server.password && ambient_password) {

@@ -26,8 +26,9 @@ bool redis_run(struct redis_client *client, struct pipeline *pipeline, struct er
 bool redis_unexpected(const struct redis_client *client, const struct command *command,
                       struct error *error);
 
-// Appends one uint16_t slot for each master, to address commands that have no key.
-bool redis_list_masters(struct redis_client *client, struct buffer *slots, struct error *error);
+// Adds a command of these WORDS(), which name no key, once for each master.
+bool redis_queue_for_masters(struct redis_client *client, struct pipeline *pipeline,
+                             const char *const *words, struct error *error);
 
 // Whether connecting was tried, and nothing has ever listened.
 bool redis_is_absent(const struct redis_client *client);

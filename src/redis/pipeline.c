@@ -1,61 +1,62 @@
+// Writes commands, reads replies, and says what an error reply means.
+//
+// hiredis builds the reply objects, but two jobs stay here. Bulk bytes go straight to their sink,
+// which takes a quarter of the time for a reply of 1 MiB. And every other reply is measured first,
+// since hiredis believes any length: it allocates for an array of two billion elements, and waits
+// for a string of any size.
 #include "redis/pipeline.h"
 
-#include <stdarg.h>
 #include <sys/param.h>
+
+#define MAX_REPLY_SIZE (8 * MIB)
+#define MAX_LINE_SIZE (16 * KIB)
+#define MAX_ELEMENTS 500000
+#define MAX_DEPTH 6 // hiredis 0.14 takes no more
 
 #define MAX_DIGITS 20
 
-// Writes backwards from `end`. printf() would take most of a sparse batch's time.
-static char *format_number(char *end, uint64_t number) {
+static struct span decimal(char digits[MAX_DIGITS], uint64_t number) {
+    size_t start = MAX_DIGITS;
     do {
-        *--end = (char)('0' + number % 10);
+        digits[--start] = (char)('0' + number % 10);
         number /= 10;
     } while (number > 0);
-    return end;
+    return (struct span){digits + start, MAX_DIGITS - start};
+}
+
+void append_decimal(struct buffer *text, const char *before, uint64_t number, const char *after) {
+    char digits[MAX_DIGITS];
+    struct span middle = decimal(digits, number);
+    char *start = buffer_reserve(text, strlen(before) + middle.size + strlen(after) + 1);
+    char *end = stpcpy(mempcpy(stpcpy(start, before), middle.data, middle.size), after);
+    text->size += (size_t)(end - start);
 }
 
 static struct command *last_command(struct pipeline *pipeline) {
     return pipeline_at(pipeline, pipeline_count(pipeline) - 1);
 }
 
-static void add_wire(struct pipeline *pipeline, const char *data, size_t size) {
-    buffer_append(&pipeline->wire, data, size);
-    last_command(pipeline)->size += size;
-}
-
-static void add_header(struct pipeline *pipeline, char type, size_t count) {
-    char header[1 + MAX_DIGITS + 2];
-    char *end = header + sizeof header;
-    end[-2] = '\r';
-    end[-1] = '\n';
-    char *start = format_number(end - 2, count) - 1;
-    *start = type;
-    add_wire(pipeline, start, (size_t)(end - start));
-}
-
-static void add_command(struct pipeline *pipeline, uint16_t slot, size_t word_count) {
+void pipeline_begin(struct pipeline *pipeline, uint16_t slot, const char *const *words) {
     struct command *command = buffer_extend(&pipeline->commands, sizeof *command);
     *command = (struct command){.start = pipeline->wire.size, .slot = slot};
-    add_header(pipeline, '*', word_count);
+    for (; *words; words++) {
+        pipeline_text(pipeline, *words);
+    }
 }
 
-void pipeline_begin(struct pipeline *pipeline, uint16_t slot, const char *name,
-                    size_t argument_count) {
-    add_command(pipeline, slot, 1 + argument_count);
-    pipeline_text(pipeline, name);
-}
-
-void pipeline_eval(struct pipeline *pipeline, const struct script *script, uint16_t slot,
-                   size_t key_count, size_t argument_count) {
-    add_command(pipeline, slot, 3 + key_count + argument_count);
-    last_command(pipeline)->script = script;
-    pipeline_number(pipeline, key_count);
+// The link puts a payload's own bytes before the last line end.
+static void add_word(struct pipeline *pipeline, struct span copied, struct span payload) {
+    append_decimal(&pipeline->wire, "$", copied.size + payload.size, "\r\n");
+    buffer_append(&pipeline->wire, copied.data, copied.size);
+    buffer_append(&pipeline->wire, "\r\n", 2);
+    struct command *command = last_command(pipeline);
+    command->size = pipeline->wire.size - command->start;
+    command->payload = payload;
+    command->word_count++;
 }
 
 void pipeline_bytes(struct pipeline *pipeline, struct span argument) {
-    add_header(pipeline, '$', argument.size);
-    add_wire(pipeline, argument.data, argument.size);
-    add_wire(pipeline, "\r\n", 2);
+    add_word(pipeline, argument, (struct span){0});
 }
 
 void pipeline_text(struct pipeline *pipeline, const char *argument) {
@@ -64,45 +65,16 @@ void pipeline_text(struct pipeline *pipeline, const char *argument) {
 
 void pipeline_number(struct pipeline *pipeline, uint64_t argument) {
     char digits[MAX_DIGITS];
-    char *start = format_number(digits + MAX_DIGITS, argument);
-    pipeline_bytes(pipeline, (struct span){start, (size_t)(digits + MAX_DIGITS - start)});
+    pipeline_bytes(pipeline, decimal(digits, argument));
 }
 
 void pipeline_payload(struct pipeline *pipeline, struct span last_argument) {
-    if (last_argument.size == 0) {
-        pipeline_bytes(pipeline, last_argument);
-        return;
-    }
-    add_header(pipeline, '$', last_argument.size);
-    last_command(pipeline)->payload = last_argument;
-}
-
-void pipeline_repeatable(struct pipeline *pipeline) {
-    last_command(pipeline)->is_repeatable = true;
+    add_word(pipeline, (struct span){0}, last_argument);
 }
 
 void pipeline_sink(struct pipeline *pipeline, void *sink, size_t size) {
-    struct command *command = last_command(pipeline);
-    command->sink = sink;
-    command->sink_size = (uint32_t)size;
-    command->is_repeatable |= !command->script;
-}
-
-void pipeline_words(struct pipeline *pipeline, unsigned slot, ...) {
-    va_list words;
-    size_t count = 0;
-    va_start(words, slot);
-    while (va_arg(words, const char *)) {
-        count++;
-    }
-    va_end(words);
-
-    va_start(words, slot);
-    pipeline_begin(pipeline, (uint16_t)slot, va_arg(words, const char *), count - 1);
-    for (size_t i = 1; i < count; i++) {
-        pipeline_text(pipeline, va_arg(words, const char *));
-    }
-    va_end(words);
+    last_command(pipeline)->sink = sink;
+    last_command(pipeline)->sink_size = (uint32_t)size;
 }
 
 void pipeline_clear(struct pipeline *pipeline) {
@@ -128,74 +100,7 @@ void command_reset(struct command *command) {
     command->is_answered = false;
 }
 
-// Redis 6 puts the place before an error that a script passes on: "@user_script: 11: -OOM ...".
-static struct span error_text(const redisReply *reply) {
-    struct span text = reply_span(reply);
-    const char *dash =
-        span_starts_with(text, "@user_script:") ? memchr(text.data, '-', text.size) : NULL;
-    return dash ? span_after(text, (size_t)(dash + 1 - text.data)) : text;
-}
-
-bool reply_is_error(const redisReply *reply, const char *code) {
-    if (!reply_is(reply, REDIS_REPLY_ERROR)) {
-        return false;
-    }
-    struct span text = error_text(reply);
-    size_t size = strlen(code);
-    return span_starts_with(text, code) && (text.size == size || text.data[size] == ' ');
-}
-
-static const char *const passing[] = {
-    "LOADING",    "BUSY",       "TRYAGAIN",  "CLUSTERDOWN",
-    "MASTERDOWN", "NOREPLICAS", "UNBLOCKED", "ERR max number of clients",
-};
-
-static const struct {
-    const char *code;
-    enum error_kind kind;
-    const char *meaning;
-} lasting[] = {
-    {"OOM", ERROR_NO_ROOM, "is out of memory"},
-    {"NOAUTH", ERROR_FATAL, "wants a password, in the address or in BFDEDUP_PASSWORD"},
-    {"NOPERM", ERROR_FATAL, "denies this user a permission"},
-    {"READONLY", ERROR_FATAL, "is a read-only replica"},
-    {"MISCONF", ERROR_FATAL, "takes no writes, since it cannot save"},
-};
-
-bool refusal_is_passing(const redisReply *reply) {
-    for (size_t i = 0; i < COUNT_OF(passing); i++) {
-        if (reply_is_error(reply, passing[i])) {
-            return true;
-        }
-    }
-    return false;
-}
-
-bool refusal_not_ready(const redisReply *reply, const char *server, struct error *error) {
-    return fail_as(error, ERROR_TRANSIENT, "Redis at %s is not ready (%.200s)", server, reply->str);
-}
-
-bool refusal_explain(const redisReply *reply, const char *server, struct error *error) {
-    if (!reply_is(reply, REDIS_REPLY_ERROR)) {
-        return fail(error, "Redis at %s sent a malformed reply", server);
-    }
-    if (refusal_is_passing(reply)) {
-        return refusal_not_ready(reply, server, error);
-    }
-    for (size_t i = 0; i < COUNT_OF(lasting); i++) {
-        if (reply_is_error(reply, lasting[i].code)) {
-            return fail_as(error, lasting[i].kind, "Redis at %s %s (%.200s)", server,
-                           lasting[i].meaning, reply->str);
-        }
-    }
-    return fail(error, "Redis at %s refused a command (%.200s)", server, reply->str);
-}
-
-#define MAX_REPLY_SIZE (8 * MIB)
-#define MAX_LINE_SIZE (16 * KIB)
-#define MAX_ELEMENTS 500000
-#define MAX_DEPTH 6 // hiredis 0.14 takes no more
-
+// The first line of a reply.
 struct line {
     char type;
     long long count; // of a bulk string's bytes or an array's elements; -1 for nil
@@ -260,37 +165,30 @@ static enum decoding skip_bulk(struct span *input, size_t size) {
     return take_line_end(input);
 }
 
-static enum decoding skip_reply(struct span *input) {
-    long long remaining[MAX_DEPTH + 1] = {1};
-    long long element_count = 0;
-    for (int depth = 0; depth >= 0;) {
-        if (remaining[depth]-- == 0) {
-            depth--;
-            continue;
-        }
-        struct line line;
-        enum decoding status = take_line(input, &line);
-        if (status == DECODING_DONE && line.type == '$' && line.count >= 0) {
-            status = skip_bulk(input, (size_t)line.count);
-        }
-        if (status != DECODING_DONE) {
-            return status;
-        }
-        if (line.type == '*' && line.count > 0) {
-            element_count += line.count;
-            if (depth == MAX_DEPTH || element_count > MAX_ELEMENTS) {
-                return DECODING_MALFORMED;
-            }
-            remaining[++depth] = line.count;
-        }
+// Passes over a whole reply, and counts the elements of its arrays.
+static enum decoding skip_reply(struct span *input, int depth, long long *element_count) {
+    struct line line;
+    enum decoding status = take_line(input, &line);
+    if (status != DECODING_DONE || line.count < 0) {
+        return status;
     }
-    return DECODING_DONE;
+    if (line.type == '$') {
+        return skip_bulk(input, (size_t)line.count);
+    }
+    *element_count += line.count;
+    if (line.count > 0 && (depth == MAX_DEPTH || *element_count > MAX_ELEMENTS)) {
+        return DECODING_MALFORMED;
+    }
+    for (long long i = 0; i < line.count && status == DECODING_DONE; i++) {
+        status = skip_reply(input, depth + 1, element_count);
+    }
+    return status;
 }
 
 static enum decoding take_object(struct decoder *decoder, struct span *input,
                                  struct command *command) {
     struct span rest = *input;
-    enum decoding status = skip_reply(&rest);
+    enum decoding status = skip_reply(&rest, 0, &(long long){0});
     if (status != DECODING_DONE) {
         return input->size > MAX_REPLY_SIZE ? DECODING_MALFORMED : status;
     }
@@ -317,15 +215,13 @@ static enum decoding take_into_sink(struct decoder *decoder, struct span *input,
             return status;
         }
         if (line.count == -1) {
-            command->sunk_size = 0;
             return DECODING_DONE;
         }
-        if (line.count < 0 || line.count > command->sink_size) {
+        if (line.count > command->sink_size) {
             return DECODING_MALFORMED;
         }
         decoder->is_sinking = true;
         decoder->sink_remaining = (size_t)line.count;
-        command->sunk_size = 0;
     }
     size_t size = MIN(input->size, decoder->sink_remaining);
     memcpy(command->sink + command->sunk_size, input->data, size);
@@ -354,4 +250,67 @@ void decoder_free(struct decoder *decoder) {
         redisReaderFree(decoder->reader);
     }
     *decoder = (struct decoder){0};
+}
+
+// Redis 6 puts the place before an error that a script passes on: "@user_script: 11: -OOM ...".
+static struct span error_text(const redisReply *reply) {
+    struct span text = {reply->str, reply->len};
+    const char *dash =
+        span_starts_with(text, "@user_script:") ? memchr(text.data, '-', text.size) : NULL;
+    return dash ? span_after(text, (size_t)(dash + 1 - text.data)) : text;
+}
+
+bool reply_is_error(const redisReply *reply, const char *code) {
+    if (!reply_is(reply, REDIS_REPLY_ERROR)) {
+        return false;
+    }
+    struct span text = error_text(reply);
+    size_t size = strlen(code);
+    return span_starts_with(text, code) && (text.size == size || text.data[size] == ' ');
+}
+
+static const char *const passing[] = {
+    "LOADING",    "BUSY",       "TRYAGAIN",  "CLUSTERDOWN",
+    "MASTERDOWN", "NOREPLICAS", "UNBLOCKED", "ERR max number of clients",
+};
+
+static const struct {
+    const char *code;
+    enum error_kind kind;
+    const char *meaning;
+} lasting[] = {
+    {"OOM", ERROR_NO_ROOM, "is out of memory"},
+    {"NOAUTH", ERROR_FATAL, "wants a password, in the address or in BFDEDUP_PASSWORD"},
+    {"NOPERM", ERROR_FATAL, "denies this user a permission"},
+    {"READONLY", ERROR_FATAL, "is a read-only replica"},
+    {"MISCONF", ERROR_FATAL, "takes no writes, since it cannot save"},
+};
+
+bool refusal_is_passing(const redisReply *reply) {
+    for (size_t i = 0; i < COUNT_OF(passing); i++) {
+        if (reply_is_error(reply, passing[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool refusal_not_ready(const redisReply *reply, const char *server, struct error *error) {
+    return fail_as(error, ERROR_TRANSIENT, "Redis at %s is not ready (%.200s)", server, reply->str);
+}
+
+bool refusal_explain(const redisReply *reply, const char *server, struct error *error) {
+    if (!reply_is(reply, REDIS_REPLY_ERROR)) {
+        return fail(error, "Redis at %s sent a malformed reply", server);
+    }
+    if (refusal_is_passing(reply)) {
+        return refusal_not_ready(reply, server, error);
+    }
+    for (size_t i = 0; i < COUNT_OF(lasting); i++) {
+        if (reply_is_error(reply, lasting[i].code)) {
+            return fail_as(error, lasting[i].kind, "Redis at %s %s (%.200s)", server,
+                           lasting[i].meaning, reply->str);
+        }
+    }
+    return fail(error, "Redis at %s refused a command (%.200s)", server, reply->str);
 }

@@ -1,3 +1,4 @@
+// Sets up OpenSSL, checks the server's certificate, and turns each failure into advice.
 #include "redis/tls.h"
 
 #include "base/memory.h"
@@ -6,7 +7,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
-#include <string.h>
+#include <sys/param.h>
 
 #define INSECURE_HINT "skip the check with --insecure"
 
@@ -70,27 +71,6 @@ static int note_certificate_request(SSL *session, X509 **certificate, EVP_PKEY *
     return 0;
 }
 
-static bool lacks_requested_certificate(const SSL *session) {
-    return SSL_get_app_data(session) != NULL;
-}
-
-static SSL_CTX *configure(const struct tls_files *files, struct error *error) {
-    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
-    if (!context) {
-        fail(error, "cannot set up TLS: %s", last_reason());
-        return NULL;
-    }
-    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-    SSL_CTX_set_verify(context, files->is_insecure ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
-    SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE);
-    SSL_CTX_set_client_cert_cb(context, note_certificate_request);
-    if (!load_files(context, files, error)) {
-        SSL_CTX_free(context);
-        return NULL;
-    }
-    return context;
-}
-
 bool tls_context_new(const struct redis_address *address, const struct tls_files *options,
                      struct tls_context **context, struct error *error) {
     *context = NULL;
@@ -102,8 +82,16 @@ bool tls_context_new(const struct redis_address *address, const struct tls_files
         return fail(error, "--cacert, --cert, --insecure and ssl_ parameters are for TLS, so the "
                            "Redis address must be rediss://");
     }
-    SSL_CTX *ssl = configure(&files, error);
+    SSL_CTX *ssl = SSL_CTX_new(TLS_client_method());
     if (!ssl) {
+        return fail(error, "cannot set up TLS: %s", last_reason());
+    }
+    SSL_CTX_set_min_proto_version(ssl, TLS1_2_VERSION);
+    SSL_CTX_set_verify(ssl, files.is_insecure ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_mode(ssl, SSL_MODE_ENABLE_PARTIAL_WRITE);
+    SSL_CTX_set_client_cert_cb(ssl, note_certificate_request);
+    if (!load_files(ssl, &files, error)) {
+        SSL_CTX_free(ssl);
         return false;
     }
     *context = allocate(1, sizeof **context);
@@ -119,20 +107,15 @@ void tls_context_free(struct tls_context *context) {
     }
 }
 
-static bool explain_verdict(long verdict, const char *server, struct error *error) {
-    bool is_out_of_date =
-        verdict == X509_V_ERR_CERT_HAS_EXPIRED || verdict == X509_V_ERR_CERT_NOT_YET_VALID;
-    return fail(error, "the TLS certificate of %s is not trusted: %s; %s" INSECURE_HINT, server,
-                X509_verify_cert_error_string(verdict),
-                is_out_of_date ? "" : "name its CA with --cacert, or ");
-}
-
 // Only what a new connection cannot mend is fatal.
-static bool explain(SSL *session, const struct endpoint *peer, struct error *error) {
-    struct endpoint_name name = endpoint_name(peer);
+static bool explain(SSL *session, const char *server, struct error *error) {
     long verdict = SSL_get_verify_result(session);
     if (verdict != X509_V_OK && SSL_get_verify_mode(session) != SSL_VERIFY_NONE) {
-        return explain_verdict(verdict, name.text, error);
+        bool is_out_of_date =
+            verdict == X509_V_ERR_CERT_HAS_EXPIRED || verdict == X509_V_ERR_CERT_NOT_YET_VALID;
+        return fail(error, "the TLS certificate of %s is not trusted: %s; %s" INSECURE_HINT, server,
+                    X509_verify_cert_error_string(verdict),
+                    is_out_of_date ? "" : "name its CA with --cacert, or ");
     }
     switch (ERR_GET_LIB(ERR_peek_error()) == ERR_LIB_SSL ? ERR_GET_REASON(ERR_peek_error()) : 0) {
     case SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED:
@@ -140,25 +123,25 @@ static bool explain(SSL *session, const struct endpoint *peer, struct error *err
     case SSL_R_TLSV1_ALERT_INSUFFICIENT_SECURITY:
     case SSL_R_TLSV1_ALERT_PROTOCOL_VERSION:
     case SSL_R_UNSUPPORTED_PROTOCOL:
-        if (lacks_requested_certificate(session)) {
+        if (SSL_get_app_data(session)) { // see note_certificate_request()
             return fail(error, "%s wants a TLS client certificate (%s); give --cert and --cert-key",
-                        name.text, last_reason());
+                        server, last_reason());
         }
         return fail(error, "%s has no TLS version or cipher in common with this client (%s)",
-                    name.text, last_reason());
+                    server, last_reason());
     case SSL_R_TLSV1_ALERT_UNKNOWN_CA:
     case SSL_R_SSLV3_ALERT_BAD_CERTIFICATE:
     case SSL_R_SSLV3_ALERT_CERTIFICATE_EXPIRED:
     case SSL_R_SSLV3_ALERT_CERTIFICATE_UNKNOWN:
     case SSL_R_SSLV3_ALERT_UNSUPPORTED_CERTIFICATE:
     case SSL_R_TLSV1_ALERT_DECRYPT_ERROR:
-        return fail(error, "%s refused the TLS client certificate: %s", name.text, last_reason());
+        return fail(error, "%s refused the TLS client certificate: %s", server, last_reason());
     case SSL_R_WRONG_VERSION_NUMBER:
     case SSL_R_PACKET_LENGTH_TOO_LONG:
-        return fail(error, "%s does not speak TLS; a plain port takes redis://", name.text);
+        return fail(error, "%s does not speak TLS; a plain port takes redis://", server);
     default:
         return fail_as(error, ERROR_TRANSIENT, "the TLS connection to Redis at %s broke: %s",
-                       name.text, ERR_peek_error() ? last_reason() : "closed by the server");
+                       server, ERR_peek_error() ? last_reason() : "closed by the server");
     }
 }
 
@@ -174,18 +157,18 @@ static short awaited_event(SSL *session, int result) {
     }
 }
 
-static bool shake_hands(SSL *session, const struct endpoint *peer,
-                        const struct wait_policy *wait_policy, struct error *error) {
+static bool shake_hands(SSL *session, const char *server, const struct wait_policy *wait_policy,
+                        struct error *error) {
     ERR_clear_error();
     for (int result; (result = SSL_connect(session)) != 1;) {
         struct pollfd wait = {SSL_get_fd(session), awaited_event(session, result), 0};
         if (!wait.events) {
-            return explain(session, peer, error);
+            return explain(session, server, error);
         }
         if (!poll_with_policy(&wait, 1, wait_policy)) {
             return fail_as(error, ERROR_TRANSIENT,
                            "%s does not answer the TLS handshake; a plain port takes redis://",
-                           endpoint_name(peer).text);
+                           server);
         }
     }
     return true;
@@ -226,7 +209,7 @@ SSL *tls_connect(const struct tls_context *context, int fd, const struct endpoin
     if (!is_ip_address(server_name)) {
         SSL_set_tlsext_host_name(session, server_name);
     }
-    if (!shake_hands(session, peer, wait_policy, error) ||
+    if (!shake_hands(session, endpoint_name(peer).text, wait_policy, error) ||
         (context->checks_name && !check_name(session, peer, context->given_host, error))) {
         SSL_free(session);
         return NULL;
@@ -234,25 +217,21 @@ SSL *tls_connect(const struct tls_context *context, int fd, const struct endpoin
     return session;
 }
 
-void tls_close(SSL *session) {
-    SSL_free(session);
-}
-
-static ssize_t outcome(SSL *session, int result, const struct endpoint *peer, struct error *error) {
-    if (result > 0) {
-        return result;
+static ssize_t outcome(SSL *session, int result, const char *server, struct error *error) {
+    if (result > 0 || awaited_event(session, result)) {
+        return MAX(result, 0);
     }
-    return awaited_event(session, result) || explain(session, peer, error) ? 0 : -1;
+    explain(session, server, error);
+    return -1;
 }
 
-ssize_t tls_send(SSL *session, const void *data, size_t size, const struct endpoint *peer,
-                 struct error *error) {
+ssize_t tls_send(SSL *session, struct span bytes, const char *server, struct error *error) {
     ERR_clear_error();
-    return outcome(session, SSL_write(session, data, (int)size), peer, error);
+    return outcome(session, SSL_write(session, bytes.data, (int)bytes.size), server, error);
 }
 
-ssize_t tls_receive(SSL *session, void *data, size_t size, const struct endpoint *peer,
+ssize_t tls_receive(SSL *session, void *data, size_t size, const char *server,
                     struct error *error) {
     ERR_clear_error();
-    return outcome(session, SSL_read(session, data, (int)size), peer, error);
+    return outcome(session, SSL_read(session, data, (int)size), server, error);
 }

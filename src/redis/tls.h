@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "base/span.h"
 #include "redis/address.h"
 
 #include <openssl/types.h>
@@ -26,10 +27,7 @@ void tls_context_free(struct tls_context *context);
 // announce bare addresses, which certificates seldom list.
 SSL *tls_connect(const struct tls_context *context, int fd, const struct endpoint *peer,
                  const struct wait_policy *wait_policy, struct error *error);
-void tls_close(SSL *session);
 
 // The bytes moved; 0 if the socket is not ready; -1 on failure.
-ssize_t tls_send(SSL *session, const void *data, size_t size, const struct endpoint *peer,
-                 struct error *error);
-ssize_t tls_receive(SSL *session, void *data, size_t size, const struct endpoint *peer,
-                    struct error *error);
+ssize_t tls_send(SSL *session, struct span bytes, const char *server, struct error *error);
+ssize_t tls_receive(SSL *session, void *data, size_t size, const char *server, struct error *error);

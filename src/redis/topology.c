@@ -1,34 +1,34 @@
+// After any failure the client looks again: it asks the sentinels for the master, or any node that
+// it knows for the Cluster's slots. In between, redirects keep the table of slots current.
 #include "redis/topology.h"
 
 #include "base/memory.h"
-#include "redis/pipeline.h"
 
 #include <bsd/stdlib.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define MAX_NODES 4096
 
+// A port that hangs up this often before its first answer is not just flaky.
+#define MAX_MUTE_ATTEMPTS 7
+
 // CRC-16/XMODEM, a byte at a time.
-static uint16_t crc16(struct span bytes) {
+static uint16_t crc16(const char *start, const char *end) {
     unsigned crc = 0;
-    for (size_t i = 0; i < bytes.size; i++) {
-        unsigned top = (crc >> 8 ^ (unsigned char)bytes.data[i]) & 0xff;
+    for (const char *byte = start; byte < end; byte++) {
+        unsigned top = (crc >> 8 ^ (unsigned char)*byte) & 0xff;
         top ^= top >> 4;
         crc = (crc << 8 ^ top << 12 ^ top << 5 ^ top) & 0xffff;
     }
     return (uint16_t)crc;
 }
 
-uint16_t cluster_slot(struct span key) {
-    const char *open = memchr(key.data, '{', key.size);
-    if (open) {
-        struct span rest = span_after(key, (size_t)(open + 1 - key.data));
-        const char *close = memchr(rest.data, '}', rest.size);
-        if (close && close > rest.data) {
-            key = (struct span){rest.data, (size_t)(close - rest.data)};
-        }
-    }
-    return crc16(key) % SLOT_COUNT;
+uint16_t key_slot(const char *key) {
+    const char *open = strchr(key, '{');
+    const char *close = open ? strchr(open, '}') : NULL;
+    bool has_tag = close && close > open + 1;
+    return (has_tag ? crc16(open + 1, close) : crc16(key, key + strlen(key))) % SLOT_COUNT;
 }
 
 uint16_t cluster_node(struct cluster *cluster, const struct endpoint *endpoint) {
@@ -66,10 +66,8 @@ static bool listed_node(struct cluster *cluster, const redisReply *entry, uint16
     if (!reply_is_array(entry, 2) || !reply_is(entry->element[1], REDIS_REPLY_INTEGER)) {
         return false;
     }
-    const redisReply *host = entry->element[0];
-    return announced_node(cluster,
-                          reply_is(host, REDIS_REPLY_STRING) ? reply_span(host) : span_of(""),
-                          entry->element[1]->integer, from, node);
+    return announced_node(cluster, reply_span(entry->element[0]), entry->element[1]->integer, from,
+                          node);
 }
 
 static bool is_slot(const redisReply *reply) {
@@ -100,27 +98,27 @@ bool cluster_learn_slots(struct cluster *cluster, const redisReply *reply, uint1
     return true;
 }
 
-bool cluster_learn_redirect(struct cluster *cluster, const redisReply *reply, uint16_t from,
-                            struct redirect *redirect) {
+bool cluster_redirect(struct cluster *cluster, struct command *command) {
+    const char *text = command->reply->str; // such as "MOVED 3300 host:6379"
     char *end;
-    long slot = strtol(reply->str + strcspn(reply->str, " "), &end, 10);
+    long slot = strtol(text + strcspn(text, " "), &end, 10);
     if (*end != ' ' || slot < 0 || slot >= SLOT_COUNT) {
         return false;
     }
     const char *host = end + 1;
     const char *colon = memrchr(host, ':', strcspn(host, " "));
     if (!colon || !announced_node(cluster, (struct span){host, (size_t)(colon - host)},
-                                  strtoll(colon + 1, NULL, 10), from, &redirect->node)) {
+                                  strtoll(colon + 1, NULL, 10), command->node, &command->node)) {
         return false;
     }
-    redirect->is_temporary = reply_is_error(reply, "ASK");
-    if (!redirect->is_temporary) {
-        cluster->slot_owners[slot] = redirect->node;
+    command->needs_asking = reply_is_error(command->reply, "ASK");
+    if (!command->needs_asking) {
+        cluster->slot_owners[slot] = command->node;
     }
     return true;
 }
 
-void cluster_disconnect(struct cluster *cluster) {
+static void disconnect(struct cluster *cluster) {
     for (size_t i = 0; i < cluster->node_count; i++) {
         link_close(cluster->nodes[i].link);
         cluster->nodes[i].link = NULL;
@@ -128,134 +126,76 @@ void cluster_disconnect(struct cluster *cluster) {
 }
 
 void cluster_free(struct cluster *cluster) {
-    cluster_disconnect(cluster);
+    disconnect(cluster);
     free(cluster->nodes);
 }
 
-// Asks a sentinel where the master is, and the server whether that is true.
-
-// Asks the sentinel at this index of the address.
-bool sentinel_find_master(const struct redis_address *address, size_t index, struct dialer *dialer,
-                          struct endpoint *master, struct error *error);
-
-// A sentinel that has missed a failover names a replica, whose data may be old: a transient error.
-// A server that will not tell its role is believed to be the master.
-bool sentinel_confirm_master(struct link *link, struct error *error);
-
-static bool read_master(const redisReply *reply, const char *sentinel, const char *master_name,
-                        struct endpoint *master, struct error *error) {
-    if (reply_is(reply, REDIS_REPLY_NIL)) {
-        return fail(error, "the sentinel at %s knows no master named '%s'", sentinel, master_name);
+// The reply is never quoted: an "unknown command" error repeats the arguments.
+static bool authenticate(struct link *link, const struct credentials *credentials,
+                         struct error *error) {
+    const char *user = credentials->user;
+    if (!user && !credentials->password) {
+        return true;
     }
-    if (reply_is_error(reply, "NOAUTH")) {
-        return fail(error,
-                    "the sentinel at %s wants a password, in ?sentinel_password= or in "
-                    "BFDEDUP_SENTINEL_PASSWORD",
-                    sentinel);
+    const char *password = credentials->password ? credentials->password : "";
+    const redisReply *reply =
+        link_ask(link, user ? WORDS("AUTH", user, password) : WORDS("AUTH", password), error);
+    if (!reply || reply_is(reply, REDIS_REPLY_STATUS)) {
+        return reply != NULL;
     }
-    bool ok = reply_is_array(reply, 2) && reply_is(reply->element[0], REDIS_REPLY_STRING) &&
-              reply_is(reply->element[1], REDIS_REPLY_STRING) &&
-              endpoint_set(master, reply->element[0]->str, reply->element[0]->len,
-                           strtonum(reply->element[1]->str, 1, UINT16_MAX, NULL));
-    return ok || refusal_explain(reply, sentinel, error);
+    if (refusal_is_passing(reply)) {
+        return refusal_not_ready(reply, link_name(link), error);
+    }
+    if (reply_is_error(reply, "ERR AUTH")) {
+        return credentials->is_ambient ||
+               fail(error, "Redis at %s has no password, but the address gives one",
+                    link_name(link));
+    }
+    return fail(error, "authentication failed at %s: wrong user or password", link_name(link));
 }
 
-static bool ask(struct link *link, const struct redis_address *address, struct endpoint *master,
-                struct error *error) {
-    struct pipeline pipeline = {0};
-    pipeline_words(&pipeline, 0, "SENTINEL", "get-master-addr-by-name", address->master_name, NULL);
-    struct command *question = pipeline_at(&pipeline, 0);
-    bool ok =
-        login_authenticate(link, &address->sentinel, error) && link_run(link, &pipeline, error);
-    // Sentinels often share the servers' password.
-    if (ok && reply_is_error(question->reply, "NOAUTH") &&
-        login_authenticate(link, &address->server, error)) {
-        command_reset(question);
-        ok = link_run(link, &pipeline, error);
+// This waits for the reply: commands sent behind a failed SELECT would run in database 0.
+static bool select_database(struct link *link, unsigned database, struct error *error) {
+    if (database == 0) {
+        return true;
     }
-    ok = ok && read_master(question->reply, endpoint_name(link_endpoint(link)).text,
-                           address->master_name, master, error);
-    pipeline_free(&pipeline);
-    return ok;
-}
-
-bool sentinel_find_master(const struct redis_address *address, size_t index, struct dialer *dialer,
-                          struct endpoint *master, struct error *error) {
-    struct link *link = link_open(&address->endpoints[index], dialer, error);
-    bool ok = link && ask(link, address, master, error);
-    link_close(link);
-    return ok;
-}
-
-static bool is_text(const redisReply *reply, const char *text) {
-    return reply_is(reply, REDIS_REPLY_STRING) && span_equal(reply_span(reply), span_of(text));
-}
-
-// The reply to HELLO is names and values in turn. NULL if it has no role.
-static const redisReply *role_in_greeting(const redisReply *reply) {
-    for (size_t i = 0; reply_is_array(reply, i + 2); i += 2) {
-        if (is_text(reply->element[i], "role")) {
-            return reply->element[i + 1];
-        }
+    char number[16];
+    snprintf(number, sizeof number, "%u", database);
+    const redisReply *reply = link_ask(link, WORDS("SELECT", number), error);
+    if (!reply || reply_is(reply, REDIS_REPLY_STATUS)) {
+        return reply != NULL;
     }
-    return NULL;
-}
-
-// HELLO comes first because no ACL can deny it, while -@dangerous denies ROLE and INFO.
-bool sentinel_confirm_master(struct link *link, struct error *error) {
-    struct pipeline pipeline = {0};
-    pipeline_words(&pipeline, 0, "HELLO", "2", NULL);
-    bool ok = link_run(link, &pipeline, error);
-    const redisReply *role = role_in_greeting(pipeline_at(&pipeline, 0)->reply);
-    if (ok && !role) {
-        pipeline_clear(&pipeline);
-        pipeline_words(&pipeline, 0, "ROLE", NULL);
-        ok = link_run(link, &pipeline, error);
-        const redisReply *reply = pipeline_at(&pipeline, 0)->reply;
-        role = reply_is_array(reply, 1) ? reply->element[0] : NULL;
-    }
-    if (role && !is_text(role, "master")) {
-        ok = fail_as(error, ERROR_TRANSIENT,
-                     "a sentinel names %s as the master, but it is a replica",
-                     endpoint_name(link_endpoint(link)).text);
-    }
-    pipeline_free(&pipeline);
-    return ok;
-}
-
-// A port that hangs up this often before its first answer is not just flaky.
-#define MAX_MUTE_ATTEMPTS 7
-
-static struct link *open_link(struct topology *topology, uint16_t index, struct error *error) {
-    const struct redis_address *address = topology->address;
-    struct link *link =
-        link_open(&topology->cluster.nodes[index].endpoint, &topology->dialer, error);
-    if (link && (!login_authenticate(link, &address->server, error) ||
-                 !login_select(link, address->database, error))) {
-        if (link_is_usable(link)) { // so the login was answered
-            topology->dialer.contact = CONTACT_REDIS;
-        }
-        link_close(link);
-        return NULL;
-    }
-    return link;
+    refusal_explain(reply, link_name(link), error);
+    return error_append(error, " when selecting database %u", database);
 }
 
 struct link *topology_link(struct topology *topology, uint16_t index, struct error *error) {
     struct node *node = &topology->cluster.nodes[index];
-    if (!link_is_usable(node->link)) {
+    if (link_is_usable(node->link)) {
+        return node->link;
+    }
+    link_close(node->link);
+    node->link = link_open(&node->endpoint, &topology->dialer, error);
+    if (node->link && (!authenticate(node->link, &topology->address->server, error) ||
+                       !select_database(node->link, topology->address->database, error))) {
+        if (link_is_usable(node->link)) { // so the login was answered
+            topology->dialer.contact = CONTACT_REDIS;
+        }
         link_close(node->link);
-        node->link = open_link(topology, index, error);
+        node->link = NULL;
     }
     return node->link;
 }
 
-static bool take_slots(struct topology *topology, const redisReply *reply, uint16_t node,
-                       struct error *error) {
+static bool ask_for_slots(struct topology *topology, uint16_t node, struct error *error) {
+    struct link *link = topology_link(topology, node, error);
+    const redisReply *reply = link ? link_ask(link, WORDS("CLUSTER", "SLOTS"), error) : NULL;
+    if (!reply) {
+        return false;
+    }
     topology->dialer.contact = CONTACT_REDIS;
     if (refusal_is_passing(reply) || reply_is_error(reply, "NOAUTH")) {
-        return refusal_explain(reply, endpoint_name(&topology->cluster.nodes[node].endpoint).text,
-                               error);
+        return refusal_explain(reply, link_name(link), error);
     }
     // This node serves whatever the reply leaves out. A Cluster that denies us CLUSTER SLOTS
     // then shows its slots through MOVED.
@@ -264,16 +204,6 @@ static bool take_slots(struct topology *topology, const redisReply *reply, uint1
     }
     topology->is_cluster |= cluster_learn_slots(&topology->cluster, reply, node);
     return true;
-}
-
-static bool ask_for_slots(struct topology *topology, uint16_t node, struct error *error) {
-    struct link *link = topology_link(topology, node, error);
-    struct pipeline pipeline = {0};
-    pipeline_words(&pipeline, 0, "CLUSTER", "SLOTS", NULL);
-    bool ok = link && link_run(link, &pipeline, error) &&
-              take_slots(topology, pipeline_at(&pipeline, 0)->reply, node, error);
-    pipeline_free(&pipeline);
-    return ok;
 }
 
 // Starts somewhere else each time, so that one node with an old view cannot hold us back.
@@ -287,15 +217,73 @@ static bool ask_any_node(struct topology *topology, struct error *error) {
     return false;
 }
 
+static bool ask_for_master(struct link *sentinel, const struct redis_address *address,
+                           struct endpoint *master, struct error *error) {
+    const char *const *question =
+        WORDS("SENTINEL", "get-master-addr-by-name", address->master_name);
+    if (!authenticate(sentinel, &address->sentinel, error)) {
+        return false;
+    }
+    const redisReply *reply = link_ask(sentinel, question, error);
+    bool wants_password = reply_is_error(reply, "NOAUTH");
+    // Sentinels often share the servers' password.
+    if (wants_password && authenticate(sentinel, &address->server, error)) {
+        reply = link_ask(sentinel, question, error);
+        wants_password = reply_is_error(reply, "NOAUTH");
+    }
+    if (wants_password) {
+        return fail(error,
+                    "the sentinel at %s wants a password, in ?sentinel_password= or in "
+                    "BFDEDUP_SENTINEL_PASSWORD",
+                    link_name(sentinel));
+    }
+    if (!reply) {
+        return false;
+    }
+    if (reply_is(reply, REDIS_REPLY_NIL)) {
+        return fail(error, "the sentinel at %s knows no master named '%s'", link_name(sentinel),
+                    address->master_name);
+    }
+    bool ok = reply_is_array(reply, 2) && reply_is(reply->element[0], REDIS_REPLY_STRING) &&
+              endpoint_set(master, reply->element[0]->str, reply->element[0]->len,
+                           strtonum(reply_span(reply->element[1]).data, 1, UINT16_MAX, NULL));
+    return ok || refusal_explain(reply, link_name(sentinel), error);
+}
+
+// A sentinel that has missed a failover names a replica, whose data may be old. A server that will
+// not tell its role is believed. HELLO comes first, since no ACL can deny it.
+static bool confirm_master(struct link *link, struct error *error) {
+    const redisReply *role = NULL;
+    const redisReply *reply = link_ask(link, WORDS("HELLO", "2"), error);
+    for (size_t i = 0; reply_is_array(reply, i + 2); i += 2) { // names and values in turn
+        if (span_equal(reply_span(reply->element[i]), span_of("role"))) {
+            role = reply->element[i + 1];
+        }
+    }
+    if (reply && !role) {
+        reply = link_ask(link, WORDS("ROLE"), error);
+        role = reply_is_array(reply, 1) ? reply->element[0] : NULL;
+    }
+    if (role && !span_equal(reply_span(role), span_of("master"))) {
+        return fail_as(error, ERROR_TRANSIENT,
+                       "a sentinel names %s as the master, but it is a replica", link_name(link));
+    }
+    return reply != NULL;
+}
+
 static bool ask_sentinel(struct topology *topology, size_t index, struct error *error) {
     struct endpoint master;
-    if (!sentinel_find_master(topology->address, index, &topology->dialer, &master, error)) {
+    struct link *sentinel =
+        link_open(&topology->address->endpoints[index], &topology->dialer, error);
+    bool is_told = sentinel && ask_for_master(sentinel, topology->address, &master, error);
+    link_close(sentinel);
+    if (!is_told) {
         return false;
     }
     topology->dialer.contact = CONTACT_REDIS;
     uint16_t node = cluster_node(&topology->cluster, &master);
     struct link *link = topology_link(topology, node, error);
-    return link && sentinel_confirm_master(link, error) && ask_for_slots(topology, node, error);
+    return link && confirm_master(link, error) && ask_for_slots(topology, node, error);
 }
 
 static bool ask_any_sentinel(struct topology *topology, struct error *error) {
@@ -318,7 +306,7 @@ static bool discover(struct topology *topology, struct error *error) {
         return ask_any_node(topology, error);
     }
     // The same address may lead to another server by now.
-    cluster_disconnect(&topology->cluster);
+    disconnect(&topology->cluster);
     if (topology->address->master_name) {
         return ask_any_sentinel(topology, error);
     }
@@ -330,11 +318,11 @@ static bool discover(struct topology *topology, struct error *error) {
 static void explain_hanging_up(struct topology *topology, struct error *error) {
     const struct endpoint *server = &topology->address->endpoints[0];
     struct link *link = link_open(server, &topology->dialer, &(struct error){0});
-    if (link && link_answers(link)) {
+    if (link && link_ask(link, WORDS("PING"), &(struct error){0})) {
         fail(error,
              "%s answers PING but hangs up on %s, as a proxy such as twemproxy does; "
              "name the Redis server itself",
-             endpoint_name(server).text,
+             link_name(link),
              topology->address->database ? "SELECT or CLUSTER SLOTS" : "CLUSTER SLOTS");
     } else {
         error->kind = ERROR_FATAL;

@@ -1,4 +1,5 @@
-// Which node serves which key. A single server is a cluster of one node.
+// Finds the servers behind an address, which are one, a Sentinel's master or a Cluster; knows which
+// of them serves which key; and keeps a link to each. A single server is a cluster of one node.
 #pragma once
 
 #include "redis/link.h"
@@ -7,7 +8,8 @@
 
 struct node {
     struct endpoint endpoint;
-    struct link *link; // or NULL
+    struct link *link;   // or NULL
+    uint64_t last_round; // in which the client tried it
 };
 
 struct cluster {
@@ -16,12 +18,7 @@ struct cluster {
     uint16_t slot_owners[SLOT_COUNT]; // indexes into `nodes`
 };
 
-struct redirect {
-    uint16_t node;
-    bool is_temporary; // ASK
-};
-
-uint16_t cluster_slot(struct span key);
+uint16_t key_slot(const char *key);
 
 // The index of the node, which is added if it is new.
 uint16_t cluster_node(struct cluster *cluster, const struct endpoint *endpoint);
@@ -29,14 +26,10 @@ uint16_t cluster_node(struct cluster *cluster, const struct endpoint *endpoint);
 // Takes in the reply that node `from` gave to CLUSTER SLOTS. False if it is anything else.
 bool cluster_learn_slots(struct cluster *cluster, const redisReply *reply, uint16_t from);
 
-// Takes in a MOVED or ASK reply from node `from`. False if it names no node.
-bool cluster_learn_redirect(struct cluster *cluster, const redisReply *reply, uint16_t from,
-                            struct redirect *redirect);
+// Takes in the command's MOVED or ASK reply, and aims it at that node. False if it names none.
+bool cluster_redirect(struct cluster *cluster, struct command *command);
 
-void cluster_disconnect(struct cluster *cluster);
 void cluster_free(struct cluster *cluster);
-
-// Finds and connects to the servers behind an address: one, a Sentinel's master, or a Cluster.
 
 struct topology {
     const struct redis_address *address;

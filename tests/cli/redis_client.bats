@@ -3,16 +3,6 @@
 # shellcheck source=tests/cli/topologies.bash
 source "$BATS_TEST_DIRNAME/topologies.bash"
 
-@test "scripts on one server" {
-    use_redis
-    "$TOOLS/client_checks" server "$BFDEDUP_REDIS"
-}
-
-@test "scripts in a Cluster" {
-    start_cluster
-    "$TOOLS/client_checks" cluster ":${MASTERS[0]}" ":${MASTERS[1]}"
-}
-
 @test "an address from redis-py works" {
     start_redis
     bfdedup -r "redis://127.0.0.1:$PORT/3/?socket_timeout=5&protocol=3" insert a

@@ -101,12 +101,11 @@ move_a_shard_and_the_journal() {
     plan_journal_move
     begin_move "${MOVE[@]}"
     cli_at "${MOVE[1]}" migrate 127.0.0.1 "${MOVE[2]}" "$(cli_at "${MOVE[1]}" keys '*:journal')" 0 5000
-    start_live bfdedup
-    urls 300 >&7
+    # A large record has a key of its own, which is made on the node that the segment has not reached.
+    urls 5000 >in
+    start_live bfdedup in
     until_true grep -q TRYAGAIN err
     move_keys "${MOVE[@]}" 100
-    urls 5000 >&7
-    hang_up
     ends_with 0
     each_once 5000 out
     has "$(cli_at "${MOVE[1]}" info errorstats)" errorstat_ASK

@@ -50,6 +50,7 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
     expect 0 a bfdedup -l backup contains a b
     equal "$(cli dbsize) $(cli strlen bfdedup)" "1 13"
 
+    bfdedup --scheme simplehash </dev/null
     cli config set slowlog-log-slower-than 0
     cli config set slowlog-max-len 100000
     start_live bfdedup --scheme simplehash
@@ -64,6 +65,17 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
     cli slowlog get 100000 | grep -axB1 bfdedup | sort -u >commands
     has "$(<commands)" BITFIELD
     lacks "$(<commands)" SETRANGE
+}
+
+@test "a filter made on a bitmap keeps its last byte, whatever the bitmap's length" {
+    use_redis
+    local bit last=$(((1 << 25) - 1))
+    for bit in 97 $((last - 8)) $last; do
+        cli setbit bfdedup "$bit" 1
+        bfdedup --scheme simplehash --bits 25 </dev/null
+        equal "$(cli getbit bfdedup "$bit") $(cli strlen bfdedup)" "1 $((1 << 22))"
+        cli flushall
+    done
 }
 
 @test "names are text: drop takes a filter's keys and no others" {

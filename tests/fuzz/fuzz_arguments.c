@@ -3,7 +3,7 @@
 #include "cli/options.h"
 #include "cli/report.h"
 #include "redis/address.h"
-#include "store/redis/keys.h"
+#include "store/redis/parts.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -22,7 +22,7 @@ static void try_word(const char *word) {
     struct redis_keys keys;
     keys_init(&keys, word);
     struct settings settings = {.scheme = SCHEME_BLOCKED, .shard_count = 64};
-    bool has_owner = key_owner(key_of_head(&keys, &settings, 1).text, &text);
+    bool has_owner = key_owner(span_of(key_of_head(&keys, &settings, 1)), &text);
     assert(!*word || (has_owner && strcmp(text.data, word) == 0));
     keys_free(&keys);
 

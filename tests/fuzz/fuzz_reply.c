@@ -8,15 +8,14 @@
 
 #define SINK_SIZE 9
 
-static void use_reply(const redisReply *reply) {
+static void use_reply(struct command *command) {
     struct cluster *cluster = allocate(1, sizeof *cluster);
-    uint16_t seed = cluster_node(cluster, &(struct endpoint){"seed", 1});
-    cluster_learn_slots(cluster, reply, seed);
-    struct redirect redirect = {0};
-    if (reply_is(reply, REDIS_REPLY_ERROR)) {
-        cluster_learn_redirect(cluster, reply, seed, &redirect);
+    command->node = cluster_node(cluster, &(struct endpoint){"seed", 1});
+    cluster_learn_slots(cluster, command->reply, command->node);
+    if (reply_is(command->reply, REDIS_REPLY_ERROR)) {
+        cluster_redirect(cluster, command);
     }
-    assert(redirect.node < cluster->node_count);
+    assert(command->node < cluster->node_count);
     assert(cluster->slot_owners[SLOT_COUNT - 1] < cluster->node_count);
     cluster_free(cluster);
     free(cluster);
@@ -32,7 +31,7 @@ static size_t count_replies(struct span all, size_t piece_size, char *sink) {
         size_t unseen = (size_t)(all.data + all.size - input.data) - input.size;
         if (status == DECODING_DONE) {
             count++;
-            use_reply(command.reply);
+            use_reply(&command);
             command_reset(&command);
         } else if (unseen == 0) {
             break;

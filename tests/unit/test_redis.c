@@ -1,7 +1,7 @@
 // What the Redis layers work out without a server: addresses, slots, key names and replies.
 #include "base/memory.h"
 #include "redis/topology.h"
-#include "store/redis/keys.h"
+#include "store/redis/parts.h"
 #include "unit/testing.h"
 
 #include <stdlib.h>
@@ -92,9 +92,9 @@ TEST(only_a_plain_no_turns_a_tls_check_off) {
 }
 
 TEST(slots_are_those_of_redis) {
-    assert_int_equal(cluster_slot(span_of("123456789")), 12739);
-    assert_int_equal(cluster_slot(span_of("x{b}{c}")), 3300);
-    assert_int_equal(cluster_slot(span_of("{}b")), 6680);
+    assert_int_equal(key_slot("123456789"), 12739);
+    assert_int_equal(key_slot("x{b}{c}"), 3300);
+    assert_int_equal(key_slot("{}b"), 6680);
 }
 
 TEST(any_name_keeps_a_shard_in_one_slot_and_can_be_read_back) {
@@ -105,18 +105,20 @@ TEST(any_name_keeps_a_shard_in_one_slot_and_can_be_read_back) {
         struct redis_keys keys;
         struct buffer owner = {0};
         keys_init(&keys, names[i]);
-        uint16_t slot = key_of_head(&keys, &blocked, 5).slot;
-        assert_int_not_equal(key_of_head(&keys, &blocked, 6).slot, slot);
-        assert_int_equal(key_of_head(&keys, &simplehash, 0).slot, key_of_name(&keys).slot);
-        assert_int_equal(key_of_head(&keys, &simplehash, 1).slot, key_of_name(&keys).slot);
-        uint16_t journal_slot = key_of_head(&keys, &blocked, 64).slot;
-        assert_int_equal(key_of_part(&keys, &blocked, 64, segment_part(9)).slot, journal_slot);
-        assert_int_equal(key_of_part(&keys, &blocked, 64, checkpoint_part(9)).slot, journal_slot);
-        struct redis_key layer = key_of_part(&keys, &blocked, 5, PART_FIRST_LAYER);
-        assert_int_equal(layer.slot, slot);
-        assert_true(key_owner(layer.text, &owner));
+        uint16_t slot = key_slot(key_of_head(&keys, &blocked, 5));
+        assert_int_not_equal(key_slot(key_of_head(&keys, &blocked, 6)), slot);
+        assert_int_equal(key_slot(key_of_head(&keys, &simplehash, 0)), key_slot(names[i]));
+        assert_int_equal(key_slot(key_of_head(&keys, &simplehash, 1)), key_slot(names[i]));
+        uint16_t journal = key_slot(key_of_head(&keys, &blocked, 64));
+        assert_int_equal(key_slot(key_of_part(&keys, &blocked, 64, segment_part(9))), journal);
+        assert_int_equal(key_slot(key_of_part(&keys, &blocked, 64, checkpoint_part(9))), journal);
+        const char *layer = key_of_part(&keys, &blocked, 5, PART_FIRST_LAYER);
+        assert_int_equal(key_slot(layer), slot);
+        assert_true(key_owner(span_of(layer), &owner));
         assert_string_equal(owner.data, names[i]);
         assert_false(key_owner(span_of("plain:{1}:queue"), &owner));
+        assert_false(key_owner(span_of("50%:{1}:head"), &owner));
+        assert_false(key_owner((struct span){"plain:{1}:head\0er", 17}, &owner));
         buffer_free(&owner);
         keys_free(&keys);
     }
@@ -128,7 +130,7 @@ TEST(every_slot_has_a_side_tag) {
     struct buffer tag = {0};
     for (unsigned number = 0; number < 110000; number++, tag.size = 0) {
         buffer_printf(&tag, "%u", number);
-        uint16_t slot = cluster_slot(buffer_span(&tag));
+        uint16_t slot = key_slot(tag.data);
         hit_count += !is_hit[slot];
         is_hit[slot] = true;
     }
@@ -210,11 +212,10 @@ TEST(redirects_name_their_node_in_several_ways) {
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct cluster cluster = {0};
         struct command command = {0};
-        struct redirect redirect;
-        uint16_t seed = cluster_node(&cluster, &(struct endpoint){"seed", 1});
+        command.node = cluster_node(&cluster, &(struct endpoint){"seed", 1});
         assert_int_equal(decode(cases[i][0], &command), DECODING_DONE);
-        bool is_known = cluster_learn_redirect(&cluster, command.reply, seed, &redirect);
-        assert_string_equal(is_known ? endpoint_name(&cluster.nodes[redirect.node].endpoint).text
+        bool is_known = cluster_redirect(&cluster, &command);
+        assert_string_equal(is_known ? endpoint_name(&cluster.nodes[command.node].endpoint).text
                                      : "-",
                             shown(cases[i][1]));
         command_reset(&command);

@@ -1,10 +1,38 @@
-// What the files of the Redis store share.
+// What the files of the Redis store share: the names of its keys, and one pipeline.
 #pragma once
 
-#include "store/redis/keys.h"
+#include "redis/topology.h"
 #include "store/redis/store.h"
 
-#define ROOT_FIELD "bfdedup"
+// The root lies under the filter's name itself. All other keys are PREFIX:{TAG}:SUFFIX, where the
+// prefix is the name with braces and percent signs escaped. A key lasts until the next is made.
+struct redis_keys {
+    const char *name;
+    struct buffer text; // the prefix, and the rest of the last key
+    size_t prefix_size;
+    uint32_t side_tag; // one with the slot of the name itself, once that has been needed
+};
+
+void keys_init(struct redis_keys *keys, const char *name);
+void keys_free(struct redis_keys *keys);
+
+// With simplehash the name is the bitmap, so the root and the one shard stand beside it.
+const char *key_of_root(struct redis_keys *keys, enum scheme scheme);
+
+// Only the scheme and the shard count matter in the settings, and for the journal the id.
+const char *key_of_head(struct redis_keys *keys, const struct settings *settings, uint32_t shard);
+const char *key_of_part(struct redis_keys *keys, const struct settings *settings, uint32_t shard,
+                        uint32_t part);
+
+// Where a part's next value waits for its commit.
+const char *key_of_stage(struct redis_keys *keys, const struct settings *settings, uint32_t shard,
+                         uint64_t number);
+
+// Makes a SCAN pattern for this filter's keys. It can match others too.
+void keys_pattern(const struct redis_keys *keys, struct buffer *pattern);
+
+// If the key has the form of a filter's, puts the filter's name in `name`, with a NUL after it.
+bool key_owner(struct span key, struct buffer *name);
 
 // Lua copies and hashes every argument, at a tenth of the speed of SET. So a value of this size
 // does not go through a script.
@@ -21,52 +49,49 @@ struct redis_store {
     struct redis_client *client;
     struct redis_keys keys;
     struct buffer description;
+    struct pipeline pipeline;
     struct settings settings;  // as in the root
-    bool has_root;             // so its loss in mid-run is damage
+    bool has_root;             // so its loss in mid-run is an error
     int64_t clock_offset;      // the server's time less the steady clock
     bool avoids_staging;       // after a staged value went astray
     size_t unpaced_size;       // written since replicas were last waited for
-    struct pipeline pipeline;  // for exchanges, which are many and small
-    struct buffer stored_tail; // what the last one read of its segment
+    struct buffer stored_tail; // what the last exchange read of its segment
 };
 
 static inline struct redis_store *as_redis(struct store *store) {
     return (struct redis_store *)store;
 }
 
-static inline void pipeline_key(struct pipeline *pipeline, const char *name, struct redis_key key,
-                                size_t more_arguments) {
-    pipeline_begin(pipeline, key.slot, name, more_arguments + 1);
-    pipeline_bytes(pipeline, key.text);
+static inline const redisReply *redis_reply(const struct redis_store *redis, size_t index) {
+    return pipeline_at(&redis->pipeline, index)->reply;
 }
 
-// store.c: queues a GETRANGE of `size` bytes into `sink`; and checks its reply.
-void redis_queue_range(struct pipeline *pipeline, struct redis_key key, size_t offset, size_t size,
+// store.c: empties the store's pipeline for the next trip, and returns it.
+struct pipeline *redis_start(struct redis_store *redis);
+// Each starts a command, whose key is the second of the WORDS(), or the script's first.
+void redis_queue(struct redis_store *redis, const char *const *words);
+void redis_queue_script(struct redis_store *redis, const char *script, size_t key_count,
+                        const char *first_key);
+void redis_queue_range(struct redis_store *redis, const char *key, size_t offset, size_t size,
                        char *sink);
-bool redis_check_range(struct redis_store *redis, const struct command *command,
-                       struct error *error);
+bool redis_send(struct redis_store *redis, struct error *error);
+// Fails with the server's refusal, unless the reply to that command has this type.
+bool redis_expect(const struct redis_store *redis, size_t index, int type, struct error *error);
+// Sends, and checks the reads into sinks. A key of the wrong type reads as a missing one.
+bool redis_send_reads(struct redis_store *redis, struct error *error);
+// Counts bytes that were written, and now and then lets the replicas catch up with them.
+void redis_pace(struct redis_store *redis, size_t size);
 
 // root.c
 __typeof__(store_find) redis_find;
 __typeof__(store_begin) redis_begin;
 __typeof__(store_change_root) redis_change_root;
-// Runs the pipeline, and on the same trip reads the server's time and checks the root.
-bool redis_run_watched(struct redis_store *redis, struct pipeline *pipeline, struct error *error);
-
-// drop.c
 __typeof__(store_abandon) redis_abandon;
 __typeof__(store_drop) redis_drop;
+// Sends, and on the same trip reads the server's time and checks the root.
+bool redis_send_watched(struct redis_store *redis, struct error *error);
 
-// commit.c
+// commit.c and journal.c
 __typeof__(store_commit) redis_commit;
-
-// journal.c
-__typeof__(store_exchange) redis_exchange;
-
-// bitmap.c
 __typeof__(store_set_bits) redis_set_bits;
-
-// config.c
-__typeof__(store_read_config) redis_read_config;
-// Counts bytes that were written, and now and then lets the replicas catch up with them.
-void redis_pace(struct redis_store *redis, size_t size);
+__typeof__(store_exchange) redis_exchange;

@@ -1,18 +1,17 @@
-// The root of a filter in Redis: what a name holds, and the changes of a filter's state.
+// The life of a filter in Redis: what a name holds, the changes of its root, and the walks over all
+// keys that dropping and listing take.
 #include "base/clock.h"
-#include "base/memory.h"
-#include "redis/topology.h"
 #include "store/redis/parts.h"
 
 #include <bsd/stdlib.h>
-#include <stdlib.h>
 
+#define ROOT_FIELD "bfdedup"
 #define PROBED_SHARDS 64 // every filter has at least as many
 
 // KEYS: root, and for a new filter the root of the other scheme. ARGV: the record now ('' for
 // none), the new one, and a type that the second key may have. Returns 1 if the root is ours.
 // A change of state starts with HDEL, so that a filter can be dropped when memory is full.
-static const struct script root_script = {
+static const char root_script[] =
     "local root = redis.pcall('HGET', KEYS[1], '" ROOT_FIELD "')\n"
     "if root == ARGV[2] then redis.pcall('HDEL', KEYS[1], '')\n"
     "elseif ARGV[1] == '' then\n"
@@ -23,12 +22,14 @@ static const struct script root_script = {
     "elseif root ~= ARGV[1] then return 0\n"
     "else redis.pcall('HDEL', KEYS[1], '') end\n"
     "local written = redis.pcall('HSET', KEYS[1], '" ROOT_FIELD "', ARGV[2])\n"
-    "return type(written) == 'table' and written or 1\n"};
+    "return type(written) == 'table' and written or 1\n";
 
-static void queue_root_read(struct redis_store *redis, struct pipeline *pipeline,
-                            enum scheme scheme) {
-    pipeline_key(pipeline, "HGET", key_of_root(&redis->keys, scheme), 1);
-    pipeline_text(pipeline, ROOT_FIELD);
+static void queue_root_read(struct redis_store *redis, enum scheme scheme) {
+    redis_queue(redis, WORDS("HGET", key_of_root(&redis->keys, scheme), ROOT_FIELD));
+}
+
+static bool is_no_root(const redisReply *reply) {
+    return reply_is(reply, REDIS_REPLY_NIL) || reply_is_error(reply, "WRONGTYPE");
 }
 
 static bool take_root(struct redis_store *redis, const redisReply *reply, enum scheme scheme,
@@ -36,84 +37,28 @@ static bool take_root(struct redis_store *redis, const redisReply *reply, enum s
     if (!store_decode_root(&redis->store, reply_span(reply), &redis->settings, error)) {
         return false;
     }
-    finding->settings = redis->settings;
-    finding->kind = FOUND_FILTER;
+    *finding = (struct finding){FOUND_FILTER, .settings = redis->settings};
     redis->has_root = true;
     return redis->settings.scheme == scheme ||
            fail_as(error, ERROR_DAMAGED, "its settings are in the wrong key");
 }
 
-// The common case, in one command. Leaves the finding alone if the name holds no root.
-static bool find_at_name(struct redis_store *redis, struct finding *finding, struct error *error) {
-    struct pipeline pipeline = {0};
-    queue_root_read(redis, &pipeline, SCHEME_BLOCKED);
-    bool ok = redis_run(redis->client, &pipeline, error);
-    const struct command *command = pipeline_at(&pipeline, 0);
-    if (ok && reply_is(command->reply, REDIS_REPLY_STRING)) {
-        ok = take_root(redis, command->reply, SCHEME_BLOCKED, finding, error);
-    } else if (ok && !reply_is(command->reply, REDIS_REPLY_NIL) &&
-               !reply_is_error(command->reply, "WRONGTYPE")) {
-        ok = redis_unexpected(redis->client, command, error);
-    }
-    pipeline_free(&pipeline);
-    return ok;
-}
-
 static bool look_for_remains(struct redis_store *redis, bool *has_remains, struct error *error) {
     struct redis_keys *keys = &redis->keys;
-    struct pipeline pipeline = {0};
+    struct pipeline *pipeline = redis_start(redis);
     struct settings any = {.scheme = SCHEME_SIMPLEHASH, .shard_count = PROBED_SHARDS};
-    pipeline_key(&pipeline, "EXISTS", key_of_head(keys, &any, 0), 0);
+    redis_queue(redis, WORDS("EXISTS", key_of_head(keys, &any, 0)));
     any.scheme = SCHEME_BLOCKED;
     for (uint32_t shard = 0; shard < PROBED_SHARDS; shard++) {
-        pipeline_key(&pipeline, "EXISTS", key_of_head(keys, &any, shard), 0);
-        pipeline_key(&pipeline, "EXISTS", key_of_part(keys, &any, shard, PART_FIRST_LAYER), 0);
+        redis_queue(redis, WORDS("EXISTS", key_of_head(keys, &any, shard)));
+        redis_queue(redis, WORDS("EXISTS", key_of_part(keys, &any, shard, PART_FIRST_LAYER)));
     }
-    bool ok = redis_run(redis->client, &pipeline, error);
+    bool ok = redis_send(redis, error);
     *has_remains = false;
-    for (size_t i = 0; ok && i < pipeline_count(&pipeline); i++) {
-        const redisReply *reply = pipeline_at(&pipeline, i)->reply;
-        *has_remains |= reply_is(reply, REDIS_REPLY_INTEGER) && reply->integer > 0;
+    for (size_t i = 0; ok && i < pipeline_count(pipeline); i++) {
+        *has_remains |= redis_reply(redis, i)->integer > 0;
     }
-    pipeline_free(&pipeline);
     return ok;
-}
-
-enum {
-    ASK_TYPE,
-    ASK_SIZE,
-    ASK_ROOT,
-    ASK_SIDE_ROOT
-};
-
-static bool examine_name(struct redis_store *redis, const struct pipeline *answers,
-                         bool has_remains, struct finding *finding, struct error *error) {
-    const redisReply *type = pipeline_at(answers, ASK_TYPE)->reply;
-    const redisReply *size = pipeline_at(answers, ASK_SIZE)->reply;
-    const redisReply *root = pipeline_at(answers, ASK_ROOT)->reply;
-    const redisReply *side_root = pipeline_at(answers, ASK_SIDE_ROOT)->reply;
-    if (reply_is(root, REDIS_REPLY_STRING)) {
-        return take_root(redis, root, SCHEME_BLOCKED, finding, error);
-    }
-    if (!reply_is(type, REDIS_REPLY_STATUS)) {
-        return redis_unexpected(redis->client, pipeline_at(answers, ASK_TYPE), error);
-    }
-    bool is_string = strcmp(type->str, "string") == 0;
-    if (!is_string && strcmp(type->str, "none") != 0) {
-        return fail(error,
-                    "cannot open %s: the key holds a %s that is not a filter; choose another --key",
-                    redis->store.description, type->str);
-    }
-    if (reply_is(side_root, REDIS_REPLY_STRING)) {
-        return take_root(redis, side_root, SCHEME_SIMPLEHASH, finding, error);
-    }
-    if (has_remains) {
-        return fail_as(error, ERROR_DAMAGED, "its root key is missing");
-    }
-    if (is_string && reply_is(size, REDIS_REPLY_INTEGER)) {
-        *finding = (struct finding){FOUND_BITMAP, .bitmap_size = (uint64_t)size->integer};
-    }
-    return true;
 }
 
 // Roots are read after the search for remains, since a creator writes its root first.
@@ -123,55 +68,79 @@ static bool find_elsewhere(struct redis_store *redis, struct finding *finding,
     if (!look_for_remains(redis, &has_remains, error)) {
         return false;
     }
-    struct pipeline pipeline = {0};
-    pipeline_key(&pipeline, "TYPE", key_of_name(&redis->keys), 0);
-    pipeline_key(&pipeline, "STRLEN", key_of_name(&redis->keys), 0);
-    queue_root_read(redis, &pipeline, SCHEME_BLOCKED);
-    queue_root_read(redis, &pipeline, SCHEME_SIMPLEHASH);
-    bool ok = redis_run(redis->client, &pipeline, error) &&
-              examine_name(redis, &pipeline, has_remains, finding, error);
-    pipeline_free(&pipeline);
-    return ok;
+    redis_start(redis);
+    redis_queue(redis, WORDS("TYPE", redis->keys.name));
+    redis_queue(redis, WORDS("STRLEN", redis->keys.name));
+    queue_root_read(redis, SCHEME_BLOCKED);
+    queue_root_read(redis, SCHEME_SIMPLEHASH);
+    if (!redis_send(redis, error) || !redis_expect(redis, 0, REDIS_REPLY_STATUS, error)) {
+        return false;
+    }
+    const char *type = redis_reply(redis, 0)->str;
+    const redisReply *size = redis_reply(redis, 1);
+    const redisReply *root = redis_reply(redis, 2);
+    const redisReply *side_root = redis_reply(redis, 3);
+    if (reply_is(root, REDIS_REPLY_STRING)) {
+        return take_root(redis, root, SCHEME_BLOCKED, finding, error);
+    }
+    bool is_string = strcmp(type, "string") == 0;
+    if (!is_string && strcmp(type, "none") != 0) {
+        return fail(error,
+                    "cannot open %s: the key holds a %s that is not a filter; choose another --key",
+                    redis->store.description, type);
+    }
+    if (reply_is(side_root, REDIS_REPLY_STRING)) {
+        return take_root(redis, side_root, SCHEME_SIMPLEHASH, finding, error);
+    }
+    if (is_string && reply_is(size, REDIS_REPLY_INTEGER)) {
+        *finding = (struct finding){FOUND_BITMAP, .bitmap_size = (uint64_t)size->integer};
+    }
+    return !has_remains || fail_as(error, ERROR_DAMAGED, "its root key is missing");
 }
 
+// The common case takes one command.
 bool redis_find(struct store *store, struct finding *finding, struct error *error) {
     struct redis_store *redis = as_redis(store);
     *finding = (struct finding){.kind = FOUND_NOTHING};
     redis->has_root = false;
-    return find_at_name(redis, finding, error) &&
-           (finding->kind == FOUND_FILTER || find_elsewhere(redis, finding, error));
+    redis_start(redis);
+    queue_root_read(redis, SCHEME_BLOCKED);
+    if (!redis_send(redis, error)) {
+        return false;
+    }
+    if (is_no_root(redis_reply(redis, 0))) {
+        return find_elsewhere(redis, finding, error);
+    }
+    return redis_expect(redis, 0, REDIS_REPLY_STRING, error) &&
+           take_root(redis, redis_reply(redis, 0), SCHEME_BLOCKED, finding, error);
 }
 
 // `from` is NULL for a new filter.
 static bool swap_root(struct redis_store *redis, const struct settings *from,
                       const struct settings *to, bool *is_ours, struct error *error) {
     struct buffer record = {0};
-    struct pipeline pipeline = {.needs_replicas = true};
+    struct pipeline *pipeline = redis_start(redis);
+    pipeline->needs_replicas = true;
     bool is_simplehash = to->scheme == SCHEME_SIMPLEHASH;
-    pipeline_eval(&pipeline, &root_script, key_of_name(&redis->keys).slot, from ? 1 : 2, 3);
-    pipeline_bytes(&pipeline, key_of_root(&redis->keys, to->scheme).text);
+    redis_queue_script(redis, root_script, from ? 1 : 2, key_of_root(&redis->keys, to->scheme));
     if (from) {
         root_encode(from, &record);
     } else {
         enum scheme rival = is_simplehash ? SCHEME_BLOCKED : SCHEME_SIMPLEHASH;
-        pipeline_bytes(&pipeline, key_of_root(&redis->keys, rival).text);
+        pipeline_text(pipeline, key_of_root(&redis->keys, rival));
     }
-    pipeline_bytes(&pipeline, buffer_span(&record));
+    pipeline_bytes(pipeline, buffer_span(&record));
     root_encode(to, &record);
-    pipeline_bytes(&pipeline, buffer_span(&record));
-    pipeline_text(&pipeline, is_simplehash && to->state == FILTER_CREATING ? "string" : "none");
+    pipeline_bytes(pipeline, buffer_span(&record));
+    pipeline_text(pipeline, is_simplehash && to->state == FILTER_CREATING ? "string" : "none");
+    buffer_free(&record);
 
-    const struct command *command = pipeline_at(&pipeline, 0);
-    bool ok = redis_run(redis->client, &pipeline, error) &&
-              (reply_is(command->reply, REDIS_REPLY_INTEGER) ||
-               redis_unexpected(redis->client, command, error));
-    *is_ours = ok && command->reply->integer == 1;
+    bool ok = redis_send(redis, error) && redis_expect(redis, 0, REDIS_REPLY_INTEGER, error);
+    *is_ours = ok && redis_reply(redis, 0)->integer == 1;
     if (*is_ours) {
         redis->settings = *to;
         redis->has_root = true;
     }
-    pipeline_free(&pipeline);
-    buffer_free(&record);
     return ok;
 }
 
@@ -182,21 +151,17 @@ bool redis_begin(struct store *store, const struct settings *settings, bool *is_
 
 bool redis_change_root(struct store *store, const struct settings *settings, bool *is_ours,
                        struct error *error) {
-    struct settings present = as_redis(store)->settings;
-    return swap_root(as_redis(store), &present, settings, is_ours, error);
+    return swap_root(as_redis(store), &as_redis(store)->settings, settings, is_ours, error);
 }
 
-static bool check_root(struct redis_store *redis, const struct command *command,
-                       struct error *error) {
-    const redisReply *reply = command->reply;
-    if (reply_is(reply, REDIS_REPLY_NIL) || reply_is_error(reply, "WRONGTYPE")) {
+static bool check_root(struct redis_store *redis, size_t index, struct error *error) {
+    const redisReply *reply = redis_reply(redis, index);
+    if (is_no_root(reply)) {
         return fail_as(error, ERROR_DAMAGED, "its root key has vanished during this run");
     }
-    if (!reply_is(reply, REDIS_REPLY_STRING)) {
-        return redis_unexpected(redis->client, command, error);
-    }
     struct settings settings;
-    if (!store_decode_root(&redis->store, reply_span(reply), &settings, error)) {
+    if (!redis_expect(redis, index, REDIS_REPLY_STRING, error) ||
+        !store_decode_root(&redis->store, reply_span(reply), &settings, error)) {
         return false;
     }
     return (settings.id == redis->settings.id && settings.state != FILTER_DROPPING) ||
@@ -205,118 +170,96 @@ static bool check_root(struct redis_store *redis, const struct command *command,
 
 // A read-only user may be denied TIME, and then goes by this machine's clock.
 static void take_time(struct redis_store *redis, const redisReply *reply) {
-    if (reply_is_array(reply, 2) && reply_is(reply->element[0], REDIS_REPLY_STRING) &&
-        reply_is(reply->element[1], REDIS_REPLY_STRING)) {
-        int64_t seconds = strtonum(reply->element[0]->str, 1, (int64_t)1 << 36, NULL);
-        int64_t time = seconds * SECOND + strtonum(reply->element[1]->str, 0, SECOND, NULL);
+    if (reply_is_array(reply, 2)) {
+        int64_t seconds = strtonum(reply_span(reply->element[0]).data, 1, (int64_t)1 << 36, NULL);
+        int64_t time =
+            seconds * SECOND + strtonum(reply_span(reply->element[1]).data, 0, SECOND, NULL);
         redis->clock_offset = seconds ? time - clock_steady() : redis->clock_offset;
     }
 }
 
-bool redis_run_watched(struct redis_store *redis, struct pipeline *pipeline, struct error *error) {
-    size_t first = pipeline_count(pipeline);
-    queue_root_read(redis, pipeline, redis->settings.scheme);
-    pipeline_begin(pipeline, key_of_name(&redis->keys).slot, "TIME", 0);
-    if (!redis_run(redis->client, pipeline, error)) {
+bool redis_send_watched(struct redis_store *redis, struct error *error) {
+    size_t first = pipeline_count(&redis->pipeline);
+    queue_root_read(redis, redis->settings.scheme);
+    pipeline_begin(&redis->pipeline, key_slot(redis->keys.name), WORDS("TIME"));
+    if (!redis_send(redis, error)) {
         return false;
     }
-    take_time(redis, pipeline_at(pipeline, first + 1)->reply);
-    return !redis->has_root || check_root(redis, pipeline_at(pipeline, first), error);
+    take_time(redis, redis_reply(redis, first + 1));
+    return !redis->has_root || check_root(redis, first, error);
 }
 
-// What takes a walk over the key space: dropping a filter, whatever is left of it, and listing.
+typedef void key_visitor(void *context, const char *key, const char *owner);
 
-typedef void key_visitor(void *context, struct span key, const char *owner);
-
-static bool take_page(const redisReply *reply, struct buffer *cursor, key_visitor *visit,
-                      void *context) {
+static bool visit_page(const redisReply *reply, key_visitor *visit, void *context) {
     if (!reply_is_array(reply, 2) || !reply_is(reply->element[0], REDIS_REPLY_STRING) ||
         !reply_is_array(reply->element[1], 0)) {
         return false;
     }
-    cursor->size = 0;
-    buffer_printf(cursor, "%s", reply->element[0]->str);
     struct buffer owner = {0};
     for (size_t i = 0; i < reply->element[1]->elements; i++) {
-        const redisReply *key = reply->element[1]->element[i];
-        if (reply_is(key, REDIS_REPLY_STRING) && key_owner(reply_span(key), &owner)) {
-            visit(context, reply_span(key), owner.data);
+        struct span key = reply_span(reply->element[1]->element[i]);
+        if (key_owner(key, &owner)) {
+            visit(context, key.data, owner.data);
         }
     }
     buffer_free(&owner);
     return true;
 }
 
-static bool scan_master(struct redis_client *client, uint16_t slot, const char *pattern,
-                        key_visitor *visit, void *context, struct error *error) {
-    struct buffer cursor = {0};
-    buffer_printf(&cursor, "0");
-    bool ok;
-    do {
-        struct pipeline pipeline = {0};
-        pipeline_words(&pipeline, slot, "SCAN", cursor.data, "MATCH", pattern, "COUNT", "2000",
-                       NULL);
-        const struct command *command = pipeline_at(&pipeline, 0);
-        ok = redis_run(client, &pipeline, error) &&
-             (take_page(command->reply, &cursor, visit, context) ||
-              redis_unexpected(client, command, error));
-        pipeline_free(&pipeline);
-    } while (ok && strcmp(cursor.data, "0") != 0);
-    buffer_free(&cursor);
-    return ok;
-}
-
 // A Cluster that will not tell its slots shows its masters only by redirecting.
 static bool meet_masters(struct redis_store *redis, struct error *error) {
-    struct pipeline pipeline = {0};
     struct settings any = {.shard_count = MAX_SHARDS};
+    redis_start(redis);
     for (uint32_t shard = 0; shard < MAX_SHARDS; shard++) {
-        pipeline_key(&pipeline, "EXISTS", key_of_head(&redis->keys, &any, shard), 0);
+        redis_queue(redis, WORDS("EXISTS", key_of_head(&redis->keys, &any, shard)));
     }
-    bool ok = redis_run(redis->client, &pipeline, error);
-    pipeline_free(&pipeline);
+    return redis_send(redis, error);
+}
+
+#define SCAN_WORDS(cursor, pattern) WORDS("SCAN", cursor, "MATCH", pattern, "COUNT", "2000")
+
+// Visits every key that matches and has the form of a filter's, a page of each master at a time.
+// The store's pipeline is empty before the first visit, and left to the visitor.
+static bool scan(struct redis_store *redis, const char *pattern, key_visitor *visit, void *context,
+                 struct error *error) {
+    struct pipeline pages = {0};
+    bool ok = meet_masters(redis, error) &&
+              redis_queue_for_masters(redis->client, &pages, SCAN_WORDS("0", pattern), error);
+    redis_start(redis);
+    while (ok && pipeline_count(&pages) > 0) {
+        struct pipeline next = {0};
+        ok = redis_run(redis->client, &pages, error);
+        for (size_t i = 0; ok && i < pipeline_count(&pages); i++) {
+            const struct command *page = pipeline_at(&pages, i);
+            ok = visit_page(page->reply, visit, context) ||
+                 redis_unexpected(redis->client, page, error);
+            const char *cursor = ok ? page->reply->element[0]->str : "0";
+            if (strcmp(cursor, "0") != 0) {
+                pipeline_begin(&next, page->slot, SCAN_WORDS(cursor, pattern));
+            }
+        }
+        pipeline_free(&pages);
+        pages = next;
+    }
+    pipeline_free(&pages);
     return ok;
 }
 
-// Visits every key that matches and has the form of a filter's, on every master.
-static bool scan(struct redis_client *client, const char *pattern, key_visitor *visit,
-                 void *context, struct error *error) {
-    struct buffer slots = {0};
-    bool ok = redis_list_masters(client, &slots, error);
-    for (size_t i = 0; ok && i < slots.size / sizeof(uint16_t); i++) {
-        ok = scan_master(client, ((uint16_t *)slots.data)[i], pattern, visit, context, error);
-    }
-    buffer_free(&slots);
-    return ok;
-}
-
-struct sweep {
-    const char *name;
-    const char *spared; // the side root, which goes last
-    struct pipeline deletions;
-};
-
-static void queue_deletion(struct pipeline *deletions, struct span key) {
-    deletions->needs_replicas = true;
-    pipeline_key(deletions, "DEL", (struct redis_key){key, cluster_slot(key)}, 0);
-}
-
-static void sweep_key(void *context, struct span key, const char *owner) {
-    struct sweep *sweep = context;
-    if (strcmp(owner, sweep->name) == 0 && !span_equal(key, span_of(sweep->spared))) {
-        queue_deletion(&sweep->deletions, key);
+static void queue_deletion(void *context, const char *key, const char *owner) {
+    struct redis_store *redis = context;
+    if (strcmp(owner, redis->keys.name) == 0 &&
+        strcmp(key, key_of_root(&redis->keys, SCHEME_SIMPLEHASH)) != 0) {
+        redis_queue(redis, WORDS("DEL", key));
     }
 }
 
-// Runs the deletions, and empties the pipeline.
-static bool delete_keys(struct redis_store *redis, struct pipeline *deletions,
-                        struct error *error) {
-    bool ok = redis_run(redis->client, deletions, error);
-    for (size_t i = 0; ok && i < pipeline_count(deletions); i++) {
-        ok = reply_is(pipeline_at(deletions, i)->reply, REDIS_REPLY_INTEGER) ||
-             redis_unexpected(redis->client, pipeline_at(deletions, i), error);
+static bool send_deletions(struct redis_store *redis, struct error *error) {
+    redis->pipeline.needs_replicas = true;
+    bool ok = redis_send(redis, error);
+    for (size_t i = 0; ok && i < pipeline_count(&redis->pipeline); i++) {
+        ok = redis_expect(redis, i, REDIS_REPLY_INTEGER, error);
     }
-    pipeline_free(deletions);
     return ok;
 }
 
@@ -324,71 +267,62 @@ static bool delete_keys(struct redis_store *redis, struct pipeline *deletions,
 // Passes repeat until one is empty, since a running writer or a moving slot can hide a key.
 static bool delete_filter(struct redis_store *redis, bool takes_name, bool *has_dropped,
                           struct error *error) {
-    struct span side_root = key_of_root(&redis->keys, SCHEME_SIMPLEHASH).text;
-    char *spared = copy_text(side_root.data, side_root.size);
-    struct sweep sweep = {.name = redis->keys.name, .spared = spared};
-    bool ok = meet_masters(redis, error);
-    while (ok && (ok = scan(redis->client, keys_pattern(&redis->keys), sweep_key, &sweep, error)) &&
-           pipeline_count(&sweep.deletions) > 0 &&
-           (ok = delete_keys(redis, &sweep.deletions, error))) {
+    struct buffer pattern = {0};
+    keys_pattern(&redis->keys, &pattern);
+    bool ok = scan(redis, pattern.data, queue_deletion, redis, error);
+    while (ok && pipeline_count(&redis->pipeline) > 0) {
         *has_dropped = true;
+        ok =
+            send_deletions(redis, error) && scan(redis, pattern.data, queue_deletion, redis, error);
     }
-    if (ok) {
-        if (takes_name) {
-            queue_deletion(&sweep.deletions, span_of(sweep.name));
-        }
-        queue_deletion(&sweep.deletions, span_of(spared));
-        ok = delete_keys(redis, &sweep.deletions, error);
+    buffer_free(&pattern);
+    if (takes_name) {
+        redis_queue(redis, WORDS("DEL", redis->keys.name));
     }
-    pipeline_free(&sweep.deletions);
-    free(spared);
-    return ok;
+    redis_queue(redis, WORDS("DEL", key_of_root(&redis->keys, SCHEME_SIMPLEHASH)));
+    return ok && send_deletions(redis, error);
 }
 
 // Whether the name of a damaged filter is the filter's to delete.
 static bool owns_name(struct redis_store *redis, bool takes_bitmap, bool *is_owned,
                       struct error *error) {
-    struct pipeline pipeline = {0};
-    pipeline_key(&pipeline, "TYPE", key_of_name(&redis->keys), 0);
-    bool ok = redis_run(redis->client, &pipeline, error);
-    const redisReply *type = pipeline_at(&pipeline, 0)->reply;
-    *is_owned = ok && reply_is(type, REDIS_REPLY_STATUS) &&
-                (strcmp(type->str, "hash") == 0 || (takes_bitmap && !strcmp(type->str, "string")));
-    pipeline_free(&pipeline);
+    redis_start(redis);
+    redis_queue(redis, WORDS("TYPE", redis->keys.name));
+    bool ok = redis_send(redis, error);
+    const char *type = reply_span(redis_reply(redis, 0)).data;
+    *is_owned = strcmp(type, "hash") == 0 || (takes_bitmap && strcmp(type, "string") == 0);
     return ok;
 }
 
-static bool mark_dropping(struct redis_store *redis, bool *is_ours, struct error *error) {
+static bool mark_dropping(struct redis_store *redis, struct error *error) {
     struct settings dropping = redis->settings;
     dropping.state = FILTER_DROPPING;
-    return redis_change_root(&redis->store, &dropping, is_ours, error);
+    bool is_ours;
+    return swap_root(redis, &redis->settings, &dropping, &is_ours, error) &&
+           (is_ours || fail_as(error, ERROR_TRANSIENT, "%s is changing", redis->store.description));
 }
 
 bool redis_drop(struct store *store, bool takes_bitmap, bool *has_dropped, struct error *error) {
     struct redis_store *redis = as_redis(store);
     struct finding finding;
-    bool takes_name = false;
+    bool takes_name;
     if (!redis_find(store, &finding, error)) {
         if (error->kind != ERROR_DAMAGED || !owns_name(redis, takes_bitmap, &takes_name, error)) {
             return false;
         }
         *has_dropped = true;
-    } else if (finding.kind == FOUND_FILTER) {
-        if (!mark_dropping(redis, &takes_name, error)) {
-            return false;
-        }
-        if (!takes_name) {
-            return fail_as(error, ERROR_TRANSIENT, "%s is changing", store->description);
-        }
-    } else if (finding.kind == FOUND_BITMAP) {
-        if (!takes_bitmap) {
-            return fail(error,
-                        "cannot drop %s: the key holds a plain string; if that is a bitmap of the "
-                        "Python script, add --scheme simplehash",
-                        store->description);
-        }
-        takes_name = true;
+        return delete_filter(redis, takes_name, has_dropped, error);
     }
+    if (finding.kind == FOUND_BITMAP && !takes_bitmap) {
+        return fail(error,
+                    "cannot drop %s: the key holds a plain string; if that is a bitmap of the "
+                    "Python script, add --scheme simplehash",
+                    store->description);
+    }
+    if (finding.kind == FOUND_FILTER && !mark_dropping(redis, error)) {
+        return false;
+    }
+    takes_name = finding.kind != FOUND_NOTHING;
     *has_dropped |= takes_name;
     return delete_filter(redis, takes_name, has_dropped, error);
 }
@@ -398,14 +332,14 @@ void redis_abandon(struct store *store) {
     // A bitmap that was there before the filter was begun is its owner's.
     bool takes_name =
         redis->settings.scheme == SCHEME_BLOCKED || redis->settings.state == FILTER_IMPORTING;
-    bool is_ours;
     struct error ignored;
-    if (mark_dropping(redis, &is_ours, &ignored) && is_ours) {
+    if (mark_dropping(redis, &ignored)) {
         delete_filter(redis, takes_name, &(bool){false}, &ignored);
     }
 }
 
-static void collect_name(void *context, struct span key, const char *owner) {
+// Keeps the names in order, and each once.
+static void collect_name(void *context, const char *key, const char *owner) {
     (void)key;
     struct buffer *names = context;
     size_t at = 0;
@@ -423,8 +357,7 @@ static void collect_name(void *context, struct span key, const char *owner) {
 bool redis_store_list(struct store *store, struct buffer *names, struct error *error) {
     bool ok;
     do {
-        ok = meet_masters(as_redis(store), error) &&
-             scan(as_redis(store)->client, ANY_FILTER_PATTERN, collect_name, names, error);
+        ok = scan(as_redis(store), "*:{*}:*", collect_name, names, error);
     } while (retry_again(store->retry, ok, error));
     return ok;
 }
