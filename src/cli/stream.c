@@ -259,6 +259,7 @@ static struct run_options plan_run(struct session *session) {
         .command = options->command,
         .job_count = options->job_count,
         .max_count = options->has_max_count ? options->max_count : NO_MAX_COUNT,
+        .memory = options->memory,
         .is_temporary = options->is_temporary,
         .idle_interval = session->report.shows_progress ? PROGRESS_INTERVAL : 0,
         .input = options->input,

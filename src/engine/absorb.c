@@ -1,5 +1,6 @@
 #include "engine/absorb.h"
 
+#include "engine/scheme.h"
 #include "engine/update.h"
 
 // Absorbing reads every layer whole, and so waits until single blocks, and the round trips for
@@ -16,9 +17,12 @@
 // layers are read a shard at a time.
 #define FEWEST_BULK_LINES 4096
 
-bool absorb_is_possible(const struct mirror *mirror) {
-    return mirror->settings->scheme == SCHEME_BLOCKED && mirror->settings->window == 0 &&
-           mirror->open.live_worker_count <= 1 && mirror->open.id != mirror->unabsorbed_id;
+bool absorb_is_possible(const struct absorber *absorber, const struct mirror *mirror) {
+    const struct segment *open = &mirror->open;
+    bool was_undone =
+        absorber->segment_id == open->id && absorber->dropped_count != open->dropped_count;
+    return !scheme_of(mirror->settings)->store_details && mirror->settings->window == 0 &&
+           open->live_worker_count <= 1 && !was_undone;
 }
 
 static bool has_forgotten_urls(const struct entries *entries) {
@@ -48,37 +52,30 @@ void absorber_note_call(struct absorber *absorber, uint32_t line_count, uint64_t
 bool absorb_if_due(struct absorber *absorber, struct mirror *mirror, struct cache *cache,
                    struct error *error) {
     struct segment *open = &mirror->open;
-    if (!is_worth_it(absorber, cache) || open->held_count > 0 || mirror_has_sealed(mirror) ||
-        !absorb_is_possible(mirror) || cache->layer_size > cache->keep_limit ||
-        cache->has_untrusted_heads || absorb_is_broken(mirror, cache)) {
+    bool are_entries_final =
+        open->held_count == 0 && mirror->claims.count == 0 && !mirror_has_sealed(mirror);
+    bool are_copies_possible = cache->layer_size <= cache->keep_limit &&
+                               !cache->has_untrusted_heads && !absorb_is_broken(mirror, cache);
+    if (!is_worth_it(absorber, cache) || !absorb_is_possible(absorber, mirror) ||
+        !are_entries_final || !are_copies_possible) {
         return true;
     }
     uint32_t unread = cache_first_unread_shard(cache);
     if (!absorber->is_in_bulk && unread < mirror->settings->shard_count) {
         return cache_keep_shard(cache, unread, error);
     }
-    *absorber = (struct absorber){0};
+    *absorber = (struct absorber){.segment_id = open->id, .dropped_count = UINT32_MAX};
     if (has_forgotten_urls(&open->entries)) {
-        mirror->unabsorbed_id = open->id;
-        return true;
+        return true; // their tables are for a fold to change
     }
-    struct update update = update_of_segment(open, random_id());
-    update.has_absorbed = false;
-    update.only_absorbs = true;
-    update_count(&update, mirror->settings);
-    bool ok = true;
-    while (ok && update.next_shard < update.end_shard && !cache->has_lost_absorbed) {
-        ok = observer_check(mirror->store->retry->observer, error) &&
-             update_step(&update, cache, error);
-    }
-    cache->has_lost_absorbed |= !ok;
-    update_free(&update);
-    segment_drop_entries(open, mirror->worker);
+    bool ok = update_copies(open, cache, error);
+    segment_drop_entries(open);
+    absorber->dropped_count = open->dropped_count;
     return ok;
 }
 
 static bool has_absorbed(const struct mirror *mirror) {
-    return mirror->open.absorbed_count + mirror->sealed.absorbed_count > 0;
+    return mirror->open.dropped_count + mirror->sealed.dropped_count > 0;
 }
 
 bool absorb_is_broken(const struct mirror *mirror, const struct cache *cache) {
@@ -87,7 +84,5 @@ bool absorb_is_broken(const struct mirror *mirror, const struct cache *cache) {
 
 bool absorb_undo(struct mirror *mirror, struct cache *cache, struct error *error) {
     cache_drop_absorbed(cache);
-    bool ok = !has_absorbed(mirror) || mirror_reload(mirror, error);
-    mirror->unabsorbed_id = mirror->open.id;
-    return ok;
+    return !has_absorbed(mirror) || mirror_load(mirror, error);
 }

@@ -9,18 +9,23 @@
 #include "engine/cache.h"
 #include "engine/mirror.h"
 
-// What this process has done since it last absorbed. All zero at first.
+// All zero at first.
 struct absorber {
+    // What this process has done since it last absorbed.
     uint64_t line_count; // of those that it added
     uint64_t call_count;
     bool is_in_bulk; // the last call was
+
+    // How it then left the open segment. If that has been undone, it does not try again there.
+    uint64_t segment_id;
+    uint32_t dropped_count;
 };
 
 // After each claim or insert of so many lines.
 void absorber_note_call(struct absorber *absorber, uint32_t line_count, uint64_t new_count);
 
 // Whether this process is alone, and nothing has stood against absorbing in the open segment.
-bool absorb_is_possible(const struct mirror *mirror);
+bool absorb_is_possible(const struct absorber *absorber, const struct mirror *mirror);
 
 // Absorbs the open segment's entries, if this process has added enough of them to repay it.
 bool absorb_if_due(struct absorber *absorber, struct mirror *mirror, struct cache *cache,

@@ -1,4 +1,5 @@
-// Looks URLs up in the layers of their shards.
+// The blocked scheme: looks URLs up in the layers of their shards. Lines are sorted by shard, so
+// that each layer is read once, and probed while it is in the processor's cache.
 #include "engine/scheme.h"
 
 #include "base/memory.h"
@@ -130,9 +131,10 @@ static bool look_up(struct cache *cache, const struct query *query, bool *is_sta
     sort_into_shards(&search);
     bool ok = true;
     for (uint32_t shard = 0; ok && shard < shard_count; shard++) {
-        ok = search.shards[shard].count == 0 ||
-             (plan_probes(&search, shard, LAYER_FORGOTTEN, error) &&
-              plan_probes(&search, shard, LAYER_BLOOM, error));
+        if (search.shards[shard].count > 0) {
+            ok = query->ignores_forgetting || plan_probes(&search, shard, LAYER_FORGOTTEN, error);
+            ok = ok && plan_probes(&search, shard, LAYER_BLOOM, error);
+        }
     }
     ok = ok && (search.is_stale || run_probes(&search, error));
     for (uint32_t shard = 0; shard < shard_count; shard++) {
@@ -145,4 +147,14 @@ static bool look_up(struct cache *cache, const struct query *query, bool *is_sta
     return ok;
 }
 
-const struct scheme_operations blocked_scheme = {head_decode, look_up};
+static uint32_t detail_size(const struct settings *settings) {
+    (void)settings;
+    return 0;
+}
+
+static struct digest digest(const struct settings *settings, struct span key, void *detail) {
+    (void)detail;
+    return digest_of(key, settings->shard_count);
+}
+
+const struct scheme_operations blocked_scheme = {head_decode, detail_size, digest, look_up, NULL};

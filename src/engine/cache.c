@@ -13,7 +13,8 @@
 void cache_init(struct cache *cache, struct store *store, const struct settings *settings,
                 head_decoder *decode_head) {
     *cache = (struct cache){store, settings, decode_head,
-                            .shards = allocate(settings->shard_count, sizeof *cache->shards)};
+                            .shards = allocate(settings->shard_count, sizeof *cache->shards),
+                            .working_limit = WORKING_SIZE};
 }
 
 void cache_release(struct cache *cache, struct cached_layer *layer, bool is_sound) {
@@ -212,7 +213,7 @@ void cache_want(struct cache *cache, uint32_t shard, uint32_t layer, const struc
     }
     size_t size = layer_size(&view->layer);
     size_t cost = count * BLOCK_COMMAND_COST;
-    cached->block_bytes_read += cost;
+    cached->block_bytes_read += cache->keeps_at_once ? size : cost;
     if (cached->is_stale && cached->block_bytes_read >= size && view->layer.item_count > 0) {
         cached->is_stale = false;
         cache_queue_view(cache, shard, view, size);
@@ -261,12 +262,11 @@ uint32_t cache_first_unread_shard(const struct cache *cache) {
 bool cache_keep_shard(struct cache *cache, uint32_t index, struct error *error) {
     assert(cache->layer_size <= cache->keep_limit);
     struct shard *shard = &cache->shards[index];
+    cache->keeps_at_once = true;
     for (uint32_t i = 0; i < shard->layer_count; i++) {
-        if (is_unread(&shard->layers[i])) {
-            cache_prefer_whole(&shard->layers[i]);
-            cache_want(cache, index, i, &(struct digest){0}, NULL, 1);
-        }
+        cache_want(cache, index, i, &(struct digest){0}, NULL, is_unread(&shard->layers[i]));
     }
+    cache->keeps_at_once = false;
     bool is_short;
     bool ok = cache_load(cache, &is_short, error);
     for (uint32_t i = 0; i < shard->layer_count; i++) {

@@ -6,7 +6,7 @@
 #include "bloom/layer.h"
 #include "store/store.h"
 
-// For the layers that are read for one use. A single layer can pass it.
+// The usual working limit.
 #define WORKING_SIZE (16 * MIB)
 
 struct cached_layer {
@@ -38,7 +38,9 @@ struct cache {
     uint32_t absorbing_count; // of the shards, as in absorb.h
     bool has_lost_absorbed;
 
+    size_t working_limit; // for the layers that are read for one use; a single one can pass it
     size_t keep_limit;
+    bool keeps_at_once; // whatever is wanted, if it fits
     size_t kept_size;
     size_t working_size; // of the views that are not kept
     size_t queued_size;  // of what `reads` will move, or its like in commands
@@ -67,16 +69,11 @@ void cache_follow(struct cache *cache, struct shard *shard);
 void cache_want(struct cache *cache, uint32_t shard, uint32_t layer, const struct digest *digests,
                 const uint32_t *indexes, size_t count);
 
-// Makes the next cache_want() keep the layer, if it fits.
-static inline void cache_prefer_whole(struct cached_layer *layer) {
-    layer->block_bytes_read = layer_size(&layer->view.layer);
-}
-
 // Queues reads for the blocks that a view holds, of a part that has `size` bytes.
 void cache_queue_view(struct cache *cache, uint32_t shard, const struct view *view, size_t size);
 
 static inline bool cache_is_full(const struct cache *cache) {
-    return cache->working_size >= WORKING_SIZE || cache->queued_size >= 2 * WORKING_SIZE;
+    return cache->working_size >= cache->working_limit || cache->queued_size >= 2 * WORKING_SIZE;
 }
 
 // A part that is short has changed or is damaged: cache_refresh() tells which.

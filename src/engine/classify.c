@@ -1,23 +1,22 @@
+// Lines go through passes until each has a final verdict. A pass
+//
+//   1. looks the pending lines up: in the journal as far as it has been read, then in the shards;
+//   2. sends a request about those that the task acts on, and takes their verdicts from its replay.
+//
+// A line stays pending if its request did not count. A claim or an insert does not first read the
+// journal on, since its own record will. So its first pass may see lines as taken that have since
+// been given up or forgotten, and those stay pending too.
 #include "engine/classify.h"
 
 #include "base/memory.h"
 #include "engine/absorb.h"
-#include "engine/liveness.h"
-#include "engine/mirror.h"
-#include "engine/writer.h"
 
 #include <assert.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
-// What the journal, as far as it has been read, and the shards say of lines.
-
-// Sets the presences of the lines that the journal knows, and leaves the others in the query, for
-// the scheme. A dead worker's claims count for nothing, and each such worker is added to `dead`.
-// For TASK_FORGET, a claim that can still be settled is URL_KNOWN.
-void lookup_in_journal(const struct mirror *mirror, const struct owner *owner, struct query *query,
-                       struct buffer *dead);
+// Looking lines up in the journal
 
 #define PREFETCH_DISTANCE 48
 #define ROUND_SIZE 256
@@ -50,7 +49,7 @@ static enum presence presence_of_claim(struct lookup *lookup, const struct segme
     enum task task = lookup->query->task;
     const struct worker_state *holder = entry_holder(open, entry);
     if (task == TASK_FORGET) {
-        return URL_KNOWN;
+        return URL_BUSY; // even a lapsed claim could still be settled
     }
     if (!holder || task == TASK_LOOK || task == TASK_INSERT || is_dead(lookup, open, entry->tag)) {
         return URL_ABSENT;
@@ -105,8 +104,10 @@ static void search(struct lookup *lookup, const struct segment *segment, struct 
     query->count = kept;
 }
 
-void lookup_in_journal(const struct mirror *mirror, const struct owner *owner, struct query *query,
-                       struct buffer *dead) {
+// Sets the presences of the lines that the journal knows, and leaves the others in the query, for
+// the scheme. A dead worker's claims count for nothing, and each such worker is added to `dead`.
+static void look_up_in_journal(const struct mirror *mirror, const struct owner *owner,
+                               struct query *query, struct buffer *dead) {
     const struct settings *settings = mirror->settings;
     struct lookup lookup = {owner, query, first_live_epoch(settings, query->now),
                             query->task == TASK_INSERT ? epoch_at(settings, query->now) : INT64_MIN,
@@ -116,26 +117,10 @@ void lookup_in_journal(const struct mirror *mirror, const struct owner *owner, s
     free(lookup.livenesses);
 }
 
-// Asks the journal to claim, insert or forget lines, and turns what replay says into verdicts.
+// Requests: asking the journal to claim, insert or forget lines
 
 // Beside enum verdict, while a line waits for the journal's answer.
 #define VERDICT_PENDING UINT8_MAX
-
-// Gives each of the lines the verdict of its presence, or VERDICT_PENDING if the task must act on
-// it. Lists those in `chosen`, but for most repeats, and returns how many.
-size_t request_choose(const struct query *query, const uint32_t *lines, size_t count,
-                      uint32_t *chosen);
-
-// Sends chosen lines, whose lookup was in the open segment. They stay pending unless it
-// `is_answered`.
-bool request_send(struct writer *writer, const struct query *query, const uint32_t *lines,
-                  size_t count, bool *is_answered, struct error *error);
-
-// Returns once there is room for more claims. Fails if there has been none for the timeout.
-bool request_wait_for_room(struct writer *writer, const struct owner *owner, struct error *error);
-
-// The most lines that one request should have now.
-size_t request_limit(const struct segment *open, enum task task);
 
 // A line is not sent if the same one was, and no other has taken its place here since.
 #define RECENT_COUNT 2048
@@ -167,7 +152,7 @@ static const struct {
     [TASK_INSERT] = {1 << URL_ABSENT | 1 << URL_FORGOTTEN | 1 << URL_KNOWN_EARLIER,
                      OP_INSERT,
                      {VERDICT_NEW, VERDICT_SEEN}},
-    [TASK_FORGET] = {1 << URL_KNOWN, OP_FORGET, {VERDICT_SEEN, VERDICT_NEW}},
+    [TASK_FORGET] = {1 << URL_KNOWN | 1 << URL_BUSY, OP_FORGET, {VERDICT_SEEN, VERDICT_NEW}},
 };
 
 // Repeats would only lengthen the journal. They stay pending, and are found there afterwards.
@@ -185,9 +170,11 @@ static size_t drop_repeats(const struct digest *digests, uint32_t *lines, size_t
     return kept;
 }
 
-// Without branches, since whether a line is new cannot be predicted.
-size_t request_choose(const struct query *query, const uint32_t *lines, size_t count,
-                      uint32_t *chosen) {
+// Gives each of the lines the verdict of its presence, or VERDICT_PENDING if the task must act on
+// it. Lists those in `chosen`, but for most repeats, and returns how many. It has no branches,
+// since whether a line is new cannot be predicted.
+static size_t choose_lines(const struct query *query, const uint32_t *lines, size_t count,
+                           uint32_t *chosen) {
     const uint8_t *presences = query->presences;
     uint8_t *verdicts = query->work->verdicts;
     unsigned acted_on = tasks[query->task].presences;
@@ -203,20 +190,38 @@ size_t request_choose(const struct query *query, const uint32_t *lines, size_t c
     return drop_repeats(query->work->digests, chosen, chosen_count);
 }
 
-// Returns how many lines changed their state. With no outcomes, all are taken to have.
-static size_t take_outcomes(const struct query *query, const uint32_t *lines, size_t count,
-                            const uint8_t *outcomes) {
-    const uint8_t *verdict_of_outcome = tasks[query->task].verdicts;
-    const uint8_t *presences = query->presences;
-    uint8_t *verdicts = query->work->verdicts;
-    size_t taken_count = 0;
+// Each line that was taken has the next of the handles.
+static void take_claims(struct writer *writer, const struct work *work, const uint32_t *lines,
+                        size_t count) {
+    const uint8_t *outcomes = (uint8_t *)writer->outgoing.outcomes.data;
+    const claim_handle *handles = (claim_handle *)writer->outgoing.handles.data;
     for (size_t i = 0; i < count; i++) {
-        uint8_t outcome = outcomes ? outcomes[i] : OUTCOME_TAKEN;
-        verdicts[lines[i]] =
-            presences[lines[i]] == URL_KNOWN_EARLIER ? VERDICT_SEEN : verdict_of_outcome[outcome];
-        taken_count += outcome == OUTCOME_TAKEN;
+        work->verdicts[lines[i]] = tasks[TASK_CLAIM].verdicts[outcomes[i]];
+        work->claims[lines[i]] = outcomes[i] == OUTCOME_TAKEN ? *handles++ : NO_CLAIM;
     }
-    return taken_count;
+    for (size_t i = 0; work->detail_size > 0 && i < count; i++) {
+        if (outcomes[i] == OUTCOME_TAKEN) {
+            memcpy(claim_detail(&writer->mirror->claims, work->claims[lines[i]]),
+                   work_detail(work, lines[i]), work->detail_size);
+        }
+    }
+}
+
+// For an insert or a forget. If its record has counted unseen, the lookup is the best guess.
+static void take_outcomes(struct writer *writer, const struct query *query, const uint32_t *lines,
+                          size_t count) {
+    const struct buffer *outcomes = &writer->outgoing.outcomes;
+    uint64_t changed_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint8_t outcome = outcomes->size >= count ? (uint8_t)outcomes->data[i] : OUTCOME_TAKEN;
+        enum presence presence = query->presences[lines[i]];
+        query->work->verdicts[lines[i]] =
+            presence == URL_KNOWN_EARLIER ? VERDICT_SEEN : tasks[query->task].verdicts[outcome];
+        changed_count += outcome == OUTCOME_TAKEN && presence != URL_BUSY;
+    }
+    if (query->task == TASK_FORGET) {
+        writer_note_forgotten(writer, changed_count);
+    }
 }
 
 static void let_others_read(const struct segment *open, size_t count) {
@@ -226,10 +231,11 @@ static void let_others_read(const struct segment *open, size_t count) {
     }
 }
 
-bool request_send(struct writer *writer, const struct query *query, const uint32_t *lines,
-                  size_t count, bool *is_answered, struct error *error) {
+// Sends chosen lines, whose lookup was in the open segment. They stay pending unless it
+// `is_answered`.
+static bool send_request(struct writer *writer, const struct query *query, const uint32_t *lines,
+                         size_t count, bool *is_answered, struct error *error) {
     let_others_read(&writer->mirror->open, count);
-    uint64_t forget_serial = writer->mirror->open.totals.forget_serial;
     const struct digest *digests = query->work->digests;
     const uint8_t *presences = query->presences;
     char *items = writer_begin(writer, tasks[query->task].kind, count);
@@ -237,23 +243,23 @@ bool request_send(struct writer *writer, const struct query *query, const uint32
         store_digest_item(items + i * DIGEST_ITEM_SIZE, &digests[lines[i]],
                           presences[lines[i]] == URL_FORGOTTEN);
     }
-    if (!writer_send(writer, is_answered, error)) {
+    if (!writer_send(writer, error)) {
         return false;
     }
-    // A record can count unseen, as in a segment that is folded before it is read. Its claims are
-    // then unknown ones, which writer_prepare() releases; for other tasks the lookup is the best
-    // guess.
-    bool has_outcomes = writer->outcomes.size >= count;
-    *is_answered &= has_outcomes || query->task != TASK_CLAIM;
-    if (*is_answered) {
-        size_t taken_count = take_outcomes(query, lines, count,
-                                           has_outcomes ? (uint8_t *)writer->outcomes.data : NULL);
-        writer_note_claims(writer, query->task == TASK_CLAIM ? taken_count : 0, forget_serial);
+    // A record can count unseen, as in a segment that is folded before it is read. Its claims then
+    // have no handles, and writer_prepare() releases them.
+    if (query->task == TASK_CLAIM && writer->outgoing.outcomes.size == count) {
+        take_claims(writer, query->work, lines, count);
+        *is_answered = true;
+    } else if (query->task != TASK_CLAIM && writer->outgoing.is_applied) {
+        take_outcomes(writer, query, lines, count);
+        *is_answered = true;
     }
     return true;
 }
 
-bool request_wait_for_room(struct writer *writer, const struct owner *owner, struct error *error) {
+// Returns once there is room for more claims. Fails if there has been none for the timeout.
+static bool wait_for_room(struct writer *writer, const struct owner *owner, struct error *error) {
     struct mirror *mirror = writer->mirror;
     const struct retry *retry = mirror->store->retry;
     for (int64_t waited = 0; mirror->open.held_count == MAX_OPEN_CLAIMS; waited += WAITING_PAUSE) {
@@ -271,25 +277,29 @@ bool request_wait_for_room(struct writer *writer, const struct owner *owner, str
     return true;
 }
 
-size_t request_limit(const struct segment *open, enum task task) {
+// The most lines that one request should have now.
+static size_t request_limit(const struct segment *open, enum task task) {
     size_t share = MAX(MOST_LINES_IN_FLIGHT / (open->live_worker_count + 1), FEWEST_REQUEST_COUNT);
     return MIN(MIN(share, MAX_REQUEST_COUNT),
                task == TASK_CLAIM ? MAX_OPEN_CLAIMS - open->held_count : SIZE_MAX);
 }
 
-// Lines go through passes until none is pending. A pass looks them up, and sends those that the
-// task acts on. A line stays pending if its request did not count.
-//
-// A claim or an insert does not first read the journal on, since its own record will. So the first
-// pass may see lines as taken that have since been given up or forgotten: those stay pending too.
+// Passes
 
 // While requests must be small, a call looks up this many lines for each that it may send.
 #define LINES_PER_SENT_LINE 4
 
+// Only a forget can make a seen URL new. So a repeat may be answered from a journal that was read
+// this long ago, without a round trip, and in return a forget waits a little longer for its answer.
+#define FRESH_TIME (5 * MILLISECOND)
+#define FORGETTING_TIME (FRESH_TIME + MILLISECOND)
+
 struct call {
     struct query query;
-    bool is_current;       // the journal has been read to a point after the call began
-    uint32_t *count;       // of the lines that the call is for; NULL unless it may stop early
+    struct work *work;
+    int64_t start;         // by the steady clock
+    bool may_stop_early;   // by shortening the work
+    bool is_current;       // the journal has been read to a point after the start
     uint32_t answered_end; // no line from here on has been answered by the journal
 };
 
@@ -325,17 +335,35 @@ static bool catch_up(struct classifier *classifier, struct call *call, struct er
                                          : mirror_poll(classifier->mirror, error);
 }
 
+// A forget waits only for the live workers of the journal, so we must be sure to be one.
+static bool is_mirror_fresh(const struct classifier *classifier, const struct call *call) {
+    const struct mirror *mirror = classifier->mirror;
+    const struct worker_state *self = segment_find_worker(&mirror->open, mirror->worker);
+    return call->start - mirror->complete_at < FRESH_TIME && self && !self->is_void &&
+           llabs(call->query.now - self->last_seen) < LEASE / 2;
+}
+
+static void outwait_fresh_mirrors(const struct mirror *mirror) {
+    int64_t end = clock_steady() + FORGETTING_TIME;
+    while (mirror->open.live_worker_count > 1 && clock_steady() < end) {
+        clock_pause(MILLISECOND);
+    }
+}
+
 static bool prepare(struct classifier *classifier, enum task task, struct error *error) {
     struct writer *writer = classifier->writer;
-    if ((task == TASK_CLAIM && !request_wait_for_room(writer, classifier->owner, error)) ||
-        (task_writes(task) &&
-         !fold_make_room(classifier->fold, pending_count(classifier), error)) ||
-        (writer && !writer_prepare(writer, error))) {
+    if (task == TASK_CLAIM && !wait_for_room(writer, classifier->owner, error)) {
         return false;
     }
-    return (classifier->fold_count == classifier->mirror->fold_count &&
-            !classifier->cache->has_untrusted_heads) ||
-           classifier_refresh(classifier, error);
+    if (task_writes(task) && !fold_make_room(classifier->fold, pending_count(classifier), error)) {
+        return false;
+    }
+    if (writer && !writer_prepare(writer, error)) {
+        return false;
+    }
+    bool are_heads_current = classifier->fold_count == classifier->mirror->fold_count &&
+                             !classifier->cache->has_untrusted_heads;
+    return are_heads_current || classifier_refresh(classifier, error);
 }
 
 static bool look_up(struct classifier *classifier, struct query *query, struct error *error) {
@@ -347,7 +375,7 @@ static bool look_up(struct classifier *classifier, struct query *query, struct e
             memcpy(buffer_reserve(&classifier->lines, pending->size), pending->data, pending->size);
         query->now = store_now(classifier->mirror->store);
         classifier->dead.size = 0;
-        lookup_in_journal(classifier->mirror, classifier->owner, query, &classifier->dead);
+        look_up_in_journal(classifier->mirror, classifier->owner, query, &classifier->dead);
         bool is_stale = false;
         if (query->count > 0 &&
             !classifier->scheme->look_up(classifier->cache, query, &is_stale, error)) {
@@ -378,11 +406,20 @@ static size_t most_to_send(const struct classifier *classifier, enum task task) 
 
 // Leaves the lines from `end` on to another call, so that those before are delivered first.
 static bool stop_early(struct call *call, uint32_t end) {
-    bool may_stop = call->count && call->answered_end > 0 && call->answered_end <= end;
+    bool may_stop = call->may_stop_early && call->answered_end > 0 && call->answered_end <= end;
     if (may_stop) {
-        *call->count = end;
+        call->work->count = end;
     }
     return may_stop;
+}
+
+// After a request that has failed. A fold makes room in a full store.
+static bool recover(struct classifier *classifier, struct call *call, uint32_t line,
+                    struct error *error) {
+    if (error->kind != ERROR_NO_ROOM || !fold_note_full_store(classifier->fold)) {
+        return false;
+    }
+    return stop_early(call, line) || fold_now(classifier->fold, error);
 }
 
 // Stops at the first request that does not count, and when the segment ends.
@@ -394,14 +431,15 @@ static bool send_chosen(struct classifier *classifier, struct call *call, const 
         writer_note_void(classifier->writer, &dead[i]);
     }
     uint64_t move_count = classifier->mirror->move_count;
-    for (size_t size; count > 0 && !(is_room_scarce(classifier) && stop_early(call, *lines));
-         lines += size, count -= size) {
-        bool is_answered = false;
+    for (size_t size; count > 0; lines += size, count -= size) {
         size = MIN(count, most_to_send(classifier, call->query.task));
-        if (size > 0 && move_count == classifier->mirror->move_count &&
-            !request_send(classifier->writer, &call->query, lines, size, &is_answered, error)) {
-            return error->kind == ERROR_NO_ROOM && fold_note_full_store(classifier->fold) &&
-                   (stop_early(call, *lines) || fold_now(classifier->fold, error));
+        if ((is_room_scarce(classifier) && stop_early(call, *lines)) || size == 0 ||
+            move_count != classifier->mirror->move_count) {
+            break;
+        }
+        bool is_answered = false;
+        if (!send_request(classifier->writer, &call->query, lines, size, &is_answered, error)) {
+            return recover(classifier, call, *lines, error);
         }
         if (!is_answered) {
             break;
@@ -416,7 +454,7 @@ static bool send_chosen(struct classifier *classifier, struct call *call, const 
 // `doubted` has a bit for each verdict that is not final either.
 static void keep_pending(struct classifier *classifier, const struct call *call, unsigned doubted) {
     const uint8_t *verdicts = call->query.work->verdicts;
-    uint32_t end = call->count ? *call->count : UINT32_MAX;
+    uint32_t end = call->work->count;
     uint32_t *lines = pending_lines(classifier);
     size_t kept = 0;
     for (size_t i = 0, count = pending_count(classifier); i < count && lines[i] < end; i++) {
@@ -441,79 +479,86 @@ static bool run_pass(struct classifier *classifier, struct call *call, struct er
     uint64_t fold_count = mirror->fold_count;
     uint32_t *chosen = (uint32_t *)classifier->lines.data;
     size_t count =
-        request_choose(&call->query, pending_lines(classifier), pending_count(classifier), chosen);
-    if ((count > 0 && !send_chosen(classifier, call, chosen, count, error)) ||
-        (!call->is_current && !catch_up(classifier, call, error))) {
+        choose_lines(&call->query, pending_lines(classifier), pending_count(classifier), chosen);
+    if (count > 0 && !send_chosen(classifier, call, chosen, count, error)) {
         return false;
     }
-    bool may_be_forgotten =
-        forget_serial != mirror->open.totals.forget_serial || fold_count != mirror->fold_count;
-    keep_pending(classifier, call,
-                 was_current ? 0
-                             : 1U << VERDICT_BUSY | 1U << VERDICT_OWN |
-                                   (unsigned)may_be_forgotten << VERDICT_SEEN);
+    bool needs_no_news = count == 0 && is_mirror_fresh(classifier, call) &&
+                         work_count_verdicts(call->work, VERDICT_SEEN) == call->work->count;
+    if (!call->is_current && !needs_no_news && !catch_up(classifier, call, error)) {
+        return false;
+    }
+    unsigned doubted = 1U << VERDICT_BUSY | 1U << VERDICT_OWN;
+    if (forget_serial != mirror->open.totals.forget_serial || fold_count != mirror->fold_count) {
+        doubted |= 1U << VERDICT_SEEN;
+    }
+    keep_pending(classifier, call, was_current ? 0 : doubted);
     return true;
 }
 
-static bool classify_pending(struct classifier *classifier, struct call *call,
-                             struct error *error) {
-    enum task task = call->query.task;
-    call->query.presences =
-        (uint8_t *)buffer_reserve(&classifier->presences, call->query.work->count);
-    bool ok = task == TASK_CLAIM || task == TASK_INSERT || catch_up(classifier, call, error);
-    struct conflicts conflicts = {0};
-    for (size_t before; ok && (before = pending_count(classifier)) > 0;) {
-        ok = run_pass(classifier, call, error);
-        conflicts.count = pending_count(classifier) < before ? 0 : conflicts.count;
-        ok = ok && (pending_count(classifier) == 0 ||
-                    retry_after_conflict(classifier->mirror->store->retry, &conflicts, error));
+static bool classify_pending(struct classifier *classifier, enum task task, struct work *work,
+                             bool may_stop_early, struct error *error) {
+    if (pending_count(classifier) == 0) {
+        return true;
     }
-    return ok;
-}
-
-bool classify(struct classifier *classifier, enum task task, const struct work *work,
-              uint32_t *count, struct error *error) {
-    assert(classifier->writer || !task_writes(task));
-    uint32_t end = work->count;
-    if (count && task_writes(task) && is_room_scarce(classifier)) {
-        end = (uint32_t)MIN(end, LINES_PER_SENT_LINE * most_to_send(classifier, TASK_INSERT));
-    }
-    if (count) {
-        *count = end;
-    }
-    classifier->pending.size = 0;
-    uint32_t *lines = buffer_extend(&classifier->pending, end * sizeof *lines);
-    for (uint32_t line = 0; line < end; line++) {
-        lines[line] = line;
-    }
-    return end == 0 || classify_pending(
-                           classifier, &(struct call){{task, .work = work}, .count = count}, error);
-}
-
-// A line whose claim had lapsed may have been claimed again for a repeat of it.
-bool classify_lapsed(struct classifier *classifier, const struct work *work, struct error *error) {
-    if (!writer_prepare(classifier->writer, error)) {
+    struct call call = {
+        {task, .work = work}, work, clock_steady(), .may_stop_early = may_stop_early};
+    call.query.presences = (uint8_t *)buffer_reserve(&classifier->presences, work->count);
+    if (task != TASK_CLAIM && task != TASK_INSERT && !catch_up(classifier, &call, error)) {
         return false;
     }
-    const struct segment *open = &classifier->mirror->open;
-    bool *is_met = allocate(open->entries.count, sizeof *is_met);
+    for (struct conflicts conflicts = {0};;) {
+        size_t count_before = pending_count(classifier);
+        if (!run_pass(classifier, &call, error)) {
+            return false;
+        }
+        if (pending_count(classifier) == 0) {
+            return true;
+        }
+        if (pending_count(classifier) < count_before) {
+            conflicts.count = 0;
+        }
+        if (!retry_after_conflict(classifier->mirror->store->retry, &conflicts, error)) {
+            return false;
+        }
+    }
+}
+
+bool classify(struct classifier *classifier, enum task task, enum scope scope, struct work *work,
+              struct error *error) {
+    assert(classifier->writer || !task_writes(task));
+    if (scope == SCOPE_SOME && task_writes(task) && is_room_scarce(classifier)) {
+        size_t most_lines = LINES_PER_SENT_LINE * most_to_send(classifier, TASK_INSERT);
+        work->count = (uint32_t)MIN(work->count, most_lines);
+    }
+    classifier->pending.size = 0;
+    uint32_t *lines = (uint32_t *)buffer_reserve(&classifier->pending, work->count * sizeof *lines);
+    size_t count = 0;
+    for (uint32_t line = 0, end = work->count; line < end; line++) {
+        lines[count] = line;
+        count += scope != SCOPE_NEW || work->verdicts[line] == VERDICT_NEW;
+        work->claims[line] = NO_CLAIM;
+    }
+    classifier->pending.size = count * sizeof *lines;
+    if (!classify_pending(classifier, task, work, scope == SCOPE_SOME, error)) {
+        return false;
+    }
+    if (task == TASK_FORGET) {
+        outwait_fresh_mirrors(classifier->mirror);
+    }
+    return true;
+}
+
+bool classify_lapsed(struct classifier *classifier, struct work *work, struct error *error) {
+    struct mirror *mirror = classifier->mirror;
     classifier->pending.size = 0;
     for (uint32_t line = 0; line < work->count; line++) {
-        if (work->verdicts[line] != VERDICT_NEW) {
-            continue;
-        }
-        const struct entry *entry = entries_find(&open->entries, work->digests[line].fingerprint,
-                                                 work->digests[line].shard);
-        const struct worker_state *holder = entry ? entry_holder(open, entry) : NULL;
-        if (holder && holder->id == classifier->owner->id && !is_met[entry - open->entries.items]) {
-            is_met[entry - open->entries.items] = true;
-        } else {
+        claim_handle *claim = &work->claims[line];
+        if (*claim != NO_CLAIM && !claim_is_live(&mirror->claims, &mirror->open, *claim)) {
+            writer_note_ends(classifier->writer, claim, 1, false);
+            *claim = NO_CLAIM;
             buffer_append(&classifier->pending, &line, sizeof line);
         }
     }
-    free(is_met);
-    classifier->writer->open_count -=
-        MIN(pending_count(classifier), classifier->writer->open_count);
-    return pending_count(classifier) == 0 ||
-           classify_pending(classifier, &(struct call){.query = {TASK_CLAIM, .work = work}}, error);
+    return classify_pending(classifier, TASK_CLAIM, work, false, error);
 }

@@ -18,20 +18,29 @@ struct classifier {
     struct buffer pending; // the lines without a final verdict, in order
     struct buffer lines;   // of those, the ones being looked up, and then the ones to send
     struct buffer presences;
-    struct buffer dead;
+    struct buffer dead; // the workers whose claims the last lookup passed over
 };
+
+// What those lists, and the scheme's, take for each line of a work.
+#define CLASSIFIER_MEMORY_PER_LINE 13
 
 void classifier_free(struct classifier *classifier);
 
 // Reads the cache's heads, after the mirror, so that no URL can lie between the two.
 bool classifier_refresh(struct classifier *classifier, struct error *error);
 
-// Sets the verdicts of all lines; or, given `count`, of so many, as in engine_classify_some().
-bool classify(struct classifier *classifier, enum task task, const struct work *work,
-              uint32_t *count, struct error *error);
+// Which of a work's lines get a verdict.
+enum scope {
+    SCOPE_ALL,
+    SCOPE_NEW,  // those that have VERDICT_NEW so far
+    SCOPE_SOME, // the first so many, at least one; the work is shortened to them
+};
 
-// Claims again those lines with VERDICT_NEW that this process no longer holds.
-bool classify_lapsed(struct classifier *classifier, const struct work *work, struct error *error);
+bool classify(struct classifier *classifier, enum task task, enum scope scope, struct work *work,
+              struct error *error);
+
+// Claims again those lines whose claims are no longer live.
+bool classify_lapsed(struct classifier *classifier, struct work *work, struct error *error);
 
 // Whether so many claims are open in the filter that they had better be ended soon.
 static inline bool are_claims_scarce(const struct segment *open) {

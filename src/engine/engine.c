@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "engine/absorb.h"
-#include "engine/classify.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -18,20 +17,29 @@
 
 // While a process is at work, this often it checks that the filter is whole, and syncs it.
 #define CHECK_INTERVAL SECOND
-// A run this short has just made its only check.
+// A run that ends this soon after a check, such as the one on opening, skips its last.
 #define SHORT_RUN (100 * MILLISECOND)
 
 #define DEFAULT_MEMORY (64 * MIB)
-// Records on their way, and the lists of a large work.
-#define BUFFER_MEMORY (6 * MIB)
-
-// At a seal: in the checkpoint, and in the next segment with its index.
-#define MEMORY_PER_CARRIED_CLAIM ((size_t)40)
+// Records on their way.
+#define BUFFER_MEMORY (4 * MIB)
 
 // A segment is made shorter than is best if that lets the layers be kept, but not below this.
 #define MOST_FOLDED_BYTES_PER_ENTRY 400
 // It is always short enough to leave most of the memory to other things.
-#define LEAST_MEMORY_PER_ENTRY 64
+#define LEAST_MEMORY_PER_ENTRY 40
+
+enum health {
+    HEALTH_SOUND,
+    HEALTH_FAILED,
+    HEALTH_STORE_LOST, // or damaged, so that it would only give the same answer again
+};
+
+// Which of the journal's workers this process is. It has all its claims while that stays the same.
+struct tenure {
+    uint64_t move_count; // the mirror's
+    size_t worker;       // SIZE_MAX if it is none, or void
+};
 
 struct engine {
     struct store *store;
@@ -49,10 +57,20 @@ struct engine {
     bool has_worked;    // since then
     bool has_warned_of_clock;
 
-    // As at the last engine_confirm(): a change in either may have cost us claims.
-    uint64_t move_count;
-    uint32_t void_count;
+    enum health health;
+    struct tenure confirmed;
 };
+
+// Takes the result of each call that can fail.
+static bool note_result(struct engine *engine, bool ok, const struct error *error) {
+    if (!ok) {
+        bool is_lost = error->kind == ERROR_TRANSIENT || error->kind == ERROR_DAMAGED;
+        engine->health = is_lost ? HEALTH_STORE_LOST : HEALTH_FAILED;
+    }
+    return ok;
+}
+
+// Memory
 
 static size_t shortest_limit(const struct engine *engine) {
     size_t best = fold_best_limit(engine->cache.layer_size);
@@ -60,17 +78,32 @@ static size_t shortest_limit(const struct engine *engine) {
                MAX(engine->cache.layer_size / MOST_FOLDED_BYTES_PER_ENTRY, fold_best_limit(0)));
 }
 
+static size_t working_limit(size_t memory_limit) {
+    return MIN(WORKING_SIZE, memory_limit / 32 + KIB);
+}
+
+size_t engine_most_journal_memory(size_t limit) {
+    return BUFFER_MEMORY + fold_peak_memory(fold_best_limit(UINT64_MAX)) + 3 * working_limit(limit);
+}
+
 // With a limit of 0, only what the journal needs as it is.
 static size_t journal_memory(const struct engine *engine, size_t entry_limit) {
     const struct mirror *mirror = &engine->mirror;
     size_t present = mirror_memory(mirror) + mirror->open.held_count * MEMORY_PER_CARRIED_CLAIM;
-    size_t folded = fold_memory(mirror->open.entries.count + mirror->sealed.entries.count);
-    return BUFFER_MEMORY +
-           (engine->writes ? MAX(present + folded, fold_peak_memory(entry_limit)) : present);
+    if (!engine->writes) {
+        return BUFFER_MEMORY + present;
+    }
+    // A step of a fold gathers entries, up to the working limit.
+    size_t entry_count = mirror->open.entries.count + mirror->sealed.entries.count + entry_limit;
+    size_t gathered = MIN(entry_count * MEMORY_PER_CHANGE, engine->cache.working_limit);
+    size_t claims =
+        mirror->claims.table.size + mirror->claims.details.size + mirror->claims.ended.size;
+    return BUFFER_MEMORY + MAX(present, fold_peak_memory(entry_limit)) + gathered + claims;
 }
 
 size_t engine_wanted_memory(const struct engine *engine) {
-    size_t limit = absorb_is_possible(&engine->mirror) ? 0 : shortest_limit(engine);
+    size_t limit =
+        absorb_is_possible(&engine->absorber, &engine->mirror) ? 0 : shortest_limit(engine);
     return engine->cache.layer_size + journal_memory(engine, limit);
 }
 
@@ -80,13 +113,14 @@ static void share_memory(void *context) {
     uint64_t layer_size = engine->cache.layer_size;
     size_t limit = fold_best_limit(layer_size);
     bool fits = engine_wanted_memory(engine) <= engine->memory_limit;
-    bool absorbs = fits && absorb_is_possible(&engine->mirror);
+    bool absorbs = fits && absorb_is_possible(&engine->absorber, &engine->mirror);
     while (fits && !absorbs && layer_size + journal_memory(engine, limit) > engine->memory_limit) {
         limit = MAX(limit - limit / 8, shortest_limit(engine));
     }
     limit = engine->fold.entry_limit =
         MIN(limit, engine->memory_limit / LEAST_MEMORY_PER_ENTRY + 8);
-    size_t taken = journal_memory(engine, absorbs ? 0 : limit) + (fits ? 0 : 2 * WORKING_SIZE);
+    size_t working = engine->cache.working_limit = working_limit(engine->memory_limit);
+    size_t taken = journal_memory(engine, absorbs ? 0 : limit) + (fits ? 0 : 2 * working);
     cache_set_keep_limit(&engine->cache, engine->memory_limit - MIN(taken, engine->memory_limit));
 }
 
@@ -94,6 +128,8 @@ void engine_set_memory(struct engine *engine, size_t limit) {
     engine->memory_limit = limit;
     share_memory(engine);
 }
+
+// Opening and checking
 
 static void check_epochs(struct engine *engine) {
     const struct observer *observer = engine->store->retry->observer;
@@ -113,7 +149,8 @@ struct engine *engine_open(const struct engine_options *options, struct error *e
         .owner = *options->owner,
         .writes = options->writes,
         .mirror = {options->store, options->settings, options->owner->id, options->has_no_journal,
-                   share_memory, .context = engine},
+                   .claims = {options->owner->id, options->scheme->detail_size(options->settings)},
+                   share_memory, engine},
         .writer = {.mirror = &engine->mirror},
         .fold = {&engine->mirror, &engine->cache, &engine->writer, .owner = &engine->owner},
         .classifier = {&engine->mirror, &engine->cache, options->writes ? &engine->writer : NULL,
@@ -127,7 +164,6 @@ struct engine *engine_open(const struct engine_options *options, struct error *e
         engine_close(engine);
         return NULL;
     }
-    engine->move_count = engine->mirror.move_count;
     check_epochs(engine);
     share_memory(engine);
     return engine;
@@ -163,55 +199,60 @@ static bool is_check_due(const struct engine *engine) {
     return clock_steady() - engine->last_check >= CHECK_INTERVAL;
 }
 
-static uint64_t count_verdicts(const struct work *work, enum verdict verdict) {
-    uint32_t count = 0;
-    for (uint32_t line = 0; line < work->count; line++) {
-        count += work->verdicts[line] == verdict;
+// Classifying
+
+// An insert stores the details of its new lines, as settling would.
+static bool store_new_details(struct engine *engine, const struct work *work, struct error *error) {
+    struct buffer details = {0};
+    bool ok = true;
+    for (uint32_t line = 0; ok && work->detail_size > 0 && line < work->count; line++) {
+        if (work->verdicts[line] == VERDICT_NEW) {
+            buffer_append(&details, work_detail(work, line), work->detail_size);
+        }
+        if (details.size >= MOST_DETAIL_BYTES || (details.size > 0 && line + 1 == work->count)) {
+            ok = engine->classifier.scheme->store_details(engine->store, buffer_span(&details),
+                                                          error);
+            details.size = 0;
+        }
     }
-    return count;
+    buffer_free(&details);
+    return ok;
 }
 
-static void note_counts(struct engine *engine, enum task task, const struct work *work) {
-    uint64_t new_count = count_verdicts(work, VERDICT_NEW);
-    if (task == TASK_FORGET) {
-        writer_note_forgotten(&engine->writer, work->count - new_count);
-        return;
-    }
-    absorber_note_call(&engine->absorber, work->count, new_count);
-    engine->writer.counts[COUNTER_DUPLICATE] += work->count - new_count;
-    if (task == TASK_INSERT) {
-        engine->writer.counts[COUNTER_NEW] += new_count;
-        writer_note_bits(&engine->writer, work);
-    }
-}
-
-// Without a journal, only the heads show what has changed.
-bool engine_classify_some(struct engine *engine, enum task task, const struct work *whole,
-                          uint32_t *count, struct error *error) {
+static bool classify_and_count(struct engine *engine, enum task task, enum scope scope,
+                               struct work *work, struct error *error) {
+    // Without a journal, only the heads show what has changed.
     if ((is_check_due(engine) || !engine->mirror.exists) && !check(engine, error)) {
         return false;
     }
     engine->has_worked = true;
     share_memory(engine);
-    if (!classify(&engine->classifier, task, whole, count, error)) {
+    if (!classify(&engine->classifier, task, scope, work, error)) {
         return false;
     }
-    const struct work *work = &(struct work){whole->digests, whole->bit_offsets, whole->verdicts,
-                                             count ? *count : whole->count};
-    if (task_writes(task)) {
-        note_counts(engine, task, work);
+    if (task != TASK_CLAIM && task != TASK_INSERT) {
+        return true;
     }
-    return true;
+    uint32_t new_count = work_count_verdicts(work, VERDICT_NEW);
+    absorber_note_call(&engine->absorber, work->count, new_count);
+    engine->writer.counts[COUNTER_DUPLICATE] += work->count - new_count;
+    if (task == TASK_CLAIM) {
+        return true; // its new lines are counted when they are settled
+    }
+    engine->writer.counts[COUNTER_NEW] += new_count;
+    return store_new_details(engine, work, error);
 }
 
-bool engine_classify(struct engine *engine, enum task task, const struct work *work,
+bool engine_classify(struct engine *engine, enum task task, enum scope scope, struct work *work,
                      struct error *error) {
-    return engine_classify_some(engine, task, work, NULL, error);
+    return note_result(engine, classify_and_count(engine, task, scope, work, error), error);
 }
 
 bool engine_are_claims_scarce(const struct engine *engine) {
     return are_claims_scarce(&engine->mirror.open);
 }
+
+// Delivering
 
 int64_t engine_settle_interval(const struct engine *engine) {
     // A window counts from the settling, and leaves a twentieth of its length for that delay.
@@ -223,18 +264,20 @@ static bool has_waited(const struct engine *engine, int64_t delay) {
     return engine->writer.noted_since && clock_steady() - engine->writer.noted_since >= delay;
 }
 
-static bool may_have_lost_claims(struct engine *engine) {
-    const struct worker_state *self = segment_find_worker(&engine->mirror.open, engine->owner.id);
-    uint32_t void_count = self ? self->void_count : 0;
-    bool has_changed =
-        engine->move_count != engine->mirror.move_count || engine->void_count != void_count;
-    engine->move_count = engine->mirror.move_count;
-    engine->void_count = void_count;
-    return has_changed;
+// Since the last call.
+static bool has_tenure_changed(struct engine *engine) {
+    const struct segment *open = &engine->mirror.open;
+    const struct worker_state *self = segment_find_worker(open, engine->owner.id);
+    struct tenure before = engine->confirmed;
+    engine->confirmed.move_count = engine->mirror.move_count;
+    engine->confirmed.worker =
+        self && !self->is_void ? (size_t)(self - segment_worker(open, 0)) : SIZE_MAX;
+    return before.move_count != engine->confirmed.move_count ||
+           before.worker != engine->confirmed.worker;
 }
 
 // Each step can take long, or lose claims, so it ends only when none was needed.
-bool engine_confirm(struct engine *engine, const struct work *undelivered, struct error *error) {
+bool engine_confirm(struct engine *engine, struct work *undelivered, struct error *error) {
     int64_t oldest_lease = RENEWAL_AGE;
     for (bool ok = true; ok; oldest_lease = LEASE - LEASE_MARGIN) {
         if (writer_lease_age(&engine->writer) >= oldest_lease ||
@@ -242,22 +285,21 @@ bool engine_confirm(struct engine *engine, const struct work *undelivered, struc
             ok = (!is_check_due(engine) || check(engine, error)) &&
                  writer_keep_up(&engine->writer, error);
             engine->has_worked = true;
-        } else if (may_have_lost_claims(engine)) {
+        } else if (has_tenure_changed(engine)) {
             ok = classify_lapsed(&engine->classifier, undelivered, error);
         } else {
             return true;
         }
     }
-    return false;
+    return note_result(engine, false, error);
 }
 
-void engine_settle(struct engine *engine, const struct work *work) {
-    writer_note_bits(&engine->writer, work);
-    writer_note_lines(&engine->writer, OP_SETTLE, work);
+void engine_settle(struct engine *engine, const claim_handle *claims, size_t count) {
+    writer_note_ends(&engine->writer, claims, count, true);
 }
 
-void engine_release(struct engine *engine, const struct work *work) {
-    writer_note_lines(&engine->writer, OP_RELEASE, work);
+void engine_release(struct engine *engine, const claim_handle *claims, size_t count) {
+    writer_note_ends(&engine->writer, claims, count, false);
 }
 
 void engine_count(struct engine *engine, uint64_t duplicate_count, uint64_t error_count) {
@@ -267,46 +309,67 @@ void engine_count(struct engine *engine, uint64_t duplicate_count, uint64_t erro
 }
 
 bool engine_flush(struct engine *engine, struct error *error) {
-    engine->has_worked |= engine->writer.noted_since != 0;
-    return !engine->writer.noted_since || writer_flush(&engine->writer, error);
+    if (!engine->writer.noted_since) {
+        return true;
+    }
+    engine->has_worked = true;
+    return note_result(engine, writer_flush(&engine->writer, error), error);
 }
 
 bool engine_has_unsent_lines(const struct engine *engine) {
-    return engine->writer.settled.size + engine->writer.bit_offsets.size > 0;
+    return claims_have_unsent_lines(&engine->mirror.claims);
 }
 
+// Upkeep
+
 static bool needs_checks(const struct engine *engine) {
-    return engine->writes && (engine->has_worked || engine->writer.open_count > 0 ||
-                              mirror_has_sealed(&engine->mirror));
+    return engine->has_worked || engine->mirror.claims.open_count > 0 ||
+           mirror_has_sealed(&engine->mirror);
 }
 
 int64_t engine_next_tick(const struct engine *engine) {
-    if (engine->writes && fold_has_work(&engine->fold)) {
+    if (!engine->writes || engine->health != HEALTH_SOUND) {
+        return INT64_MAX;
+    }
+    if (fold_has_work(&engine->fold)) {
         return 0;
     }
     return MIN(engine->writer.noted_since ? engine->writer.noted_since + IDLE_DELAY : INT64_MAX,
                needs_checks(engine) ? engine->last_check + CHECK_INTERVAL : INT64_MAX);
 }
 
-// Delivered lines do not wait for a step of a fold.
-bool engine_tick(struct engine *engine, struct error *error) {
-    bool folds = engine->writes && fold_has_work(&engine->fold);
+static bool tick(struct engine *engine, struct error *error) {
+    bool folds = fold_has_work(&engine->fold);
     engine->has_worked |= folds;
-    return (!(folds || has_waited(engine, IDLE_DELAY)) || engine_flush(engine, error)) &&
-           (!(needs_checks(engine) && is_check_due(engine)) || check(engine, error)) &&
-           (!engine->writes ||
-            absorb_if_due(&engine->absorber, &engine->mirror, &engine->cache, error)) &&
-           (!folds || fold_step(&engine->fold, error));
+    // Delivered lines do not wait for a step of a fold.
+    if ((folds || has_waited(engine, IDLE_DELAY)) && !engine_flush(engine, error)) {
+        return false;
+    }
+    if (needs_checks(engine) && is_check_due(engine) && !check(engine, error)) {
+        return false;
+    }
+    if (!absorb_if_due(&engine->absorber, &engine->mirror, &engine->cache, error)) {
+        return false;
+    }
+    return !folds || fold_step(&engine->fold, error);
+}
+
+bool engine_tick(struct engine *engine, struct error *error) {
+    return !engine->writes || note_result(engine, tick(engine, error), error);
 }
 
 bool engine_leave(struct engine *engine, struct error *error) {
-    return writer_leave(&engine->writer, error) && store_sync(engine->store, error);
+    return engine->health == HEALTH_STORE_LOST ||
+           (writer_leave(&engine->writer, error) && store_sync(engine->store, error));
 }
 
 bool engine_tidy(struct engine *engine, struct error *error) {
     bool is_checked = !engine->has_worked || clock_steady() - engine->last_check < SHORT_RUN;
-    return (is_checked || check(engine, error)) && fold_before_ending(&engine->fold, error) &&
-           store_sync(engine->store, error) && store_trim(engine->store, error);
+    if (!is_checked && !check(engine, error)) {
+        return false;
+    }
+    return fold_before_ending(&engine->fold, error) && store_sync(engine->store, error) &&
+           store_trim(engine->store, error);
 }
 
 const struct mirror *engine_mirror(const struct engine *engine) {

@@ -12,7 +12,7 @@
 //   4. delivers the line: prints it, runs a command on it, or answers "new";
 //   5. appends a SETTLE, or a RELEASE if that failed. This rides on the next claim if one is near.
 //
-// So a URL moves between three states (journal/segment.c):
+// So a URL moves between three states (journal/replay.c):
 //
 //              CLAIM              SETTLE
 //       free ---------> held ----------------> settled        INSERT goes straight to settled,
@@ -21,8 +21,11 @@
 //       RELEASE, VOID, FORGET          FORGET, or the window ends
 //
 // Every record renews its writer's lease. A claim is live until a VOID for its writer. A writer
-// voids itself when it leaves. Others void it if it is known to be dead (owner.h), or if nothing is
-// known and it has been silent for the whole lease; never if it is known to be alive.
+// voids itself when it leaves. Others void it if it is known to be dead (liveness.h), or if nothing
+// is known and it has been silent for the whole lease; never if it is known to be alive.
+//
+// The process itself knows each of its claims by a handle (claims.h), with which it ends that claim
+// and no other.
 //
 // A voided writer may have delivered all the same. Its SETTLE still counts while the entry is
 // there. Once that is gone it sends an INSERT behind a GUARD, which cancels the INSERT if anything
@@ -57,9 +60,7 @@
 // failure, only engine_settle(), engine_release(), engine_leave() and engine_close() may follow.
 #pragma once
 
-#include "engine/liveness.h"
-#include "engine/mirror.h"
-#include "engine/scheme.h"
+#include "engine/classify.h"
 
 struct engine_options {
     struct store *store;
@@ -77,20 +78,23 @@ struct engine;
 struct engine *engine_open(const struct engine_options *options, struct error *error);
 void engine_close(struct engine *engine);
 
+// What a claim takes at a seal, beside its handle: in the checkpoint, and in the next segment.
+#define MEMORY_PER_CARRIED_CLAIM ((size_t)40)
+
 // The most bytes that the engine may hold from now on, and those with which it could keep all the
 // layers. With fewer it reads layers again for each call, so that larger works are cheaper.
 void engine_set_memory(struct engine *engine, size_t limit);
 size_t engine_wanted_memory(const struct engine *engine);
 
-// Sets each line's verdict, in one round trip if the layers are at hand. What engine_settle() and
-// engine_release() have noted goes along. Duplicates are added to the filter's lifetime counts.
-bool engine_classify(struct engine *engine, enum task task, const struct work *work,
-                     struct error *error);
+// What it can need within such a limit for the journal and for folding, whatever others write.
+size_t engine_most_journal_memory(size_t limit);
 
-// The same for the first `count` lines, at least one. That is fewer than all if the store or the
-// room for claims is so full that they had better be delivered before the rest are classified.
-bool engine_classify_some(struct engine *engine, enum task task, const struct work *work,
-                          uint32_t *count, struct error *error);
+// Sets the lines' verdicts, in one round trip if the layers are at hand. What engine_settle() and
+// engine_release() have noted goes along. Duplicates are added to the filter's lifetime counts.
+// SCOPE_SOME takes fewer than all if the store or the room for claims is so full that they had
+// better be delivered before the rest are classified.
+bool engine_classify(struct engine *engine, enum task task, enum scope scope, struct work *work,
+                     struct error *error);
 
 // Whether the filter is near MAX_OPEN_CLAIMS, at which claims wait, and fail after the timeout.
 bool engine_are_claims_scarce(const struct engine *engine);
@@ -98,13 +102,13 @@ bool engine_are_claims_scarce(const struct engine *engine);
 // Call this before each delivery, and at least once a second while one blocks, with the claimed
 // lines that are still to be delivered. It seldom does more than read the clock: it renews the
 // lease, and sends what has been settled for half a second. If the claims had lapsed, it claims
-// those lines again, and the verdicts of those that others took change.
-bool engine_confirm(struct engine *engine, const struct work *undelivered, struct error *error);
+// those lines again: they get new handles, or other verdicts.
+bool engine_confirm(struct engine *engine, struct work *undelivered, struct error *error);
 
-// The lines of the work that have VERDICT_NEW were delivered; or are given up. Each claimed line
-// may be named once, in any order and at any time. These only take note, and copy what they need.
-void engine_settle(struct engine *engine, const struct work *work);
-void engine_release(struct engine *engine, const struct work *work);
+// The claims' lines were delivered; or are given up. Each claim may be ended once, in any order and
+// at any time. These only take note, and pass over NO_CLAIM.
+void engine_settle(struct engine *engine, const claim_handle *claims, size_t count);
+void engine_release(struct engine *engine, const claim_handle *claims, size_t count);
 
 // Adds to the filter's lifetime counts: errors, and duplicates that TASK_LOOK found.
 void engine_count(struct engine *engine, uint64_t duplicate_count, uint64_t error_count);
@@ -124,7 +128,8 @@ int64_t engine_next_tick(const struct engine *engine);
 // The longest that a delivered line should go without engine_settle() and engine_confirm().
 int64_t engine_settle_interval(const struct engine *engine);
 
-// Ends a writer's work: sends what has been noted, gives up all other claims, and syncs.
+// Ends a writer's work: sends what has been noted, gives up all other claims, and syncs. It does
+// nothing once the store is lost.
 bool engine_leave(struct engine *engine, struct error *error);
 
 // After engine_leave(), for a run that went well: folds the journal if it is long and nobody else

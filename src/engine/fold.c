@@ -39,14 +39,9 @@ static size_t limit_during_fold(size_t entry_limit) {
     return entry_limit / 8;
 }
 
-size_t fold_memory(size_t entry_count) {
-    return MIN(entry_count * (sizeof(struct entry) + sizeof(struct digest)), WORKING_SIZE);
-}
-
 size_t fold_peak_memory(size_t entry_limit) {
     return entries_memory_for(entry_limit + MAX_REQUEST_COUNT) +
-           entries_memory_for(limit_during_fold(entry_limit) + MAX_REQUEST_COUNT) +
-           fold_memory(entry_limit);
+           entries_memory_for(limit_during_fold(entry_limit) + MAX_REQUEST_COUNT);
 }
 
 static int64_t now_of(const struct fold *fold) {
@@ -113,7 +108,7 @@ bool fold_has_work(const struct fold *fold) {
 // A record that is lost has met another's seal, which is as good.
 static bool announce(struct fold *fold, enum operation_kind kind, struct error *error) {
     writer_begin(fold->writer, kind, 0);
-    return writer_send(fold->writer, &(bool){false}, error);
+    return writer_send(fold->writer, error);
 }
 
 // Dead workers' claims would be carried from segment to segment for ever.
@@ -146,9 +141,14 @@ static bool drop_sealed_segment(struct fold *fold, struct error *error) {
     buffer_free(&checkpoint);
     buffer_free(&record);
     fold->has_folded = true;
-    fold->conflicts.count *= !commit.is_done;
-    return ok && mirror_check(mirror, error) &&
-           (commit.is_done || retry_after_conflict(mirror->store->retry, &fold->conflicts, error));
+    if (!ok || !mirror_check(mirror, error)) {
+        return false;
+    }
+    if (commit.is_done) {
+        fold->conflicts.count = 0;
+        return true;
+    }
+    return retry_after_conflict(mirror->store->retry, &fold->conflicts, error);
 }
 
 // The journal is checked after the heads are read, so none of them can be from a later fold.
@@ -178,7 +178,7 @@ static bool fold_some_shards(struct fold *fold, struct error *error) {
         update_rewind(update, fold->cache);
     }
     bool has_gone_back = is_last && update->next_shard < update->end_shard;
-    if (absorb_is_broken(mirror, fold->cache) || (has_gone_back && update->has_absorbed)) {
+    if (absorb_is_broken(mirror, fold->cache) || (has_gone_back && update->lacks_entries)) {
         return absorb_undo(mirror, fold->cache, error);
     }
     return update->next_shard < update->end_shard ? update_step(update, fold->cache, error)
@@ -205,8 +205,10 @@ static bool go_on_folding(struct fold *fold, struct error *error) {
     const struct mirror *mirror = fold->mirror;
     if (mirror->open.folder != fold->owner->id) {
         // The folder may have spoken, or finished, since the journal was last read.
-        return mirror_poll(fold->mirror, error) && mirror_check(fold->mirror, error) &&
-               (!mirror_has_sealed(mirror) || !is_our_turn(fold) || announce(fold, OP_FOLD, error));
+        if (!mirror_poll(fold->mirror, error) || !mirror_check(fold->mirror, error)) {
+            return false;
+        }
+        return !mirror_has_sealed(mirror) || !is_our_turn(fold) || announce(fold, OP_FOLD, error);
     }
     if (llabs(now_of(fold) - mirror->open.folder_seen) >= FOLDER_INTERVAL) {
         if (!announce(fold, OP_FOLD, error)) {
@@ -216,9 +218,12 @@ static bool go_on_folding(struct fold *fold, struct error *error) {
             return true;
         }
     }
-    return fold_some_shards(fold, error) ||
-           (error->kind == ERROR_NO_ROOM && fold->full_store_limit == 0 &&
-            fold_note_full_store(fold));
+    if (fold_some_shards(fold, error)) {
+        return true;
+    }
+    // A store that is full for the first time gets another try, with commits that save room.
+    bool is_newly_full = error->kind == ERROR_NO_ROOM && fold->full_store_limit == 0;
+    return is_newly_full && fold_note_full_store(fold);
 }
 
 bool fold_step(struct fold *fold, struct error *error) {
@@ -247,6 +252,13 @@ static bool finish_fold(struct fold *fold, struct error *error) {
     return ok;
 }
 
+// A call does not seal between its requests, since its other lines would need a new lookup.
+static bool would_overrun(const struct fold *fold, size_t line_count) {
+    const struct segment *open = &fold->mirror->open;
+    size_t count = segment_position_count(open) - open->carried_count;
+    return count > MOST_ENTRIES / 4 && count + line_count > MOST_ENTRIES + 2 * MAX_REQUEST_COUNT;
+}
+
 // Small requests go on while large ones wait, so that a bulk writer does not hold up a crawl.
 bool fold_make_room(struct fold *fold, size_t line_count, struct error *error) {
     size_t limit = limit_during_fold(fold->entry_limit);
@@ -254,9 +266,9 @@ bool fold_make_room(struct fold *fold, size_t line_count, struct error *error) {
     limit += is_small ? MIN(limit, MAX_REQUEST_COUNT) * 2 : 0;
     for (;;) {
         // An absorber has no memory set aside for the entries that pile up during its fold.
-        bool must_finish = !is_small && fold->mirror->sealed.absorbed_count > 0;
+        bool must_finish = !is_small && fold->mirror->sealed.dropped_count > 0;
         if (!mirror_has_sealed(fold->mirror)) {
-            if (!has_passed(fold, fold->entry_limit)) {
+            if (!has_passed(fold, fold->entry_limit) && !would_overrun(fold, line_count)) {
                 return true;
             }
             if (!seal(fold, error)) {
@@ -271,8 +283,10 @@ bool fold_make_room(struct fold *fold, size_t line_count, struct error *error) {
 }
 
 bool fold_now(struct fold *fold, struct error *error) {
-    return finish_fold(fold, error) && (mirror_has_sealed(fold->mirror) || seal(fold, error)) &&
-           finish_fold(fold, error);
+    if (!finish_fold(fold, error)) {
+        return false;
+    }
+    return (mirror_has_sealed(fold->mirror) || seal(fold, error)) && finish_fold(fold, error);
 }
 
 static bool is_anyone_at_work(const struct fold *fold) {
@@ -296,6 +310,6 @@ bool fold_before_ending(struct fold *fold, struct error *error) {
     }
     bool is_long = is_too_long_to_rest(fold) ||
                    (fold->has_folded && fold->mirror->open.size >= RESTING_SIZE / 8);
-    return mirror_has_sealed(fold->mirror) ||
-           !(is_seal_due(fold) || (is_long && !is_anyone_at_work(fold))) || fold_now(fold, error);
+    bool is_due = is_seal_due(fold) || (is_long && !is_anyone_at_work(fold));
+    return mirror_has_sealed(fold->mirror) || !is_due || fold_now(fold, error);
 }

@@ -27,8 +27,7 @@ void fold_free(struct fold *fold);
 // The limit at which folds cost little for each URL, for a filter of this size.
 size_t fold_best_limit(uint64_t layer_size);
 
-// What folding so many entries takes; and the most that journal and fold do, at this limit.
-size_t fold_memory(size_t entry_count);
+// The most that the two segments take, at this limit.
 size_t fold_peak_memory(size_t entry_limit);
 
 // Looks for epochs that have expired or lie ahead. Returns whether any lie ahead.

@@ -1,17 +1,18 @@
 #include "engine/mirror.h"
 
+#include "base/clock.h"
+
 #include <assert.h>
 
 void mirror_free(struct mirror *mirror) {
     segment_free(&mirror->open);
     segment_free(&mirror->sealed);
-    entries_free(&mirror->known_claims);
+    claims_free(&mirror->claims);
     buffer_free(&mirror->read_buffer);
 }
 
 size_t mirror_memory(const struct mirror *mirror) {
-    return segment_memory(&mirror->open) + segment_memory(&mirror->sealed) +
-           entries_memory(&mirror->known_claims);
+    return segment_memory(&mirror->open) + segment_memory(&mirror->sealed);
 }
 
 static bool fail_journal_damaged(const struct mirror *mirror, struct error *error) {
@@ -29,55 +30,75 @@ static void enter_next_segment(struct mirror *mirror) {
     if (mirror_has_sealed(mirror)) {
         drop_sealed(mirror);
     }
+    claims_leave_segment(&mirror->claims, &mirror->open);
     mirror->sealed = mirror->open;
     mirror->sealed_end = mirror->cursor;
-    struct buffer checkpoint = {0};
-    struct journal_head head = checkpoint_make(&mirror->sealed, &checkpoint);
-    bool ok = checkpoint_replay(&head, buffer_span(&checkpoint), mirror->settings, &mirror->open);
-    assert(ok && mirror->open.held_count == mirror->sealed.held_count);
-    (void)ok;
-    buffer_free(&checkpoint);
-    mirror->open.folder = mirror->sealed.folder;
-    mirror->open.folder_seen = mirror->sealed.folder_seen;
-    mirror->cursor = segment_start(head.first);
+    segment_init_next(&mirror->open, &mirror->sealed);
+    mirror->cursor = segment_start(mirror->open.number);
     mirror->must_check_seal = true;
     mirror->move_count++;
 }
 
+// We drop entries only while we have the filter to ourselves, and know their URLs by other means.
+// Replay needs them for another's record, and for anything to do with forgetting.
+static bool needs_dropped_entries(const struct mirror *mirror, const struct record_header *header,
+                                  struct span operations) {
+    if (mirror->open.dropped_count == 0) {
+        return false;
+    }
+    for (struct operation operation; record_next_operation(&operations, &operation);) {
+        if (operation.kind == OP_FORGET || operation.kind == OP_GUARD) {
+            return true;
+        }
+    }
+    return header->worker != mirror->worker;
+}
+
+static enum replay replay_awaited(struct mirror *mirror, struct span record) {
+    struct outgoing *outgoing = mirror->awaited;
+    uint32_t first = mirror->open.entries.count;
+    enum replay replay = segment_replay(&mirror->open, record, &outgoing->outcomes);
+    outgoing->was_read = true;
+    if (replay == REPLAY_APPLIED) {
+        outgoing->is_applied = true;
+        if (outgoing->kind == OP_CLAIM) {
+            claims_take(&mirror->claims, &mirror->open, first, &outgoing->handles);
+        }
+    }
+    return replay;
+}
+
+// In this file, `is_broken` means that the mirror cannot go on, and the journal must be read anew.
 static bool replay_tail(struct mirror *mirror, struct span tail, bool *is_broken,
                         struct error *error) {
-    struct outgoing *outgoing = mirror->awaited;
     while (tail.size > 0 && !segment_is_sealed(&mirror->open)) {
         struct span record = {tail.data, record_size(tail)};
         struct record_header header;
-        record_read(record, &header);
-        bool is_awaited =
-            outgoing && header.worker == mirror->worker && header.sequence == outgoing->sequence;
-        enum replay replay =
-            segment_replay(&mirror->open, record, is_awaited ? outgoing->outcomes : NULL);
+        struct span operations = record_read(record, &header);
+        if ((*is_broken = needs_dropped_entries(mirror, &header, operations))) {
+            return true;
+        }
+        bool is_awaited = mirror->awaited && header.worker == mirror->worker &&
+                          header.sequence == mirror->awaited->sequence;
+        enum replay replay = is_awaited ? replay_awaited(mirror, record)
+                                        : segment_replay(&mirror->open, record, NULL);
         if (replay == REPLAY_MALFORMED) {
             return fail_journal_damaged(mirror, error);
-        }
-        if ((*is_broken = replay == REPLAY_LACKS_ENTRIES)) {
-            break;
-        }
-        if (is_awaited) {
-            outgoing->was_read = true;
-            outgoing->is_applied |= replay == REPLAY_APPLIED;
         }
         tail = span_after(tail, record.size);
     }
     return true;
 }
 
+// Without a record, it reads to the journal's end. With one, it appends that, and reads until it
+// has met either the record or a seal.
 static bool read_on(struct mirror *mirror, struct outgoing *outgoing, bool *is_broken,
                     struct error *error) {
     struct exchange exchange = {.buffer = &mirror->read_buffer};
     if (outgoing) {
-        exchange = (struct exchange){.record = outgoing->record,
-                                     .is_essential = outgoing->is_essential,
-                                     .seals = outgoing->seals,
-                                     .buffer = &mirror->read_buffer};
+        exchange.record = &outgoing->record;
+        exchange.is_essential = outgoing->is_essential;
+        exchange.seals = outgoing->kind == OP_SEAL;
     }
     for (bool goes_on = true; goes_on;) {
         exchange.cursor = mirror->cursor;
@@ -99,12 +120,11 @@ static bool read_on(struct mirror *mirror, struct outgoing *outgoing, bool *is_b
         if (exchange.tail.size > 0 && mirror->on_growth) {
             mirror->on_growth(mirror->context);
         }
-        if (exchange.is_appended) {
-            exchange =
-                (struct exchange){.buffer = &mirror->read_buffer, .has_more = exchange.has_more};
-        }
         goes_on = outgoing ? exchange.has_more && !has_ended && !outgoing->was_read
                            : exchange.has_more || has_ended;
+        if (exchange.is_appended) {
+            exchange = (struct exchange){.buffer = &mirror->read_buffer};
+        }
     }
     return true;
 }
@@ -143,6 +163,7 @@ static bool read_parts(struct mirror *mirror, const struct journal_head *head,
 
 static bool try_load(struct mirror *mirror, bool *is_broken, struct error *error) {
     struct journal_head head = {0};
+    claims_leave_segment(&mirror->claims, &mirror->open);
     segment_free(&mirror->open);
     drop_sealed(mirror);
     mirror->move_count++;
@@ -154,9 +175,10 @@ static bool try_load(struct mirror *mirror, bool *is_broken, struct error *error
     }
     struct buffer checkpoint = {0};
     bool ok = read_parts(mirror, &head, &checkpoint, is_broken, error);
-    *is_broken =
-        *is_broken || !ok ||
-        !checkpoint_replay(&head, buffer_span(&checkpoint), mirror->settings, &mirror->open);
+    if (ok && !*is_broken) {
+        *is_broken =
+            !checkpoint_replay(&head, buffer_span(&checkpoint), mirror->settings, &mirror->open);
+    }
     buffer_free(&checkpoint);
     mirror->cursor = segment_start(head.first);
     return ok && (*is_broken || read_on(mirror, NULL, is_broken, error));
@@ -164,13 +186,18 @@ static bool try_load(struct mirror *mirror, bool *is_broken, struct error *error
 
 // A fold may delete a part between the reads of the head and of it, but not twice under one stamp.
 bool mirror_load(struct mirror *mirror, struct error *error) {
+    // If the awaited claims turn up, they are strays, and their lines must not be delivered.
+    mirror->may_have_strays = true;
+    if (mirror->awaited && mirror->awaited->kind == OP_CLAIM) {
+        mirror->awaited = NULL;
+    }
     uint64_t doubted_stamp = 0;
     struct conflicts conflicts = {0};
     do {
         bool is_broken = false;
         if (!try_load(mirror, &is_broken, error)) {
-            mirror->cursor =
-                (struct journal_cursor){segment_part(0), SEGMENT_HEADER_SIZE, 0}; // is nowhere
+            // No segment continues at this cursor, so the next exchange loads again.
+            mirror->cursor = (struct journal_cursor){segment_part(0), SEGMENT_HEADER_SIZE, 0};
             return false;
         }
         if (!is_broken) {
@@ -182,25 +209,6 @@ bool mirror_load(struct mirror *mirror, struct error *error) {
         doubted_stamp = mirror->head_stamp;
     } while (retry_after_conflict(mirror->store->retry, &conflicts, error));
     return false;
-}
-
-static void note_known_claims(struct mirror *mirror) {
-    const struct segment *open = &mirror->open;
-    for (uint32_t i = 0; !mirror->has_unknown_claims && i < open->entries.count; i++) {
-        if (entry_awaits(open, &open->entries.items[i], mirror->worker)) {
-            entries_add(&mirror->known_claims, open->entries.items[i]);
-        }
-    }
-    mirror->has_unknown_claims = true;
-}
-
-bool mirror_reload(struct mirror *mirror, struct error *error) {
-    note_known_claims(mirror);
-    // Claims that turn up from here on are released, so their lines must not be delivered.
-    if (mirror->awaited && mirror->awaited->claims) {
-        mirror->awaited = NULL;
-    }
-    return mirror_load(mirror, error);
 }
 
 static bool check_seal(struct mirror *mirror, bool *is_broken, struct error *error) {
@@ -225,9 +233,13 @@ bool mirror_check(struct mirror *mirror, struct error *error) {
     }
     const struct segment *first = mirror_has_sealed(mirror) ? &mirror->sealed : &mirror->open;
     bool is_broken = head.first != first->number || head.id != first->id;
-    return (is_broken || read_parts(mirror, &head, NULL, &is_broken, error)) &&
-           (is_broken || !mirror_has_sealed(mirror) || check_seal(mirror, &is_broken, error)) &&
-           (!is_broken || mirror_reload(mirror, error));
+    if (!is_broken && !read_parts(mirror, &head, NULL, &is_broken, error)) {
+        return false;
+    }
+    if (!is_broken && mirror_has_sealed(mirror) && !check_seal(mirror, &is_broken, error)) {
+        return false;
+    }
+    return !is_broken || mirror_load(mirror, error);
 }
 
 // A server that goes back in time can lose a seal and keep the empty segment after it. Once that
@@ -238,27 +250,39 @@ static bool follow(struct mirror *mirror, struct outgoing *outgoing, struct erro
         return false;
     }
     if (is_broken) {
-        return mirror_reload(mirror, error);
+        return mirror_load(mirror, error);
     }
     return !mirror->must_check_seal || mirror->cursor.offset == SEGMENT_HEADER_SIZE ||
            mirror_check(mirror, error);
 }
 
 bool mirror_poll(struct mirror *mirror, struct error *error) {
-    return !mirror->exists || follow(mirror, NULL, error);
+    int64_t start = clock_steady();
+    if (mirror->exists && !follow(mirror, NULL, error)) {
+        return false;
+    }
+    mirror->complete_at = start;
+    return true;
 }
 
 bool mirror_append(struct mirror *mirror, struct outgoing *outgoing, struct error *error) {
-    assert(mirror->exists && outgoing->record->size <= MAX_APPENDED_SIZE);
+    buffer_extend(&outgoing->record, JOURNAL_CHECKSUM_SIZE); // the store fills it in
+    assert(mirror->exists && outgoing->record.size <= MAX_APPENDED_SIZE);
+    outgoing->was_read = outgoing->is_applied = false;
+    outgoing->outcomes.size = outgoing->handles.size = 0;
 
+    int64_t start = clock_steady();
     mirror->awaited = outgoing;
     bool ok = follow(mirror, outgoing, error);
     mirror->awaited = NULL;
     if (!ok) {
-        note_known_claims(mirror);
+        mirror->may_have_strays = true;
         return false;
     }
     const struct worker_state *self = segment_find_worker(&mirror->open, mirror->worker);
     outgoing->is_applied |= self && self->sequence == outgoing->sequence;
+    if (outgoing->is_applied) {
+        mirror->complete_at = start;
+    }
     return true;
 }

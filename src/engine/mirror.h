@@ -1,7 +1,23 @@
-// The journal as far as this process has read it, and the one way to append to it.
+// The journal as far as this process has read it, and the one way to append to it. The mirror
+// follows the journal across seals, and reads it anew whenever the two no longer fit together.
 #pragma once
 
+#include "engine/claims.h"
 #include "store/store.h"
+
+// A record of ours on its way.
+struct outgoing {
+    struct buffer record; // without its checksum, until it is appended
+    uint32_t sequence;
+    enum operation_kind kind; // of the operation that it is sent for
+    bool is_essential;        // as a commit can be
+
+    // Its fate, from mirror_append().
+    bool was_read;
+    bool is_applied;        // if not, it never will be: the segment has ended, or is full
+    struct buffer outcomes; // of its digests; empty if the record was applied unseen
+    struct buffer handles;  // of the claims that it has made
+};
 
 // Set the first group of fields, and leave the rest zero.
 struct mirror {
@@ -9,6 +25,7 @@ struct mirror {
     const struct settings *settings;
     uint64_t worker;  // whose records and claims are ours
     bool is_optional; // a journal that is missing is no damage
+    struct claims claims;
     void (*on_growth)(void *context);
     void *context;
 
@@ -22,32 +39,18 @@ struct mirror {
 
     uint64_t move_count; // rises when `open` becomes another segment, or is read anew
     uint64_t fold_count; // rises when the shards may hold what the mirror no longer does
+    int64_t complete_at; // by the steady clock: all that was appended before then has been read
 
-    // A record of ours may have counted unseen, or an old one again. Until the writer has compared,
-    // these are the claims that we had before.
-    bool has_unknown_claims;
-    struct entries known_claims;
+    // The journal may have claims of ours that no handle stands for: a record of ours may have
+    // counted unseen, or the server may have gone back to before a release.
+    bool may_have_strays;
 
     struct outgoing *awaited; // the record whose fate replay is to note, or NULL
-    uint64_t unabsorbed_id;   // of a segment that must keep its entries (absorb.h)
-
     struct buffer read_buffer;
 };
 
-struct outgoing {
-    struct buffer *record;
-    uint32_t sequence;
-    bool is_essential;
-    bool seals;
-    bool claims;
-    struct buffer *outcomes; // stays empty if the record was applied unseen
-    bool was_read;
-    bool is_applied; // if not, it never will be: the segment has ended, or is full
-};
-
-// Reads the journal from its checkpoint; the second in place of what was read before.
+// Reads the journal from its checkpoint, in place of what was read before.
 bool mirror_load(struct mirror *mirror, struct error *error);
-bool mirror_reload(struct mirror *mirror, struct error *error);
 void mirror_free(struct mirror *mirror);
 size_t mirror_memory(const struct mirror *mirror);
 

@@ -1,4 +1,4 @@
-// How the shards are asked about URLs. The journal works the same way above every scheme.
+// A scheme is a way to keep URLs in the shards. The journal works the same way above each.
 #pragma once
 
 #include "engine/cache.h"
@@ -20,17 +20,33 @@ struct query {
     size_t count;
     uint8_t *presences; // for each line of the work
     int64_t now;
+    bool ignores_forgetting; // it asks only whether the bits are set
 };
 
 struct scheme_operations {
     head_decoder *decode_head;
+
+    // A line is known by its digest, and by a detail of this many bytes.
+    uint32_t (*detail_size)(const struct settings *settings);
+    struct digest (*digest)(const struct settings *settings, struct span key, void *detail);
+
     // Sets the presences; or `is_stale`, if a part was not as the cache's heads say.
     bool (*look_up)(struct cache *cache, const struct query *query, bool *is_stale,
                     struct error *error);
+
+    // Stores lines by their details, as they are settled. NULL if folds fill the shards instead.
+    bool (*store_details)(struct store *store, struct span details, struct error *error);
 };
 
-// Layers that grow, which folds fill.
+// The most bytes of details to store at once, which keeps a server busy for well under 50 ms.
+#define MOST_DETAIL_BYTES (112 * KIB)
+
+// Layers that grow. Its lines have no details.
 extern const struct scheme_operations blocked_scheme;
 
-// One bitmap that others write to as well, so a line's bits are set as it is settled.
+// The one bitmap of the Python script.
 extern const struct scheme_operations simplehash_scheme;
+
+static inline const struct scheme_operations *scheme_of(const struct settings *settings) {
+    return settings->scheme == SCHEME_BLOCKED ? &blocked_scheme : &simplehash_scheme;
+}

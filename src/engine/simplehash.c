@@ -1,13 +1,23 @@
-// Looks URLs up in the simplehash bitmap. No copy is kept, since Python workers change it unseen.
+// The simplehash scheme: URLs in the one bitmap of the Python script. A line's detail is its bit
+// offsets. No copy of the bitmap is kept, since Python workers change it unseen.
 #include "engine/scheme.h"
 
-static const uint32_t *offsets_of(const struct cache *cache, const struct query *query,
-                                  size_t index) {
-    return query->work->bit_offsets + query->lines[index] * work_offset_count(cache->settings);
+#include "bloom/simplehash.h"
+
+static uint32_t detail_size(const struct settings *settings) {
+    return settings->seeds.count * (uint32_t)sizeof(uint32_t);
+}
+
+static struct digest digest(const struct settings *settings, struct span key, void *detail) {
+    return simplehash_digest(settings, key, detail);
+}
+
+static const uint32_t *offsets_of(const struct query *query, size_t index) {
+    return (uint32_t *)work_detail(query->work, query->lines[index]);
 }
 
 static void hold_blocks(const struct cache *cache, const struct query *query, struct view *view) {
-    size_t offset_count = work_offset_count(cache->settings);
+    size_t offset_count = cache->settings->seeds.count;
     size_t size = layer_size(&view->layer);
     if (query->count * offset_count * BLOCK_COMMAND_COST >= size && size <= WORKING_SIZE) {
         view_hold_all(view);
@@ -15,7 +25,7 @@ static void hold_blocks(const struct cache *cache, const struct query *query, st
     }
     for (size_t i = 0; i < query->count; i++) {
         for (size_t seed = 0; seed < offset_count; seed++) {
-            view_want(view, offsets_of(cache, query, i)[seed] / 8 / GROUP_SIZE);
+            view_want(view, offsets_of(query, i)[seed] / 8 / GROUP_SIZE);
         }
     }
     view_hold_wanted(view);
@@ -42,9 +52,9 @@ static void test_lines(const struct cache *cache, const struct query *query,
     bool writes = task_writes(query->task);
     for (size_t i = 0; i < query->count; i++) {
         uint64_t fingerprint = query->work->digests[query->lines[i]].fingerprint;
-        bool is_known = has_bits(view, offsets_of(cache, query, i),
-                                 work_offset_count(cache->settings), writes) &&
-                        !entries_find(&absent, fingerprint, 0);
+        bool is_known =
+            has_bits(view, offsets_of(query, i), cache->settings->seeds.count, writes) &&
+            !entries_find(&absent, fingerprint, 0);
         query->presences[query->lines[i]] = is_known ? URL_KNOWN : URL_ABSENT;
         if (!is_known && writes && i + 1 < query->count) {
             entries_add(&absent, (struct entry){.fingerprint = fingerprint});
@@ -66,4 +76,10 @@ static bool look_up(struct cache *cache, const struct query *query, bool *is_sta
     return ok;
 }
 
-const struct scheme_operations simplehash_scheme = {head_decode, look_up};
+static bool store_details(struct store *store, struct span details, struct error *error) {
+    return store_set_bits(store, (const uint32_t *)details.data, details.size / sizeof(uint32_t),
+                          error);
+}
+
+const struct scheme_operations simplehash_scheme = {head_decode, detail_size, digest, look_up,
+                                                    store_details};

@@ -1,21 +1,27 @@
+// An update goes through the shards in steps, of as many as memory allows. A step
+//
+//   1. gathers its shards' entries;
+//   2. plans each shard's change: drops and adds layers, and asks the cache for blocks;
+//   3. changes the blocks once they are loaded, and commits them with the new heads.
+//
+// Heads and blocks are changed in the cache itself, which forgets a shard whose commit is not done.
 #include "engine/update.h"
 
 #include "base/memory.h"
 #include "bloom/probe.h"
 #include "bloom/sizing.h"
+#include "engine/scheme.h"
 
 #include <assert.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
-// One shard's part in an update, from its head to a commit. It does no I/O. It changes the cache's
-// head and views in place, and the calls come in the order of their declarations.
-
-// Set the first three, and leave the rest zero.
+// One shard's part in a step. Set the first group of fields, and leave the rest zero.
 struct shard_change {
     uint32_t shard;
     const struct entry *entries; // in the journal's order
     size_t entry_count;
+    const uint8_t *presences; // of the entries' bits in the layers; NULL if none is revived
 
     uint32_t first_new_part;
     int64_t table_epoch;      // of the tables that take forgotten URLs
@@ -25,21 +31,6 @@ struct shard_change {
     struct buffer patches;
     struct buffer head;
 };
-
-// Drops and adds layers, and asks the cache for the blocks that will change.
-bool shard_change_plan(struct shard_change *change, const struct update *update,
-                       struct cache *cache, int64_t now, struct error *error);
-
-// In place of the next two: changes the blocks, and leaves them in the cache.
-void shard_change_absorb(struct shard_change *change, struct cache *cache);
-
-// Changes the blocks, once they are loaded, and describes the commit.
-bool shard_change_apply(struct shard_change *change, const struct update *update,
-                        struct cache *cache, struct commit *commit, struct error *error);
-
-// Unless the commit is done, the cache forgets the shard.
-void shard_change_end(struct shard_change *change, struct cache *cache,
-                      const struct commit *commit);
 
 struct placement {
     uint32_t layer;
@@ -96,11 +87,12 @@ static bool place_epoch(struct shard_change *change, const struct update *update
         (struct digest *)buffer_reserve(&change->digests, change->entry_count * sizeof *digests);
     bool is_only = update->epoch_count == 1;
     size_t count = 0;
-    for (const struct entry *entry = change->entries; entry < change->entries + change->entry_count;
-         entry++) {
+    for (size_t i = 0; i < change->entry_count; i++) {
+        const struct entry *entry = &change->entries[i];
         digests[count] = entry_digest(entry);
         count +=
             entry->state == ENTRY_SETTLED &&
+            (!change->presences || change->presences[i] != URL_KNOWN) &&
             (is_only || corrected_epoch(cache->settings, update->epochs[entry->tag], now) == epoch);
     }
     change->digests.size += count * sizeof *digests;
@@ -155,8 +147,8 @@ static void want_tables(struct shard_change *change, struct cache *cache, int64_
     }
 }
 
-bool shard_change_plan(struct shard_change *change, const struct update *update,
-                       struct cache *cache, int64_t now, struct error *error) {
+static bool plan_change(struct shard_change *change, const struct update *update,
+                        struct cache *cache, int64_t now, struct error *error) {
     struct shard *shard = &cache->shards[change->shard];
     change->first_new_part =
         shard->stored_next_part ? shard->stored_next_part : shard->head.next_part;
@@ -170,13 +162,10 @@ bool shard_change_plan(struct shard_change *change, const struct update *update,
     cache_follow(cache, shard);
     const struct placement *placements = (struct placement *)change->placements.data;
     for (size_t i = 0; ok && i < change->placements.size / sizeof *placements; i++) {
-        if (update->only_absorbs) {
-            cache_prefer_whole(&shard->layers[placements[i].layer]);
-        }
         cache_want(cache, change->shard, placements[i].layer,
                    digests_of(change) + placements[i].first, NULL, placements[i].count);
     }
-    if (ok) {
+    if (ok && update->changes_tables) {
         want_tables(change, cache, now);
     }
     return ok;
@@ -303,22 +292,12 @@ static void free_change(struct shard_change *change) {
     buffer_free(&change->patches);
 }
 
-void shard_change_absorb(struct shard_change *change, struct cache *cache) {
-    struct shard *shard = &cache->shards[change->shard];
-    set_bits(change, shard, true);
-    cache->absorbing_count += shard->stored_next_part == 0;
-    shard->stored_next_part = change->first_new_part;
-    for (uint32_t i = 0; i < shard->layer_count; i++) {
-        cache_release(cache, &shard->layers[i], true);
-    }
-    free_change(change);
-}
-
-bool shard_change_apply(struct shard_change *change, const struct update *update,
-                        struct cache *cache, struct commit *commit, struct error *error) {
+// Changes the blocks, and describes the commit.
+static bool apply_change(struct shard_change *change, const struct update *update,
+                         struct cache *cache, struct commit *commit, struct error *error) {
     struct shard *shard = &cache->shards[change->shard];
     set_bits(change, shard, false);
-    if (!change_tables(change, cache, error)) {
+    if (update->changes_tables && !change_tables(change, cache, error)) {
         return false;
     }
     for (uint32_t i = 0; i < shard->layer_count; i++) {
@@ -341,8 +320,8 @@ bool shard_change_apply(struct shard_change *change, const struct update *update
     return true;
 }
 
-void shard_change_end(struct shard_change *change, struct cache *cache,
-                      const struct commit *commit) {
+static void end_change(struct shard_change *change, struct cache *cache,
+                       const struct commit *commit) {
     struct shard *shard = &cache->shards[change->shard];
     for (uint32_t i = 0; i < shard->layer_count; i++) {
         shard->layers[i].has_absorbed &= !commit->is_done;
@@ -361,7 +340,6 @@ void shard_change_end(struct shard_change *change, struct cache *cache,
 
 // About what one step may read and write, which is how long its process attends to nothing else.
 #define STEP_SIZE (32 * MIB)
-#define MEMORY_PER_CHANGE (sizeof(struct entry) + sizeof(struct digest))
 
 struct update update_of_segment(const struct segment *segment, uint64_t fold_id) {
     return (struct update){&segment->entries,
@@ -369,7 +347,7 @@ struct update update_of_segment(const struct segment *segment, uint64_t fold_id)
                            segment_epoch_count(segment),
                            fold_id,
                            .end_shard = segment->settings->shard_count,
-                           .has_absorbed = segment->absorbed_count > 0};
+                           .lacks_entries = segment->dropped_count > 0};
 }
 
 void update_count(struct update *update, const struct settings *settings) {
@@ -377,7 +355,8 @@ void update_count(struct update *update, const struct settings *settings) {
     update->counts = allocate(settings->shard_count, sizeof *update->counts);
     for (uint32_t i = 0; settings->scheme == SCHEME_BLOCKED && i < update->entries->count; i++) {
         update->counts[update->entries->items[i].shard]++;
-        update->may_add_tables |= update->entries->items[i].is_forgotten;
+        update->changes_tables |=
+            update->entries->items[i].is_forgotten | update->entries->items[i].was_forgotten;
     }
 }
 
@@ -400,7 +379,7 @@ static bool head_needs_update(const struct head *head, const struct settings *se
 }
 
 static bool may_have_entries(const struct update *update, uint32_t shard) {
-    return update->counts[shard] > 0 || update->has_absorbed;
+    return update->counts[shard] > 0 || update->lacks_entries;
 }
 
 static bool is_due(const struct update *update, const struct cache *cache, uint32_t shard,
@@ -428,44 +407,53 @@ static size_t table_size(const struct head *head) {
     return size;
 }
 
-// Chooses the step's shards, and returns where they end.
-static uint32_t choose_shards(const struct update *update, const struct cache *cache,
-                              struct shard_change *changes, size_t *count, int64_t now) {
+struct step {
+    struct shard_change changes[SHARDS_PER_STEP];
+    size_t count;
+    uint32_t end_shard;
+    struct entry *entries; // of all the changes, after one spare place
+    uint32_t entry_count;
+    uint8_t *presences; // for each of those, or NULL
+};
+
+static void choose_shards(const struct update *update, const struct cache *cache, size_t most_size,
+                          struct step *step, int64_t now) {
     uint32_t shard = update->next_shard;
     uint32_t end = MIN(update->end_shard, shard + SHARDS_PER_STEP);
-    for (size_t size = 0, memory = 0; shard < end && size < STEP_SIZE && memory < WORKING_SIZE;
-         shard++) {
+    for (size_t size = 0, memory = 0;
+         shard < end && size < most_size && memory < cache->working_limit; shard++) {
         if (is_due(update, cache, shard, now)) {
-            size_t entry_count = update->counts[shard];
-            changes[(*count)++] = (struct shard_change){.shard = shard, .entry_count = entry_count};
-            size_t whole = head_size(&cache->shards[shard].head);
-            size += update->has_absorbed ? whole : MIN(entry_count * BLOCK_COMMAND_COST, whole);
-            // A new table is held whole, and is about as large as those before it.
-            memory += entry_count * MEMORY_PER_CHANGE +
-                      (update->may_add_tables ? table_size(&cache->shards[shard].head) +
-                                                    entry_count * sizeof(struct entry)
-                                              : 0);
+            const struct head *head = &cache->shards[shard].head;
+            size_t count = update->counts[shard];
+            step->changes[step->count++] = (struct shard_change){shard, .entry_count = count};
+            size += update->lacks_entries ? head_size(head)
+                                          : MIN(count * BLOCK_COMMAND_COST, head_size(head));
+            memory += count * MEMORY_PER_CHANGE;
+            if (update->changes_tables) {
+                // A new table is held whole, and is about as large as those before it.
+                memory += table_size(head) + count * MEMORY_PER_CHANGE;
+            }
         }
     }
-    return shard;
+    step->end_shard = shard;
 }
 
 // One pass without a branch: the entries of other shards all land on one spare place.
-static struct entry *gather(const struct update *update, uint32_t shard_count,
-                            struct shard_change *changes, size_t count) {
+static void gather(const struct update *update, uint32_t shard_count, struct step *step) {
     struct {
         uint32_t place;
         uint32_t stride;
     } *targets = allocate(shard_count, sizeof *targets);
     uint32_t end = 1;
-    for (size_t i = 0; i < count; i++) {
-        targets[changes[i].shard].place = end;
-        targets[changes[i].shard].stride = 1;
-        end += (uint32_t)changes[i].entry_count;
+    for (size_t i = 0; i < step->count; i++) {
+        targets[step->changes[i].shard].place = end;
+        targets[step->changes[i].shard].stride = 1;
+        end += (uint32_t)step->changes[i].entry_count;
     }
-    struct entry *gathered = reallocate(NULL, end, sizeof *gathered);
-    for (size_t i = 0; i < count; i++) {
-        changes[i].entries = gathered + targets[changes[i].shard].place;
+    struct entry *gathered = step->entries = reallocate(NULL, end, sizeof *gathered);
+    step->entry_count = end;
+    for (size_t i = 0; i < step->count; i++) {
+        step->changes[i].entries = gathered + targets[step->changes[i].shard].place;
     }
     const struct entry *entries = update->entries->items;
     for (uint32_t i = 0, total = end > 1 ? update->entries->count : 0; i < total; i++) {
@@ -474,67 +462,117 @@ static struct entry *gather(const struct update *update, uint32_t shard_count,
         targets[shard].place += targets[shard].stride;
     }
     free(targets);
-    return gathered;
 }
 
-static bool commit_changes(const struct update *update, struct cache *cache,
-                           struct shard_change *changes, size_t count, bool *has_conflict,
-                           struct error *error) {
-    struct commit commits[SHARDS_PER_STEP] = {0};
-    bool ok = cache_load(cache, has_conflict, error);
-    bool is_loaded = ok && !*has_conflict;
-    for (size_t i = 0; ok && is_loaded && i < count; i++) {
-        ok = shard_change_apply(&changes[i], update, cache, &commits[i], error);
+// A URL that comes back after a forget mostly has its bits still. To set them again would fill the
+// newest layer with the same URLs over and over. One that is forgotten again needs none.
+static bool find_revived_bits(struct step *step, struct cache *cache, bool *is_stale,
+                              struct error *error) {
+    struct work work = {.digests = allocate(step->entry_count, sizeof *work.digests)};
+    struct query query = {TASK_INSERT, &work, allocate(step->entry_count, sizeof *query.lines),
+                          .now = store_now(cache->store), .ignores_forgetting = true};
+    query.presences = step->presences = allocate(step->entry_count, 1);
+    for (uint32_t i = 1; i < step->entry_count; i++) {
+        const struct entry *entry = &step->entries[i];
+        if (entry_revives(entry) && entry->is_forgotten) {
+            query.presences[i] = URL_KNOWN;
+        } else if (entry_revives(entry)) {
+            work.digests[i] = entry_digest(entry);
+            query.lines[query.count++] = i;
+        }
     }
-    ok = ok && (!is_loaded || store_commit(cache->store, commits, count, error));
-    for (size_t i = 0; i < count; i++) {
-        *has_conflict |= !commits[i].is_done;
-        shard_change_end(&changes[i], cache, &commits[i]);
+    for (size_t i = 0; i < step->count; i++) {
+        step->changes[i].presences = step->presences + (step->changes[i].entries - step->entries);
     }
-    return ok && (is_loaded || cache_refresh(cache, error));
-}
-
-static bool absorb_changes(struct cache *cache, struct shard_change *changes, size_t count,
-                           struct error *error) {
-    bool is_short;
-    bool ok = cache_load(cache, &is_short, error);
-    cache->has_lost_absorbed |= is_short;
-    for (size_t i = 0; i < count; i++) {
-        shard_change_absorb(&changes[i], cache);
-    }
+    bool ok = query.count == 0 || blocked_scheme.look_up(cache, &query, is_stale, error);
+    free(work.digests);
+    free(query.lines);
     return ok;
 }
 
-bool update_step(struct update *update, struct cache *cache, struct error *error) {
-    struct shard_change changes[SHARDS_PER_STEP];
-    size_t chosen_count = 0;
+// Leaves in the step the changes whose blocks the cache could take, and loads those. Each of them
+// must be ended, after a failure too.
+static bool plan_step(const struct update *update, struct cache *cache, size_t most_size,
+                      struct step *step, bool *is_stale, struct error *error) {
     int64_t now = store_now(cache->store);
-    uint32_t end = choose_shards(update, cache, changes, &chosen_count, now);
-    struct entry *gathered = gather(update, cache->settings->shard_count, changes, chosen_count);
-    bool ok = true;
+    choose_shards(update, cache, most_size, step, now);
+    gather(update, cache->settings->shard_count, step);
+    bool ok = !update->changes_tables || find_revived_bits(step, cache, is_stale, error);
     size_t count = 0;
-    for (; ok && count < chosen_count && !cache_is_full(cache); count++) {
-        ok = shard_change_plan(&changes[count], update, cache, now, error);
+    while (ok && !*is_stale && count < step->count && !cache_is_full(cache)) {
+        ok = plan_change(&step->changes[count++], update, cache, now, error);
     }
-    bool has_conflict = false;
-    if (ok) {
-        ok = update->only_absorbs
-                 ? absorb_changes(cache, changes, count, error)
-                 : commit_changes(update, cache, changes, count, &has_conflict, error);
-    } else {
+    if (count < step->count) {
+        step->end_shard = step->changes[count].shard;
+        step->count = count;
+    }
+    if (!ok) {
         cache->reads.size = 0;
-        for (size_t i = 0; i < count; i++) {
-            shard_change_end(&changes[i], cache, &(struct commit){0});
-        }
     }
-    free(gathered);
-    if (ok && has_conflict) {
+    return ok && (*is_stale || cache_load(cache, is_stale, error));
+}
+
+bool update_step(struct update *update, struct cache *cache, struct error *error) {
+    struct step step = {0};
+    struct commit commits[SHARDS_PER_STEP] = {0};
+    bool is_stale = false;
+    bool ok = plan_step(update, cache, STEP_SIZE, &step, &is_stale, error);
+    for (size_t i = 0; ok && !is_stale && i < step.count; i++) {
+        ok = apply_change(&step.changes[i], update, cache, &commits[i], error);
+    }
+    ok = ok && (is_stale || store_commit(cache->store, commits, step.count, error));
+    bool has_conflict = is_stale;
+    for (size_t i = 0; i < step.count; i++) {
+        has_conflict |= !commits[i].is_done;
+        end_change(&step.changes[i], cache, &commits[i]);
+    }
+    free(step.entries);
+    free(step.presences);
+    if (!ok || (is_stale && !cache_refresh(cache, error))) {
+        return false;
+    }
+    if (has_conflict) {
         return retry_after_conflict(cache->store->retry, &update->conflicts, error);
     }
-    if (ok) {
-        update->next_shard = count < chosen_count ? changes[count].shard : end;
-        update->conflicts = (struct conflicts){0};
+    update->next_shard = step.end_shard;
+    update->conflicts = (struct conflicts){0};
+    return true;
+}
+
+static void absorb_change(struct shard_change *change, struct cache *cache, bool is_loaded) {
+    struct shard *shard = &cache->shards[change->shard];
+    if (is_loaded) {
+        set_bits(change, shard, true);
     }
+    cache->has_lost_absorbed |= !is_loaded;
+    cache->absorbing_count += shard->stored_next_part == 0;
+    shard->stored_next_part = change->first_new_part;
+    for (uint32_t i = 0; i < shard->layer_count; i++) {
+        cache_release(cache, &shard->layers[i], is_loaded);
+    }
+    free_change(change);
+}
+
+bool update_copies(const struct segment *segment, struct cache *cache, struct error *error) {
+    struct update update = update_of_segment(segment, random_id());
+    update.lacks_entries = false;
+    update_count(&update, cache->settings);
+    cache->keeps_at_once = true;
+    bool ok = true;
+    while (ok && update.next_shard < update.end_shard && !cache->has_lost_absorbed) {
+        struct step step = {0};
+        bool is_stale = false;
+        ok = observer_check(cache->store->retry->observer, error) &&
+             plan_step(&update, cache, SIZE_MAX, &step, &is_stale, error);
+        for (size_t i = 0; i < step.count; i++) {
+            absorb_change(&step.changes[i], cache, ok && !is_stale);
+        }
+        free(step.entries);
+        update.next_shard = step.end_shard;
+    }
+    cache->keeps_at_once = false;
+    cache->has_lost_absorbed |= !ok;
+    update_free(&update);
     return ok;
 }
 

@@ -13,12 +13,11 @@ struct update {
     uint32_t next_shard;
     uint32_t end_shard;
     bool replaces_format_1; // so each shard is written, and loses that format's parts
-    bool has_absorbed;      // entries were dropped, and the cache has their bits (absorb.h)
-    bool only_absorbs;      // commits nothing, and leaves the changes in the cache
+    bool lacks_entries;     // some were absorbed, and any shard may have their bits in the cache
     bool saves_room;        // the store has been full
 
-    bool may_add_tables;
-    uint32_t *counts; // of entries, for each shard
+    bool changes_tables; // some entries are of URLs that are or were forgotten
+    uint32_t *counts;    // of entries, for each shard
 
     struct conflicts conflicts;
 };
@@ -28,6 +27,9 @@ struct update update_of_segment(const struct segment *segment, uint64_t fold_id)
 
 void update_count(struct update *update, const struct settings *settings);
 void update_free(struct update *update);
+
+// What a step takes for each of its entries.
+#define MEMORY_PER_CHANGE (sizeof(struct entry) + sizeof(struct digest))
 
 // The most shards that one step takes.
 #define SHARDS_PER_STEP 64
@@ -41,3 +43,7 @@ void update_rewind(struct update *update, const struct cache *cache);
 
 // All of it, from update_count() to update_free(), where no other fold can come between.
 bool update_run(struct update *update, struct cache *cache, struct error *error);
+
+// Sets the bits of a segment's entries in the cache's copies alone, for absorb.h. A later update
+// commits them.
+bool update_copies(const struct segment *segment, struct cache *cache, struct error *error);

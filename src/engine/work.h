@@ -1,8 +1,8 @@
-// Lines as the engine sees them: their digests, and what it makes of each.
+// Lines as the engine sees them: what each is known by, and what the engine makes of it.
 #pragma once
 
 #include "bloom/layer.h"
-#include "bloom/simplehash.h"
+#include "bloom/settings.h"
 
 enum task {
     TASK_CLAIM,   // the new lines become this process's, to settle or release
@@ -24,35 +24,47 @@ enum verdict {
     VERDICT_OWN,  // this process has, perhaps for an earlier line of the same work
 };
 
-// The caller owns the arrays.
-struct work {
-    struct digest *digests;
-    uint32_t *bit_offsets; // work_offset_count() for each line
-    uint8_t *verdicts;
-    uint32_t count;
-};
-
-// A simplehash line is named by its bits as well as by its digest. 0 for the default scheme.
-static inline size_t work_offset_count(const struct settings *settings) {
-    return settings->seeds.count;
+static inline const char *verdict_name(enum verdict verdict) {
+    return verdict == VERDICT_NEW ? "new" : verdict == VERDICT_SEEN ? "seen" : "busy";
 }
 
-// Sets one line from the text that is compared.
-static inline void work_set_line(const struct work *work, const struct settings *settings,
-                                 uint32_t line, struct span key) {
-    if (settings->scheme == SCHEME_SIMPLEHASH) {
-        uint32_t *offsets = work->bit_offsets + line * work_offset_count(settings);
-        work->digests[line] = simplehash_digest(settings, key, offsets);
-    } else {
-        work->digests[line] = digest_of(key, settings->shard_count);
-    }
+// Stands for one claim of this process, from when it is made until it is settled or released.
+typedef uint32_t claim_handle;
+#define NO_CLAIM 0
+
+// Arrays with an item for each line.
+struct work {
+    struct digest *digests;
+    char *details;        // what the filter's scheme needs beside the digest, if anything
+    claim_handle *claims; // after TASK_CLAIM, for the new lines; NO_CLAIM for the others
+    uint8_t *verdicts;
+    uint32_t count;
+    uint32_t detail_size;
+    uint32_t capacity; // 0 in a slice
+};
+
+// The bytes that a work takes for each line.
+size_t work_line_size(const struct settings *settings);
+
+// An empty work with room for so many lines.
+struct work work_new(const struct settings *settings, uint32_t capacity);
+void work_free(struct work *work);
+
+// Adds a line, from the text that is compared.
+void work_add(struct work *work, const struct settings *settings, struct span key);
+
+static inline char *work_detail(const struct work *work, uint32_t line) {
+    return work->details + (size_t)line * work->detail_size;
 }
 
 // The lines from `first` up to `end`, in the same arrays.
-static inline struct work work_slice(const struct work *work, const struct settings *settings,
-                                     uint32_t first, uint32_t end) {
-    size_t skipped = first * work_offset_count(settings);
-    return (struct work){work->digests + first,
-                         skipped ? work->bit_offsets + skipped : work->bit_offsets,
-                         work->verdicts + first, end - first};
+static inline struct work work_slice(const struct work *work, uint32_t first, uint32_t end) {
+    return (struct work){.digests = work->digests + first,
+                         .details = work_detail(work, first),
+                         .claims = work->claims + first,
+                         .verdicts = work->verdicts + first,
+                         .count = end - first,
+                         .detail_size = work->detail_size};
 }
+
+uint32_t work_count_verdicts(const struct work *work, enum verdict verdict);

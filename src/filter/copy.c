@@ -1,5 +1,6 @@
 #include "filter/copy.h"
 
+#include "bloom/simplehash.h"
 #include "bloom/sizing.h"
 #include "engine/update.h"
 #include "filter/filter.h"

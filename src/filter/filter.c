@@ -157,11 +157,10 @@ struct engine *filter_start_engine(const struct filter *filter, bool writes, str
     const struct settings *settings = &filter->settings;
     bool is_old = settings->format < FORMAT_VERSION || settings->state == FILTER_UPGRADING;
     const struct scheme_operations *scheme =
-        settings->scheme == SCHEME_BLOCKED ? &blocked_scheme : &simplehash_scheme;
+        is_old ? format1_scheme(settings) : scheme_of(settings);
     struct owner owner = owner_of_this_process(writes && !filter->store->is_scratch);
-    return engine_open(&(struct engine_options){filter->store, settings,
-                                                is_old ? format1_scheme(settings) : scheme, &owner,
-                                                writes, is_old, filter->is_bare},
+    return engine_open(&(struct engine_options){filter->store, settings, scheme, &owner, writes,
+                                                is_old, filter->is_bare},
                        error);
 }
 

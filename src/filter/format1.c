@@ -192,10 +192,13 @@ static bool look_up(struct cache *cache, const struct query *query, bool *is_sta
 }
 
 const struct scheme_operations *format1_scheme(const struct settings *settings) {
-    static struct scheme_operations schemes[] = {
-        [SCHEME_BLOCKED] = {decode_head, look_up}, [SCHEME_SIMPLEHASH] = {decode_head, NULL}};
-    schemes[SCHEME_SIMPLEHASH].look_up = simplehash_scheme.look_up;
-    return &schemes[settings->scheme];
+    static struct scheme_operations scheme;
+    scheme = *scheme_of(settings);
+    scheme.decode_head = decode_head;
+    if (settings->scheme == SCHEME_BLOCKED) {
+        scheme.look_up = look_up;
+    }
+    return &scheme;
 }
 
 // Release 1 cannot read the directories that commits now write to a file. With one of them there,

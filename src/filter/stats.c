@@ -1,6 +1,7 @@
 #include "filter/stats.h"
 
 #include "base/memory.h"
+#include "bloom/simplehash.h"
 #include "bloom/sizing.h"
 #include "filter/format1.h"
 
@@ -74,6 +75,10 @@ static uint64_t count_live_claims(const struct segment *open, int64_t now) {
     return count;
 }
 
+static uint64_t less_by(uint64_t count, uint64_t removed) {
+    return count - MIN(removed, count);
+}
+
 struct filter_stats stats_count(struct engine *engine) {
     const struct cache *cache = engine_cache(engine);
     const struct mirror *mirror = engine_mirror(engine);
@@ -93,10 +98,13 @@ struct filter_stats stats_count(struct engine *engine) {
     stats.forgotten_count = (uint64_t)MAX(counting.forgotten_count, 0);
     stats.claimed_count = count_live_claims(&mirror->open, now);
     stats.totals = mirror->exists ? mirror->open.totals : format1_totals(cache);
-    // A forgotten URL stays in its layer: for ever, or in a window until that expires.
-    uint64_t removed =
-        settings->window ? stats.forgotten_count : stats.totals.counts[COUNTER_FORGOTTEN];
-    stats.item_count -= MIN(removed, stats.item_count);
+    // A forgotten URL stays in its layer, and may have entered the layers again each time that it
+    // came back. Without a window, the lifetime counts tell where between those bounds we are.
+    const uint64_t *counts = stats.totals.counts;
+    uint64_t most = less_by(stats.item_count, stats.forgotten_count);
+    uint64_t least = less_by(stats.item_count, counts[COUNTER_FORGOTTEN]);
+    uint64_t counted = less_by(counts[COUNTER_NEW], counts[COUNTER_FORGOTTEN]);
+    stats.item_count = settings->window ? most : MIN(MAX(counted, least), most);
     return stats;
 }
 

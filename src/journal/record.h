@@ -26,6 +26,10 @@ enum operation_kind {
     OP_KIND_COUNT,
 };
 
+static inline bool operation_has_digests(enum operation_kind kind) {
+    return kind == OP_CLAIM || kind == OP_INSERT || kind == OP_FORGET;
+}
+
 #define RANGE_ITEM_SIZE 8
 #define DIGEST_ITEM_SIZE 16
 #define VOID_ITEM_SIZE 12

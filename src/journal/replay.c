@@ -18,11 +18,6 @@ struct replaying {
     struct buffer *outcomes;
 };
 
-void segment_init(struct segment *segment, const struct settings *settings, uint32_t number,
-                  uint64_t id, const struct totals *totals) {
-    *segment = (struct segment){settings, number, id, .totals = *totals};
-}
-
 void segment_free(struct segment *segment) {
     entries_free(&segment->entries);
     entries_free(&segment->worker_index);
@@ -36,11 +31,10 @@ size_t segment_memory(const struct segment *segment) {
            segment->workers.capacity;
 }
 
-void segment_drop_entries(struct segment *segment, uint64_t worker) {
+void segment_drop_entries(struct segment *segment) {
     assert(segment->held_count == 0);
-    bool is_first = segment->absorbed_count == 0;
-    segment->absorbed_count += segment->entries.count;
-    segment->absorber = worker;
+    bool is_first = segment->dropped_count == 0;
+    segment->dropped_count += segment->entries.count;
     // The first lot may have made an index too large to clear each time.
     if (is_first) {
         entries_free(&segment->entries);
@@ -54,11 +48,11 @@ struct worker_state *segment_find_worker(const struct segment *segment, uint64_t
     return entry ? segment_worker(segment, (size_t)(entry - segment->worker_index.items)) : NULL;
 }
 
-static struct worker_state *add_worker(struct segment *segment, uint64_t id, uint32_t void_count) {
+static struct worker_state *add_worker(struct segment *segment, uint64_t id) {
     entries_add(&segment->worker_index, (struct entry){.fingerprint = id});
     segment->live_worker_count++;
     struct worker_state *worker = buffer_extend(&segment->workers, sizeof *worker);
-    *worker = (struct worker_state){.id = id, .void_count = void_count};
+    *worker = (struct worker_state){.id = id};
     return worker;
 }
 
@@ -115,7 +109,7 @@ static void settle_or_release(const struct replaying *replaying,
     uint32_t tag = settles ? epoch_tag(replaying->segment, replaying->header.time) : 0;
     for (size_t i = 0; i < operation->count; i++) {
         const char *item = operation->items + i * RANGE_ITEM_SIZE;
-        int64_t start = (int64_t)load_u32(item) - replaying->segment->absorbed_count;
+        int64_t start = (int64_t)load_u32(item) - replaying->segment->dropped_count;
         int64_t first = MAX(start, 0);
         int64_t end = MIN(start + load_u32(item + 4), (int64_t)entries->count);
         if (first < end) {
@@ -266,7 +260,6 @@ static void void_workers(struct segment *segment, const struct operation *operat
         struct worker_state *worker = segment_find_worker(segment, load_u64(item));
         if (worker && !worker->is_void && worker->sequence == load_u32(item + 8)) {
             worker->is_void = true;
-            worker->void_count++;
             segment->live_worker_count--;
             segment->held_count -= worker->held_count;
             worker->held_count = 0;
@@ -311,25 +304,21 @@ static bool apply(const struct replaying *replaying, const struct operation *ope
     }
 }
 
-static enum replay check_operations(const struct segment *segment, uint64_t worker,
-                                    struct span operations) {
-    bool needs_entries = worker != segment->absorber;
+static enum replay check_operations(const struct segment *segment, struct span operations) {
     size_t digest_count = 0;
     size_t claim_count = 0;
     for (struct operation operation; record_next_operation(&operations, &operation);) {
-        bool has_digests = operation.kind >= OP_CLAIM && operation.kind <= OP_FORGET;
-        digest_count += has_digests ? operation.count : 0;
-        needs_entries |= operation.kind == OP_FORGET || operation.kind == OP_GUARD;
+        digest_count += operation_has_digests(operation.kind) ? operation.count : 0;
         claim_count += operation.kind == OP_CLAIM ? operation.count : 0;
     }
-    if (needs_entries && segment->absorbed_count > 0) {
-        return REPLAY_LACKS_ENTRIES;
+    if (operations.size > 0) {
+        return REPLAY_MALFORMED;
     }
     size_t most_workers = digest_count > 0 ? MAX_ENTRY_TAG : MAX_ENTRIES;
     bool fits = segment_position_count(segment) + digest_count <= MAX_ENTRIES &&
                 segment->held_count + claim_count <= MAX_OPEN_CLAIMS &&
                 segment_worker_count(segment) < most_workers;
-    return operations.size > 0 ? REPLAY_MALFORMED : fits ? REPLAY_APPLIED : REPLAY_REFUSED;
+    return fits ? REPLAY_APPLIED : REPLAY_REFUSED;
 }
 
 enum replay segment_replay(struct segment *segment, struct span record, struct buffer *outcomes) {
@@ -342,12 +331,15 @@ enum replay segment_replay(struct segment *segment, struct span record, struct b
     if (header->segment_id != segment->id || (writer && header->sequence <= writer->sequence)) {
         return REPLAY_IGNORED;
     }
-    enum replay result = check_operations(segment, header->worker, operations);
-    if (result != REPLAY_APPLIED || header->time < 0 || header->time >= MAX_TIME) {
-        return result == REPLAY_APPLIED ? REPLAY_MALFORMED : result;
+    enum replay result = check_operations(segment, operations);
+    if (result != REPLAY_APPLIED) {
+        return result;
+    }
+    if (header->time < 0 || header->time >= MAX_TIME) {
+        return REPLAY_MALFORMED;
     }
     if (!writer || writer->is_void) {
-        writer = add_worker(segment, header->worker, writer ? writer->void_count : 0);
+        writer = add_worker(segment, header->worker);
     }
     writer->sequence = header->sequence;
     writer->last_seen = header->time;
@@ -355,8 +347,10 @@ enum replay segment_replay(struct segment *segment, struct span record, struct b
     segment->first_time = segment->first_time ? segment->first_time : header->time;
 
     uint64_t checksum = load_u64(record.data + record.size - JOURNAL_CHECKSUM_SIZE);
-    for (struct operation operation; record_next_operation(&operations, &operation) &&
-                                     apply(&replaying, &operation, checksum);) {
+    for (struct operation operation; record_next_operation(&operations, &operation);) {
+        if (!apply(&replaying, &operation, checksum)) {
+            break;
+        }
     }
     return REPLAY_APPLIED;
 }
@@ -453,7 +447,7 @@ struct journal_head checkpoint_make(const struct segment *sealed, struct buffer 
 
 bool checkpoint_replay(const struct journal_head *head, struct span checkpoint,
                        const struct settings *settings, struct segment *segment) {
-    segment_init(segment, settings, head->first, head->id, &head->totals);
+    *segment = (struct segment){settings, head->first, head->id, .totals = head->totals};
     if (!records_are_intact(checkpoint)) {
         return false;
     }
@@ -468,4 +462,15 @@ bool checkpoint_replay(const struct journal_head *head, struct span checkpoint,
     segment->size = 0;
     segment->first_time = 0;
     return true;
+}
+
+void segment_init_next(struct segment *next, const struct segment *sealed) {
+    struct buffer checkpoint = {0};
+    struct journal_head head = checkpoint_make(sealed, &checkpoint);
+    bool ok = checkpoint_replay(&head, buffer_span(&checkpoint), sealed->settings, next);
+    assert(ok && next->held_count == sealed->held_count);
+    (void)ok;
+    buffer_free(&checkpoint);
+    next->folder = sealed->folder;
+    next->folder_seen = sealed->folder_seen;
 }

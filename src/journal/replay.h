@@ -1,5 +1,6 @@
-// One segment of the journal, replayed: which URLs it has settled, held and forgotten.
-// The protocol is explained in engine/engine.h.
+// One segment of the journal, replayed: which URLs it has settled, held and forgotten; and the
+// checkpoint from which the next one starts. It does no I/O, and every process that replays the
+// same records comes to the same state. The protocol is explained in engine/engine.h.
 #pragma once
 
 #include "bloom/head.h"
@@ -15,7 +16,6 @@ struct worker_state {
     int64_t last_seen;
     uint32_t sequence;   // of its last record
     uint32_t held_count; // of its live claims
-    uint32_t void_count; // how often it has been voided in this segment
     bool is_void;        // its next record then makes it a new worker with the same id
 };
 
@@ -32,12 +32,11 @@ struct segment {
     struct totals totals;
 
     struct entries entries;
-    uint32_t absorbed_count; // positions before them, whose entries were dropped
-    uint64_t absorber;       // the worker that dropped them
-    uint32_t carried_count;  // positions from the checkpoint
-    uint32_t held_count;     // entries under live claims
-    uint64_t size;           // of the records, without the checkpoint
-    int64_t first_time;      // of those; 0 if there are none
+    uint32_t dropped_count; // positions before them, whose entries this process has dropped
+    uint32_t carried_count; // positions from the checkpoint
+    uint32_t held_count;    // entries under live claims
+    uint64_t size;          // of the records, without the checkpoint
+    int64_t first_time;     // of those; 0 if there are none
 
     struct buffer workers; // of struct worker_state
     struct entries worker_index;
@@ -62,11 +61,10 @@ enum replay {
     REPLAY_IGNORED, // a repeat, or meant for another segment
     REPLAY_REFUSED, // it would overfill the segment, or open too many claims
     REPLAY_MALFORMED,
-    REPLAY_LACKS_ENTRIES, // it may concern some that were dropped
 };
 
-void segment_init(struct segment *segment, const struct settings *settings, uint32_t number,
-                  uint64_t id, const struct totals *totals);
+// Sets `next` up as the checkpoint of a sealed segment would.
+void segment_init_next(struct segment *next, const struct segment *sealed);
 void segment_free(struct segment *segment);
 size_t segment_memory(const struct segment *segment);
 
@@ -74,11 +72,12 @@ size_t segment_memory(const struct segment *segment);
 // NULL, it gets one byte for each digest item.
 enum replay segment_replay(struct segment *segment, struct span record, struct buffer *outcomes);
 
-// For a worker that knows their URLs by other means, and will not claim or insert those again.
-void segment_drop_entries(struct segment *segment, uint64_t worker);
+// Frees the entries, but keeps their positions. The caller must know their URLs by other means, and
+// replay no record that concerns them.
+void segment_drop_entries(struct segment *segment);
 
 static inline uint32_t segment_position_count(const struct segment *segment) {
-    return segment->absorbed_count + segment->entries.count;
+    return segment->dropped_count + segment->entries.count;
 }
 
 // The latest worker with this id, or NULL.

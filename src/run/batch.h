@@ -1,18 +1,24 @@
-// Lines on their way from the input to the output: their text, and their work for the engine.
+// Lines on their way from the input to a sink: their text, and their work for the engine.
 #pragma once
 
 #include "engine/work.h"
 #include "input/reader.h"
 
-// What a batch reserves for each line, without origins. Longer lines make for fewer of them.
-#define BATCH_TEXT_PER_LINE 80
-#define BATCH_MEMORY_PER_LINE (BATCH_TEXT_PER_LINE + sizeof(struct digest) + sizeof(uint32_t) + 1)
+// What a batch keeps of a line, beside its work.
+enum batch_content {
+    BATCH_WITHOUT_TEXT,
+    BATCH_WITH_TEXT,
+    BATCH_WITH_ORIGINS, // as well
+};
+
+// The bytes that it reserves for that. Longer lines make for fewer of them.
+size_t batch_text_size(enum batch_content content);
 
 struct batch_shape {
     const struct settings *settings;
+    enum batch_content content;
     uint32_t line_limit;
-    size_t max_memory; // that a batch may keep from an earlier, larger use
-    bool has_origins;
+    uint32_t most_lines; // for which it may keep the memory of an earlier use
 };
 
 // All zero is a batch with no memory yet.
@@ -31,13 +37,12 @@ struct batch {
     bool is_last;
 
     struct batch_shape shape;
+    char *memory;      // for the origins, the ends and the arena
     char *arena;       // texts fill it from the start, and the origins' URLs from the end
     size_t arena_size; // up to those URLs
-    char *memory;
-    size_t memory_size;
 };
 
-// Empties the batch. It touches no memory unless the shape needs more, or much less.
+// Empties the batch. It touches no memory unless the shape needs more, or allows less.
 void batch_reset(struct batch *batch, const struct batch_shape *shape);
 
 // Adds the chunk's records from `first` on until the batch is full, and returns the first that it
@@ -49,10 +54,6 @@ void batch_free(struct batch *batch);
 static inline struct span batch_line(const struct batch *batch, uint32_t line) {
     return (struct span){batch->text + batch->ends[line],
                          batch->ends[line + 1] - batch->ends[line]};
-}
-
-static inline struct work batch_slice(const struct batch *batch, uint32_t first, uint32_t end) {
-    return work_slice(&batch->work, batch->shape.settings, first, end);
 }
 
 // The first line from `line` on that is selected, or `end`. VERDICT_SEEN selects all but the new.

@@ -1,36 +1,71 @@
 #include "run/budget.h"
 
-#include "run/line_list.h"
-#include "run/reader_thread.h"
+#include "engine/engine.h"
 
 #include <sys/param.h>
 
-#define TOTAL_MEMORY (256 * MIB)
 #define FIXED_MEMORY (12 * MIB) // libraries, stacks, the reader's base, and the allocator's slack
-#define LEAST_FREE_MEMORY (16 * MIB)
+
+// What is left to work with, even if the input takes nearly all.
+#define LEAST_ENGINE_MEMORY (16 * MIB)
+#define LEAST_SPARE_MEMORY (2 * MIB)
 
 #define FEWEST_LINES 16384
 #define BEST_LINES 131072 // more would only fall out of the processor's cache
-#define MOST_LINES 400000
-#define ENGINE_MEMORY_PER_LINE 96 // of a batch that is being claimed
+#define MOST_WRITTEN_LINES (MAX_OPEN_CLAIMS / 2)
+#define MOST_LINES (4 * MOST_WRITTEN_LINES)
 
-// Setting this many keeps a simplehash commit well under 50 ms.
-#define MOST_BIT_OFFSETS 28672
+// A batch's new lines lengthen the journal before a fold or an absorbing shortens it again.
+#define JOURNAL_MEMORY_PER_LINE 28
 
-struct budget budget_plan(const struct settings *settings, const struct demands *demands) {
-    size_t fixed = FIXED_MEMORY + demands->other_memory;
-    size_t free = TOTAL_MEMORY - MIN(fixed, TOTAL_MEMORY - LEAST_FREE_MEMORY);
-    // In each batch, and in the engines' list of those to classify again.
-    size_t per_line = FEEDER_BATCH_COUNT * BATCH_MEMORY_PER_LINE + line_list_memory(settings, 1);
-    size_t lines = (free - MIN(demands->engine_memory, free)) / (per_line + ENGINE_MEMORY_PER_LINE);
-    if (settings->scheme == SCHEME_SIMPLEHASH) {
-        lines = MOST_BIT_OFFSETS / settings->seeds.count;
+static size_t less_by(size_t size, size_t taken) {
+    return size - MIN(taken, size);
+}
+
+// A round size, with room for the filter to grow a little.
+static size_t size_to_ask_for(size_t needed) {
+    size_t size = 512 * MIB;
+    while (size < needed + needed / 4 && size <= SIZE_MAX / 2) {
+        size *= 2;
+    }
+    return size;
+}
+
+struct budget budget_plan(size_t memory, const struct settings *settings,
+                          const struct demands *demands) {
+    size_t taken = FIXED_MEMORY + demands->other_memory;
+    size_t room = MAX(less_by(memory, taken), LEAST_ENGINE_MEMORY + LEAST_SPARE_MEMORY);
+    size_t spare = MAX(less_by(room, engine_most_journal_memory(room)), LEAST_SPARE_MEMORY);
+
+    size_t detail_size = scheme_of(settings)->detail_size(settings);
+    size_t claim_size = MEMORY_PER_CLAIM + MEMORY_PER_CARRIED_CLAIM + detail_size;
+    struct budget budget = {.reads_ahead = true};
+    if (demands->holds_claims) {
+        budget.claim_limit = (uint32_t)MIN(spare / 4 * 3 / claim_size, MOST_HELD_CLAIMS);
+        spare -= budget.claim_limit * claim_size;
+    } else if (demands->task != TASK_CLAIM) {
+        claim_size = 0;
+    }
+
+    size_t batch_size = work_line_size(settings) + demands->text_size; // for a line, as are these
+    size_t own_size = 2 * batch_size + CLASSIFIER_MEMORY_PER_LINE;
+    size_t lines =
+        less_by(room, demands->engine_memory) / (own_size + claim_size + JOURNAL_MEMORY_PER_LINE);
+    if (detail_size > 0) {
+        lines = MOST_DETAIL_BYTES / detail_size; // nothing is kept, and this is stored at once
     } else if (lines >= FEWEST_LINES) {
         lines = MIN(lines, BEST_LINES);
     } else {
-        lines = MIN(free / 2 / per_line, MOST_LINES);
+        lines = demands->task == TASK_LOOK ? MOST_LINES : MOST_WRITTEN_LINES;
+        own_size -= batch_size;
+        budget.reads_ahead = false;
+        budget.better_memory = size_to_ask_for(MAX(memory, taken + demands->engine_memory));
     }
-    lines = demands->most_lines ? MIN(lines, demands->most_lines) : lines;
-    size_t taken = MAX(lines * per_line, demands->batch_memory);
-    return (struct budget){(uint32_t)lines, free - MIN(taken, free)};
+    lines = MIN(lines, spare / (own_size + claim_size));
+    if (demands->most_lines > 0) {
+        lines = MIN(lines, demands->most_lines);
+    }
+    budget.line_limit = (uint32_t)lines;
+    budget.engine_limit = room - lines * own_size;
+    return budget;
 }

@@ -85,9 +85,9 @@ void children_pass_signal(struct children *children) {
     children->passed_signal_count = signal_count;
 }
 
-void children_wait(struct children *children, struct worker *worker) {
+void children_wait(struct children *children, struct run *run) {
     children_pass_signal(children);
-    worker_linger(worker);
+    run_linger(run);
 }
 
 bool fail_command(struct error *error, const char *command, int status) {

@@ -1,7 +1,7 @@
 // The commands that a sink has running, each in a numbered slot.
 #pragma once
 
-#include "run/worker.h"
+#include "run/run.h"
 
 #include <spawn.h>
 
@@ -31,7 +31,7 @@ bool children_reap(struct children *children, unsigned *slot, int *status);
 void children_pass_signal(struct children *children);
 
 // Does that, and sleeps until one may have ended.
-void children_wait(struct children *children, struct worker *worker);
+void children_wait(struct children *children, struct run *run);
 
 // Says how a command ended: "'curl' exited with status 22". Returns false.
 bool fail_command(struct error *error, const char *command, int status);

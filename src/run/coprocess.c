@@ -1,8 +1,7 @@
 #include "run/coprocess.h"
 
 #include "key/text.h"
-#include "run/digest_set.h"
-#include "run/printer.h"
+#include "run/output.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -92,28 +91,71 @@ void requests_free(struct requests *requests) {
     buffer_free(&requests->bytes);
 }
 
+// Serving them
+
 #define READ_SIZE (256 * KIB)
-#define MOST_OPEN_CLAIMS 1000000
 #define MOST_GROUPED_REQUESTS 4096
 
 // Requests with one verb that have arrived in a row are a group, and cost one call of the engine.
 // That classifies them in order, so it means the same as serving them one by one.
 struct coprocess {
-    struct worker *worker;
-    struct printer printer;
+    struct run *run;
+    struct output output;
     struct requests requests;
     struct key_maker *key_maker;
-    struct digest_set open_claims;
     size_t longest_request;
+
+    // The program names a claim by its URL. An entry's `block` is the handle, or NO_CLAIM once that
+    // has ended.
+    struct entries claims;
+    uint32_t open_count;
 
     enum request_verb verb;
     const char *refusal; // for REQUEST_BAD
-    struct line_list group;
+    struct work group;
 };
 
-static struct span reply_to(const void *context, uint32_t line) {
+// A second claim on a URL can only follow a forget or a lapse, which has made the first one void.
+static void keep_claim(struct coprocess *self, uint64_t fingerprint, claim_handle claim) {
+    struct entry *entry = entries_find(&self->claims, fingerprint, 0);
+    if (!entry) {
+        entries_add(&self->claims, (struct entry){fingerprint, .block = claim});
+        self->open_count++;
+        return;
+    }
+    engine_release(self->run->engine, &entry->block, 1);
+    self->open_count += entry->block == NO_CLAIM;
+    entry->block = claim;
+}
+
+static void drop_ended_claims(struct entries *claims) {
+    uint32_t count = claims->count;
+    entries_clear(claims);
+    for (uint32_t i = 0; i < count; i++) {
+        if (claims->items[i].block != NO_CLAIM) {
+            entries_add(claims, claims->items[i]);
+        }
+    }
+}
+
+// NO_CLAIM if there is none on the URL.
+static claim_handle take_claim(struct coprocess *self, uint64_t fingerprint) {
+    struct entry *entry = entries_find(&self->claims, fingerprint, 0);
+    claim_handle claim = entry ? entry->block : NO_CLAIM;
+    if (claim != NO_CLAIM) {
+        entry->block = NO_CLAIM;
+        self->open_count--;
+    }
+    // Clearing the index costs as much as it is large.
+    if (self->claims.count - self->open_count > self->claims.slot_mask / 16) {
+        drop_ended_claims(&self->claims);
+    }
+    return claim;
+}
+
+static struct span reply_to(void *context, uint32_t line) {
     const struct coprocess *self = context;
-    enum verdict verdict = self->group.work.verdicts[line];
+    enum verdict verdict = self->group.verdicts[line];
     if (self->verb == REQUEST_BAD) {
         return span_of(self->refusal);
     }
@@ -121,82 +163,82 @@ static struct span reply_to(const void *context, uint32_t line) {
         self->verb == REQUEST_FORGET) {
         return span_of("ok");
     }
-    bool is_busy = self->verb == REQUEST_CLAIM && verdict != VERDICT_SEEN;
-    return span_of(verdict == VERDICT_NEW ? "new" : is_busy ? "busy" : "seen");
+    bool hides_claims = self->verb != REQUEST_CLAIM && verdict != VERDICT_NEW;
+    return span_of(verdict_name(hides_claims ? VERDICT_SEEN : verdict));
 }
 
-// Only the `new` of add and claim stands for a claim.
 static bool reply(struct coprocess *self, struct error *error) {
-    const struct work *work = &self->group.work;
-    struct printing printing = {.work = work,
-                                .end = work->count,
-                                .is_unclaimed =
-                                    self->verb != REQUEST_ADD && self->verb != REQUEST_CLAIM,
-                                .text_of = reply_to,
-                                .context = self};
+    struct printing printing = {
+        .work = &self->group, .end = self->group.count, .text_of = reply_to, .context = self};
     if (self->verb == REQUEST_ADD) {
-        return printer_print_and_settle(&self->printer, &printing, error);
+        return output_write_and_settle(&self->output, &printing, error);
     }
     bool ok = true;
     while (ok && printing.line < printing.end) {
-        ok = printer_step(&self->printer, &printing, error);
+        ok = output_step(&self->output, &printing, error);
     }
     return ok;
 }
 
 // A claim is counted when it is done.
 static bool serve_claims(struct coprocess *self, struct error *error) {
-    const struct work *work = &self->group.work;
-    if (!worker_classify(self->worker, TASK_CLAIM, work, error) || !reply(self, error)) {
+    struct work *work = &self->group;
+    if (!run_classify(self->run, TASK_CLAIM, SCOPE_ALL, work, error) || !reply(self, error)) {
         return false;
     }
     for (uint32_t line = 0; line < work->count; line++) {
-        if (work->verdicts[line] == VERDICT_NEW) {
-            digest_set_add(&self->open_claims, work->digests[line]);
+        if (work->claims[line] != NO_CLAIM) {
+            keep_claim(self, work->digests[line].fingerprint, work->claims[line]);
         }
     }
-    worker_count_duplicates(self->worker, work);
+    run_count_duplicates(self->run, work);
     return true;
 }
 
+static bool serve_ends(struct coprocess *self, struct error *error) {
+    struct work *work = &self->group;
+    if (self->verb == REQUEST_DONE) {
+        engine_settle(self->run->engine, work->claims, work->count);
+        self->run->counts->new_count += work->count;
+    } else {
+        engine_release(self->run->engine, work->claims, work->count);
+    }
+    memset(work->claims, NO_CLAIM, work->count * sizeof *work->claims);
+    return run_flush(self->run, error) && reply(self, error);
+}
+
 static bool serve_unclaimed(struct coprocess *self, enum task task, struct error *error) {
-    struct worker *worker = self->worker;
-    if (!worker_classify(worker, task, &self->group.work, error)) {
+    struct run *run = self->run;
+    if (!run_classify(run, task, SCOPE_ALL, &self->group, error)) {
         return false;
     }
-    worker->counts->new_count += worker_count_duplicates(worker, &self->group.work);
-    return (task == TASK_LOOK || worker_flush(worker, error)) && reply(self, error);
+    run->counts->new_count += run_count_duplicates(run, &self->group);
+    return (task == TASK_LOOK || run_flush(run, error)) && reply(self, error);
 }
 
 static bool serve_verb(struct coprocess *self, struct error *error) {
-    struct worker *worker = self->worker;
-    const struct work *work = &self->group.work;
     switch (self->verb) {
     case REQUEST_HAS:
         return serve_unclaimed(self, TASK_LOOK, error);
     case REQUEST_FORGET:
         return serve_unclaimed(self, TASK_FORGET, error);
     case REQUEST_ADD:
-        return worker_classify(worker, TASK_CLAIM, work, error) && reply(self, error);
+        return run_classify(self->run, TASK_CLAIM, SCOPE_ALL, &self->group, error) &&
+               reply(self, error);
     case REQUEST_CLAIM:
         return serve_claims(self, error);
     case REQUEST_DONE:
-        engine_settle(worker->engines.main, work);
-        worker->counts->new_count += work->count;
-        return worker_flush(worker, error) && reply(self, error);
     case REQUEST_RELEASE:
-        engine_release(worker->engines.main, work);
-        return worker_flush(worker, error) && reply(self, error);
+        return serve_ends(self, error);
     default:
-        worker_count_errors(worker, work->count);
+        run_count_errors(self->run, self->group.count);
         return reply(self, error);
     }
 }
 
 static bool serve_group(struct coprocess *self, struct error *error) {
-    bool ok = self->group.work.count == 0 ||
-              (serve_verb(self, error) && worker_tick(self->worker, error));
-    self->group.work.count = 0;
+    bool ok = self->group.count == 0 || (serve_verb(self, error) && run_tick(self->run, error));
+    self->group.count = 0;
     return ok;
 }
 
@@ -204,17 +246,18 @@ static void share_memory(struct coprocess *self) {
     size_t request_size = MAX(self->longest_request, self->requests.bytes.size + READ_SIZE);
     self->longest_request = request_size;
     size_t memory = request_size + key_maker_memory(self->key_maker, request_size) +
-                    DIGEST_SET_MEMORY(MIN(self->open_claims.slot_count, MOST_OPEN_CLAIMS));
-    struct demands demands = {.other_memory = memory, .most_lines = MOST_GROUPED_REQUESTS};
-    engines_share_memory(&self->worker->engines, demands);
+                    entries_memory(&self->claims);
+    run_share_memory(self->run, (struct demands){.other_memory = memory,
+                                                 .most_lines = MOST_GROUPED_REQUESTS,
+                                                 .holds_claims = true});
 }
 
 // Serves the group first, unless the request can join it.
 static bool begin_group(struct coprocess *self, enum request_verb verb, const char *refusal,
                         struct error *error) {
-    size_t count = self->group.work.count;
+    size_t count = self->group.count;
     bool joins = verb == self->verb && refusal == self->refusal && count < MOST_GROUPED_REQUESTS &&
-                 (verb != REQUEST_CLAIM || self->open_claims.count + count < MOST_OPEN_CLAIMS);
+                 (verb != REQUEST_CLAIM || self->open_count + count < MOST_HELD_CLAIMS);
     bool ok = joins || serve_group(self, error);
     self->verb = verb;
     self->refusal = refusal;
@@ -225,7 +268,7 @@ static bool refuse(struct coprocess *self, const char *refusal, struct error *er
     if (!begin_group(self, REQUEST_BAD, refusal, error)) {
         return false;
     }
-    line_list_add_key(&self->group, span_of(refusal)); // only to stand for the request
+    self->group.claims[self->group.count++] = NO_CLAIM;
     return true;
 }
 
@@ -235,7 +278,7 @@ static bool take_request(struct coprocess *self, const struct request *request,
     if (verb == REQUEST_BAD) {
         return refuse(self, request->reply, error);
     }
-    if (verb == REQUEST_FORGET && self->group.settings->scheme == SCHEME_SIMPLEHASH) {
+    if (verb == REQUEST_FORGET && self->run->settings->scheme == SCHEME_SIMPLEHASH) {
         return refuse(self, "error forget cannot work with --scheme simplehash", error);
     }
     struct span key;
@@ -246,23 +289,26 @@ static bool take_request(struct coprocess *self, const struct request *request,
     if (!begin_group(self, verb, NULL, error)) {
         return false;
     }
-    if (verb == REQUEST_CLAIM && self->open_claims.count == MOST_OPEN_CLAIMS) {
+    if (verb == REQUEST_CLAIM && self->open_count == MOST_HELD_CLAIMS) {
         return refuse(self, "error a million claims are open; end some with done or release",
                       error);
     }
-    struct work *work = &self->group.work;
-    line_list_add_key(&self->group, key);
-    if ((verb == REQUEST_DONE || verb == REQUEST_RELEASE) &&
-        !digest_set_remove(&self->open_claims, work->digests[work->count - 1])) {
-        work->count--;
-        return refuse(self, "error this process has no claim on the URL", error);
+    struct work *work = &self->group;
+    uint32_t line = work->count;
+    work_add(work, self->run->settings, key);
+    if (verb == REQUEST_DONE || verb == REQUEST_RELEASE) {
+        work->claims[line] = take_claim(self, work->digests[line].fingerprint);
+        if (work->claims[line] == NO_CLAIM) {
+            work->count--;
+            return refuse(self, "error this process has no claim on the URL", error);
+        }
     }
     return true;
 }
 
 static bool read_requests(struct coprocess *self, struct error *error) {
     struct pollfd input = {STDIN_FILENO, POLLIN, 0};
-    if (!worker_wait(self->worker, &input, error)) {
+    if (!run_wait(self->run, &input, INT64_MAX, error)) {
         return false;
     }
     if (!input.revents) {
@@ -289,29 +335,29 @@ static bool serve(struct coprocess *self, struct error *error) {
     return ok;
 }
 
-void coprocess_serve(struct worker *worker) {
-    const struct settings *settings = worker->engines.settings;
-    const struct reader_options *input = &worker->options->input;
+void coprocess_serve(struct run *run) {
+    const struct settings *settings = run->settings;
+    const struct reader_options *input = &run->options->input;
     struct key_options key = {.source = KEY_WHOLE_RECORD,
                               .normal_form = settings->normal_form,
                               .ignored_params = settings->ignored_params};
     bool is_exact = input->raw || input->null_terminated;
     struct coprocess self = {
-        .worker = worker,
-        .requests = {.terminator = run_terminator(worker->options),
+        .run = run,
+        .requests = {.terminator = run_terminator(run->options),
                      .trims = !is_exact,
                      .max_size = RECORD_MAX_SIZE},
         .key_maker = key_maker_new(&key, is_exact),
-        .group.settings = settings,
+        .group = work_new(settings, MOST_GROUPED_REQUESTS),
     };
-    printer_open(&self.printer, worker, STDOUT_FILENO);
+    output_open(&self.output, run, STDOUT_FILENO);
     struct error error;
     if (!serve(&self, &error)) {
-        worker_fail(worker, &error);
+        run_fail(run, &error);
     }
-    printer_close(&self.printer);
+    output_close(&self.output);
     requests_free(&self.requests);
     key_maker_free(self.key_maker);
-    digest_set_free(&self.open_claims);
-    line_list_free(&self.group);
+    entries_free(&self.claims);
+    work_free(&self.group);
 }

@@ -1,9 +1,8 @@
-// Cuts a coprocess's input into requests. It does no I/O, and gives exactly one for each line.
+// A coprocess answers a program's requests: one reply line on standard output for each line of
+// standard input. This is the part that cuts the input into requests, and does no I/O.
 #pragma once
 
 #include "base/buffer.h"
-#include "input/reader.h"
-#include "run/worker.h"
 
 enum request_verb {
     REQUEST_HAS,
@@ -44,8 +43,3 @@ void requests_add(struct requests *requests, size_t size);
 bool requests_next(struct requests *requests, struct request *request);
 
 void requests_free(struct requests *requests);
-
-// Answers a program's requests: one reply line on standard output for each line of standard input.
-
-// Serves until the input ends. It tells worker_fail() what else ends it.
-void coprocess_serve(struct worker *worker);

@@ -1,13 +1,11 @@
+// --exec: a sink that runs a command for each new line, and settles the line if that succeeds.
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/signals.h"
 #include "input/rejects.h"
-#include "run/batch.h"
 #include "run/children.h"
-#include "run/digest_set.h"
-#include "run/line_list.h"
-#include "run/sink.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,36 +15,18 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-// One line of --exec: its command's arguments and input, and what it needs after its batch is gone.
-
-// Set line.settings and record_fd = -1, and leave the rest zero. It can be used again and again.
+// What a line needs while its command runs, when its batch may be gone.
 struct job {
-    struct line_list line; // of one
+    claim_handle claim;
+    uint64_t fingerprint;
     const char *file_name;
     uint64_t line_number;
 
     // The record with its terminator. A long one lies in a scratch file.
     size_t record_size;
     char record[PIPE_BUF];
-    int record_fd;
+    int record_fd; // or -1
 };
-
-// Fills `arguments` with those of the command for this URL, and a NULL; they point into it and into
-// the command. Fails, with the cause alone, if the URL could not be passed as plain text.
-bool job_arguments(char *const *command, struct span url, struct buffer *arguments,
-                   struct error *error);
-
-// Makes it the job of a line of a batch that has origins.
-bool job_begin(struct job *job, const struct batch *batch, uint32_t line, char terminator,
-               struct error *error);
-
-// A descriptor that holds the whole record already, so that nobody has to wait for the command to
-// read it. The caller closes it. -1 on failure.
-int job_open_input(const struct job *job, struct error *error);
-
-bool job_reject(const struct job *job, struct rejects *rejects, struct error *error);
-
-void job_end(struct job *job);
 
 #define ARGUMENT_LIMIT (128 * KIB) // Linux's, with the NUL
 #define PLACEHOLDER "{}"
@@ -71,8 +51,10 @@ static bool check_url(char *const *command, struct span url, struct error *error
            fail(error, "the URL begins with '-' like an option; put -- before it in the command");
 }
 
-bool job_arguments(char *const *command, struct span url, struct buffer *arguments,
-                   struct error *error) {
+// Fills `arguments` with those of the command for this URL, and a NULL; they point into it and into
+// the command. Fails, with the cause alone, if the URL could not be passed as plain text.
+static bool job_arguments(char *const *command, struct span url, struct buffer *arguments,
+                          struct error *error) {
     if (!check_url(command, url, error)) {
         return false;
     }
@@ -96,10 +78,11 @@ bool job_arguments(char *const *command, struct span url, struct buffer *argumen
     return true;
 }
 
-bool job_begin(struct job *job, const struct batch *batch, uint32_t line, char terminator,
-               struct error *error) {
-    job->line.work.count = 0;
-    line_list_add(&job->line, &batch->work, line);
+static bool job_begin(struct job *job, const struct batch *batch, uint32_t line, char terminator,
+                      struct error *error) {
+    job->claim = batch->work.claims[line];
+    job->fingerprint = batch->work.digests[line].fingerprint;
+    job->record_fd = -1;
     job->file_name = batch->origins[line].file_name;
     job->line_number = batch->origins[line].line;
     struct span text = batch_line(batch, line);
@@ -128,7 +111,9 @@ static int open_filled_pipe(const struct job *job) {
     return ok ? ends[0] : -1;
 }
 
-int job_open_input(const struct job *job, struct error *error) {
+// A descriptor that holds the whole record already, so that nobody has to wait for the command to
+// read it. -1 on failure.
+static int job_open_input(const struct job *job, struct error *error) {
     int fd = job->record_fd < 0 ? open_filled_pipe(job) : fcntl(job->record_fd, F_DUPFD_CLOEXEC, 0);
     if (fd < 0) {
         fail_errno(error, "cannot make the command's input");
@@ -136,7 +121,7 @@ int job_open_input(const struct job *job, struct error *error) {
     return fd;
 }
 
-bool job_reject(const struct job *job, struct rejects *rejects, struct error *error) {
+static bool job_reject(const struct job *job, struct rejects *rejects, struct error *error) {
     size_t size = job->record_size - 1;
     if (job->record_fd < 0) {
         rejects_add_piece(rejects, (struct span){job->record, size});
@@ -154,11 +139,10 @@ bool job_reject(const struct job *job, struct rejects *rejects, struct error *er
     return rejects_flush(rejects, error);
 }
 
-void job_end(struct job *job) {
+static void job_end(struct job *job) {
     if (job->record_fd >= 0) {
         close(job->record_fd);
     }
-    job->record_fd = -1;
 }
 
 // A URL that failed is given up at once, for other workers and later runs. This run does not try
@@ -167,26 +151,26 @@ void job_end(struct job *job) {
 
 struct exec_sink {
     struct sink sink;
-    struct worker *worker;
+    struct run *run;
     struct children children;
     struct job *jobs; // one for each slot
     struct buffer arguments;
-    struct line_list succeeded; // and not yet settled
-    struct digest_set failed;
+    int64_t next_start;    // the earliest, by the steady clock
+    struct entries failed; // of which only the fingerprints are used
     struct rejects rejects;
 };
 
 static bool note_failure(struct exec_sink *self, const struct job *job, const struct error *cause,
                          struct error *error) {
-    struct worker *worker = self->worker;
-    engine_release(worker->engines.main, &job->line.work);
+    struct run *run = self->run;
+    engine_release(run->engine, &job->claim, 1);
     if (self->failed.count < MOST_FAILED_URLS) {
-        digest_set_add(&self->failed, job->line.work.digests[0]);
+        entries_add(&self->failed, (struct entry){.fingerprint = job->fingerprint});
     }
-    worker_count_errors(worker, 1);
+    run_count_errors(run, 1);
     struct buffer message = {0};
     buffer_printf(&message, "%s:%" PRIu64 ": %s", job->file_name, job->line_number, cause->message);
-    worker->options->input.report(worker->options->input.context, message.data);
+    run->options->input.report(run->options->input.context, message.data);
     buffer_free(&message);
     return job_reject(job, &self->rejects, error);
 }
@@ -194,7 +178,7 @@ static bool note_failure(struct exec_sink *self, const struct job *job, const st
 static bool start_job(struct exec_sink *self, unsigned slot, struct span url, struct error *error) {
     struct job *job = &self->jobs[slot];
     struct error cause;
-    if (!job_arguments(self->worker->options->command, url, &self->arguments, &cause)) {
+    if (!job_arguments(self->run->options->command, url, &self->arguments, &cause)) {
         return note_failure(self, job, &cause, error);
     }
     int input_fd = job_open_input(job, error);
@@ -207,23 +191,25 @@ static bool start_job(struct exec_sink *self, unsigned slot, struct span url, st
         ok = note_failure(self, job, &cause, error);
     }
     close(input_fd);
+    self->next_start = clock_steady() + self->run->options->job_delay;
     return ok;
 }
 
 static bool run_line(struct exec_sink *self, const struct batch *batch, uint32_t line,
                      struct error *error) {
-    struct worker *worker = self->worker;
-    struct work work = batch_slice(batch, line, line + 1);
-    if (work.verdicts[0] == VERDICT_NEW && digest_set_has(&self->failed, work.digests[0])) {
-        engine_release(worker->engines.main, &work);
-        engine_count(worker->engines.main, 1, 0);
+    struct run *run = self->run;
+    struct work work = work_slice(&batch->work, line, line + 1);
+    if (work.verdicts[0] == VERDICT_NEW &&
+        entries_find(&self->failed, work.digests->fingerprint, 0)) {
+        engine_release(run->engine, work.claims, 1);
+        engine_count(run->engine, 1, 0);
         work.verdicts[0] = VERDICT_SEEN;
     }
-    if (worker_count_duplicates(worker, &work) == 0) {
+    if (run_count_duplicates(run, &work) == 0) {
         return true;
     }
     unsigned slot = children_free_slot(&self->children);
-    bool ok = job_begin(&self->jobs[slot], batch, line, run_terminator(worker->options), error) &&
+    bool ok = job_begin(&self->jobs[slot], batch, line, run_terminator(run->options), error) &&
               start_job(self, slot, batch->origins[line].url, error);
     if (!self->children.pids[slot]) {
         job_end(&self->jobs[slot]);
@@ -231,16 +217,26 @@ static bool run_line(struct exec_sink *self, const struct batch *batch, uint32_t
     return ok;
 }
 
+static void update_room(struct exec_sink *self) {
+    struct sink *sink = &self->sink;
+    sink->room = self->children.slot_count - self->children.count;
+    sink->room_at = 0;
+    if (self->run->options->job_delay > 0 && sink->room > 0) {
+        sink->room = clock_steady() >= self->next_start;
+        sink->room_at = self->next_start;
+    }
+}
+
 static bool deliver(struct sink *sink, const struct batch *batch, uint32_t first, uint32_t end,
                     struct error *error) {
     struct exec_sink *self = (struct exec_sink *)sink;
     bool ok = true;
     for (uint32_t line = first; ok && line < end; line++) {
-        struct work rest = batch_slice(batch, line, end);
-        ok = (rest.verdicts[0] != VERDICT_NEW || worker_confirm(self->worker, &rest, error)) &&
+        struct work rest = work_slice(&batch->work, line, end);
+        ok = (rest.verdicts[0] != VERDICT_NEW || run_confirm(self->run, &rest, error)) &&
              run_line(self, batch, line, error);
     }
-    sink->room = self->children.slot_count - self->children.count;
+    update_room(self);
     return ok;
 }
 
@@ -254,31 +250,28 @@ static bool was_cut_short(void) {
     return signals_stop();
 }
 
-static bool end_job(struct exec_sink *self, struct job *job, int status, struct error *error) {
-    bool ok = true;
-    if (status == 0) {
-        line_list_add(&self->succeeded, &job->line.work, 0);
-    } else if (!was_cut_short()) {
-        struct error cause;
-        fail_command(&cause, self->worker->options->command[0], status);
-        ok = note_failure(self, job, &cause, error);
-    }
-    job_end(job);
-    return ok;
-}
-
 static bool tend(struct sink *sink, struct error *error) {
     struct exec_sink *self = (struct exec_sink *)sink;
+    struct buffer succeeded = {0}; // to be settled together, which may take a sync
     bool ok = true;
     unsigned slot;
     for (int status; children_reap(&self->children, &slot, &status);) {
-        ok &= end_job(self, &self->jobs[slot], status, error);
+        struct job *job = &self->jobs[slot];
+        if (status == 0) {
+            buffer_append(&succeeded, &job->claim, sizeof job->claim);
+        } else if (!was_cut_short()) {
+            struct error cause;
+            fail_command(&cause, self->run->options->command[0], status);
+            ok &= note_failure(self, job, &cause, error);
+        }
+        job_end(job);
     }
-    struct work *succeeded = &self->succeeded.work;
-    bool is_settled = worker_settle(self->worker, succeeded, error);
-    self->worker->counts->new_count += is_settled ? succeeded->count : 0;
-    succeeded->count = 0;
-    sink->room = self->children.slot_count - self->children.count;
+    size_t count = succeeded.size / sizeof(claim_handle);
+    bool is_settled =
+        count == 0 || run_settle(self->run, (claim_handle *)succeeded.data, count, error);
+    self->run->counts->new_count += is_settled ? count : 0;
+    buffer_free(&succeeded);
+    update_room(self);
     return ok && is_settled;
 }
 
@@ -287,42 +280,33 @@ static void close_sink(struct sink *sink) {
     while (self->children.count > 0) {
         struct error error;
         if (!tend(sink, &error)) {
-            worker_fail(self->worker, &error);
+            run_fail(self->run, &error);
         }
         if (self->children.count > 0) {
-            children_wait(&self->children, self->worker);
+            children_wait(&self->children, self->run);
         }
-    }
-    for (unsigned slot = 0; slot < self->children.slot_count; slot++) {
-        line_list_free(&self->jobs[slot].line);
     }
     free(self->jobs);
     children_free(&self->children);
     buffer_free(&self->arguments);
-    line_list_free(&self->succeeded);
-    digest_set_free(&self->failed);
+    entries_free(&self->failed);
     rejects_finish(&self->rejects);
     free(self);
 }
 
-struct sink *exec_sink_open(struct worker *worker) {
-    const struct run_options *options = worker->options;
+struct sink *exec_sink_open(struct run *run) {
+    const struct run_options *options = run->options;
     struct exec_sink *self = allocate(1, sizeof *self);
     size_t jobs_size = options->job_count * sizeof *self->jobs;
     self->sink = (struct sink){.tend = tend,
                                .deliver = deliver,
                                .close = close_sink,
-                               .room = options->job_count,
-                               .memory = jobs_size + DIGEST_SET_MEMORY(MOST_FAILED_URLS),
+                               .memory = jobs_size + entries_memory_for(MOST_FAILED_URLS),
                                .may_be_slow = true};
-    self->worker = worker;
+    self->run = run;
     children_init(&self->children, options->job_count);
     self->jobs = allocate(options->job_count, sizeof *self->jobs);
-    for (unsigned slot = 0; slot < options->job_count; slot++) {
-        self->jobs[slot].line.settings = worker->engines.settings;
-        self->jobs[slot].record_fd = -1;
-    }
-    self->succeeded.settings = worker->engines.settings;
+    update_room(self);
     rejects_init(&self->rejects, options->input.rejects_path, options->input.rejects_fd,
                  run_terminator(options));
     return &self->sink;

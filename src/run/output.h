@@ -1,47 +1,48 @@
-// Lines to a descriptor, unbuffered, so that it is known at every moment which are out whole.
+// Writes lines to a descriptor, each only while its claim is sure to hold. Nothing is buffered, so
+// that it is known at every moment which lines are out whole, and only those are settled.
 #pragma once
 
-#include "base/error.h"
-#include "base/span.h"
+#include "run/run.h"
 
 struct output {
+    struct run *run;
     int fd;
     char terminator;
     bool is_file;
-    bool has_reader;     // a pipe, socket or terminal, which can be slow
+    bool has_reader; // a pipe, socket or terminal, which can be slow
+    int reading_fd;  // the same file, for a look at its end; or -1
+
+    bool has_written_header;
     bool is_blocked;     // the last write would have had to wait, on a descriptor that does not
     size_t partial_size; // of the line that is written in part
-    int reading_fd;      // the same file, for a look at its end; or -1
 
-    // Whole lines for one write.
-    char *chunk;
-    size_t chunk_size;
+    char *chunk; // whole lines for one write
     size_t chunk_limit;
 };
 
-void output_open(struct output *output, int fd, char terminator);
+// The lines of `work` from `line` up to `end` that are still to be written.
+struct printing {
+    const struct work *work;
+    uint32_t line;
+    uint32_t end;
+    const struct batch *batch; // whose selected lines are written
+    // Without a batch, something is written for every line.
+    struct span (*text_of)(void *context, uint32_t line);
+    void *context;
+};
+
+void output_open(struct output *output, struct run *run, int fd);
 
 // Takes half a line back out of a file, so that the next run's output does not join it. The
 // descriptor stays open.
 void output_close(struct output *output);
 
-// Adds a line to the chunk. False if it does not fit.
-static inline bool output_add(struct output *output, struct span text) {
-    if (text.size >= output->chunk_limit - output->chunk_size) {
-        return false;
-    }
-    char *end = mempcpy(output->chunk + output->chunk_size, text.data, text.size);
-    *end = output->terminator;
-    output->chunk_size += text.size + 1;
-    return true;
-}
+// Makes one write, or waits a while for room, and moves printing->line past the lines that are then
+// done with, after a failure too. It is back within a fraction of a second.
+bool output_step(struct output *output, struct printing *printing, struct error *error);
 
-// Empties the chunk with one system call, which a signal can cut short. The caller works out from
-// *written which lines are whole, and sets partial_size. That must be 0 before.
-bool output_chunk(struct output *output, size_t *written, struct error *error);
-
-// Writes on at a line of any size, also with one system call.
-bool output_line(struct output *output, struct span text, bool *is_whole, struct error *error);
+// Takes steps to the end, and settles and counts the lines as they go out.
+bool output_write_and_settle(struct output *output, struct printing *printing, struct error *error);
 
 // Ends the half line that a killed writer has left at the end of a file. False with errno.
 bool end_half_line(int fd, char terminator);

@@ -1,25 +1,25 @@
+// --pipe: a sink that writes the new lines to one command, and settles them all if that reads them
+// and succeeds. The command is started afresh whenever the run may hold no more claims.
 #include "base/memory.h"
 #include "base/signals.h"
 #include "run/children.h"
-#include "run/printer.h"
-#include "run/sink.h"
+#include "run/output.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#define LINES_PER_COMMAND 1000000
-
 struct pipe_sink {
     struct sink sink;
-    struct worker *worker;
+    struct run *run;
     struct children children;
     bool is_open; // a command was started, and its lines are neither settled nor given up
-    struct printer printer;
-    int reading_fd; // kept, to learn what the command has left unread
-    int status;     // once it has ended
-    struct line_list written;
+    struct output output;
+    int reading_fd;       // kept, to learn what the command has left unread
+    int status;           // once it has ended
+    claim_handle *claims; // of the lines that it has been given
+    uint32_t claim_count;
 };
 
 static bool start_command(struct pipe_sink *self, struct error *error) {
@@ -27,13 +27,13 @@ static bool start_command(struct pipe_sink *self, struct error *error) {
     if (pipe2(ends, O_CLOEXEC) != 0) {
         return fail_errno(error, "cannot make a pipe");
     }
-    if (!children_start(&self->children, 0, self->worker->options->command, ends[0], error)) {
+    if (!children_start(&self->children, 0, self->run->options->command, ends[0], error)) {
         close(ends[0]);
         close(ends[1]);
         return false;
     }
     fcntl(ends[1], F_SETFL, O_NONBLOCK);
-    printer_open(&self->printer, self->worker, ends[1]);
+    output_open(&self->output, self->run, ends[1]);
     self->reading_fd = ends[0];
     self->is_open = true;
     return true;
@@ -50,13 +50,13 @@ static bool has_ended(struct pipe_sink *self) {
 
 // For a command that has ended.
 static bool check_command(struct pipe_sink *self, bool has_more_lines, struct error *error) {
-    const char *name = self->worker->options->command[0];
+    const char *name = self->run->options->command[0];
     int unread = 0;
     ioctl(self->reading_fd, FIONREAD, &unread);
     if (self->status == 0 && unread == 0 && !has_more_lines) {
         return true;
     }
-    self->written.work.count = 0;
+    self->claim_count = 0;
     if (signals_stop()) {
         return fail_as(error, ERROR_INTERRUPTED, "interrupted");
     }
@@ -69,24 +69,37 @@ static bool check_command(struct pipe_sink *self, bool has_more_lines, struct er
 }
 
 static bool end_command(struct pipe_sink *self, struct error *error) {
-    struct worker *worker = self->worker;
+    struct run *run = self->run;
     children_pass_signal(&self->children); // before it can take the end of its input for a good one
-    close(self->printer.output.fd);
-    printer_close(&self->printer);
+    close(self->output.fd);
+    output_close(&self->output);
     while (!has_ended(self)) {
-        children_wait(&self->children, worker);
+        children_wait(&self->children, run);
     }
-    bool ok =
-        check_command(self, false, error) && worker_settle_many(worker, &self->written.work, error);
-    worker->counts->new_count += ok ? self->written.work.count : 0;
-    self->written.work.count = 0;
+    bool ok = check_command(self, false, error) &&
+              run_settle(run, self->claims, self->claim_count, error);
+    run->counts->new_count += ok ? self->claim_count : 0;
+    self->claim_count = 0;
     close(self->reading_fd);
     self->is_open = false;
     return ok;
 }
 
+// Several such runs on one filter would otherwise wait for each other's claims.
+static bool must_restart(const struct pipe_sink *self) {
+    return self->claim_count >= self->run->budget.claim_limit ||
+           engine_are_claims_scarce(self->run->engine);
+}
+
 static bool tend(struct sink *sink, struct error *error) {
     struct pipe_sink *self = (struct pipe_sink *)sink;
+    struct run *run = self->run;
+    if (self->is_open && must_restart(self)) {
+        if (!end_command(self, error) || !run_check(run, error) || !run_flush(run, error)) {
+            return false;
+        }
+    }
+    sink->room = run->budget.claim_limit - self->claim_count;
     return !self->is_open || !has_ended(self) || check_command(self, false, error);
 }
 
@@ -97,10 +110,14 @@ static bool write_lines(struct pipe_sink *self, struct printing *printing, struc
             return check_command(self, true, error);
         }
         uint32_t first = printing->line;
-        ok = printer_step(&self->printer, printing, error);
-        struct work lines = batch_slice(printing->batch, first, printing->line);
-        line_list_add_new(&self->written, &lines);
-        worker_count_duplicates(self->worker, &lines);
+        ok = output_step(&self->output, printing, error);
+        struct work lines = work_slice(&printing->batch->work, first, printing->line);
+        for (uint32_t i = 0; i < lines.count; i++) {
+            if (lines.claims[i] != NO_CLAIM) {
+                self->claims[self->claim_count++] = lines.claims[i];
+            }
+        }
+        run_count_duplicates(self->run, &lines);
     }
     return ok;
 }
@@ -110,43 +127,36 @@ static bool deliver(struct sink *sink, const struct batch *batch, uint32_t first
     struct pipe_sink *self = (struct pipe_sink *)sink;
     struct printing printing = {.work = &batch->work, .line = first, .end = end, .batch = batch};
     if (next_selected(&batch->work, VERDICT_NEW, first, end) == end) {
-        struct work lines = batch_slice(batch, first, end);
-        worker_count_duplicates(self->worker, &lines);
+        struct work lines = work_slice(&batch->work, first, end);
+        run_count_duplicates(self->run, &lines);
         return true;
     }
-    bool ok = (self->is_open || start_command(self, error)) && write_lines(self, &printing, error);
-    // Several such runs on one filter would otherwise wait for each other's claims.
-    if (ok && (self->written.work.count == LINES_PER_COMMAND ||
-               engine_are_claims_scarce(self->worker->engines.main))) {
-        ok = end_command(self, error) && worker_check(self->worker, error) &&
-             worker_flush(self->worker, error);
+    if (!self->is_open && !start_command(self, error)) {
+        return false;
     }
-    sink->room = LINES_PER_COMMAND - self->written.work.count;
-    return ok;
+    return write_lines(self, &printing, error);
 }
 
 static void close_sink(struct sink *sink) {
     struct pipe_sink *self = (struct pipe_sink *)sink;
     struct error error;
     if (self->is_open && !end_command(self, &error)) {
-        worker_fail(self->worker, &error);
+        run_fail(self->run, &error);
     }
-    line_list_free(&self->written);
+    pages_free(self->claims, sink->memory);
     children_free(&self->children);
     free(self);
 }
 
-struct sink *pipe_sink_open(struct worker *worker) {
+struct sink *pipe_sink_open(struct run *run) {
     struct pipe_sink *self = allocate(1, sizeof *self);
-    const struct settings *settings = worker->engines.settings;
     self->sink = (struct sink){.tend = tend,
                                .deliver = deliver,
                                .close = close_sink,
-                               .room = LINES_PER_COMMAND,
-                               .memory = line_list_memory(settings, LINES_PER_COMMAND),
+                               .memory = MOST_HELD_CLAIMS * sizeof(claim_handle),
                                .may_be_slow = true};
-    self->worker = worker;
-    self->written.settings = settings;
+    self->run = run;
+    self->claims = pages_allocate(self->sink.memory);
     children_init(&self->children, 1);
     return &self->sink;
 }

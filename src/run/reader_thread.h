@@ -1,39 +1,39 @@
 // The source of batches. While the input trickles, or its sender waits for each answer, a batch is
 // what has arrived, read on the caller's thread. While it comes in bulk, a second thread fills the
-// next batch during the work on the last, and bridges short pauses so that batches stay large.
+// next batch during the work on the last, and short pauses are bridged so that batches stay large.
 #pragma once
 
 #include "run/batch.h"
 
-#define FEEDER_BATCH_COUNT 2
+struct reader_thread;
 
-struct feeder_options {
-    struct reader_options input; // will_hold is not used
-    bool holds_errors;           // until feeder_report_errors(); nothing is read ahead then
-    // Called within feeder_take(), before the reader's memory rises to `bytes`.
-    void (*make_room)(void *context, size_t bytes);
-    void *context;
-};
+// If it `holds_errors`, they are neither reported nor counted before reader_thread_report_errors(),
+// and nothing is read ahead.
+struct reader_thread *reader_thread_open(const struct reader_options *options, bool holds_errors,
+                                         struct error *error);
+void reader_thread_close(struct reader_thread *self);
 
-struct feeder;
-
-struct feeder *feeder_open(const struct feeder_options *options, struct error *error);
-void feeder_close(struct feeder *feeder);
-
-// What must become readable before feeder_take() has anything; -1 if it need not be waited for.
-int feeder_fd(const struct feeder *feeder);
+// What must become readable before there is a batch to take; -1 if it need not be waited for.
+int reader_thread_fd(const struct reader_thread *self);
 
 // The next batch, which may be empty, and is valid until the next call; NULL if it is not ready.
-// Batches that are begun from now on get the shape.
-struct batch *feeder_take(struct feeder *feeder, const struct batch_shape *shape);
+// Unless it was read ahead, it gets the shape, and bulk input may fill it for as long as the last
+// batch took to classify.
+struct batch *reader_thread_take(struct reader_thread *self, const struct batch_shape *shape,
+                                 int64_t classify_time);
+
+// After taking a batch: the most that the reader holds from now on. A batch ends as soon as that
+// rises, so that the caller can make room before the memory is used.
+size_t reader_thread_input_memory(const struct reader_thread *self);
+
+// After that: starts on the next batch, if the input comes in bulk.
+void reader_thread_read_ahead(struct reader_thread *self, const struct batch_shape *shape);
 
 // Call this just before a batch is delivered. Input that is there by then was not sent in answer.
-void feeder_check_flow(struct feeder *feeder);
+void reader_thread_check_flow(struct reader_thread *self);
 
-// See filler_report_errors().
-uint64_t feeder_report_errors(struct feeder *feeder, uint64_t record_count);
-
-size_t feeder_batch_memory(const struct feeder *feeder);
+// Reports the held errors that have fewer than `record_count` records before them, and counts them.
+uint64_t reader_thread_report_errors(struct reader_thread *self, uint64_t record_count);
 
 // After the last batch: whether the input ended without a failure.
-bool feeder_result(const struct feeder *feeder, struct error *error);
+bool reader_thread_result(const struct reader_thread *self, struct error *error);

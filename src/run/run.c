@@ -1,222 +1,226 @@
+// A run from its start to its end, and what every kind of run does with the filter on the way.
 #include "run/run.h"
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "run/coprocess.h"
-#include "run/reader_thread.h"
-#include "run/sink.h"
+#include "base/signals.h"
+#include "filter/copy.h"
+#include "run/output.h"
+#include "store/local/store.h"
 
-#include <poll.h>
+#include <stdio.h>
 #include <sys/param.h>
 
-// Claimed lines are kept from other workers, so a batch is about a second of the consumer's work:
-// it starts small, and grows while the consumer keeps up.
-#define FEWEST_LINES 256
-#define FIRST_LINES_WITHOUT_READER 8192
-#define GROWTH_FACTOR 4
+// Both filters' errors add up, and sizing leaves a fifth of the rate unspent.
+#define SCRATCH_RATE_SHARE 0.125
 
-#define MOST_LINES_WITH_ORIGINS 16384 // the budget does not reckon with those
+// A run is long enough for a hint at --memory once it has done this many lines.
+#define LINES_BEFORE_MEMORY_HINT 1000000
 
-// From this size on, a batch's settling does not wait for the next claim: it is sent before
-// anything large is allocated, so that running out of memory repeats none of its lines.
-#define FEWEST_FLUSHED_LINES 2048
-
-struct run {
-    struct worker *worker;
-    const struct run_options *options;
-    struct sink *sink;
-    struct feeder *feeder;
-    uint64_t wanted_lines; // in a batch
-    size_t input_memory;
-    uint64_t line_count; // in the batches before this one
-    uint64_t quota;      // of lines that may still be selected
-    int64_t sink_time;   // spent on this batch
-    bool is_looked_up;   // the rest of this batch has verdicts, and only its new lines need a claim
-    bool is_over;
-};
-
-static struct batch_shape plan_batch(struct run *run) {
-    struct engines *engines = &run->worker->engines;
-    bool has_origins = run->options->destination == TO_EXEC;
-    struct demands demands = {.other_memory = run->input_memory + run->sink->memory,
-                              .batch_memory = feeder_batch_memory(run->feeder),
-                              .most_lines = has_origins ? MOST_LINES_WITH_ORIGINS : 0};
-    uint32_t most_lines = engines_share_memory(engines, demands);
-    run->wanted_lines = MIN(run->wanted_lines, most_lines);
-    return (struct batch_shape){engines->settings, (uint32_t)run->wanted_lines,
-                                most_lines * BATCH_MEMORY_PER_LINE + MIB, has_origins};
+static bool makes_claims(const struct run *run) {
+    return run->options->task == TASK_CLAIM;
 }
 
-static void make_room(void *context, size_t input_memory) {
-    struct run *run = context;
-    struct error error;
-    if (!run->worker->has_failed && !worker_flush(run->worker, &error)) {
-        worker_fail(run->worker, &error);
-    }
-    run->input_memory = input_memory;
-    if (!run->worker->has_failed) {
-        plan_batch(run);
-    }
+// Simplehash's verdicts depend on old and new bits together, so its scratch filter is a copy.
+static bool open_scratch(struct run *run, struct filter *filter, struct error *error) {
+    struct filter *scratch = &run->scratch_filter;
+    *scratch =
+        (struct filter){local_store_scratch(filter->store->retry), .settings = filter->settings};
+    scratch->settings.window = 0;
+    scratch->settings.capacity = DEFAULT_CAPACITY;
+    scratch->settings.error_rate *= filter->exists ? SCRATCH_RATE_SHARE : 1;
+    bool ok = filter->exists && filter->settings.scheme == SCHEME_SIMPLEHASH
+                  ? filter_copy(filter, scratch, error)
+                  : filter_create_scratch(scratch, error);
+    run->scratch_engine = ok ? filter_start_engine(scratch, true, error) : NULL;
+    return run->scratch_engine != NULL;
 }
 
-static void pace(struct run *run, const struct batch *batch) {
-    if (batch->is_full) {
-        run->wanted_lines *= GROWTH_FACTOR;
-    }
-    if (run->sink_time > SECOND / 10) {
-        uint64_t lines_a_second = (uint64_t)(batch->work.count * SECOND / run->sink_time);
-        run->wanted_lines = MIN(run->wanted_lines, MAX(lines_a_second, FEWEST_LINES));
-    }
-    run->sink_time = 0;
-}
-
-static bool tend_sink(struct run *run, struct error *error) {
-    return !run->sink->tend || run->sink->tend(run->sink, error);
-}
-
-static bool wait_for_room(struct run *run, struct error *error) {
-    bool ok = tend_sink(run, error);
-    while (ok && run->sink->room == 0) {
-        int64_t start = clock_steady();
-        ok = worker_wait(run->worker, NULL, error) && tend_sink(run, error);
-        run->sink_time += clock_steady() - start;
-    }
-    return ok && worker_check(run->worker, error);
-}
-
-// The end of the longest stretch of lines from `line` up to `end` in which at most *count are
-// selected, and which stops at the last of those. *count is lowered by how many are.
-static uint32_t take_selected(const struct run *run, const struct batch *batch, uint32_t line,
-                              uint32_t end, uint64_t *count) {
-    while (*count > 0 &&
-           (line = next_selected(&batch->work, run->options->selected, line, end)) < end) {
-        line++;
-        --*count;
-    }
-    return line;
-}
-
-// Classifies the lines from `first` up to *end, which is as far as the sink, the quota and the
-// store allow. No more may be claimed than that, so a longer rest is first only looked up, once.
-static bool classify_some(struct run *run, const struct batch *batch, uint32_t first, uint32_t *end,
-                          struct error *error) {
-    struct worker *worker = run->worker;
-    enum task task = run->options->task;
-    uint64_t room = MIN(run->sink->room, run->quota);
-    *end = batch->work.count;
-    struct work rest = batch_slice(batch, first, *end);
-    if (!run->is_looked_up && rest.count <= room) {
-        bool ok = worker_classify_some(worker, task, &rest, error);
-        *end = first + rest.count;
-        return ok;
-    }
-    bool claims = task == TASK_CLAIM;
-    // The lines of a --pipe stay claimed to its end, which only a preview would see.
-    enum task look = run->options->destination == TO_PIPE ? TASK_PREVIEW : TASK_LOOK;
-    if (!run->is_looked_up && !worker_classify(worker, claims ? look : task, &rest, error)) {
-        return false;
-    }
-    run->is_looked_up = true;
-    *end = take_selected(run, batch, first, *end, &room);
-    struct work some = batch_slice(batch, first, *end);
-    return !claims || worker_claim_new(worker, &some, error);
-}
-
-// With a quota, the input is read past the point where the run stops. Errors there do not count.
-static void report_errors(struct run *run, uint32_t line_count) {
-    uint64_t record_count = run->line_count + line_count + (run->quota > 0);
-    worker_count_errors(run->worker, feeder_report_errors(run->feeder, record_count));
-}
-
-static bool deliver(struct run *run, const struct batch *batch, uint32_t first, uint32_t end,
-                    struct error *error) {
-    feeder_check_flow(run->feeder);
-    int64_t start = clock_steady();
-    if (!run->sink->deliver(run->sink, batch, first, end, error)) {
-        return false;
-    }
-    run->sink_time += clock_steady() - start;
-    if (run->options->max_count != NO_MAX_COUNT) {
-        take_selected(run, batch, first, end, &run->quota);
-        report_errors(run, end);
-    }
-    return true;
-}
-
-static bool handle(struct run *run, const struct batch *batch, struct error *error) {
-    struct worker *worker = run->worker;
-    worker->counts->blank_count += batch->blank_count;
-    worker->counts->progress = batch->progress;
-    worker_count_errors(worker, batch->error_count);
-    report_errors(run, 0);
-    run->is_looked_up = false;
-    bool ok = worker_check(worker, error);
-    for (uint32_t first = 0, end = 0; ok && first < batch->work.count && run->quota; first = end) {
-        ok = wait_for_room(run, error) && classify_some(run, batch, first, &end, error) &&
-             deliver(run, batch, first, end, error);
-    }
-    bool is_large = batch->is_full || batch->work.count >= FEWEST_FLUSHED_LINES;
-    ok = ok && (!is_large || worker_flush(worker, error)) && worker_tick(worker, error);
-    run->line_count += batch->work.count;
-    run->is_over = batch->is_last;
-    pace(run, batch);
-    return ok && (!batch->is_last || run->quota == 0 || feeder_result(run->feeder, error));
-}
-
-static bool pump(struct run *run, struct error *error) {
-    bool ok = true;
-    while (ok && !run->is_over && run->quota > 0) {
-        struct pollfd input = {feeder_fd(run->feeder), POLLIN, 0};
-        ok = tend_sink(run, error) && (input.fd < 0 || worker_wait(run->worker, &input, error));
-        if (ok && (input.fd < 0 || input.revents)) {
-            struct batch_shape shape = plan_batch(run);
-            const struct batch *batch = feeder_take(run->feeder, &shape);
-            ok = !batch || handle(run, batch, error);
+static bool open_engines(struct run *run, struct filter *filter, struct error *error) {
+    const struct run_options *options = run->options;
+    if (filter->exists) {
+        run->engine = filter_start_engine(filter, task_writes(options->task), error);
+        if (!run->engine) {
+            return false;
         }
     }
-    return ok;
+    bool is_dry = options->task == TASK_PREVIEW && options->destination != TO_EXPLANATION;
+    return !is_dry || open_scratch(run, filter, error);
 }
 
-static struct feeder *open_feeder(struct run *run, struct error *error) {
-    const struct settings *settings = run->worker->engines.settings;
-    struct feeder_options options = {run->options->input, run->quota != NO_MAX_COUNT, make_room,
-                                     run};
-    options.input.wants_origins = run->options->destination == TO_EXEC;
-    options.input.key.normal_form = settings->normal_form;
-    options.input.key.ignored_params = settings->ignored_params;
-    return feeder_open(&options, error);
-}
-
-static void run_batches(struct worker *worker) {
-    const struct run_options *options = worker->options;
-    struct run run = {.worker = worker, .options = options, .quota = options->max_count};
+// Sends what was settled, and gives up all other claims.
+static void leave(struct run *run) {
     struct error error;
-    if (!(run.feeder = open_feeder(&run, &error))) {
-        worker_fail(worker, &error);
-        return;
+    signals_defer_stop(engine_has_unsent_lines(run->engine));
+    bool ok = engine_leave(run->engine, &error);
+    signals_defer_stop(false);
+    if (!ok || (!run->has_failed && !engine_tidy(run->engine, &error))) {
+        run_fail(run, &error);
     }
-    run.sink = options->destination == TO_EXEC   ? exec_sink_open(worker)
-               : options->destination == TO_PIPE ? pipe_sink_open(worker)
-                                                 : print_sink_open(worker);
-    bool starts_small = options->input.literal_count > 0 || run.sink->may_be_slow;
-    run.wanted_lines = starts_small ? FEWEST_LINES : FIRST_LINES_WITHOUT_READER;
-    if (!pump(&run, &error)) {
-        worker_fail(worker, &error);
-    }
-    run.sink->close(run.sink);
-    feeder_close(run.feeder);
 }
 
 bool run_stream(struct filter *filter, const struct run_options *options, struct counts *counts,
                 struct error *error) {
-    struct worker worker;
+    struct run run = {options, &filter->settings, filter->store->retry->observer, .counts = counts};
+    run.syncs_output = makes_claims(&run) && !options->is_temporary && standard_output_is_file();
     memory_keep_reserve();
-    if (!worker_open(&worker, filter, options, counts, error)) {
-        worker_fail(&worker, error);
+    if (!open_engines(&run, filter, error)) {
+        run_fail(&run, error);
     } else if (options->destination == TO_COPROCESS) {
-        coprocess_serve(&worker);
+        coprocess_serve(&run);
     } else {
-        run_batches(&worker);
+        pump_input(&run);
     }
-    return worker_close(&worker, error);
+    if (run.engine && task_writes(options->task) && !options->is_temporary) {
+        leave(&run);
+    }
+    engine_close(run.engine);
+    engine_close(run.scratch_engine);
+    if (run.scratch_filter.store) {
+        store_close(run.scratch_filter.store);
+    }
+    *error = run.failure;
+    return !run.has_failed;
+}
+
+void run_fail(struct run *run, const struct error *error) {
+    if (!run->has_failed || run->failure.kind == ERROR_INTERRUPTED) {
+        run->failure = *error;
+        run->has_failed = true;
+    }
+}
+
+bool run_check(struct run *run, struct error *error) {
+    if (run->has_failed) {
+        *error = run->failure;
+        return false;
+    }
+    if (!observer_check(run->observer, error)) {
+        return false;
+    }
+    return !memory_is_short() || fail(error, "out of memory");
+}
+
+static void hint_at_memory(struct run *run) {
+    const struct reader_options *input = &run->options->input;
+    size_t better = run->budget.better_memory;
+    bool is_long =
+        run->counts->new_count + run->counts->duplicate_count >= LINES_BEFORE_MEMORY_HINT;
+    if (better > 0 && is_long && input->hint && !run->has_hinted_at_memory) {
+        bool is_in_gib = better >= 1024 * MIB;
+        char hint[128];
+        snprintf(
+            hint, sizeof hint,
+            "the filter does not fit in this run's memory; --memory %zu%c would make it faster",
+            better / MIB / (is_in_gib ? 1024 : 1), is_in_gib ? 'G' : 'M');
+        input->hint(input->context, hint);
+        run->has_hinted_at_memory = true;
+    }
+}
+
+void run_share_memory(struct run *run, struct demands demands) {
+    struct engine *engines[] = {run->engine, run->scratch_engine};
+    size_t wanted[COUNT_OF(engines)];
+    for (size_t i = 0; i < COUNT_OF(engines); i++) {
+        wanted[i] = engines[i] ? engine_wanted_memory(engines[i]) + MIB : 0;
+        demands.engine_memory += wanted[i];
+    }
+    demands.task = run->options->task;
+    run->budget = budget_plan(run->options->memory, run->settings, &demands);
+    for (size_t i = 0; i < COUNT_OF(engines); i++) {
+        if (engines[i]) {
+            double share = (double)wanted[i] / (double)demands.engine_memory;
+            engine_set_memory(engines[i], (size_t)((double)run->budget.engine_limit * share));
+        }
+    }
+    hint_at_memory(run);
+}
+
+bool run_classify(struct run *run, enum task task, enum scope scope, struct work *work,
+                  struct error *error) {
+    if (!run->engine) {
+        memset(work->verdicts, VERDICT_NEW, work->count);
+    } else if (!engine_classify(run->engine, task, scope, work, error)) {
+        return false;
+    }
+    return !run->scratch_engine ||
+           engine_classify(run->scratch_engine, TASK_INSERT, SCOPE_NEW, work, error);
+}
+
+// Only one of the engines writes, and the other has nothing to do between calls.
+static struct engine *ticking_engine(const struct run *run) {
+    return run->scratch_engine ? run->scratch_engine : run->engine;
+}
+
+bool run_tick(struct run *run, struct error *error) {
+    return !ticking_engine(run) || engine_tick(ticking_engine(run), error);
+}
+
+// True if the engine is then due.
+static bool sleep_until_due(const struct run *run, struct pollfd *awaited, int64_t deadline) {
+    int64_t due = ticking_engine(run) ? engine_next_tick(ticking_engine(run)) : INT64_MAX;
+    if (run->options->idle_interval) {
+        deadline = MIN(deadline, clock_steady() + run->options->idle_interval);
+    }
+    signals_wait(awaited, MIN(due, deadline));
+    return due != INT64_MAX && clock_steady() >= due;
+}
+
+bool run_wait(struct run *run, struct pollfd *awaited, int64_t deadline, struct error *error) {
+    // A signal that came before an earlier wait would not end this one.
+    if (!run_check(run, error)) {
+        return false;
+    }
+    bool is_due = sleep_until_due(run, awaited, deadline);
+    return run_check(run, error) && (!is_due || run_tick(run, error));
+}
+
+void run_linger(struct run *run) {
+    bool was_stopped = signals_stop();
+    bool is_due = sleep_until_due(run, NULL, INT64_MAX);
+    struct error error;
+    if (!observer_check(run->observer, &error)) {
+        run_fail(run, &error);
+    }
+    // A new signal must first reach the commands. One that has must not keep the lease from being
+    // renewed.
+    bool has_new_signal = !was_stopped && signals_stop();
+    signals_defer_stop(was_stopped);
+    if (is_due && !has_new_signal && !run_tick(run, &error)) {
+        run_fail(run, &error);
+    }
+    signals_defer_stop(false);
+}
+
+bool run_confirm(struct run *run, struct work *undelivered, struct error *error) {
+    if (!run_check(run, error)) {
+        return false;
+    }
+    return !makes_claims(run) || engine_confirm(run->engine, undelivered, error);
+}
+
+bool run_settle(struct run *run, const claim_handle *claims, size_t count, struct error *error) {
+    if (run->syncs_output && !standard_output_sync(error)) {
+        return false;
+    }
+    engine_settle(run->engine, claims, count);
+    return true;
+}
+
+bool run_flush(struct run *run, struct error *error) {
+    return !makes_claims(run) || engine_flush(run->engine, error);
+}
+
+uint32_t run_count_duplicates(struct run *run, const struct work *work) {
+    uint32_t new_count = work_count_verdicts(work, VERDICT_NEW);
+    run->counts->duplicate_count += work->count - new_count;
+    run->counts->busy_count += work_count_verdicts(work, VERDICT_BUSY);
+    return new_count;
+}
+
+void run_count_errors(struct run *run, uint64_t count) {
+    run->counts->error_count += count;
+    if (count > 0 && task_writes(run->options->task)) {
+        engine_count(run->engine, 0, count);
+    }
 }

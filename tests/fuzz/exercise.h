@@ -26,7 +26,8 @@ static inline void overlay(struct buffer *record, struct span input, size_t from
 // Seals and folds the journal, however short it is, as another worker.
 static inline bool fold_journal(struct client *client) {
     struct owner owner = owner_of_this_process(false);
-    struct mirror mirror = {client->filter.store, &client->filter.settings, owner.id};
+    struct mirror mirror = {client->filter.store, &client->filter.settings, owner.id,
+                            .claims.worker = owner.id};
     struct writer writer = {.mirror = &mirror};
     struct fold fold = {&mirror, engine_cache(client->engine), &writer, &owner, 1000};
     // Whoever the journal names as its folder is not waited for.
@@ -48,7 +49,7 @@ static inline bool exercise_writing(struct client *client, uint32_t first) {
     if (!client_start(client, true) || !client_classify(client, TASK_CLAIM, first, 6)) {
         return false;
     }
-    engine_settle(client->engine, &client->work);
+    engine_settle(client->engine, client->work.claims, client->work.count);
     bool may_forget = client->filter.settings.scheme == SCHEME_BLOCKED;
     return (!may_forget || client_classify(client, TASK_FORGET, first, 2)) &&
            client_classify(client, TASK_CLAIM, first + 100, 3) && fold_journal(client) &&

@@ -41,9 +41,8 @@ static inline bool client_start(struct client *client, bool writes) {
 // A writer. Those of one process cannot tell by themselves whether the others live.
 static inline bool client_start_as(struct client *client, const struct owner *owner) {
     const struct settings *settings = &client->filter.settings;
-    struct engine_options options = {
-        client->filter.store, settings,
-        settings->scheme == SCHEME_BLOCKED ? &blocked_scheme : &simplehash_scheme, owner, true};
+    struct engine_options options = {client->filter.store, settings, scheme_of(settings), owner,
+                                     true};
     engine_close(client->engine);
     client->engine = engine_open(&options, &client->error);
     return client->engine != NULL;
@@ -57,29 +56,20 @@ static inline bool client_open(struct client *client, const char *path, enum acc
            client->filter.exists && client_start(client, false);
 }
 
-static inline void client_free_work(struct client *client) {
-    free(client->work.digests);
-    free(client->work.bit_offsets);
-    free(client->work.verdicts);
-    client->work = (struct work){0};
-}
-
 // With no last word to the store, as after kill -9.
 static inline void client_close(struct client *client) {
     engine_close(client->engine);
     client->engine = NULL;
     store_close(client->filter.store);
-    client_free_work(client);
+    work_free(&client->work);
 }
 
 // Classifies the URLs from `first` on. The verdicts are in the client's work.
 static inline bool client_classify(struct client *client, enum task task, uint32_t first,
                                    uint32_t count) {
     const struct settings *settings = &client->filter.settings;
-    client_free_work(client);
-    client->work = (struct work){allocate(count, sizeof(struct digest)),
-                                 allocate(count * work_offset_count(settings), sizeof(uint32_t)),
-                                 allocate(count, 1), count};
+    work_free(&client->work);
+    client->work = work_new(settings, count);
     for (uint32_t line = 0; line < count; line++) {
         // Mixed and spelt out, since simplehash sets the same bits for texts that differ little.
         uint64_t mixed = checksum_of((struct span){(char *)&(uint32_t){first + line}, 4});
@@ -87,7 +77,7 @@ static inline bool client_classify(struct client *client, enum task task, uint32
         for (size_t i = 0; i < sizeof text; i++) {
             text[i] = (char)('a' + (mixed >> 4 * i & 15));
         }
-        work_set_line(&client->work, settings, line, (struct span){text, sizeof text});
+        work_add(&client->work, settings, (struct span){text, sizeof text});
     }
-    return engine_classify(client->engine, task, &client->work, &client->error);
+    return engine_classify(client->engine, task, SCOPE_ALL, &client->work, &client->error);
 }

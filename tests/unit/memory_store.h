@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "bloom/simplehash.h"
 #include "filter/filter.h"
 
 #include <assert.h>
@@ -318,21 +319,10 @@ static inline void process_connect(struct process *process, struct memory *memor
 
 static inline bool process_start(struct process *process, const struct owner *owner) {
     const struct settings *settings = &process->connection.memory->settings;
-    const struct scheme_operations *scheme =
-        settings->scheme == SCHEME_BLOCKED ? &blocked_scheme : &simplehash_scheme;
-    process->engine = engine_open(
-        &(struct engine_options){&process->connection.store, settings, scheme, owner, true},
-        &process->error);
+    process->engine = engine_open(&(struct engine_options){&process->connection.store, settings,
+                                                           scheme_of(settings), owner, true},
+                                  &process->error);
     return process->engine != NULL;
-}
-
-static inline void work_free(struct work *work) {
-    // NOLINTBEGIN(clang-analyzer-unix.Malloc): it misses that the last call emptied the work.
-    free(work->digests);
-    free(work->bit_offsets);
-    free(work->verdicts);
-    // NOLINTEND(clang-analyzer-unix.Malloc)
-    *work = (struct work){0};
 }
 
 static inline void process_kill(struct process *process) {
@@ -346,15 +336,13 @@ static inline void process_kill(struct process *process) {
 static inline void work_fill(struct work *work, const struct settings *settings,
                              const uint32_t *urls, uint32_t first, uint32_t count) {
     work_free(work);
-    *work = (struct work){allocate(count, sizeof *work->digests),
-                          allocate(count * work_offset_count(settings), sizeof(uint32_t)),
-                          allocate(count, 1), count};
+    *work = work_new(settings, count);
     for (uint32_t line = 0; line < count; line++) {
         uint32_t url = urls ? urls[line] : first + line;
         uint32_t mixed = url * 2654435761U;
         char text[] = {(char)('0' + mixed % 61), (char)('0' + mixed / 61 % 67), (char)(url & 127),
                        (char)(url >> 7 & 127),   (char)(url >> 14 & 127),       (char)(url >> 21)};
-        work_set_line(work, settings, line, (struct span){text, sizeof text});
+        work_add(work, settings, (struct span){text, sizeof text});
     }
 }
 

@@ -58,14 +58,14 @@ static int count(const struct process *process, enum verdict verdict) {
 // How many are new; -1 on failure.
 static int ask(struct process *process, enum task task, uint32_t start, uint32_t size) {
     work_fill(&process->work, &memory->settings, NULL, start, size);
-    return engine_classify(process->engine, task, &process->work, &process->error)
+    return engine_classify(process->engine, task, SCOPE_ALL, &process->work, &process->error)
                ? count(process, VERDICT_NEW)
                : -1;
 }
 
 static void settle(struct process *process, uint32_t start, uint32_t end) {
-    struct work printed = work_slice(&process->work, &memory->settings, start, end);
-    engine_settle(process->engine, &printed);
+    struct work printed = work_slice(&process->work, start, end);
+    engine_settle(process->engine, printed.claims, printed.count);
     assert_true(engine_flush(process->engine, &process->error));
 }
 
@@ -122,8 +122,8 @@ TEST(claims_end_in_any_order_and_outlast_folds) {
         if (line % 50 == 0) {
             cause_fold(&second);
         }
-        struct work failed = work_slice(&first.work, &memory->settings, line - 2, line - 1);
-        engine_release(first.engine, &failed);
+        struct work failed = work_slice(&first.work, line - 2, line - 1);
+        engine_release(first.engine, failed.claims, failed.count);
         settle(&first, line - 1, line);
         assert_int_equal(ask(&second, TASK_PREVIEW, 0, 100), 51 - line / 2);
         assert_int_equal(count(&second, VERDICT_BUSY), line - 2);
@@ -154,13 +154,13 @@ TEST(a_renewed_claim_outlives_its_lease) {
 TEST(a_worker_that_wakes_late_gives_up_what_others_took) {
     open_filter(0);
     assert_int_equal(ask(&first, TASK_CLAIM, 0, 100), 100);
-    struct work printed = work_slice(&first.work, &memory->settings, 0, 10);
-    engine_settle(first.engine, &printed);
+    struct work printed = work_slice(&first.work, 0, 10);
+    engine_settle(first.engine, printed.claims, printed.count);
     test_time += LEASE;
     assert_int_equal(print(&second, 50, 50), 50);
     cause_fold(&second);
 
-    struct work rest = work_slice(&first.work, &memory->settings, 10, 100);
+    struct work rest = work_slice(&first.work, 10, 100);
     assert_true(engine_confirm(first.engine, &rest, &first.error));
     for (uint32_t line = 10; line < 100; line++) {
         assert_int_equal(first.work.verdicts[line], line < 50 ? VERDICT_NEW : VERDICT_SEEN);
@@ -182,6 +182,115 @@ TEST(forgetting_outlasts_a_settling_that_comes_after_it) {
     }
     assert_int_equal(print(&second, 0, 10), 1);
     assert_int_equal(print(&first, 0, 10), 0);
+}
+
+// Claims URL 0 for a job.
+static claim_handle start_job(struct process *process) {
+    assert_int_equal(ask(process, TASK_CLAIM, 0, 1), 1);
+    return process->work.claims[0];
+}
+
+static void end_job(struct process *process, claim_handle job, bool succeeds) {
+    (succeeds ? engine_settle : engine_release)(process->engine, &job, 1);
+    assert_true(engine_flush(process->engine, &process->error));
+}
+
+static enum verdict verdict_of(uint32_t url) {
+    assert_in_range(ask(&second, TASK_PREVIEW, url, 1), 0, 1);
+    return second.work.verdicts[0];
+}
+
+TEST(a_job_ends_only_its_own_claim) {
+    open_filter(0);
+    for (unsigned round = 0; round < 4; round++) {
+        bool does_later_succeed = round & 1;
+        claim_handle earlier = start_job(&first);
+        assert_int_equal(ask(&second, TASK_FORGET, 0, 1), 0);
+        claim_handle later = start_job(&first);
+        if (round & 2) {
+            cause_fold(&second);
+        }
+        end_job(&first, earlier, !does_later_succeed);
+        assert_int_equal(verdict_of(0), VERDICT_BUSY);
+        end_job(&first, later, does_later_succeed);
+        assert_int_equal(verdict_of(0), does_later_succeed ? VERDICT_SEEN : VERDICT_NEW);
+        ask(&second, TASK_FORGET, 0, 1);
+    }
+}
+
+static void take_over_and_release(void) {
+    test_time += LEASE + 2 * SECOND;
+    end_job(&second, start_job(&second), false);
+}
+
+// The record is made on a live claim, and lands after that has lapsed.
+static enum mishap meet_partition(struct memory_store *store, bool needs_room) {
+    (void)needs_room;
+    store->meet = NULL;
+    take_over_and_release();
+    return MISHAP_NONE;
+}
+
+TEST(a_success_that_crosses_a_partition_is_remembered) {
+    open_filter(0);
+    claim_handle job = start_job(&first);
+    first.connection.meet = meet_partition;
+    end_job(&first, job, true);
+    assert_int_equal(verdict_of(0), VERDICT_SEEN);
+}
+
+TEST(a_forget_before_a_claim_does_not_cost_its_success) {
+    open_filter(0);
+    assert_int_equal(ask(&first, TASK_CLAIM, 7, 1), 1);
+    claim_handle old = first.work.claims[0];
+    assert_int_equal(ask(&second, TASK_FORGET, 9, 1), 1);
+    claim_handle job = start_job(&first);
+    end_job(&first, old, true);
+    take_over_and_release();
+    end_job(&first, job, true);
+    assert_int_equal(verdict_of(0), VERDICT_SEEN);
+}
+
+TEST(urls_that_come_back_again_and_again_take_no_more_room) {
+    open_filter(0);
+    uint64_t early_size = 0;
+    for (int round = 0; round < 8; round++) {
+        assert_int_equal(print(&first, 0, 70000), 70000);
+        assert_int_equal(stats().item_count, 70000);
+        assert_int_equal(ask(&first, TASK_FORGET, 0, 70000), 0);
+        assert_true(engine_flush(first.engine, &first.error) && tick(&first));
+        assert_int_equal(stats().item_count, 0);
+        early_size = round == 1 ? engine_cache(first.engine)->layer_size : early_size;
+    }
+    assert_in_range(engine_cache(first.engine)->layer_size, 1, early_size);
+}
+
+TEST(forgetting_what_is_only_claimed_leaves_the_count) {
+    open_filter(0);
+    assert_int_equal(print(&first, 0, 100), 100);
+    assert_int_equal(ask(&first, TASK_CLAIM, 100, 30), 30);
+    assert_int_equal(ask(&second, TASK_FORGET, 100, 30), 0);
+    assert_true(engine_leave(second.engine, &second.error));
+    assert_int_equal(stats().item_count, 100);
+}
+
+static unsigned trip_count;
+
+static enum mishap count_trips(struct memory_store *store, bool needs_room) {
+    (void)store;
+    (void)needs_room;
+    trip_count++;
+    return MISHAP_NONE;
+}
+
+TEST(a_repeat_needs_no_round_trip_and_still_heeds_a_forget) {
+    open_filter(0);
+    assert_int_equal(print(&first, 0, 2), 2);
+    first.connection.meet = count_trips;
+    assert_int_equal(ask(&first, TASK_CLAIM, 0, 2), 0);
+    assert_int_equal(trip_count, 0);
+    assert_int_equal(ask(&second, TASK_FORGET, 0, 1), 0);
+    assert_int_equal(ask(&first, TASK_CLAIM, 0, 2), 1);
 }
 
 TEST(forgotten_urls_pass_through_the_tables) {
@@ -329,7 +438,7 @@ TEST(claims_past_the_limit_wait_and_then_fail) {
 static void open_filter_and_absorb(void) {
     open_filter(0);
     assert_int_equal(print(&first, 0, 20000), 20000);
-    assert_int_equal(engine_mirror(first.engine)->open.absorbed_count, 20000);
+    assert_int_equal(engine_mirror(first.engine)->open.dropped_count, 20000);
     test_time += LEASE; // for the next check of all parts
     assert_int_equal(print(&first, 0, 20010), 10);
 }
@@ -366,12 +475,13 @@ TEST(a_lone_writer_with_few_urls_keeps_its_layers_through_a_fold) {
     cause_fold(&first);
     uint64_t move_count = engine_mirror(first.engine)->move_count;
     // All in one shard, so that the others have nothing to fold.
-    for (uint32_t round = 0; engine_mirror(first.engine)->open.absorbed_count == 0; round++) {
+    for (uint32_t round = 0; engine_mirror(first.engine)->open.dropped_count == 0; round++) {
         work_fill(&first.work, &memory->settings, NULL, 100000 + round * 5000, 5000);
         for (uint32_t line = 0; line < first.work.count; line++) {
             first.work.digests[line].shard = 0;
         }
-        assert_true(engine_classify(first.engine, TASK_INSERT, &first.work, &first.error));
+        assert_true(
+            engine_classify(first.engine, TASK_INSERT, SCOPE_ALL, &first.work, &first.error));
         assert_true(tick(&first));
     }
     test_time += 2 * 60 * SECOND;
@@ -386,7 +496,7 @@ TEST(a_live_pipe_reads_the_layers_a_shard_at_a_time) {
     assert_true(engine_leave(second.engine, &second.error));
     restart(&first);
     const struct cache *cache = engine_cache(first.engine);
-    for (uint32_t url = 0; engine_mirror(first.engine)->open.absorbed_count == 0; url++) {
+    for (uint32_t url = 0; engine_mirror(first.engine)->open.dropped_count == 0; url++) {
         size_t kept_size = cache->kept_size;
         assert_int_equal(ask(&first, TASK_INSERT, url, 1), 1);
         assert_true(engine_tick(first.engine, &first.error));
@@ -438,6 +548,12 @@ int main(void) {
         FILTER_TEST(a_renewed_claim_outlives_its_lease),
         FILTER_TEST(a_worker_that_wakes_late_gives_up_what_others_took),
         FILTER_TEST(forgetting_outlasts_a_settling_that_comes_after_it),
+        FILTER_TEST(a_job_ends_only_its_own_claim),
+        FILTER_TEST(a_success_that_crosses_a_partition_is_remembered),
+        FILTER_TEST(a_forget_before_a_claim_does_not_cost_its_success),
+        FILTER_TEST(urls_that_come_back_again_and_again_take_no_more_room),
+        FILTER_TEST(forgetting_what_is_only_claimed_leaves_the_count),
+        FILTER_TEST(a_repeat_needs_no_round_trip_and_still_heeds_a_forget),
         FILTER_TEST(forgotten_urls_pass_through_the_tables),
         FILTER_TEST(a_window_holds_wherever_in_an_epoch_it_starts),
         FILTER_TEST(what_is_inserted_is_known_for_a_whole_window),

@@ -1,6 +1,8 @@
 // Several workers share a filter through seeded interleavings and faults. Each is a thread, but
 // only one runs at a time, and any operation of the store may hand the turn to another. An exact
-// model says how often each URL may be printed, which must be, and which must be known.
+// model says how often each URL may be delivered, which must be, and which must be known. A
+// delivery is a printed line, which is settled at once, or a job, which runs for a while and may
+// fail.
 #include "tools/seeded.h"
 #include "unit/memory_store.h"
 #include "unit/testing.h"
@@ -13,6 +15,8 @@
 #define ACTOR_COUNT 4
 #define LONGEST_BATCH 120
 #define HELD_BATCHES 3
+#define MOST_JOBS 6
+#define MOST_DELIVERIES (2 * URL_COUNT)
 #define WINDOW (1000 * SECOND)
 #define MOST_TURNS 2000000 // past which a worker must be going round in circles
 
@@ -35,11 +39,32 @@ struct setup {
     bool is_quiet; // one actor is mostly alone, and the others drop in
 };
 
+// What had happened before a line was claimed.
+struct history {
+    uint32_t url_forgets; // as `forget_count` of its URL
+    uint32_t all_forgets; // the same for any URL; NEVER_EQUAL if one was being forgotten
+    uint32_t lapses;      // of its actor
+};
+
+#define NEVER_EQUAL UINT32_MAX
+
 struct batch {
     struct work work;
     uint32_t urls[LONGEST_BATCH];
-    uint32_t forget_counts[LONGEST_BATCH]; // of each URL, before it was claimed
-    uint32_t next;                         // the lines before it are printed or given up
+    struct history histories[LONGEST_BATCH];
+    uint32_t next; // the lines before it are delivered or given up
+};
+
+// A delivery that is running, or has succeeded and may not be in the store yet.
+struct delivery {
+    uint32_t url;
+    struct history history;
+    uint32_t print_count; // of the URL, with this one
+    bool was_owed;
+    bool is_running;
+    bool is_excused; // the URL's allowance has been raised for the loss of this claim
+    int64_t settled_at;
+    claim_handle claim;
 };
 
 struct actor {
@@ -51,15 +76,17 @@ struct actor {
     bool is_dying;
     bool is_done;
     struct batch batches[HELD_BATCHES];
-    bool is_unsettled[URL_COUNT];
-    bool will_be_known[URL_COUNT];
+    uint32_t lapse_count; // rises while others may take it for dead
+    struct delivery deliveries[MOST_DELIVERIES];
+    uint32_t delivery_count;
 };
 
 struct url {
     int allowance; // prints
     bool is_owed;
-    bool was_printed;
-    bool is_known; // every process must find it
+    bool was_printed; // or its job has succeeded
+    bool is_known;    // every process must find it, for a window from `known_at`
+    int64_t known_at;
     uint32_t print_count;
     uint32_t forget_count; // rises at the start and at the end of each
     uint32_t forgetter_count;
@@ -78,6 +105,8 @@ static struct model {
     sem_t end;
     unsigned turn_count;
     unsigned write_count;
+    uint32_t forget_count; // as those of a URL, for all of them
+    uint32_t forgetter_count;
     struct url urls[URL_COUNT];
     char problem[1200];
 } model;
@@ -87,6 +116,8 @@ static struct {
     unsigned folds;
     unsigned kills_in_folds;
     unsigned forgets_in_flight;
+    unsigned jobs_side_by_side; // of one actor, for one URL
+    unsigned successes_after_lapse;
     unsigned stops_for_room;
     unsigned acts_on_absorbed;
 } tally;
@@ -121,10 +152,12 @@ static enum liveness liveness_of(uint64_t id) {
 
 // Faults
 
+// Its claims are lost, so another worker may repeat each delivery, once.
 static void allow_repeats(struct actor *actor) {
-    for (size_t url = 0; url < URL_COUNT; url++) {
-        model.urls[url].allowance += actor->is_unsettled[url];
-        actor->is_unsettled[url] = actor->will_be_known[url] = false;
+    actor->lapse_count++;
+    for (uint32_t i = 0; i < actor->delivery_count; i++) {
+        model.urls[actor->deliveries[i].url].allowance += !actor->deliveries[i].is_excused;
+        actor->deliveries[i].is_excused = true;
     }
 }
 
@@ -133,9 +166,6 @@ static void forgive_everything(void) {
         url->allowance = INT16_MAX;
         url->is_known = false;
         url->forget_count++;
-    }
-    for (size_t i = 0; i < ACTOR_COUNT; i++) {
-        allow_repeats(&model.actors[i]);
     }
 }
 
@@ -250,55 +280,101 @@ static enum mishap meet(struct memory_store *store, bool needs_room) {
 
 // What workers do. Each returns false if the engine has failed.
 
-static void note_settled(struct actor *actor) {
-    for (size_t url = 0; !engine_has_unsent_lines(actor->process.engine) && url < URL_COUNT;
-         url++) {
-        model.urls[url].is_known |= actor->will_be_known[url];
-        actor->is_unsettled[url] = actor->will_be_known[url] = false;
+// A success is remembered unless its URL was forgotten since the claim. If the claim has lapsed,
+// any forgetting at all excuses it.
+static void expect_remembered(const struct actor *actor, const struct delivery *delivery) {
+    struct url *url = &model.urls[delivery->url];
+    bool has_lapsed = delivery->history.lapses != actor->lapse_count;
+    if (url->forget_count == delivery->history.url_forgets && url->forgetter_count == 0 &&
+        (!has_lapsed || delivery->history.all_forgets == model.forget_count)) {
+        tally.successes_after_lapse += has_lapsed;
+        url->known_at =
+            url->is_known ? MAX(url->known_at, delivery->settled_at) : delivery->settled_at;
+        url->is_known = true;
     }
 }
 
-static void fill(struct batch *batch, const uint32_t *urls, uint32_t count) {
+static void note_settled(struct actor *actor) {
+    if (engine_has_unsent_lines(actor->process.engine)) {
+        return;
+    }
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < actor->delivery_count; i++) {
+        if (actor->deliveries[i].is_running) {
+            actor->deliveries[kept++] = actor->deliveries[i];
+        } else {
+            expect_remembered(actor, &actor->deliveries[i]);
+        }
+    }
+    actor->delivery_count = kept;
+}
+
+static void fill(const struct actor *actor, struct batch *batch, const uint32_t *urls,
+                 uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
         batch->urls[i] = urls[i];
-        batch->forget_counts[i] = model.urls[urls[i]].forget_count;
+        batch->histories[i] = (struct history){
+            model.urls[urls[i]].forget_count,
+            model.forgetter_count > 0 ? NEVER_EQUAL : model.forget_count, actor->lapse_count};
     }
     work_fill(&batch->work, &model.memory->settings, batch->urls, 0, count);
     batch->next = count;
 }
 
-static void fill_at_random(struct batch *batch) {
-    uint32_t urls[LONGEST_BATCH];
-    uint32_t count = 1 + below(below(2) ? 4 : LONGEST_BATCH);
-    for (uint32_t i = 0, first = below(URL_COUNT); i < count; i++) {
-        urls[i] = (first + below(3 * count)) % URL_COUNT;
-    }
-    fill(batch, urls, count);
+// Often one that someone is delivering, since that is where workers get in each other's way.
+static uint32_t choose_url(void) {
+    const struct actor *actor = &model.actors[below(ACTOR_COUNT)];
+    return actor->delivery_count > 0 && below(2)
+               ? actor->deliveries[below(actor->delivery_count)].url
+               : below(URL_COUNT);
 }
 
-static bool ask(struct actor *actor, enum task task, const struct batch *batch) {
-    return engine_classify(actor->process.engine, task, &batch->work, &actor->process.error);
+static void fill_at_random(const struct actor *actor, struct batch *batch) {
+    uint32_t urls[LONGEST_BATCH] = {choose_url()};
+    uint32_t count = 1 + below(below(2) ? 4 : LONGEST_BATCH);
+    for (uint32_t i = 1; i < count; i++) {
+        urls[i] = (urls[0] + below(3 * count)) % URL_COUNT;
+    }
+    fill(actor, batch, urls, count);
+}
+
+static bool ask(struct actor *actor, enum task task, struct batch *batch) {
+    return engine_classify(actor->process.engine, task, SCOPE_ALL, &batch->work,
+                           &actor->process.error);
 }
 
 static struct work rest_of(const struct batch *batch, uint32_t end) {
-    return work_slice(&batch->work, &model.memory->settings, batch->next, end);
+    return work_slice(&batch->work, batch->next, end);
 }
 
 static void give_up(struct actor *actor, struct batch *batch, uint32_t end) {
     if (batch->next < end) {
         struct work rest = rest_of(batch, end);
-        engine_release(actor->process.engine, &rest);
+        engine_release(actor->process.engine, rest.claims, rest.count);
         batch->next = end;
     }
 }
 
+// Once a forget has answered, nobody is told "seen", however fresh their view of the journal is.
+static void expect_not_seen_if_owed(const struct batch *batch, const struct url *before) {
+    for (uint32_t i = 0; i < batch->work.count; i++) {
+        const struct url *url = &model.urls[batch->urls[i]];
+        bool is_seen = batch->work.verdicts[i] == VERDICT_SEEN;
+        expect(!is_seen || !before[i].is_owed || before[i].print_count != url->print_count,
+               "forgotten, but known", batch->urls[i]);
+    }
+}
+
 static bool claim(struct actor *actor, struct batch *batch) {
-    uint32_t count;
-    if (!engine_classify_some(actor->process.engine, TASK_CLAIM, &batch->work, &count,
-                              &actor->process.error)) {
+    struct url before[LONGEST_BATCH];
+    for (uint32_t i = 0; i < batch->work.count; i++) {
+        before[i] = model.urls[batch->urls[i]];
+    }
+    if (!engine_classify(actor->process.engine, TASK_CLAIM, SCOPE_SOME, &batch->work,
+                         &actor->process.error)) {
         return false;
     }
-    batch->work.count = count;
+    expect_not_seen_if_owed(batch, before);
     batch->next = 0;
     return true;
 }
@@ -307,59 +383,105 @@ static bool has_expired(const struct url *url) {
     return model.setup.window && store_time() - url->printed_at >= WINDOW;
 }
 
-static void print_line(struct actor *actor, const struct batch *batch, uint32_t line) {
+static struct delivery *start_delivery(struct actor *actor, const struct batch *batch,
+                                       uint32_t line) {
     uint32_t number = batch->urls[line];
     struct url *url = &model.urls[number];
     expect(url->allowance > 0 || has_expired(url), "printed again", number);
     // A line that had expired and was forgotten in flight is new on both grounds.
-    url->allowance -= url->allowance > 0 &&
-                      !(has_expired(url) && url->forget_count != batch->forget_counts[line]);
-    url->was_printed = actor->is_unsettled[number] = true;
-    url->is_owed = url->is_known = false;
-    url->print_count++;
+    url->allowance -=
+        url->allowance > 0 &&
+        !(has_expired(url) && url->forget_count != batch->histories[line].url_forgets);
+    for (uint32_t i = 0; i < actor->delivery_count; i++) {
+        tally.jobs_side_by_side += actor->deliveries[i].url == number;
+    }
+    assert(actor->delivery_count < MOST_DELIVERIES);
+    struct delivery *delivery = &actor->deliveries[actor->delivery_count++];
+    *delivery =
+        (struct delivery){number,       batch->histories[line], ++url->print_count,
+                          url->is_owed, .is_running = true,     .claim = batch->work.claims[line]};
+    url->is_owed = false;
     url->printed_at = store_time();
-    actor->will_be_known[number] =
-        url->forget_count == batch->forget_counts[line] && url->forgetter_count == 0;
+    return delivery;
+}
+
+static void succeed(struct actor *actor, struct delivery *delivery) {
+    engine_settle(actor->process.engine, &delivery->claim, 1);
+    delivery->is_running = false;
+    delivery->settled_at = store_time();
+    model.urls[delivery->url].was_printed = true;
+}
+
+// A job that fails, or is cut off, leaves its URL as it found it.
+static void drop_job(struct actor *actor, struct delivery *job) {
+    struct url *url = &model.urls[job->url];
+    url->allowance += !job->is_excused;
+    url->is_owed |= job->was_owed && url->print_count == job->print_count;
+    *job = actor->deliveries[--actor->delivery_count];
+}
+
+static uint32_t count_jobs(const struct actor *actor) {
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < actor->delivery_count; i++) {
+        count += actor->deliveries[i].is_running;
+    }
+    return count;
+}
+
+static void end_a_job(struct actor *actor) {
+    struct delivery *job = actor->deliveries;
+    for (uint32_t skipped = below(count_jobs(actor)); !job->is_running || skipped-- > 0;) {
+        job++;
+    }
+    if (below(2)) {
+        succeed(actor, job);
+    } else {
+        engine_release(actor->process.engine, &job->claim, 1);
+        drop_job(actor, job);
+    }
 }
 
 // The engine confirms all undelivered lines at once, so they are put together for it.
 static bool confirm(struct actor *actor) {
     uint32_t urls[HELD_BATCHES * LONGEST_BATCH] = {0};
-    uint8_t *verdicts[HELD_BATCHES * LONGEST_BATCH];
+    struct work lines[HELD_BATCHES * LONGEST_BATCH];
     uint32_t count = 0;
     for (struct batch *batch = actor->batches; batch < actor->batches + HELD_BATCHES; batch++) {
         for (uint32_t line = batch->next; line < batch->work.count; line++) {
             urls[count] = batch->urls[line];
-            verdicts[count++] = &batch->work.verdicts[line];
+            lines[count++] = work_slice(&batch->work, line, line + 1);
         }
     }
     struct work *all = &actor->process.work;
     work_fill(all, &model.memory->settings, urls, 0, count);
     for (uint32_t i = 0; i < count; i++) {
-        all->verdicts[i] = *verdicts[i];
+        all->verdicts[i] = *lines[i].verdicts;
+        all->claims[i] = *lines[i].claims;
     }
     bool ok = engine_confirm(actor->process.engine, all, &actor->process.error);
     for (uint32_t i = 0; i < count; i++) {
-        *verdicts[i] = all->verdicts[i];
+        *lines[i].verdicts = all->verdicts[i];
+        *lines[i].claims = all->claims[i];
     }
     return ok;
 }
 
-static bool print(struct actor *actor, struct batch *batch, uint32_t end) {
+// Prints the lines, or starts jobs for as many of them as it may.
+static bool deliver(struct actor *actor, struct batch *batch, uint32_t end, bool starts_jobs) {
     if (batch->next == end) {
         return true;
     }
     if (!confirm(actor)) {
         return false;
     }
-    for (uint32_t line = batch->next; line < end; line++) {
-        if (batch->work.verdicts[line] == VERDICT_NEW) {
-            print_line(actor, batch, line);
+    for (; batch->next < end; batch->next++) {
+        if (batch->work.verdicts[batch->next] == VERDICT_NEW) {
+            struct delivery *delivery = start_delivery(actor, batch, batch->next);
+            if (!starts_jobs || count_jobs(actor) > MOST_JOBS) {
+                succeed(actor, delivery);
+            }
         }
     }
-    struct work printed = rest_of(batch, end);
-    engine_settle(actor->process.engine, &printed);
-    batch->next = end;
     return true;
 }
 
@@ -375,49 +497,63 @@ static bool look(struct actor *actor, struct batch *batch) {
         bool is_unchanged = before[i].forget_count == url->forget_count &&
                             before[i].print_count == url->print_count;
         expect(!is_seen || url->was_printed, "remembered, but never printed", batch->urls[i]);
-        expect(!is_seen || !(is_unchanged && before[i].is_owed), "forgotten, but known",
-               batch->urls[i]);
-        expect(is_seen || !(is_unchanged && before[i].is_known) || has_expired(url) ||
+        bool has_window_ended = model.setup.window && store_time() - before[i].known_at >= WINDOW;
+        expect(is_seen || !(is_unchanged && before[i].is_known) || has_window_ended ||
                    model.setup.faults & (FAULT_ROLLBACKS | FAULT_CLOCK_JUMPS),
                "settled, but unknown", batch->urls[i]);
+    }
+    if (ok) {
+        expect_not_seen_if_owed(batch, before);
     }
     return ok;
 }
 
 static void count_forgetter(const struct batch *batch, int change) {
+    model.forget_count++;
+    model.forgetter_count += (uint32_t)change;
     for (uint32_t i = 0; i < batch->work.count; i++) {
         struct url *url = &model.urls[batch->urls[i]];
         url->forget_count++;
         url->forgetter_count += (uint32_t)change;
         url->is_known = false;
         url->allowance += change > 0 || url->allowance == 0;
-        for (struct actor *actor = model.actors; actor < model.actors + ACTOR_COUNT; actor++) {
-            tally.forgets_in_flight += change > 0 && actor->is_unsettled[batch->urls[i]];
-            actor->will_be_known[batch->urls[i]] = false;
+    }
+}
+
+// The claims of the deliveries that had begun by then are over, and their ends change nothing.
+static void note_forgotten(uint32_t url, uint32_t print_count) {
+    model.urls[url].is_owed |=
+        model.urls[url].print_count == print_count && print_count < INT16_MAX;
+    for (struct actor *actor = model.actors; actor < model.actors + ACTOR_COUNT; actor++) {
+        for (uint32_t i = 0; i < actor->delivery_count; i++) {
+            struct delivery *delivery = &actor->deliveries[i];
+            if (delivery->url == url && delivery->print_count <= print_count) {
+                tally.forgets_in_flight++;
+                delivery->is_excused = true;
+            }
         }
     }
 }
 
-// URLs that have been printed, whether or not their printer has settled them.
+// URLs that have been delivered, whether or not they are settled.
 static bool forget(struct actor *actor, struct batch *batch) {
-    uint32_t urls[LONGEST_BATCH];
+    uint32_t urls[LONGEST_BATCH] = {0};
     uint32_t print_counts[LONGEST_BATCH];
     uint32_t count = 0;
-    for (uint32_t url = below(URL_COUNT), most = 1 + below(40); url < URL_COUNT && count < most;
+    for (uint32_t url = choose_url(), most = 1 + below(40); url < URL_COUNT && count < most;
          url++) {
-        if (model.urls[url].was_printed) {
+        if (model.urls[url].print_count > 0) {
             print_counts[count] = model.urls[url].print_count;
             urls[count++] = url;
         }
     }
-    fill(batch, urls, count);
+    fill(actor, batch, urls, count);
     count_forgetter(batch, 1);
     bool ok = ask(actor, TASK_FORGET, batch);
     count_forgetter(batch, -1);
-    for (uint32_t i = 0;
-         ok && i < count && !(model.setup.faults & (FAULT_ROLLBACKS | FAULT_CLOCK_JUMPS)); i++) {
-        struct url *url = &model.urls[urls[i]];
-        url->is_owed |= url->print_count == print_counts[i] && url->print_count < INT16_MAX;
+    bool may_be_undone = model.setup.faults & (FAULT_ROLLBACKS | FAULT_CLOCK_JUMPS);
+    for (uint32_t i = 0; ok && !may_be_undone && i < count; i++) {
+        note_forgotten(urls[i], print_counts[i]);
     }
     return ok;
 }
@@ -425,7 +561,7 @@ static bool forget(struct actor *actor, struct batch *batch) {
 // An insert may take effect at any time, even after its process has died, so the model gives up
 // on owing these URLs.
 static bool insert(struct actor *actor, struct batch *batch) {
-    fill(batch, &(uint32_t){below(URL_COUNT / 20)}, 1);
+    fill(actor, batch, &(uint32_t){below(URL_COUNT / 20)}, 1);
     struct url *url = &model.urls[batch->urls[0]];
     url->was_printed = true;
     url->is_owed = false;
@@ -433,12 +569,19 @@ static bool insert(struct actor *actor, struct batch *batch) {
     int64_t start = store_time();
     bool ok = ask(actor, TASK_INSERT, batch) &&
               engine_flush(actor->process.engine, &actor->process.error);
-    if (ok && url->forget_count == batch->forget_counts[0] && url->forgetter_count == 0) {
+    if (ok && url->forget_count == batch->histories[0].url_forgets && url->forgetter_count == 0) {
         url->is_known = true;
+        url->known_at = start;
         url->allowance += has_expired(url); // for one that has claimed it meanwhile
         url->printed_at = MAX(url->printed_at, start);
     }
     return ok;
+}
+
+// The URLs that were just forgotten, whose earlier jobs may still be running.
+static bool start_again(struct actor *actor, struct batch *batch) {
+    fill(actor, batch, batch->urls, batch->work.count);
+    return claim(actor, batch) && deliver(actor, batch, batch->work.count, true);
 }
 
 static bool act(struct actor *actor) {
@@ -446,8 +589,12 @@ static bool act(struct actor *actor) {
     uint32_t choice = below(20);
     uint32_t end =
         below(2) ? batch->work.count : batch->next + below(batch->work.count - batch->next + 1);
+    if (count_jobs(actor) > 0 && below(4) == 0) {
+        end_a_job(actor);
+        return below(2) || engine_flush(actor->process.engine, &actor->process.error);
+    }
     if (choice < 8) {
-        return print(actor, batch, end);
+        return deliver(actor, batch, end, choice < 4);
     }
     if (choice < 10) {
         return engine_tick(actor->process.engine, &actor->process.error);
@@ -457,10 +604,12 @@ static bool act(struct actor *actor) {
         return true;
     }
     if (choice >= 17 && model.setup.faults & FAULT_FORGETTING) {
-        return choice == 17 || model.setup.scheme == SCHEME_SIMPLEHASH ? insert(actor, batch)
-                                                                       : forget(actor, batch);
+        if (choice == 17 || model.setup.scheme == SCHEME_SIMPLEHASH) {
+            return insert(actor, batch);
+        }
+        return forget(actor, batch) && (below(2) || start_again(actor, batch));
     }
-    fill_at_random(batch);
+    fill_at_random(actor, batch);
     return choice < 13 ? look(actor, batch) : claim(actor, batch);
 }
 
@@ -485,6 +634,11 @@ static void stop(struct actor *actor, bool ok) {
     struct process *process = &actor->process;
     bool is_full = !ok && process->error.kind == ERROR_NO_ROOM;
     tally.stops_for_room += is_full;
+    for (uint32_t i = actor->delivery_count; i-- > 0;) {
+        if (actor->deliveries[i].is_running) {
+            drop_job(actor, &actor->deliveries[i]);
+        }
+    }
     if (ok || is_full) {
         ok = engine_leave(process->engine, &process->error);
         if (ok) {
@@ -495,6 +649,7 @@ static void stop(struct actor *actor, bool ok) {
     }
     expect(ok || actor->is_dying, process->error.message, 0);
     allow_repeats(actor);
+    actor->delivery_count = 0;
     for (size_t i = 0; i < HELD_BATCHES; i++) {
         work_free(&actor->batches[i].work);
         actor->batches[i].next = 0;
@@ -514,7 +669,7 @@ static void *live(void *context) {
          actions--) {
         bool ok = start(actor);
         for (; ok && actions > 0 && below(60); actions--) {
-            tally.acts_on_absorbed += engine_mirror(actor->process.engine)->open.absorbed_count > 0;
+            tally.acts_on_absorbed += engine_mirror(actor->process.engine)->open.dropped_count > 0;
             if ((ok = act(actor))) {
                 note_settled(actor);
             }
@@ -538,8 +693,8 @@ static void offer_everything(void) {
         for (uint32_t i = 0; i < LONGEST_BATCH; i++) {
             urls[i] = first + i;
         }
-        fill(actor->batches, urls, LONGEST_BATCH);
-        ok = claim(actor, actor->batches) && print(actor, actor->batches, LONGEST_BATCH);
+        fill(actor, actor->batches, urls, LONGEST_BATCH);
+        ok = claim(actor, actor->batches) && deliver(actor, actor->batches, LONGEST_BATCH, false);
     }
     stop(actor, ok);
 }
@@ -632,12 +787,12 @@ TEST(races_and_cuts_print_each_url_once) {
 TEST(kills_and_stalls_repeat_only_what_was_unsettled) {
     play_seeds(SCHEME_BLOCKED, 0, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS);
     play_seeds(SCHEME_SIMPLEHASH, 0, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS);
-    assert_true(tally.kills_in_folds > 10);
+    assert_true(tally.kills_in_folds > 10 && tally.successes_after_lapse > 100);
 }
 
 TEST(forgotten_urls_come_once_more_even_if_they_were_in_flight) {
     play_seeds(SCHEME_BLOCKED, 0, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS | FAULT_FORGETTING);
-    assert_true(tally.forgets_in_flight > 100);
+    assert_true(tally.forgets_in_flight > 100 && tally.jobs_side_by_side > 20);
 }
 
 TEST(a_window_holds_and_ends) {

@@ -211,7 +211,7 @@ static void change_taken(struct worker *worker, enum task task) {
     }
     if (task == TASK_CLAIM) {
         OK(client, engine_confirm(client->engine, &client->work, &client->error));
-        engine_settle(client->engine, &client->work);
+        engine_settle(client->engine, client->work.claims, client->work.count);
     } else {
         classify_taken(worker, task);
     }
@@ -245,7 +245,7 @@ static void seal(struct client *client) {
     OK(client, mirror_load(&mirror, &client->error));
     if (!mirror_has_sealed(&mirror)) {
         writer_begin(&writer, OP_SEAL, 0);
-        OK(client, writer_send(&writer, &(bool){false}, &client->error));
+        OK(client, writer_send(&writer, &client->error));
     }
     writer_free(&writer);
     mirror_free(&mirror);
@@ -273,7 +273,7 @@ static void act(struct worker *worker) {
     } else if (choice < 7) {
         tick_until(client, world.now + below(1500) * MILLISECOND);
     } else if (worker->count > 0 && choice < 9) {
-        engine_release(client->engine, &client->work);
+        engine_release(client->engine, client->work.claims, client->work.count);
         OK(client, engine_flush(client->engine, &client->error));
         give_back(worker);
     } else if (worker->count > 0) {

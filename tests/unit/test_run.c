@@ -1,58 +1,54 @@
+#include "engine/engine.h"
+#include "run/batch.h"
 #include "run/budget.h"
-#include "run/digest_set.h"
-#include "run/reader_thread.h"
-#include "tools/seeded.h"
 #include "unit/testing.h"
 
-// The fingerprints share their low bits, so that they queue up, also round the table's end.
-TEST(a_digest_set_agrees_with_an_array) {
-    struct digest_set set = {0};
-    bool is_in[500] = {0};
-    size_t count = 0;
-    uint64_t random = 1;
-    for (int step = 0; step < 20000; step++) {
-        uint64_t index = seeded_below(&random, COUNT_OF(is_in));
-        struct digest digest = {.fingerprint = (index << 32) - index % 7};
-        assert_int_equal(digest_set_has(&set, digest), is_in[index]);
-        count -= is_in[index];
-        if (seeded_below(&random, 2)) {
-            digest_set_add(&set, digest);
-            is_in[index] = true;
-        } else {
-            assert_int_equal(digest_set_remove(&set, digest), is_in[index]);
-            is_in[index] = false;
-        }
-        count += is_in[index];
-        assert_int_equal(set.count, count);
-    }
-    digest_set_free(&set);
+static struct budget plan(size_t memory_mib, size_t engine_mib, size_t input_mib, bool is_pipe) {
+    struct demands demands = {TASK_CLAIM, engine_mib * MIB, input_mib * MIB,
+                              batch_text_size(BATCH_WITH_TEXT), .holds_claims = is_pipe};
+    return budget_plan(memory_mib * MIB, &(struct settings){0}, &demands);
 }
 
 TEST(the_budget_keeps_a_filter_whole_for_as_long_as_it_can) {
     static const struct {
-        size_t engine_mib, other_mib;
+        size_t memory_mib, engine_mib, input_mib;
         uint32_t fewest_lines, most_lines;
-        bool is_whole;
+        size_t better_mib;
     } cases[] = {
-        {5, 0, 131072, 131072, true},     {230, 0, 32768, 131071, true},
-        {240, 0, 400000, 400000, false},  {100000, 0, 400000, 400000, false},
-        {230, 130, 32768, 399999, false},
+        {256, 5, 0, 131072, 131072, 0},      {256, 230, 0, 32768, 131071, 0},
+        {256, 240, 0, 700000, 1000000, 512}, {256, 1100, 0, 700000, 1000000, 2048},
+        {256, 230, 130, 32768, 399999, 512}, {2048, 1100, 130, 131072, 131072, 0},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct demands demands = {.engine_memory = cases[i].engine_mib * MIB,
-                                  .other_memory = cases[i].other_mib * MIB};
-        struct budget budget = budget_plan(&(struct settings){0}, &demands);
+        struct budget budget =
+            plan(cases[i].memory_mib, cases[i].engine_mib, cases[i].input_mib, false);
         assert_in_range(budget.line_limit, cases[i].fewest_lines, cases[i].most_lines);
-        assert_int_equal(budget.engine_limit >= demands.engine_memory, cases[i].is_whole);
-        size_t batches = FEEDER_BATCH_COUNT * BATCH_MEMORY_PER_LINE * budget.line_limit;
-        assert_in_range(budget.engine_limit + demands.other_memory + batches, 0, 246 * MIB);
+        assert_int_equal(budget.better_memory, cases[i].better_mib * MIB);
+        assert_int_equal(budget.engine_limit >= cases[i].engine_mib * MIB, !cases[i].better_mib);
     }
+}
+
+TEST(the_shares_add_up_and_leave_room_for_the_longest_journal) {
+    for (size_t engine_mib = 1; engine_mib < 5000; engine_mib += engine_mib / 8 + 1) {
+        for (size_t input_mib = 0; input_mib <= 140; input_mib += 10) {
+            struct budget budget = plan(256, engine_mib, input_mib, engine_mib % 2);
+            size_t line_size =
+                work_line_size(&(struct settings){0}) + batch_text_size(BATCH_WITH_TEXT);
+            size_t batches = (1 + budget.reads_ahead) * line_size * budget.line_limit;
+            size_t claims = (MEMORY_PER_CLAIM + MEMORY_PER_CARRIED_CLAIM) *
+                            (engine_mib % 2 ? budget.claim_limit : budget.line_limit);
+            assert_in_range(budget.engine_limit + input_mib * MIB + batches, 0, 244 * MIB);
+            assert_in_range(engine_most_journal_memory(budget.engine_limit) + claims, 0,
+                            budget.engine_limit);
+        }
+    }
+    assert_int_equal(plan(256, 5, 4, true).claim_limit, MOST_HELD_CLAIMS);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_digest_set_agrees_with_an_array),
         cmocka_unit_test(the_budget_keeps_a_filter_whole_for_as_long_as_it_can),
+        cmocka_unit_test(the_shares_add_up_and_leave_room_for_the_longest_journal),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

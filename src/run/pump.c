@@ -1,0 +1,236 @@
+// The main loop: takes a batch, classifies its lines, and hands them to the sink. It claims no more
+// lines than the sink, and the quota of --max-count, have room for.
+#include "base/clock.h"
+#include "run/reader_thread.h"
+#include "run/run.h"
+
+#include <sys/param.h>
+
+// Claimed lines are kept from other workers, so a batch is about a second of the consumer's work:
+// it starts small, and grows while the consumer keeps up.
+#define FEWEST_LINES 256
+#define FIRST_LINES_WITHOUT_READER 8192
+#define GROWTH_FACTOR 4
+
+#define MOST_LINES_FOR_JOBS 16384
+
+// From this size on, a batch's settling does not wait for the next claim: it is sent before
+// anything large is allocated, so that running out of memory repeats none of its lines.
+#define FEWEST_FLUSHED_LINES 2048
+
+struct pump {
+    struct run *run;
+    struct reader_thread *reader;
+    struct sink *sink;
+    enum batch_content content;
+    uint64_t wanted_lines; // in a batch
+    uint64_t line_count;   // in the batches before this one
+    uint64_t quota;        // of lines that may still be selected
+
+    // Of this batch.
+    int64_t classify_time;
+    int64_t sink_time;
+    bool is_looked_up; // the rest of it has verdicts, and only its new lines need a claim
+};
+
+static void share_memory(struct pump *pump) {
+    enum destination destination = pump->run->options->destination;
+    size_t other_memory = reader_thread_input_memory(pump->reader) + pump->sink->memory;
+    run_share_memory(
+        pump->run, (struct demands){.other_memory = other_memory,
+                                    .text_size = batch_text_size(pump->content),
+                                    .most_lines = destination == TO_EXEC ? MOST_LINES_FOR_JOBS : 0,
+                                    .holds_claims = destination == TO_PIPE});
+}
+
+static struct batch_shape next_shape(const struct pump *pump) {
+    uint32_t most_lines = pump->run->budget.line_limit;
+    return (struct batch_shape){pump->run->settings, pump->content,
+                                (uint32_t)MIN(pump->wanted_lines, most_lines), most_lines};
+}
+
+static void pace(struct pump *pump, const struct batch *batch) {
+    if (batch->is_full) {
+        pump->wanted_lines = MIN(pump->wanted_lines, pump->run->budget.line_limit) * GROWTH_FACTOR;
+    }
+    if (pump->sink_time > SECOND / 10) {
+        uint64_t lines_a_second = (uint64_t)(batch->work.count * SECOND / pump->sink_time);
+        pump->wanted_lines = MIN(pump->wanted_lines, MAX(lines_a_second, FEWEST_LINES));
+    }
+}
+
+static bool tend_sink(struct pump *pump, struct error *error) {
+    return !pump->sink->tend || pump->sink->tend(pump->sink, error);
+}
+
+static bool wait_for_room(struct pump *pump, struct error *error) {
+    const struct sink *sink = pump->sink;
+    int64_t start = clock_steady();
+    while (sink->room == 0) {
+        if (!run_wait(pump->run, NULL, sink->room_at ? sink->room_at : INT64_MAX, error) ||
+            !tend_sink(pump, error)) {
+            return false;
+        }
+    }
+    pump->sink_time += clock_steady() - start;
+    return true;
+}
+
+// The end of the longest stretch of lines from `line` up to `end` in which at most *count are
+// selected, and which stops at the last of those. *count is lowered by how many are.
+static uint32_t take_selected(const struct pump *pump, const struct batch *batch, uint32_t line,
+                              uint32_t end, uint64_t *count) {
+    while (*count > 0 &&
+           (line = next_selected(&batch->work, pump->run->options->selected, line, end)) < end) {
+        line++;
+        --*count;
+    }
+    return line;
+}
+
+static bool classify_timed(struct pump *pump, enum task task, enum scope scope, struct work *work,
+                           struct error *error) {
+    int64_t start = clock_steady();
+    bool ok = run_classify(pump->run, task, scope, work, error);
+    pump->classify_time += clock_steady() - start;
+    return ok;
+}
+
+// Classifies the lines from `first` up to *end, which is as far as the sink, the quota and the
+// store allow. No more may be claimed than that, so a longer rest is first only looked up, once.
+static bool classify_some(struct pump *pump, const struct batch *batch, uint32_t first,
+                          uint32_t *end, struct error *error) {
+    const struct run_options *options = pump->run->options;
+    struct work rest = work_slice(&batch->work, first, batch->work.count);
+    if (!pump->is_looked_up && rest.count <= MIN(pump->sink->room, pump->quota)) {
+        bool ok = classify_timed(pump, options->task, SCOPE_SOME, &rest, error);
+        *end = first + rest.count;
+        return ok;
+    }
+    bool claims = options->task == TASK_CLAIM;
+    // The lines of a --pipe stay claimed to its end, which only a preview would see.
+    enum task look = options->destination == TO_PIPE ? TASK_PREVIEW : TASK_LOOK;
+    if (!pump->is_looked_up &&
+        !classify_timed(pump, claims ? look : options->task, SCOPE_ALL, &rest, error)) {
+        return false;
+    }
+    pump->is_looked_up = true;
+    *end = batch->work.count;
+    if (next_selected(&batch->work, options->selected, first, *end) < *end) {
+        if (!wait_for_room(pump, error)) {
+            return false;
+        }
+        *end = take_selected(pump, batch, first, *end,
+                             &(uint64_t){MIN(pump->sink->room, pump->quota)});
+    }
+    struct work some = work_slice(&batch->work, first, *end);
+    return !claims || classify_timed(pump, TASK_CLAIM, SCOPE_NEW, &some, error);
+}
+
+// With a quota, the input is read past the point where the run stops. Errors there do not count.
+static void report_errors(struct pump *pump, uint32_t line_count) {
+    uint64_t record_count = pump->line_count + line_count + (pump->quota > 0);
+    run_count_errors(pump->run, reader_thread_report_errors(pump->reader, record_count));
+}
+
+static bool deliver(struct pump *pump, const struct batch *batch, uint32_t first, uint32_t end,
+                    struct error *error) {
+    reader_thread_check_flow(pump->reader);
+    int64_t start = clock_steady();
+    if (!pump->sink->deliver(pump->sink, batch, first, end, error)) {
+        return false;
+    }
+    pump->sink_time += clock_steady() - start;
+    if (pump->run->options->max_count != NO_MAX_COUNT) {
+        take_selected(pump, batch, first, end, &pump->quota);
+        report_errors(pump, end);
+    }
+    return true;
+}
+
+static bool pump_batch(struct pump *pump, const struct batch *batch, struct error *error) {
+    struct run *run = pump->run;
+    run->counts->blank_count += batch->blank_count;
+    run->counts->progress = batch->progress;
+    run_count_errors(run, batch->error_count);
+    report_errors(pump, 0);
+    pump->classify_time = pump->sink_time = 0;
+    pump->is_looked_up = false;
+    for (uint32_t first = 0, end = 0; first < batch->work.count && pump->quota > 0; first = end) {
+        if (!tend_sink(pump, error) || !run_check(run, error)) {
+            return false;
+        }
+        if (!classify_some(pump, batch, first, &end, error) ||
+            !deliver(pump, batch, first, end, error)) {
+            return false;
+        }
+    }
+    pump->line_count += batch->work.count;
+    pace(pump, batch);
+    bool is_large = batch->is_full || batch->work.count >= FEWEST_FLUSHED_LINES;
+    return (!is_large || run_flush(run, error)) && run_tick(run, error);
+}
+
+static bool pump_batches(struct pump *pump, struct error *error) {
+    share_memory(pump);
+    while (pump->quota > 0) {
+        struct pollfd input = {reader_thread_fd(pump->reader), POLLIN, 0};
+        if (!tend_sink(pump, error) || !run_check(pump->run, error)) {
+            return false;
+        }
+        if (input.fd >= 0 && !run_wait(pump->run, &input, INT64_MAX, error)) {
+            return false;
+        }
+        struct batch_shape shape = next_shape(pump);
+        const struct batch *batch =
+            input.fd < 0 || input.revents
+                ? reader_thread_take(pump->reader, &shape, pump->classify_time)
+                : NULL;
+        if (!batch) {
+            continue;
+        }
+        share_memory(pump);
+        shape = next_shape(pump);
+        if (pump->run->budget.reads_ahead) {
+            reader_thread_read_ahead(pump->reader, &shape);
+        }
+        if (!pump_batch(pump, batch, error)) {
+            return false;
+        }
+        if (batch->is_last) {
+            return pump->quota == 0 || reader_thread_result(pump->reader, error);
+        }
+    }
+    return true;
+}
+
+void pump_input(struct run *run) {
+    const struct run_options *options = run->options;
+    struct pump pump = {run, .content = BATCH_WITH_TEXT, .quota = options->max_count};
+    struct reader_options input = options->input;
+    input.wants_origins = options->destination == TO_EXEC;
+    input.key.normal_form = run->settings->normal_form;
+    input.key.ignored_params = run->settings->ignored_params;
+    struct error error;
+    pump.reader = reader_thread_open(&input, options->max_count != NO_MAX_COUNT, &error);
+    if (!pump.reader) {
+        run_fail(run, &error);
+        return;
+    }
+    if (options->destination == TO_EXEC) {
+        pump.sink = exec_sink_open(run);
+        pump.content = BATCH_WITH_ORIGINS;
+    } else if (options->destination == TO_PIPE) {
+        pump.sink = pipe_sink_open(run);
+    } else {
+        pump.sink = output_sink_open(run);
+        pump.content = options->destination == TO_NOWHERE ? BATCH_WITHOUT_TEXT : BATCH_WITH_TEXT;
+    }
+    bool starts_small = input.literal_count > 0 || pump.sink->may_be_slow;
+    pump.wanted_lines = starts_small ? FEWEST_LINES : FIRST_LINES_WITHOUT_READER;
+    if (!pump_batches(&pump, &error)) {
+        run_fail(run, &error);
+    }
+    pump.sink->close(pump.sink);
+    reader_thread_close(pump.reader);
+}
