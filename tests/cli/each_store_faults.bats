@@ -12,7 +12,7 @@ SCHEMES=(blocked simplehash)
 @test "a closed pipe ends the run by SIGPIPE, and the rest comes next time" {
     urls 20000 >in
     for scheme in "${SCHEMES[@]}"; do
-        start_stalled bfdedup --scheme "$scheme" in
+        start_stalled env --default-signal=INT bfdedup --scheme "$scheme" in
         exec 8<&-
         ends_with 141
         [[ $errors =~ ([0-9]+)\ new ]]
@@ -50,7 +50,7 @@ SCHEMES=(blocked simplehash)
     urls 20000 >in
     for scheme in "${SCHEMES[@]}"; do
         for signal in 2 15; do
-            start_stalled bfdedup --scheme "$scheme" in
+            start_stalled env --default-signal=INT bfdedup --scheme "$scheme" in
             kill -$signal "$PID"
             ends_with $((128 + signal))
             drain
@@ -123,7 +123,7 @@ repeats_only_lines_at_risk() {
 @test "after kill -9, a slow consumer's lines come at once, with few repeats" {
     urls 20000 >in
     for scheme in "${SCHEMES[@]}"; do
-        start_stalled bfdedup --scheme "$scheme" in
+        start_stalled env --default-signal=INT bfdedup --scheme "$scheme" in
         kill -9 "$PID"
         ends_with 137
         drain
