@@ -2,7 +2,10 @@
 
 #include "base/codec.h"
 
+#include <sys/param.h>
+
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define ROUND_SIZE 1024
 #define PREFETCH_DISTANCE 32
 #define INTO_SECOND_LEVEL 2 // that cache can wait for more lines at once than the first
 
@@ -23,34 +26,58 @@ ALWAYS_INLINE uint64_t picks_for(uint64_t fingerprint, uint32_t group) {
     return mixed ^ mixed >> 31;
 }
 
+ALWAYS_INLINE char *block_of(const struct view *view, const struct digest *digest) {
+    return view_block(view, bloom_block_of(&view->layer, digest));
+}
+
 ALWAYS_INLINE void prefetch_block(const struct view *view, const struct digest *digest) {
-    const char *block = view_block(view, bloom_block_of(&view->layer, digest));
+    const char *block = block_of(view, digest);
     for (size_t group = 0; group < view->layer.group_count; group++) {
         __builtin_prefetch(block + group * GROUP_SIZE, 0, INTO_SECOND_LEVEL);
     }
 }
 
-// The view is passed by value so that stores to the blocks cannot be taken to change it.
+// Nearly every URL that is absent lacks a bit in its block's first group, and fetching a group is
+// what takes the time. So a round tests the first groups, and then the whole blocks of the URLs
+// that have passed. It has no branch on a result, which could not be predicted. The view is passed
+// by value so that stores to the indexes cannot be taken to change it.
 ALWAYS_INLINE size_t keep_absent(struct view view, const struct digest *digests, uint32_t *indexes,
                                  size_t count, group_test *has_bits) {
     size_t kept = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (i + 2 * PREFETCH_DISTANCE < count) {
-            __builtin_prefetch(&digests[indexes[i + 2 * PREFETCH_DISTANCE]]);
+    for (size_t first = 0; first < count; first += ROUND_SIZE) {
+        uint32_t passed[ROUND_SIZE];
+        size_t passed_count = 0;
+        for (size_t i = first; i < MIN(first + ROUND_SIZE, count); i++) {
+            if (i + 2 * PREFETCH_DISTANCE < count) {
+                __builtin_prefetch(&digests[indexes[i + 2 * PREFETCH_DISTANCE]]);
+            }
+            if (i + PREFETCH_DISTANCE < count) {
+                __builtin_prefetch(block_of(&view, &digests[indexes[i + PREFETCH_DISTANCE]]), 0,
+                                   INTO_SECOND_LEVEL);
+            }
+            const struct digest *digest = &digests[indexes[i]];
+            bool passes = has_bits(block_of(&view, digest), picks_for(digest->fingerprint, 0));
+            indexes[kept] = passed[passed_count] = indexes[i];
+            kept += !passes;
+            passed_count += passes;
         }
-        if (i + PREFETCH_DISTANCE < count) {
-            prefetch_block(&view, &digests[indexes[i + PREFETCH_DISTANCE]]);
+        for (size_t i = 0; i < MIN(passed_count, PREFETCH_DISTANCE / 2); i++) {
+            prefetch_block(&view, &digests[passed[i]]);
         }
-        const struct digest *digest = &digests[indexes[i]];
-        const char *block = view_block(&view, bloom_block_of(&view.layer, digest));
-        // No early exit: whether a line is new is the one thing that cannot be predicted.
-        bool is_present = true;
-        for (uint32_t group = 0; group < view.layer.group_count; group++) {
-            is_present &=
-                has_bits(block + (size_t)group * GROUP_SIZE, picks_for(digest->fingerprint, group));
+        for (size_t i = 0; i < passed_count; i++) {
+            if (i + PREFETCH_DISTANCE / 2 < passed_count) {
+                prefetch_block(&view, &digests[passed[i + PREFETCH_DISTANCE / 2]]);
+            }
+            const struct digest *digest = &digests[passed[i]];
+            const char *block = block_of(&view, digest);
+            bool is_present = true;
+            for (uint32_t group = 1; group < view.layer.group_count; group++) {
+                is_present &= has_bits(block + (size_t)group * GROUP_SIZE,
+                                       picks_for(digest->fingerprint, group));
+            }
+            indexes[kept] = passed[i];
+            kept += !is_present;
         }
-        indexes[kept] = indexes[i];
-        kept += !is_present;
     }
     return kept;
 }

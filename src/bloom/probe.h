@@ -6,7 +6,7 @@
 
 #include "bloom/layer.h"
 
-// Keeps, in order, the indexes of those digests that lack a bit. Returns how many are left.
+// Keeps, in any order, the indexes of those digests that lack a bit. Returns how many are left.
 size_t probe_keep_absent(const struct view *view, const struct digest *digests, uint32_t *indexes,
                          size_t count);
 

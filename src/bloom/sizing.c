@@ -18,6 +18,8 @@
 #define FIRST_SHARE 0.5
 #define LATER_SHARE 0.3
 
+#define LEAST_GROWTH 1.1 // of a shard, by its second layer
+
 // A block's load is Poisson; the classic formula takes the mean, and is too hopeful.
 static double block_error_rate(double mean_load, uint32_t group_count) {
     double rate = 0;
@@ -125,12 +127,30 @@ static double first_item_count(const struct settings *settings, const struct hea
     return fmax(shard_share(expected, settings->shard_count), 1.2 * (double)earlier_items);
 }
 
+// A layer doubles the room of its shard's epoch. All shards fill up at once, so if they were alike,
+// the whole filter would double at once too. The second layers therefore differ, by just enough
+// to spread the shards' later steps evenly, and the filter grows smoothly.
+static double later_item_count(const struct settings *settings, const struct head *head,
+                               uint32_t shard, const struct layer *newest) {
+    if (newest->level == 0) {
+        double growth = LEAST_GROWTH * exp2((double)shard / settings->shard_count);
+        return (growth - 1) * (double)newest->capacity;
+    }
+    uint64_t room = 0;
+    for (const struct layer *layer = head->layers; layer <= newest; layer++) {
+        room += layer->kind == LAYER_BLOOM && layer->epoch == newest->epoch ? layer->capacity : 0;
+    }
+    return (double)room;
+}
+
 struct layer sizing_next_layer(const struct settings *settings, const struct head *head,
-                               int64_t epoch, size_t item_count) {
+                               uint32_t shard, int64_t epoch, size_t item_count) {
     const struct layer *newest = head_newest_layer(head, LAYER_BLOOM, epoch);
     uint32_t level = newest ? MIN(newest->level + 1, MAX_LAYERS - 1) : 0;
-    double usual = newest ? 2 * (double)newest->capacity : first_item_count(settings, head, epoch);
-    struct layer layer = shape_for(fmax(usual, (double)item_count), level_rate(settings, level));
+    double usual = newest ? later_item_count(settings, head, shard, newest)
+                          : first_item_count(settings, head, epoch);
+    double least = (double)item_count / (newest ? 4 : 1); // more would undo the spread
+    struct layer layer = shape_for(fmax(usual, least), level_rate(settings, level));
     layer.level = level;
     layer.epoch = epoch;
     return layer;
@@ -152,7 +172,7 @@ uint64_t sizing_full_size(const struct settings *settings) {
     if (settings->scheme == SCHEME_SIMPLEHASH) {
         return (uint64_t)1 << (settings->bits - 3);
     }
-    struct layer first = sizing_next_layer(settings, &(struct head){0}, 0, 0);
+    struct layer first = sizing_next_layer(settings, &(struct head){0}, 0, 0, 0);
     return (uint64_t)layer_size(&first) * settings->shard_count *
            (settings->window ? EPOCHS_PER_WINDOW + 1 : 1);
 }

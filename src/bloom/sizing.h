@@ -11,9 +11,9 @@ double layer_error_rate(const struct layer *layer, uint64_t item_count);
 
 uint32_t sizing_shard_count(uint64_t capacity, double error_rate);
 
-// The Bloom layer that comes next in a shard for this epoch, with room for at least `item_count`.
+// The Bloom layer that comes next in a shard for this epoch, when `item_count` wait for a place.
 struct layer sizing_next_layer(const struct settings *settings, const struct head *head,
-                               int64_t epoch, size_t item_count);
+                               uint32_t shard, int64_t epoch, size_t item_count);
 
 // The same for a table of forgotten URLs.
 struct layer sizing_next_table(const struct head *head, int64_t epoch, size_t item_count);

@@ -98,9 +98,12 @@ static bool place_epoch(struct shard_change *change, const struct update *update
     change->digests.size += count * sizeof *digests;
     const struct layer *layer = head_newest_layer(head, LAYER_BLOOM, epoch);
     for (size_t placed; count > 0; count -= placed, first += placed, layer = NULL) {
-        if ((!layer || layer->item_count == layer->capacity) &&
-            !(layer = add_layer(cache, head, sizing_next_layer(cache->settings, head, epoch, count),
-                                error))) {
+        if (!layer || layer->item_count == layer->capacity) {
+            struct layer next =
+                sizing_next_layer(cache->settings, head, change->shard, epoch, count);
+            layer = add_layer(cache, head, next, error);
+        }
+        if (!layer) {
             return false;
         }
         placed = MIN(count, layer->capacity - layer->item_count);

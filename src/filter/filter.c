@@ -336,7 +336,7 @@ bool create_shards(struct store *store, const struct settings *settings, bool ha
         write = (struct write){PART_BITMAP, simplehash_size(settings), .is_new = true};
     } else if (has_layers) {
         const struct layer *layer = head_add_layer(
-            &head, sizing_next_layer(settings, &head, epoch_at(settings, store_now(store)), 0));
+            &head, sizing_next_layer(settings, &head, 0, epoch_at(settings, store_now(store)), 0));
         write = (struct write){layer->part, layer_size(layer), .is_new = true};
     }
     struct buffer *records = allocate(settings->shard_count, sizeof *records);

@@ -84,7 +84,7 @@ TEST(a_full_layer_errs_as_often_as_computed) {
     struct digest *strangers = random_digests(2, TRIALS);
     for (size_t i = 0; i < COUNT_OF(rates); i++) {
         struct settings settings = {.shard_count = 1, .capacity = 300000, .error_rate = rates[i]};
-        struct view view = {.layer = sizing_next_layer(&settings, &EMPTY_HEAD, 0, 0)};
+        struct view view = {.layer = sizing_next_layer(&settings, &EMPTY_HEAD, 0, 0, 0)};
         struct digest *members = random_digests(3, view.layer.capacity);
         view_hold_all(&view);
         probe_insert(&view, members, view.layer.capacity);
@@ -106,7 +106,7 @@ TEST(all_layers_together_keep_the_rate_and_the_size_limit) {
         struct head head = EMPTY_HEAD;
         double sum = 0;
         while (head.layer_count < MAX_LAYERS) {
-            struct layer layer = sizing_next_layer(&settings, &head, 0, 0);
+            struct layer layer = sizing_next_layer(&settings, &head, 0, 0, 0);
             assert_true(layer.capacity > 0);
             assert_in_range(layer_size(&layer), 1, MAX_LAYER_SIZE);
             sum += layer_error_rate(&layer, layer.capacity);
@@ -114,6 +114,29 @@ TEST(all_layers_together_keep_the_rate_and_the_size_limit) {
         }
         assert_true(sum <= 0.8 * rates[i]);
         head_free(&head);
+    }
+}
+
+TEST(a_filter_that_grows_stays_under_ten_bytes_a_url) {
+    struct settings settings = {.shard_count = 64, .capacity = 1000000, .error_rate = 1e-6};
+    struct head heads[64];
+    uint64_t rooms[64] = {0};
+    for (uint32_t shard = 0; shard < settings.shard_count; shard++) {
+        heads[shard] = EMPTY_HEAD;
+    }
+    for (uint64_t count = settings.capacity; count < 1000000000; count += count / 100) {
+        uint64_t size = 0;
+        for (uint32_t shard = 0; shard < settings.shard_count; shard++) {
+            while (rooms[shard] < count / settings.shard_count) {
+                struct layer layer = sizing_next_layer(&settings, &heads[shard], shard, 0, 0);
+                rooms[shard] += head_add_layer(&heads[shard], layer)->capacity;
+            }
+            size += head_size(&heads[shard]);
+        }
+        assert_in_range(size, 4 * count, 10 * count);
+    }
+    for (uint32_t shard = 0; shard < settings.shard_count; shard++) {
+        head_free(&heads[shard]);
     }
 }
 
@@ -253,6 +276,7 @@ int main(void) {
         cmocka_unit_test(vector_and_portable_probes_agree),
         cmocka_unit_test(a_full_layer_errs_as_often_as_computed),
         cmocka_unit_test(all_layers_together_keep_the_rate_and_the_size_limit),
+        cmocka_unit_test(a_filter_that_grows_stays_under_ten_bytes_a_url),
         cmocka_unit_test(a_sparse_view_holds_what_a_whole_one_does),
         cmocka_unit_test(a_table_of_forgotten_urls_is_exact),
         cmocka_unit_test(a_full_bucket_refuses_more_until_one_leaves),

@@ -44,6 +44,7 @@ struct history {
     uint32_t url_forgets; // as `forget_count` of its URL
     uint32_t all_forgets; // the same for any URL; NEVER_EQUAL if one was being forgotten
     uint32_t lapses;      // of its actor
+    bool had_expired;
 };
 
 #define NEVER_EQUAL UINT32_MAX
@@ -309,13 +310,18 @@ static void note_settled(struct actor *actor) {
     actor->delivery_count = kept;
 }
 
+static bool has_expired(const struct url *url) {
+    return model.setup.window && store_time() - url->printed_at >= WINDOW;
+}
+
 static void fill(const struct actor *actor, struct batch *batch, const uint32_t *urls,
                  uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
         batch->urls[i] = urls[i];
-        batch->histories[i] = (struct history){
-            model.urls[urls[i]].forget_count,
-            model.forgetter_count > 0 ? NEVER_EQUAL : model.forget_count, actor->lapse_count};
+        batch->histories[i] =
+            (struct history){model.urls[urls[i]].forget_count,
+                             model.forgetter_count > 0 ? NEVER_EQUAL : model.forget_count,
+                             actor->lapse_count, has_expired(&model.urls[urls[i]])};
     }
     work_fill(&batch->work, &model.memory->settings, batch->urls, 0, count);
     batch->next = count;
@@ -379,19 +385,16 @@ static bool claim(struct actor *actor, struct batch *batch) {
     return true;
 }
 
-static bool has_expired(const struct url *url) {
-    return model.setup.window && store_time() - url->printed_at >= WINDOW;
-}
-
 static struct delivery *start_delivery(struct actor *actor, const struct batch *batch,
                                        uint32_t line) {
     uint32_t number = batch->urls[line];
     struct url *url = &model.urls[number];
-    expect(url->allowance > 0 || has_expired(url), "printed again", number);
     // A line that had expired and was forgotten in flight is new on both grounds.
-    url->allowance -=
-        url->allowance > 0 &&
-        !(has_expired(url) && url->forget_count != batch->histories[line].url_forgets);
+    const struct history *history = &batch->histories[line];
+    if (url->forget_count == history->url_forgets || !(history->had_expired || has_expired(url))) {
+        expect(url->allowance > 0 || has_expired(url), "printed again", number);
+        url->allowance -= url->allowance > 0;
+    }
     for (uint32_t i = 0; i < actor->delivery_count; i++) {
         tally.jobs_side_by_side += actor->deliveries[i].url == number;
     }
