@@ -15,7 +15,7 @@ BUILD ?= .build/release
 PROGRAM ?= bfdedup
 
 # Expanded only inside recipes: pkg-config finds nothing until `deps` has run.
-LIBRARIES := hiredis libbsd zlib libzstd openssl expat
+LIBRARIES := hiredis libbsd zlib libzstd openssl
 LOADED_LIBRARIES := libarchive # with dlopen, so that only a run that needs one pays for it
 TEST_LIBRARIES := cmocka json-c liburiparser
 library_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $1))

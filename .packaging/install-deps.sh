@@ -3,7 +3,7 @@
 set -eu
 
 packages="gcc libc6-dev pkg-config libhiredis-dev libbsd-dev libxxhash-dev zlib1g-dev libzstd-dev
-    libssl-dev libexpat1-dev libarchive-dev"
+    libssl-dev libarchive-dev"
 for_tests="redis-server redis-tools bats libcmocka-dev libjson-c-dev liburiparser-dev openssl zstd
     jq procps bsdutils zsh xz-utils bzip2 lz4 zip faketime curl wget python3 nodejs strace"
 

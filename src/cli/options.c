@@ -224,7 +224,7 @@ const struct option_spec option_specs[] = {
      .source = KEY_COLUMN},
     {"field", 0, "N", "compare this blank-separated field; -1 is the last", STREAMS, OPTION_ADDS_UP,
      .source = KEY_FIELD},
-    {"sitemap", 0, "[=lastmod]", "read a sitemap or feed; =lastmod: a new date is new", STREAMS,
+    {"sitemap", 0, "[=LIST]", "read a sitemap or feed; LIST: lastmod, id, enclosure", STREAMS,
      OPTION_ADDS_UP, .source = KEY_SITEMAP},
     {"delimiter", 'd', "CHAR", "the separator for --column or --field", STREAMS,
      .take = take_delimiter},

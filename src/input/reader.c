@@ -89,7 +89,8 @@ struct reader *reader_open(const struct reader_options *options, struct error *e
     reader->source.fd = -1;
     reader->unpack =
         unpack_new(&reader->source, &reader->memory, options->raw, options->null_terminated);
-    reader->decode = decode_new(reader->unpack, options->raw || options->null_terminated);
+    bool is_exact = options->raw || options->null_terminated;
+    reader->decode = decode_new(reader->unpack, is_exact && options->key.source != KEY_SITEMAP);
     reader->format = FORMATS[options->key.source];
     records_init(&reader->records, &reader->options, &reader->memory);
     return reader;

@@ -54,6 +54,14 @@ void records_report(struct records *records, uint64_t line, const char *cause) {
     }
 }
 
+void records_hint(struct records *records, const char *advice) {
+    records->message.size = 0;
+    buffer_printf(&records->message, "%s: %s", records->file_name, advice);
+    if (records->options->hint) {
+        records->options->hint(records->options->context, records->message.data);
+    }
+}
+
 void records_reject(struct records *records, struct span text, uint64_t line, const char *cause) {
     records_report(records, line, cause);
     rejects_add(&records->rejects, text);

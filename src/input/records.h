@@ -19,6 +19,7 @@ struct records {
     struct buffer message;
     struct buffer header; // of the CSV file that gave the first record
     bool has_given_record;
+    bool has_named_id; // in a hint
 
     struct chunk *chunk;
     const char *file_name;
@@ -92,6 +93,9 @@ static inline bool records_add(struct records *records, struct span text, uint64
 
 // Counts and reports an error. Line 0 is the file as a whole.
 void records_report(struct records *records, uint64_t line, const char *cause);
+
+// Gives advice on the present file.
+void records_hint(struct records *records, const char *advice);
 
 // Also sets the text aside.
 void records_reject(struct records *records, struct span text, uint64_t line, const char *cause);

@@ -1,100 +1,791 @@
+// Time is linear: the search for a token's end goes on where it stopped, a tag's attributes are
+// walked a fixed number of times, and all that is searched by name has a limit or is a tree.
 #include "input/xml.h"
+
+#include "base/memory.h"
+#include "base/xxh3.h"
+#include "key/text.h"
+#include "key/url.h"
 
 #include <errno.h>
 #include <iconv.h>
-#include <malloc.h>
-#include <stdint.h>
+#include <search.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
-// expat gives its allocator no context. Only the one reader of a process comes here.
-static size_t used_memory;
+#define MAX_TAG_SIZE (8 * MIB)
+#define MAX_BINDINGS (256 + 2) // with the two that need no declaration
+#define MAX_ENTITY_DEPTH 64
+#define MAX_ENTITIES_SIZE (4 * MIB)
+#define ENTITY_OVERHEAD 96       // of an entity's memory, beside its name and text
+#define FREE_EXPANSION (8 * MIB) // past this, entities may add only ten times the input
+#define TEXT_PART_SIZE MIB       // longer text is given in parts
+#define ESCAPE '\x1b'
 
-static void *limited_realloc(void *memory, size_t size) {
-    size_t others = used_memory - malloc_usable_size(memory);
-    void *moved = size <= XML_MAX_MEMORY && others <= XML_MAX_MEMORY - size
-                      ? realloc(memory, size + !size)
-                      : NULL;
-    if (moved) {
-        used_memory = others + malloc_usable_size(moved);
+struct entity {
+    struct span name;
+    struct span text;
+};
+
+struct binding {
+    uint64_t prefix;
+    uint64_t namespace;
+};
+
+struct element {
+    uint64_t name;
+    uint64_t namespace;
+    size_t binding_count; // with those of the elements around it
+    size_t base_start;    // among the bases
+    size_t base_end;
+};
+
+struct xml {
+    struct buffer input;
+    uint64_t dropped_size; // of the input that is no longer held
+    size_t token_start;
+    size_t counted_size; // lines are counted only when asked for, up to here
+    uint64_t line;
+    const char *refusal;
+
+    // What is left of the input, and then of each entity or value that is being read.
+    struct span sources[MAX_ENTITY_DEPTH + 2];
+    size_t source_depth;
+    void *entities; // a tree of tsearch()
+    size_t entities_size;
+    uint64_t expanded_size;
+
+    // Of the token that is not whole yet.
+    size_t searched_size;
+    char quote;
+    bool is_url_line;
+    const char *section_end; // of a comment or of CDATA
+
+    char declared_encoding[48];
+    iconv_t converter; // NULL for UTF-8
+    bool has_shifts;   // see unshift()
+    bool is_shifted;
+    char last_bytes[2];
+
+    struct element elements[XML_MAX_DEPTH + 1]; // the first stands for what is outside the root
+    size_t depth;
+    struct binding bindings[MAX_BINDINGS];
+    struct buffer bases;
+    struct xml_value scratch;
+};
+
+struct xml *xml_new(void) {
+    struct xml *xml = allocate(1, sizeof *xml);
+    xml->sources[0].data = buffer_reserve(&xml->input, 1);
+    buffer_reserve(&xml->bases, 1);
+    xml->line = 1;
+    xml->bindings[0] = (struct binding){xml_hash(span_of("atom")), xml_hash(span_of(XML_ATOM))};
+    xml->bindings[1] =
+        (struct binding){xml_hash(span_of("dc")), xml_hash(span_of(XML_DUBLIN_CORE))};
+    xml->elements[0].binding_count = 2;
+    return xml;
+}
+
+static void close_converter(struct xml *xml) {
+    if (xml->converter) {
+        iconv_close(xml->converter);
     }
-    return moved;
+    xml->converter = NULL;
 }
 
-static void *limited_malloc(size_t size) {
-    return limited_realloc(NULL, size);
+void xml_free(struct xml *xml) {
+    close_converter(xml);
+    tdestroy(xml->entities, free);
+    buffer_free(&xml->input);
+    buffer_free(&xml->bases);
+    buffer_free(&xml->scratch.text);
+    free(xml);
 }
 
-static void limited_free(void *memory) {
-    used_memory -= malloc_usable_size(memory);
-    free(memory);
+const char *xml_refusal(const struct xml *xml) {
+    return xml->refusal;
 }
 
-// The code point; or, as expat has it, -1 for bad bytes and -2 for the first of two.
-static int decode_character(iconv_t converter, const char *bytes, size_t size) {
-    unsigned char unit[2];
-    char *in = (char *)bytes;
-    char *out = (char *)unit;
-    size_t room = sizeof unit;
-    if (iconv(converter, &in, &size, &out, &room) == (size_t)-1) {
-        return errno == EINVAL && size == 1 ? -2 : -1;
+void xml_refuse(struct xml *xml, const char *limit) {
+    xml->refusal = limit;
+}
+
+struct xml_value *xml_cleared(struct xml_value *value) {
+    value->text.size = 0;
+    value->fault = NULL;
+    buffer_reserve(&value->text, 1);
+    return value;
+}
+
+static void append(struct buffer *into, struct span text) {
+    buffer_append(into, text.data, text.size);
+}
+
+// Encodings
+
+// In ISO-2022-JP, an escape of three bytes makes the ASCII after it stand for other characters, so
+// that "<" may be half of a kanji. With their high bits set, those bytes are EUC-JP instead.
+static void unshift(struct xml *xml, char *at, const char *end) {
+    for (char *last = xml->last_bytes; at < end; at++) {
+        if (last[0] == ESCAPE) {
+            xml->is_shifted = last[1] == '$';
+        } else if (*at == '\n') {
+            xml->is_shifted = false; // a title was cut short
+        } else if (xml->is_shifted && *at > ' ' && last[1] != ESCAPE) {
+            *at = (char)(*at | 0x80);
+        }
+        last[0] = last[1];
+        last[1] = *at;
     }
-    iconv(converter, NULL, NULL, &out, &room); // it may be waiting for an accent
-    return room == 0 ? unit[0] << 8 | unit[1] : -1;
 }
 
-static int decode_pair(void *converter, const char *bytes) {
-    return decode_character(converter, bytes, 2);
-}
-
-static void close_converter(void *converter) {
-    iconv_close(converter);
-}
-
-static int describe_encoding(void *context, const char *name, XML_Encoding *encoding) {
-    (void)context;
-    iconv_t converter = iconv_open("UTF-16BE", name);
-    if ((intptr_t)converter == -1) {
-        return XML_STATUS_ERROR;
+// Appends the character that the text starts with, and returns its size; or 0 if there is none.
+static size_t convert_character(const struct xml *xml, struct span text, struct buffer *into) {
+    if (!xml->converter) {
+        size_t size = utf8_decode(text, &(uint32_t){0});
+        buffer_append(into, text.data, size);
+        return size;
     }
-    *encoding =
-        (XML_Encoding){.data = converter, .convert = decode_pair, .release = close_converter};
-    // As in browsers, ASCII stays: iconv's Shift_JIS has an overline in place of "~".
-    for (int byte = 0; byte < (int)COUNT_OF(encoding->map); byte++) {
-        encoding->map[byte] =
-            byte < 0x80 ? byte : decode_character(converter, &(char){(char)byte}, 1);
+    for (size_t size = 1; size <= MIN(text.size, 4); size++) {
+        char converted[16];
+        char *in = (char *)text.data;
+        char *out = converted;
+        size_t room = sizeof converted;
+        if (iconv(xml->converter, &in, &(size_t){size}, &out, &room) != (size_t)-1) {
+            iconv(xml->converter, NULL, NULL, &out, &room); // it may be waiting for an accent
+            append(into, span_between(converted, out));
+            return size;
+        }
+        if (errno != EINVAL) {
+            break;
+        }
     }
-    return XML_STATUS_OK;
+    return 0;
 }
 
-XML_Parser xml_parser_new(bool is_utf8) {
-    static const XML_Memory_Handling_Suite memory = {limited_malloc, limited_realloc, limited_free};
-    static const char separator[] = {XML_NAMESPACE_END, 0};
-    XML_Parser parser = XML_ParserCreate_MM(is_utf8 ? "UTF-8" : NULL, &memory, separator);
-    if (parser) {
-        XML_SetUnknownEncodingHandler(parser, describe_encoding, NULL);
+void xml_begin_document(struct xml *xml, bool is_utf8) {
+    const char *name = is_utf8 ? "" : xml->declared_encoding;
+    if (equal_ignoring_case(span_of(name), span_of("ISO-2022-JP"))) {
+        name = "EUC-JP";
+        if (!xml->has_shifts) {
+            unshift(xml, (char *)xml->sources[0].data, span_end(xml->sources[0]));
+        }
+        xml->has_shifts = true;
     }
-    return parser;
+    close_converter(xml);
+    iconv_t converter = name[0] ? iconv_open("UTF-8", name) : NULL;
+    xml->converter = (intptr_t)converter == -1 ? NULL : converter;
+    // The declaration was read as ASCII, so it is wrong if it names UTF-16 or the like.
+    convert_character(xml, span_of("<"), &xml_cleared(&xml->scratch)->text);
+    if (!span_equal(buffer_span(&xml->scratch.text), span_of("<"))) {
+        close_converter(xml);
+    }
+    xml->declared_encoding[0] = 0;
 }
 
-void xml_explain(XML_Parser parser, struct error *error) {
-    enum XML_Error code = XML_GetErrorCode(parser);
-    switch (code) {
-    case XML_ERROR_NO_ELEMENTS:
-    case XML_ERROR_UNCLOSED_TOKEN:
-    case XML_ERROR_PARTIAL_CHAR:
-    case XML_ERROR_UNCLOSED_CDATA_SECTION:
-        fail(error, "the XML is cut off");
-        break;
-    case XML_ERROR_NO_MEMORY:
-        fail(error, "a tag, a comment or the names in the XML take more than %zu MiB",
-             XML_MAX_MEMORY / MIB);
-        break;
-    case XML_ERROR_AMPLIFICATION_LIMIT_BREACH:
-        fail(error, XML_EXPANDS_TOO_FAR);
-        break;
-    default:
-        fail(error, "not valid XML at column %lu: %s%s; the rest is not read",
-             (unsigned long)XML_GetCurrentColumnNumber(parser) + 1, XML_ErrorString(code),
-             code == XML_ERROR_INVALID_TOKEN ? ", such as & for &amp; or a wrong encoding" : "");
+// Entities and values
+
+static bool is_name_character(char c) {
+    return is_letter(c) || is_digit(c) || c == '_' || c == '-' || c == '.' || c == ':' ||
+           (unsigned char)c >= 0x80;
+}
+
+static struct span leading_name(struct span text) {
+    size_t size = 0;
+    while (size < text.size && is_name_character(text.data[size])) {
+        size++;
     }
+    return (struct span){text.data, size};
+}
+
+static struct span after_blanks(struct span text) {
+    while (text.size > 0 && is_blank(text.data[0])) {
+        text = span_after(text, 1);
+    }
+    return text;
+}
+
+static bool starts_with_quote(struct span text) {
+    return span_starts_with(text, "\"") || span_starts_with(text, "'");
+}
+
+// What stands between "&" and ";" at the start of the text; empty if that is no reference.
+static struct span reference_at(struct span text) {
+    if (!span_starts_with(text, "&")) {
+        return span_of("");
+    }
+    size_t end = span_starts_with(text, "&#") ? 2 : 1;
+    end += leading_name(span_after(text, end)).size;
+    return (struct span){text.data + 1, end < text.size && text.data[end] == ';' ? end - 1 : 0};
+}
+
+// Sites write HTML's names without declaring them, so those of Latin-1 and of common punctuation
+// are known too. In each row, the names are of characters that follow one another.
+static uint32_t named_character(struct span name) {
+    static const struct {
+        uint32_t first;
+        const char *names;
+    } rows[] = {
+        {'&', "amp apos "},
+        {'"', "quot "},
+        {'<', "lt equals gt "},
+        {0xa0, "nbsp iexcl cent pound curren yen brvbar sect uml copy ordf laquo not shy reg macr "
+               "deg plusmn sup2 sup3 acute micro para middot cedil sup1 ordm raquo frac14 frac12 "
+               "frac34 iquest Agrave Aacute Acirc Atilde Auml Aring AElig Ccedil Egrave Eacute "
+               "Ecirc Euml Igrave Iacute Icirc Iuml ETH Ntilde Ograve Oacute Ocirc Otilde Ouml "
+               "times Oslash Ugrave Uacute Ucirc Uuml Yacute THORN szlig agrave aacute acirc "
+               "atilde auml aring aelig ccedil egrave eacute ecirc euml igrave iacute icirc iuml "
+               "eth ntilde ograve oacute ocirc otilde ouml divide oslash ugrave uacute ucirc uuml "
+               "yacute thorn yuml "},
+        {0x2013, "ndash mdash "},
+        {0x2018, "lsquo rsquo sbquo  ldquo rdquo bdquo "},
+        {0x2026, "hellip "},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        uint32_t point = rows[i].first;
+        for (const char *at = rows[i].names; *at; at = strchr(at, ' ') + 1, point++) {
+            if (span_equal(name, span_between(at, strchr(at, ' ')))) {
+                return point;
+            }
+        }
+    }
+    return 0;
+}
+
+// For "#38" or "#x26"; 0 if that is not a character that XML allows.
+static uint32_t numbered_character(struct span reference) {
+    bool is_hex = starts_with_ignoring_case(reference, "#x");
+    uint32_t radix = is_hex ? 16 : 10;
+    uint32_t point = 0;
+    for (size_t i = is_hex ? 2 : 1; i < reference.size; i++) {
+        uint32_t digit = (uint32_t)hex_value(reference.data[i]);
+        point = point * radix + digit;
+        if (digit >= radix || point > 0x10ffff) {
+            return 0;
+        }
+    }
+    bool is_control = point < ' ' && point != '\t' && point != '\n' && point != '\r';
+    return is_control || is_high_surrogate(point) || is_low_surrogate(point) ? 0 : point;
+}
+
+static int compare_entities(const void *first, const void *second) {
+    struct span a = ((const struct entity *)first)->name;
+    struct span b = ((const struct entity *)second)->name;
+    return a.size == b.size ? memcmp(a.data, b.data, a.size) : a.size < b.size ? -1 : 1;
+}
+
+static const struct entity *find_entity(const struct xml *xml, struct span name) {
+    struct entity **found = tfind(&(struct entity){.name = name}, &xml->entities, compare_entities);
+    return found ? *found : NULL;
+}
+
+// From what follows "<!ENTITY". The first of a name counts, XML's own cannot be changed, and an
+// external one stays unknown.
+static void declare_entity(struct xml *xml, struct span text) {
+    text = after_blanks(text);
+    struct span name = leading_name(text);
+    text = after_blanks(span_after(text, name.size));
+    uint32_t own = named_character(name);
+    if (name.size == 0 || !starts_with_quote(text) || (own > 0 && own < 0x80) ||
+        find_entity(xml, name)) {
+        return;
+    }
+    xml->entities_size += ENTITY_OVERHEAD + name.size + text.size;
+    if (xml->entities_size > MAX_ENTITIES_SIZE) {
+        xml->refusal = "the entities in the XML take more than 4 MiB";
+        return;
+    }
+    struct entity *entity = allocate(1, sizeof *entity + name.size + text.size);
+    char *start = mempcpy(entity + 1, name.data, name.size);
+    char *out = start;
+    char quote = text.data[0];
+    // XML replaces numbers here already, so they can make markup. Those beyond ASCII cannot, and
+    // wait, since this text is in the document's encoding.
+    for (text = span_after(text, 1); text.size > 0 && text.data[0] != quote;) {
+        struct span reference = reference_at(text);
+        uint32_t point = span_starts_with(reference, "#") ? numbered_character(reference) : 0;
+        bool is_replaced = point > 0 && point < 0x80;
+        *out++ = is_replaced ? (char)point : text.data[0];
+        text = span_after(text, is_replaced ? reference.size + 2 : 1);
+    }
+    entity->name = (struct span){start - name.size, name.size};
+    entity->text = span_between(start, out);
+    tsearch(entity, &xml->entities, compare_entities);
+}
+
+// If the innermost source starts with a declared entity, its text becomes a source in its turn.
+static bool enter_entity(struct xml *xml) {
+    struct span *source = &xml->sources[xml->source_depth];
+    const struct entity *entity = xml->entities ? find_entity(xml, reference_at(*source)) : NULL;
+    if (!entity) {
+        return false;
+    }
+    *source = span_after(*source, entity->name.size + 2);
+    xml->expanded_size += entity->text.size;
+    if (xml->source_depth >= MAX_ENTITY_DEPTH) {
+        xml->refusal = "the entities in the XML are nested deeper than 64 levels";
+    } else if (xml->expanded_size > FREE_EXPANSION + 10 * (xml->dropped_size + xml->token_start)) {
+        xml->refusal = "the entities in the XML expand too far";
+    } else {
+        xml->sources[++xml->source_depth] = entity->text;
+    }
+    return true;
+}
+
+// Adds a run of plain ASCII, or one other character, and returns how much of the text that was.
+// The kind is that of the token which the text is from.
+static size_t add_characters(const struct xml *xml, struct span text, enum xml_kind kind,
+                             struct xml_value *value) {
+    char first = text.data[0];
+    struct span reference = reference_at(text);
+    size_t size = 1;
+    if (reference.size > 0 && kind != XML_CDATA) {
+        size = reference.size + 2;
+        uint32_t point =
+            reference.data[0] == '#' ? numbered_character(reference) : named_character(reference);
+        char encoded[4];
+        append(&value->text, span_between(encoded, put_utf8(encoded, point)));
+        value->fault = point > 0 ? NULL : "holds an entity that is external or not known";
+    } else if ((unsigned char)first >= 0x80) {
+        size = convert_character(xml, text, &value->text);
+        value->fault = size > 0 ? NULL : "is not in the encoding that the XML declares, or UTF-8";
+    } else if (first >= ' ') {
+        // As in browsers, ASCII stays: iconv's Shift_JIS has an overline in place of "~".
+        while (size < text.size && (signed char)text.data[size] >= ' ' && text.data[size] != '&') {
+            size++;
+        }
+        buffer_append(&value->text, text.data, size);
+    } else if (first == '\t' || first == '\n' || first == '\r') {
+        size = span_starts_with(text, "\r\n") ? 2 : 1;
+        buffer_append(&value->text, kind == XML_START ? " " : first == '\t' ? "\t" : "\n", 1);
+    } else if (first == ESCAPE && xml->has_shifts) {
+        size = MIN(text.size, 3);
+    } else {
+        value->fault = "holds a control character";
+    }
+    return size;
+}
+
+void xml_decode(struct xml *xml, struct span text, enum xml_kind kind, struct xml_value *value) {
+    size_t outer_depth = xml->source_depth++;
+    xml->sources[xml->source_depth] = text;
+    while (xml->source_depth > outer_depth && !value->fault) {
+        struct span *source = &xml->sources[xml->source_depth];
+        if (xml->refusal) {
+            value->fault = "is past a limit";
+        } else if (source->size == 0) {
+            xml->source_depth--;
+        } else if (kind == XML_CDATA || !enter_entity(xml)) {
+            *source = span_after(*source, add_characters(xml, *source, kind, value));
+        }
+        if (value->text.size > XML_MAX_VALUE_SIZE) {
+            buffer_free(&value->text);
+            xml_cleared(value)->fault = "is longer than 64 KiB";
+        }
+    }
+    xml->source_depth = outer_depth;
+}
+
+// Attributes
+
+// In href='/it's', the second quote is followed by no further attribute, and so ends nothing.
+static const char *find_closing_quote(struct span text, char quote) {
+    for (const char *at; (at = memchr(text.data, quote, text.size));) {
+        text = span_between(at + 1, span_end(text));
+        size_t name_size = leading_name(text).size;
+        if (name_size == 0 || span_starts_with(span_after(text, name_size), "=")) {
+            return at;
+        }
+    }
+    return NULL;
+}
+
+// Takes the first attribute off the text, and passes over what is none. As in HTML, a value needs
+// no quotes.
+static bool take_attribute(struct span *text, struct span *name, struct span *value) {
+    do {
+        if (text->size == 0) {
+            return false;
+        }
+        *name = leading_name(*text);
+        *text = after_blanks(span_after(*text, MAX(name->size, 1)));
+    } while (!span_starts_with(*text, "="));
+
+    struct span rest = after_blanks(span_after(*text, 1));
+    if (starts_with_quote(rest)) {
+        const char *end = find_closing_quote(span_after(rest, 1), rest.data[0]);
+        if (!end) {
+            return false;
+        }
+        *value = span_between(rest.data + 1, end);
+        *text = span_between(end + 1, span_end(rest));
+    } else {
+        *value = (struct span){rest.data, 0};
+        while (value->size < rest.size && !is_blank(rest.data[value->size])) {
+            value->size++;
+        }
+        *text = span_after(rest, value->size);
+    }
+    return true;
+}
+
+bool xml_read_attribute(struct xml *xml, const struct xml_token *token, const char *name,
+                        struct xml_value *value) {
+    struct span found;
+    struct span text;
+    for (struct span rest = token->text; take_attribute(&rest, &found, &text);) {
+        if (span_equal(found, span_of(name))) {
+            xml_decode(xml, text, XML_START, value);
+            return true;
+        }
+    }
+    return false;
+}
+
+// Tokens
+
+// A CR before an LF is counted in its place. No token begins between the two.
+uint64_t xml_line(struct xml *xml) {
+    const char *start = xml->input.data + xml->counted_size;
+    const char *end = xml->input.data + xml->token_start;
+    for (const char *at = start; (at = memchr(at, '\n', (size_t)(end - at))); at++) {
+        xml->line++;
+    }
+    for (const char *at = start; (at = memchr(at, '\r', (size_t)(end - at))); at++) {
+        xml->line += at + 1 == xml->input.data + xml->input.size || at[1] != '\n';
+    }
+    xml->counted_size = xml->token_start;
+    return xml->line;
+}
+
+void xml_add(struct xml *xml, struct span piece) {
+    struct buffer *input = &xml->input;
+    size_t used_size = input->size - xml->sources[0].size;
+    if (used_size > 0) {
+        xml_line(xml);
+        memmove(input->data, input->data + used_size, input->size - used_size);
+        input->size -= used_size;
+        xml->dropped_size += used_size;
+        xml->token_start = xml->counted_size = 0;
+    }
+    char *added = memcpy(buffer_extend(input, piece.size), piece.data, piece.size);
+    if (xml->has_shifts) {
+        unshift(xml, added, added + piece.size);
+    }
+    xml->sources[0] = buffer_span(input);
+}
+
+// Whether a "<" before this character is more than text.
+static bool begins_markup(char c) {
+    return is_letter(c) || c == '/' || c == '!' || c == '?' || c == '_' || (unsigned char)c >= 0x80;
+}
+
+// Outside a root, text ends with its line, and a line of a plain list may hold "<".
+static bool ends_text(struct xml *xml, struct span text, size_t index) {
+    char c = text.data[index];
+    char before = text.data[index - 1];
+    if (xml->depth == 0 && (c == '\n' || c == '\r' || before == '\n' || before == '\r')) {
+        return before != '\r' || c != '\n';
+    }
+    if (c == '&') {
+        return xml->depth > 0 && xml->entities;
+    }
+    if (c != '<' || index + 1 == text.size || !begins_markup(text.data[index + 1])) {
+        return false;
+    }
+    if (xml->depth == 0 && !xml->is_url_line) {
+        xml->is_url_line = url_scheme_size(trim((struct span){text.data, index})) > 0;
+    }
+    return !xml->is_url_line || text.data[index + 1] == '?';
+}
+
+// These three return the size of the token that the source starts with, or 0 if it is not whole.
+
+static size_t find_text(struct xml *xml, struct span source, bool is_whole,
+                        struct xml_token *token) {
+    bool only_markup_ends = xml->depth > 0 && !xml->entities;
+    struct span text = {source.data, MIN(source.size, TEXT_PART_SIZE + 1)};
+    size_t size = MAX(xml->searched_size, 1);
+    for (; size < text.size; size++) {
+        if (only_markup_ends) {
+            size = (size_t)(span_find(span_after(text, size), '<') - text.data);
+        }
+        if (size == text.size || ends_text(xml, text, size)) {
+            break;
+        }
+    }
+    if (size == text.size && text.size > TEXT_PART_SIZE) {
+        size = TEXT_PART_SIZE;
+    } else if (size == text.size && !is_whole) {
+        xml->searched_size = size - 1; // a last "<" is looked at again
+        return 0;
+    }
+    *token = (struct xml_token){.kind = XML_TEXT, .text = {text.data, size}};
+    return size;
+}
+
+static size_t find_section(struct xml *xml, struct span source, struct xml_token *token) {
+    size_t end_size = strlen(xml->section_end);
+    struct span text = {source.data, MIN(source.size, TEXT_PART_SIZE)};
+    struct span rest = span_after(text, xml->searched_size);
+    const char *end = memmem(rest.data, rest.size, xml->section_end, end_size);
+    *token = (struct xml_token){.kind = xml->section_end[0] == ']' ? XML_CDATA : XML_OTHER};
+    if (end) {
+        xml->section_end = NULL;
+        token->text = span_between(text.data, end);
+        return token->text.size + end_size;
+    }
+    xml->searched_size = MAX(text.size, end_size) - end_size;
+    token->text = (struct span){text.data, xml->searched_size};
+    return text.size == TEXT_PART_SIZE ? token->text.size : 0;
+}
+
+static size_t find_tag_end(struct xml *xml, struct span source) {
+    bool may_quote_markup = xml->depth == 0 && span_starts_with(source, "<!ENTITY");
+    char quote = xml->quote;
+    size_t size = MAX(xml->searched_size, 1);
+    for (; size < source.size; size++) {
+        char c = source.data[size];
+        if (c == '>' && !quote) {
+            return size + 1;
+        }
+        if ((c == '"' || c == '\'') && (!quote || quote == c)) {
+            quote = quote ? 0 : c;
+        } else if (c == '<' && !(quote && may_quote_markup)) {
+            if (size + 1 == source.size) {
+                break;
+            }
+            if (begins_markup(source.data[size + 1])) {
+                return size;
+            }
+        }
+    }
+    xml->searched_size = size;
+    xml->quote = quote;
+    return 0;
+}
+
+static void note_encoding(struct xml *xml, const struct xml_token *declaration) {
+    struct xml_value *value = xml_cleared(&xml->scratch);
+    xml_read_attribute(xml, declaration, "encoding", value);
+    struct span name = leading_name(trim(buffer_span(&value->text)));
+    size_t size = MIN(name.size, sizeof xml->declared_encoding - 1);
+    *(char *)mempcpy(xml->declared_encoding, name.data, size) = 0;
+}
+
+// The tag is given without its "<" and ">".
+static void read_tag(struct xml *xml, struct span tag, struct xml_token *token) {
+    char first = tag.data[0];
+    bool is_marked = first == '/' || first == '!' || first == '?';
+    struct span name = leading_name(span_after(tag, is_marked));
+    const char *colon = memchr(name.data, ':', name.size);
+    *token = (struct xml_token){
+        .kind = is_marked ? XML_OTHER : XML_START,
+        .prefix = span_between(name.data, colon ? colon : name.data),
+        .name = colon ? span_between(colon + 1, span_end(name)) : name,
+        .text = span_between(span_end(name), span_end(tag)),
+    };
+    bool is_prolog = xml->depth == 0 && xml->source_depth == 0;
+    if (first == '/') {
+        token->kind = XML_END;
+    } else if (!is_marked && tag.data[tag.size - 1] == '/') {
+        token->is_empty = true;
+        token->text.size--;
+    } else if (first == '?' && span_equal(name, span_of("xml"))) {
+        token->kind = XML_DECLARATION;
+        note_encoding(xml, token);
+    } else if (first == '!' && is_prolog && span_equal(name, span_of("ENTITY"))) {
+        declare_entity(xml, token->text);
+    } else if (first == '!' && is_prolog && span_equal(name, span_of("DOCTYPE"))) {
+        tdestroy(xml->entities, free);
+        xml->entities = NULL;
+        xml->entities_size = 0;
+    }
+}
+
+static size_t find_markup(struct xml *xml, struct span source, struct xml_token *token) {
+    bool is_comment = span_starts_with(source, "<!--");
+    if (is_comment || span_starts_with(source, "<![CDATA[")) {
+        xml->section_end = is_comment ? "-->" : "]]>";
+        *token = (struct xml_token){.kind = XML_OTHER};
+        return is_comment ? strlen("<!--") : strlen("<![CDATA[");
+    }
+    size_t size = find_tag_end(xml, source);
+    if (MAX(size, xml->searched_size) > MAX_TAG_SIZE) {
+        xml->refusal = "a tag in the XML is longer than 8 MiB";
+    } else if (size > 0) {
+        bool is_closed = source.data[size - 1] == '>';
+        read_tag(xml, (struct span){source.data + 1, size - 1 - is_closed}, token);
+    }
+    return size;
+}
+
+static size_t find_token(struct xml *xml, struct span source, bool is_whole,
+                         struct xml_token *token) {
+    if (xml->section_end) {
+        return find_section(xml, source, token);
+    }
+    if (source.size == 0 || (source.size == 1 && source.data[0] == '<')) {
+        return 0;
+    }
+    if (source.data[0] == '<' && begins_markup(source.data[1])) {
+        return find_markup(xml, source, token);
+    }
+    return find_text(xml, source, is_whole, token);
+}
+
+bool xml_next(struct xml *xml, bool is_last, struct xml_token *token) {
+    while (!xml->refusal) {
+        struct span *source = &xml->sources[xml->source_depth];
+        if (xml->source_depth == 0) {
+            xml->token_start = xml->input.size - source->size;
+        }
+        size_t size = find_token(xml, *source, is_last || xml->source_depth > 0, token);
+        if (size == 0 && xml->source_depth == 0) {
+            return false;
+        }
+        xml->searched_size = 0;
+        xml->quote = 0;
+        xml->is_url_line = false;
+        // An entity may hold elements, so its text is cut into tokens like the input.
+        if (size == 0) {
+            xml->source_depth--;
+            xml->section_end = NULL;
+        } else if (token->kind != XML_TEXT || xml->depth == 0 || !enter_entity(xml)) {
+            *source = span_after(*source, size);
+            return !xml->refusal;
+        }
+    }
+    return false;
+}
+
+bool xml_is_in_token(const struct xml *xml) {
+    return xml->sources[0].size > 0 || xml->section_end;
+}
+
+// Links
+
+bool xml_is_relative(struct span link) {
+    size_t size = 0;
+    while (size < link.size && !strchr(":/?#", link.data[size])) {
+        size++;
+    }
+    return !span_starts_with(span_after(link, size), ":");
+}
+
+void xml_resolve(struct span base, struct span link, struct buffer *into) {
+    struct url from = {0};
+    bool is_whole = base.size > 0 && url_split(base, &from);
+    if (base.size == 0 || !xml_is_relative(link) || (!is_whole && !xml_is_relative(base))) {
+        append(into, link);
+        return;
+    }
+    if (span_starts_with(link, "//")) {
+        append(into, (struct span){base.data, is_whole ? from.scheme.size + strlen(":") : 0});
+        append(into, link);
+        return;
+    }
+    if (!is_whole) {
+        url_split_tail(base, &from);
+    }
+    struct url to;
+    url_split_tail(link, &to);
+    append(into, span_between(base.data, from.path.data));
+    if (to.path.size == 0) {
+        append(into, from.path);
+        append(into, to.query.size > 0 ? to.query : from.query);
+    } else {
+        size_t start = into->size;
+        if (to.path.data[0] != '/') {
+            const char *slash = memrchr(from.path.data, '/', from.path.size);
+            append(into,
+                   slash ? span_between(from.path.data, slash + 1) : span_of(is_whole ? "/" : ""));
+        }
+        append(into, to.path);
+        if (into->data[start] == '/') {
+            char *end = url_remove_dot_segments(into->data + start, into->data + into->size);
+            into->size = (size_t)(end - into->data);
+        }
+        append(into, to.query);
+    }
+    append(into, to.fragment);
+}
+
+// Open elements
+
+uint64_t xml_hash(struct span text) {
+    return XXH3_64bits(text.data, text.size);
+}
+
+static uint64_t name_hash(const struct xml_token *token) {
+    return xml_hash(span_between(token->prefix.data, span_end(token->name)));
+}
+
+static void bind(struct xml *xml, struct span prefix, struct span uri) {
+    struct element *element = &xml->elements[xml->depth];
+    if (element->binding_count == MAX_BINDINGS) {
+        xml->refusal = "the XML declares more than 256 namespaces at once";
+        return;
+    }
+    xml_decode(xml, uri, XML_START, xml_cleared(&xml->scratch));
+    xml->bindings[element->binding_count++] = (struct binding){
+        xml_hash(prefix), xml_hash(xml->scratch.fault ? uri : buffer_span(&xml->scratch.text))};
+}
+
+static void set_base(struct xml *xml, struct span text) {
+    xml_decode(xml, text, XML_START, xml_cleared(&xml->scratch));
+    struct buffer base = {0};
+    xml_resolve(xml_base(xml), trim(buffer_span(&xml->scratch.text)), &base);
+    struct element *element = &xml->elements[xml->depth];
+    if (text.size > XML_MAX_VALUE_SIZE || element->base_end + base.size > XML_MAX_BASE_SIZE) {
+        xml->refusal = "the values of xml:base are longer than 4 KiB";
+    } else if (!xml->scratch.fault) {
+        xml->bases.size = element->base_start = element->base_end;
+        append(&xml->bases, buffer_span(&base));
+        element->base_end = xml->bases.size;
+    }
+    buffer_free(&base);
+}
+
+void xml_open(struct xml *xml, const struct xml_token *start) {
+    struct element *element = &xml->elements[++xml->depth];
+    *element = element[-1];
+    element->name = name_hash(start);
+    struct span name;
+    struct span value;
+    for (struct span rest = start->text; !xml->refusal && take_attribute(&rest, &name, &value);) {
+        if (span_equal(name, span_of("xmlns")) || span_starts_with(name, "xmlns:")) {
+            bind(xml, span_after(name, MIN(name.size, strlen("xmlns:"))), value);
+        } else if (span_equal(name, span_of("xml:base"))) {
+            set_base(xml, value);
+        }
+    }
+    uint64_t prefix = xml_hash(start->prefix);
+    size_t count = element->binding_count;
+    while (count > 0 && xml->bindings[count - 1].prefix != prefix) {
+        count--;
+    }
+    element->namespace = count > 0 ? xml->bindings[count - 1].namespace : prefix;
+}
+
+void xml_close(struct xml *xml) {
+    xml->depth--;
+}
+
+size_t xml_depth_of(const struct xml *xml, const struct xml_token *end) {
+    uint64_t name = name_hash(end);
+    size_t depth = xml->depth;
+    while (depth > 0 && xml->elements[depth].name != name) {
+        depth--;
+    }
+    return depth;
+}
+
+uint64_t xml_namespace(const struct xml *xml) {
+    return xml->elements[xml->depth].namespace;
+}
+
+struct span xml_base(const struct xml *xml) {
+    const struct element *element = &xml->elements[xml->depth];
+    return span_between(xml->bases.data + element->base_start, xml->bases.data + element->base_end);
 }

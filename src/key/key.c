@@ -126,6 +126,29 @@ static bool check_field(const char *selector, struct error *error) {
                 selector);
 }
 
+static unsigned sitemap_choices_in(const char *list) {
+    unsigned choices = 0;
+    const char *end = NULL;
+    do {
+        end = strchrnul(list, ',');
+        struct span word = trim(span_between(list, end));
+        choices |= span_equal(word, span_of("lastmod"))     ? SITEMAP_LASTMOD
+                   : span_equal(word, span_of("id"))        ? SITEMAP_ID
+                   : span_equal(word, span_of("enclosure")) ? SITEMAP_ENCLOSURE
+                                                            : SITEMAP_UNKNOWN;
+        list = end + 1;
+    } while (*end);
+    return choices;
+}
+
+unsigned key_sitemap_choices(const struct key_options *options) {
+    unsigned choices = 0;
+    for (const char *const *selector = options->selectors; *selector; selector++) {
+        choices |= sitemap_choices_in(*selector);
+    }
+    return choices;
+}
+
 static bool check_selector(enum key_source source, const char *selector, struct error *error) {
     switch (source) {
     case KEY_JSON:
@@ -135,8 +158,9 @@ static bool check_selector(enum key_source source, const char *selector, struct 
     case KEY_FIELD:
         return check_field(selector, error);
     default:
-        return strcmp(selector, "lastmod") == 0 ||
-               fail(error, "--sitemap takes lastmod or nothing, not \"%s\"", selector);
+        return !(sitemap_choices_in(selector) & SITEMAP_UNKNOWN) ||
+               fail(error, "--sitemap takes a list of lastmod, id and enclosure, not \"%s\"",
+                    selector);
     }
 }
 
@@ -196,7 +220,7 @@ struct key_maker {
     struct normalizer normalizer;
     struct buffer kept; // text that is not a part of its record; never moves between restarts
     struct span url;
-    struct span normal_form; // of that URL, if it normalizes
+    struct span normal_form; // what is compared for that URL
     bool has_normalized;
     bool has_met_scheme;
 };
@@ -309,6 +333,7 @@ static bool find_url(struct key_maker *maker, struct span record, struct error *
 
 static struct span normal_url(struct key_maker *maker) {
     if (!maker->normalizes) {
+        maker->normal_form = maker->url;
         return maker->url;
     }
     maker->has_normalized = true;
@@ -356,14 +381,17 @@ bool key_make(struct key_maker *maker, struct span record, struct span *key, str
     return true;
 }
 
-struct span key_make_of_pair(struct key_maker *maker, struct span url, struct span value) {
+struct span key_make_of_entry(struct key_maker *maker, struct span url, struct span link,
+                              struct span id, struct span date) {
     assert(key_maker_has_room(maker));
+    maker->url = link;
+    struct span form = id.size > 0 ? id : normal_url(maker);
     maker->url = url;
-    struct span form = normal_url(maker);
-    if (value.size == 0) {
+    maker->normal_form = form;
+    if (date.size == 0) {
         return form;
     }
-    XXH128_canonical_t digests[] = {digest_of(form), digest_of(value)};
+    XXH128_canonical_t digests[] = {digest_of(form), digest_of(date)};
     return keep(maker, digests, sizeof digests);
 }
 
@@ -377,5 +405,5 @@ struct span key_maker_url(const struct key_maker *maker) {
 }
 
 struct span key_maker_normal_form(const struct key_maker *maker) {
-    return maker->normalizes ? maker->normal_form : maker->url;
+    return maker->normal_form;
 }

@@ -34,6 +34,16 @@ bool key_options_check(const struct key_options *options, struct error *error);
 
 size_t key_selector_count(const struct key_options *options);
 
+enum sitemap_choice {
+    SITEMAP_LASTMOD = 1,
+    SITEMAP_ID = 2,
+    SITEMAP_ENCLOSURE = 4,
+    SITEMAP_UNKNOWN = 8,
+};
+
+// The bits of all that --sitemap lists.
+unsigned key_sitemap_choices(const struct key_options *options);
+
 // Whether URLs are compared in a normal form, rather than as they are.
 bool key_is_normalized(const struct key_options *options);
 
@@ -67,8 +77,10 @@ bool key_maker_has_room(const struct key_maker *maker);
 // value is the record as it is given, so the caller trims it. A failure gives only the cause.
 bool key_make(struct key_maker *maker, struct span record, struct span *key, struct error *error);
 
-// The key of a URL that has been found already, and of a further value unless that is empty.
-struct span key_make_of_pair(struct key_maker *maker, struct span url, struct span value);
+// The key of a feed's entry: its id as it is, or else its link in normal form; and its date, unless
+// that is empty. `url` is only for key_maker_url().
+struct span key_make_of_entry(struct key_maker *maker, struct span url, struct span link,
+                              struct span id, struct span date);
 
 // Whether it has normalized URLs in vain: none had a scheme, and the rule bare is not in force.
 bool key_maker_lacks_bare_rule(const struct key_maker *maker);

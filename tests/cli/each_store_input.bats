@@ -134,6 +134,21 @@ setup() {
     expect 0 a bfdedup contains a
 }
 
+@test "a podcast whose episodes share a page gets a hint, and its ids give them all" {
+    printf '<item><title>Q&A</title><link>https://a.example/#%s</link><guid>%s</guid>
+        <enclosure url="/%s.mp3"/></item>' 1 1 1 2 2 2 >items
+    echo "<rss><channel><link>https://a.example</link>$(<items)</channel></rss>" >feed.xml
+    expect 0 'https://a.example/#1' bfdedup --normalize --sitemap feed.xml
+    has "$errors" "hint: feed.xml: " --sitemap=id
+    expect 0 "$(joined https://a.example/{1,2}.mp3)" bfdedup --sitemap=id,enclosure feed.xml
+    lacks "$errors" hint
+    sed -i 's/mp3/ogg/' feed.xml
+    expect 0 '' bfdedup --sitemap=enclosure --sitemap=id feed.xml
+    sed -i 's/a.example/b.example/g' feed.xml
+    expect 0 "$(joined 'https://b.example/#'{1,2})" bfdedup --sitemap=id feed.xml
+    refuses "lastmod, id and enclosure" bfdedup --sitemap=id,guid feed.xml
+}
+
 @test "a value that is named twice counts once" {
     expect 0 '{"url":"a"}' bfdedup --json url --json url <<<'{"url":"a"}'
     expect 0 a bfdedup contains a

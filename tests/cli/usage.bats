@@ -115,7 +115,7 @@ bash_completions() {
     has "$rules" values
     equal "$(bash_completions --normalize =)" "$rules"
     equal "$(bash_completions --normalize = default,w)" default,www
-    equal "$(bash_completions --sitemap =)" lastmod
+    equal "$(bash_completions --sitemap = id,e)" id,enclosure
     has "$(bash_completions --exec bfded)" bfdedup
     equal "$(bash_completions --exec curl --)" ''
     equal "$(bash_completions --)" "$(help_options)"

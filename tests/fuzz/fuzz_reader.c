@@ -29,8 +29,7 @@ static bool same(const struct buffer *a, const struct buffer *b) {
 
 // Where a library notices damage, and how much it lets out first, depends on how it is fed.
 static bool has_library_error(const struct reading *reading) {
-    static const char *const causes[] = {"zstd", "cannot read the", "data is cut", "other data",
-                                         "XML"};
+    static const char *const causes[] = {"zstd", "cannot read the", "data is cut", "other data"};
     for (size_t i = 0; i < COUNT_OF(causes) && reading->reports.size > 0; i++) {
         if (memmem(reading->reports.data, reading->reports.size, causes[i], strlen(causes[i]))) {
             return true;

@@ -2,10 +2,17 @@
 
 #define SITEMAP KEYED(.source = KEY_SITEMAP)
 #define DATED KEYED(.source = KEY_SITEMAP, .selectors = {"lastmod"})
+#define BY_ID KEYED(.source = KEY_SITEMAP, .selectors = {"id"})
+#define ENCLOSED KEYED(.source = KEY_SITEMAP, .selectors = {"enclosure"})
 #define DECLARATION "<?xml version='1.0' encoding='UTF-8'?>\n"
 #define URLSET "<urlset xmlns='http://www.sitemaps.org/schemas/sitemap/0.9' xmlns:i='urn:image'>"
 #define PAGE(url) "<url><loc>" url "</loc></url>"
 #define STRAY "this <loc> has no <url> of its own|"
+#define ITEM(children) "<item>" children "</item>"
+#define LINK(url) "<link>" url "</link>"
+#define RSS(children) "<rss><channel>" children "</channel></rss>"
+#define ENTRY(children) "<feed><entry>" children "</entry></feed>"
+#define NO_FEED "not a sitemap, RSS or Atom: "
 #define ATOM "'http://www.w3.org/2005/Atom'"
 
 TEST(only_the_loc_of_a_page_counts) {
@@ -47,9 +54,189 @@ TEST(a_misplaced_entry_is_read_or_reported) {
           EXPECT(.keys = "a|b|"));
     check(SITEMAP,
           URLSET "<loc>x</loc>\n<url><loc>a</loc><loc>y</loc>\n" PAGE("z") "</url></urlset>",
-          EXPECT(.keys = "a|", .reports = AT "1: " STRAY AT "2: " STRAY AT "3: " STRAY));
+          EXPECT(.keys = "a|z|", .reports = AT "1: " STRAY AT "2: " STRAY));
     check(SITEMAP, "<urlset><url><loc>a</loc><image><loc>x</loc></image></url></urlset>",
           EXPECT(.keys = "a|"));
+}
+
+// Between two sound items, and in an item both before and after its link.
+static void check_harmless(const char *fault) {
+    struct buffer input = {0};
+    buffer_printf(&input,
+                  RSS("%s" ITEM(LINK("a")) ITEM("%s" LINK("b?x&amp;y") "%s") ITEM(LINK("c"))),
+                  fault, fault, fault);
+    check(SITEMAP, input.data, EXPECT(.keys = "a|b?x&y|c|"));
+    buffer_free(&input);
+}
+
+TEST(a_fault_outside_the_values_costs_nothing) {
+    static const char *const faults[] = {
+        "<title>It&rsquo;s &unheardof; &#0; &#xd800; &#</title>",
+        "<title>Q&A & more &</title>",
+        "<title>\x08\x0b\x1b</title>",
+        "<title>caf\xe9</title>",
+        "<title>cut \xe2\x80</title>",
+        "<title>1 < 2, I <3 it, a<b and ]]> too</title>",
+        "<title>on <link> and <guid> tags</title>",
+        "<title>never closed",
+        "<media:content url='x'/><media:link>x</media:link>",
+        "<description><p>one<br>two<img src=x alt=it's></div></description>",
+        "<description><?xml version='1.0'?><svg><link>x</link></svg></description>",
+        "<category a='1' a='2' b c=\"say \"it\"\" d='<'>x</category>",
+        "<!-- a -- b --><?php echo '>' ?>",
+        "<br />\n<b>Warning</b>: no date on line <b>7</b><br>",
+    };
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        check_harmless(faults[i]);
+    }
+    struct buffer lines = {0};
+    buffer_printf(&lines, "<description>");
+    append_repeated(&lines, "x<br>", 1000);
+    buffer_printf(&lines, "</description>");
+    check_harmless(lines.data);
+    buffer_free(&lines);
+}
+
+TEST(a_url_keeps_what_was_not_escaped) {
+    check(SITEMAP,
+          URLSET PAGE("?x=1&y=2&copy=3&amp;z&") PAGE("caf&eacute;&rsquo;&#X41;") "</urlset>",
+          EXPECT(.keys = "?x=1&y=2&copy=3&z&|caf\xc3\xa9\xe2\x80\x99"
+                         "A|"));
+    check(SITEMAP, ENTRY("<link href='/it's?a&b'/>") ENTRY("<link rel=alternate href=/c >"),
+          EXPECT(.keys = "/it's?a&b|/c|"));
+}
+
+static void check_costs_itself(const char *entry, const char *report) {
+    struct buffer input = {0};
+    buffer_printf(&input, URLSET PAGE("a") "\n%s" PAGE("b") PAGE("c") "</urlset>", entry);
+    check(SITEMAP, input.data, EXPECT(.keys = "a|b|c|", .reports = report));
+    buffer_free(&input);
+}
+
+TEST(an_entry_that_cannot_be_read_costs_only_itself) {
+    const char *unclosed = AT "2: the URL lacks its end tag, or holds a \"<\"|";
+    check_costs_itself(PAGE("x\ny"), AT "2: the URL holds a line break|");
+    check_costs_itself(PAGE("x\x08"), AT "2: the URL holds a control character|");
+    check_costs_itself(PAGE("x&y;"),
+                       AT "2: the URL holds an entity that is external or not known|");
+    check_costs_itself(PAGE("\xe9"),
+                       AT "2: the URL is not in the encoding that the XML declares, or UTF-8|");
+    check_costs_itself(PAGE("x<y"), unclosed);
+    check_costs_itself("<url><loc>x</url>", unclosed);
+    check_costs_itself("<url><loc>x", unclosed);
+}
+
+TEST(entries_need_no_end_tags) {
+    struct buffer input = {0};
+    struct buffer keys = {0};
+    buffer_printf(&input, "<urlset>");
+    for (int i = 0; i < 500; i++) {
+        buffer_printf(&input, "<url><loc>%d</loc>", i);
+        buffer_printf(&keys, "%d|", i);
+    }
+    buffer_printf(&input, "</urlset>");
+    check(SITEMAP, input.data, EXPECT(.keys = keys.data));
+    buffer_free(&input);
+    buffer_free(&keys);
+}
+
+TEST(what_a_server_adds_around_the_root_costs_nothing) {
+    static const char *const additions[] = {
+        "<script>if (a<b && c) {\nhttp://x\n}</script>", "<script src='x'/></body></html>",
+        "\nGenerated in 0.2 seconds", "<br><b>Notice</b>: x<br>\n", "\x1a"};
+    for (size_t i = 0; i < COUNT_OF(additions); i++) {
+        struct buffer input = {0};
+        buffer_printf(&input, "%s" DECLARATION RSS(ITEM(LINK("a"))) "%s", additions[i],
+                      additions[i]);
+        check(SITEMAP, input.data, EXPECT(.keys = "a|"));
+        buffer_free(&input);
+    }
+    check(SITEMAP, RSS("") ITEM(LINK("a")), EXPECT(.keys = "a|"));
+}
+
+TEST(a_sitemap_may_be_a_plain_list) {
+    check(SITEMAP,
+          "\xef\xbb\xbfhttp://a/?x&amp;y\r\n\n http://b/<c> \rnone\nhttp://d" DECLARATION RSS(
+              ITEM(LINK("e"))) "\nhttp://f",
+          EXPECT(.keys = "http://a/?x&amp;y|http://b/<c>|http://d|e|http://f|",
+                 .reports = AT "4: the line is not a URL|"));
+}
+
+TEST(an_enclosure_stands_in_for_a_link_or_is_asked_for) {
+    const char *feeds = RSS(ITEM("<enclosure url='a.mp3'/>" LINK("a"))
+                                ITEM("<guid>7</guid><enclosure url='b.mp3'/>")
+                                    ITEM("<enclosure url='c.mp3'/><guid>http://c</guid>")
+                                        ITEM(LINK("d") "<enclosure url=''/>"))
+        ENTRY("<link rel='enclosure' href='e.mp3'/><link href='e'/>");
+    check(SITEMAP, feeds, EXPECT(.keys = "a|b.mp3|http://c|d|e|"));
+    check(ENCLOSED, feeds, EXPECT(.keys = "a.mp3|b.mp3|c.mp3|d|e.mp3|"));
+}
+
+TEST(rarer_places_of_a_link_are_read) {
+    check(SITEMAP,
+          RSS(ITEM("<atom:link href='a'/>") ITEM("<link href='b'/>")) ENTRY(LINK("c"))
+              ENTRY("<id>http://d</id>") "<entry><link href='e'/></entry>"
+                                         "<rdf:RDF><item rdf:about='http://f'/></rdf:RDF>",
+          EXPECT(.keys = "a|b|c|http://d|e|http://f|"));
+}
+
+TEST(an_atom_entry_gives_its_page) {
+    check(SITEMAP,
+          ENTRY("<link rel='http://www.iana.org/assignments/relation/alternate' href='a'/>"),
+          EXPECT(.keys = "a|"));
+    check(SITEMAP, ENTRY("<link type='application/pdf' href='a.pdf'/>"), EXPECT(.keys = "a.pdf|"));
+    // Filters of release 2 hold the first alternate.
+    check(SITEMAP,
+          ENTRY("<link type='application/pdf' href='a.pdf'/><link type='text/html' href='a'/>"),
+          EXPECT(.texts = "a|", .keys = "a.pdf|"));
+}
+
+#define ID_HINT                                                                                    \
+    AT " entries with different ids have one URL, and so count as one; --sitemap=id gives them "   \
+       "all|"
+
+TEST(ids_tell_entries_apart_if_asked_to) {
+    const char *feed =
+        RSS(LINK("http://site/") ITEM(LINK("http://a") "<guid>1</guid>")
+                ITEM("<guid isPermaLink='false'>tag:2</guid>" LINK("http://a"))
+                    ITEM(LINK("http://a") "<guid>http://3</guid>") ITEM(LINK("http://b")));
+    check(SITEMAP, feed, EXPECT(.keys = "http://a|http://a|http://a|http://b|", .hints = ID_HINT));
+    check(BY_ID, feed,
+          EXPECT(.texts = "http://a|http://a|http://a|http://b|",
+                 .keys = "site 1|tag:2|http://3|http://b|"));
+    check(BY_ID, ENTRY("<source><id>x</id></source><id> urn:a </id><link href='a'/>"),
+          EXPECT(.texts = "a|", .keys = "urn:a|"));
+
+    const char *bad_id = RSS(ITEM(LINK("a") "<guid>\x08</guid>"));
+    check(SITEMAP, bad_id, EXPECT(.keys = "a|"));
+    check(BY_ID, bad_id, EXPECT(.reports = AT "1: the id holds a control character|"));
+}
+
+TEST(a_true_repeat_gets_no_hint) {
+    check(SITEMAP,
+          RSS(ITEM(LINK("a") "<guid>1</guid>") ITEM(LINK("a") "<guid>1</guid>") ITEM(LINK("a")))
+              RSS(ITEM(LINK("a") "<guid>2</guid>")),
+          EXPECT(.keys = "a|a|a|a|"));
+}
+
+TEST(relative_links_are_resolved_against_the_link_of_their_feed) {
+    check(SITEMAP,
+          RSS("<image>" LINK("http://x/") "</image>" LINK("http://a/b/") ITEM(LINK("/1"))
+                  ITEM(LINK("2.html")) ITEM(LINK("//c/3")) ITEM(LINK("www.d.example/4")))
+              RSS(ITEM(LINK("/1")) ITEM(LINK("http://e/")) LINK("http://late/"))
+                  RSS(LINK("/") ITEM(LINK("/1"))),
+          EXPECT(.keys = "http://a/1|http://a/b/2.html|http://c/3|www.d.example/4|http://late/"
+                         "1|http://e/|/1|"));
+    check(SITEMAP,
+          "<feed><link rel='self' href='http://x/'/><link href='http://a'/><entry><link "
+          "href='/1'/></entry></feed>"
+          "<feed xml:base='/c/'><link rel='self' href='http://b/feed'/><entry><link "
+          "href='1'/></entry></feed>"
+          "<r:RDF xmlns='urn:rss'><channel>" LINK("http://d/") "</channel>" ITEM(
+              LINK("1")) "</r:RDF>",
+          EXPECT(.keys = "http://a/1|http://b/c/1|http://d/1|"));
+    check(SITEMAP, "<rss><channel>" ITEM(LINK("/1")) "<link>http://cut",
+          EXPECT(.keys = "/1|", .reports = AT "1: the XML is cut off|"));
 }
 
 static void check_resolved(const char *link, const char *expected) {
@@ -73,7 +260,7 @@ TEST(links_are_resolved_against_xml_base) {
           "<feed xml:base='http://a'><entry xml:base='b/'><link xml:base='c/' href='1'/></entry>"
           "<entry><title xml:base='http://x/'/><link href='2'/></entry></feed>"
           "<feed><entry xml:base='/b/'><link href='3'/></entry></feed>",
-          EXPECT(.keys = "http://a/b/c/1|http://a/2|3|"));
+          EXPECT(.keys = "http://a/b/c/1|http://a/2|/b/3|"));
 }
 
 static bool have_one_key(struct reader_options options, const char *first, const char *second) {
@@ -111,15 +298,25 @@ TEST(documents_may_follow_blanks_and_one_another) {
         EXPECT(.keys = "a|b|c|", .reports = AT "6: the entry has no <loc>|"));
 }
 
+static void check_encoding(const char *name, const char *text, const char *key) {
+    struct buffer input = {0};
+    buffer_printf(&input,
+                  "<?xml version='1.0' encoding='%s'?>" RSS(ITEM("<title>%s</title>" LINK("%s"))),
+                  name, text, text);
+    check(SITEMAP, input.data, EXPECT(.keys = key));
+    buffer_free(&input);
+}
+
 TEST(declared_encodings_become_utf8) {
-    check(SITEMAP,
-          "<?xml version='1.0' encoding='windows-1252'?><urlset>" PAGE("\x80\xe9") "</urlset>",
-          EXPECT(.keys = "\xe2\x82\xac\xc3\xa9|"));
-    check(SITEMAP, "<?xml version='1.0' encoding='GB2312'?><urlset>" PAGE("\xc9\xcf") "</urlset>",
-          EXPECT(.keys = "\xe4\xb8\x8a|"));
-    check(SITEMAP,
-          "<?xml version='1.0' encoding='Shift_JIS'?><urlset>" PAGE("~\x82\xa0") "</urlset>",
-          EXPECT(.keys = "~\xe3\x81\x82|"));
+    check_encoding("windows-1252", "\x80\xe9", "€é|");
+    check_encoding("GB2312", "\xc9\xcf", "上|");
+    check_encoding("Shift_JIS", "~\x82\xa0", "~あ|");
+    check_encoding("GB18030", "\x94\x39\xfc\x36", "😀|");
+    check_encoding("EUC-JP", "\x8f\xb0\xa1", "丂|");
+    check_encoding("ISO-2022-JP", "a\x1b$B<B<R\x1b(Bb", "a実社b|");
+    check_encoding("utf8", "€😀", "€😀|");
+    check_encoding("UTF-16", "€", "€|");
+    check_encoding("unheard-of", "€", "€|");
     check(SITEMAP,
           "\xef\xbb\xbf<?xml version='1.0' encoding='ISO-8859-1'?><urlset>" PAGE(
               "\xc3\xa9") "</urlset>",
@@ -144,19 +341,20 @@ TEST(a_cut_anywhere_gives_whole_entries_and_an_error) {
     }
 }
 
+TEST(a_cut_document_does_not_cost_the_next) {
+    check(SITEMAP, "<urlset>" PAGE("a") "<url><loc>x" DECLARATION RSS(ITEM(LINK("b"))),
+          EXPECT(.keys = "a|b|", .reports = AT "2: the XML is cut off|"));
+}
+
 TEST(other_input_is_named) {
-    check(SITEMAP, "<urlset/>\nx", EXPECT(.reports = AT "2: other data follows the XML|"));
-    check(SITEMAP, "\nhttp://a\n",
-          EXPECT(.reports = AT "2: not XML; a plain list of URLs needs no --sitemap|"));
-    check(SITEMAP, "<!doctype html><p>",
-          EXPECT(.reports = AT "1: not a sitemap, RSS or Atom: it is an HTML page|"));
-    check(SITEMAP, "<html/>",
-          EXPECT(.reports = AT "1: not a sitemap, RSS or Atom: its root is <html>|"));
-    check(SITEMAP, "<urlset>" PAGE("a\nb") PAGE("c") "</x>",
-          EXPECT(.keys = "c|",
-                 .reports =
-                     AT "1: the URL holds a line break|" AT
-                        "2: not valid XML at column 39: mismatched tag; the rest is not read|"));
+    check(SITEMAP, "<urlset/>\n{\"items\": []}",
+          EXPECT(.reports = AT "2: other data follows the XML|"));
+    check(SITEMAP, "\nNot Found\n",
+          EXPECT(.reports = AT "2: " NO_FEED "it is neither XML nor a list of URLs|"));
+    check(SITEMAP, "<urlset/><!doctype html><HTML><p>\nhttp://x\n</HTML>",
+          EXPECT(.reports = AT "1: " NO_FEED "it is an HTML page|"));
+    check(SITEMAP, DECLARATION "<tv><channel/></tv>" DECLARATION "<urlset/>",
+          EXPECT(.reports = AT "2: " NO_FEED "its root is <tv>|"));
 }
 
 TEST(only_internal_entities_are_read) {
@@ -168,9 +366,14 @@ TEST(only_internal_entities_are_read) {
                   file.path);
     check(SITEMAP, input.data,
           EXPECT(.keys = "ain|",
-                 .reports = AT "1: the URL or date holds an external entity, which is not read|"));
+                 .reports = AT "1: the URL holds an entity that is external or not known|"));
     buffer_free(&input);
     close(file.fd);
+    check(SITEMAP,
+          "<!DOCTYPE feed [<!ENTITY a 'a&#38;#38;'><!ENTITY e '<entry><link "
+          "href=\"&a;b\"/></entry>'>]>"
+          "<feed>&e;</feed>",
+          EXPECT(.keys = "a&b|"));
 }
 
 static void check_limit(const char *before, const char *piece, size_t count, const char *after,
@@ -186,13 +389,29 @@ static void check_limit(const char *before, const char *piece, size_t count, con
 }
 
 TEST(limits_are_stated) {
-    check_limit("<urlset>", "<a>", 256, "", AT "1: the XML is nested deeper than 256 levels|");
+    check_limit("<urlset>", "<url>", 256, "",
+                AT "1: the entries in the XML lie too deep, or are never closed|");
     check_limit("<urlset><url><loc>", "x", 64 * KIB + 1, "</loc></url></urlset>",
-                AT "1: the URL or date is longer than 64 KiB|");
+                AT "1: the URL is longer than 64 KiB|");
+    check_limit("http://a/", "x", 64 * KIB, "", AT "1: the URL is longer than 64 KiB|");
+    check_limit("<urlset", " xmlns:a='b'", 257, "/>",
+                AT "1: the XML declares more than 256 namespaces at once|");
     check_limit("<feed xml:base='", "x", 4 * KIB + 1, "'>",
                 AT "1: the values of xml:base are longer than 4 KiB|");
-    check_limit("<urlset><!--", "x", 17 * MIB, "",
-                AT "1: a tag, a comment or the names in the XML take more than 16 MiB|");
+    check_limit("<urlset a='", "x", 8 * MIB, "'/>", AT "1: a tag in the XML is longer than 8 MiB|");
+    check_limit("<!DOCTYPE a [<!ENTITY e '", "x", 4 * MIB, "'>]>",
+                AT "1: the entities in the XML take more than 4 MiB|");
+
+    struct buffer chain = {0};
+    buffer_printf(&chain, "<!DOCTYPE urlset [<!ENTITY e0 'x'>");
+    for (int i = 0; i < 30000; i++) {
+        buffer_printf(&chain, "<!ENTITY e%d '&e%d;'>", i + 1, i);
+    }
+    const char *too_deep = AT "1: the entities in the XML are nested deeper than 64 levels|";
+    check_limit(chain.data, "]>", 1, "<urlset>&e30000;</urlset>", too_deep);
+    check_limit(chain.data, "]>", 1, ENTRY("<link href='&e30000;'/>"), too_deep);
+    check_limit("<!DOCTYPE urlset [<!ENTITY e '&e;'>", "]>", 1, "<urlset>&e;</urlset>", too_deep);
+    buffer_free(&chain);
 
     struct buffer laughs = {0};
     buffer_printf(&laughs, "<!DOCTYPE urlset [<!ENTITY e0 '%0100d'>", 0);
@@ -202,6 +421,21 @@ TEST(limits_are_stated) {
     check_limit(laughs.data, "]>", 1, "<urlset>&e40;",
                 AT "1: the entities in the XML expand too far|");
     buffer_free(&laughs);
+}
+
+// A reader that copied the namespace or the default for each use would need gigabytes here.
+TEST(long_namespaces_defaults_and_sections_are_passed_over) {
+    struct buffer input = {0};
+    buffer_printf(&input, "<!DOCTYPE urlset [<!ATTLIST b c CDATA '%0150000d'>]>", 0);
+    buffer_printf(&input, "<urlset xmlns:n='%0150000d'><a", 0);
+    for (int i = 0; i < 14000; i++) {
+        buffer_printf(&input, " n:a%d=''", i);
+    }
+    buffer_printf(&input, "/><!--%03000000d--><![CDATA[%03000000d]]>%03000000d", 0, 0, 0);
+    append_repeated(&input, "<b/><n:b/>", 50000);
+    buffer_printf(&input, PAGE("a") "</urlset>");
+    check(SITEMAP, input.data, EXPECT(.keys = "a|"));
+    buffer_free(&input);
 }
 
 TEST(a_sitemap_read_as_lines_gets_a_hint) {
@@ -219,14 +453,28 @@ int main(void) {
         cmocka_unit_test(only_the_loc_of_a_page_counts),
         cmocka_unit_test(feeds_give_the_link_of_each_item),
         cmocka_unit_test(a_misplaced_entry_is_read_or_reported),
+        cmocka_unit_test(a_fault_outside_the_values_costs_nothing),
+        cmocka_unit_test(a_url_keeps_what_was_not_escaped),
+        cmocka_unit_test(an_entry_that_cannot_be_read_costs_only_itself),
+        cmocka_unit_test(entries_need_no_end_tags),
+        cmocka_unit_test(what_a_server_adds_around_the_root_costs_nothing),
+        cmocka_unit_test(a_sitemap_may_be_a_plain_list),
+        cmocka_unit_test(an_enclosure_stands_in_for_a_link_or_is_asked_for),
+        cmocka_unit_test(rarer_places_of_a_link_are_read),
+        cmocka_unit_test(an_atom_entry_gives_its_page),
+        cmocka_unit_test(ids_tell_entries_apart_if_asked_to),
+        cmocka_unit_test(a_true_repeat_gets_no_hint),
+        cmocka_unit_test(relative_links_are_resolved_against_the_link_of_their_feed),
         cmocka_unit_test(links_are_resolved_against_xml_base),
         cmocka_unit_test(a_date_counts_only_if_asked_for),
         cmocka_unit_test(documents_may_follow_blanks_and_one_another),
         cmocka_unit_test(declared_encodings_become_utf8),
         cmocka_unit_test(a_cut_anywhere_gives_whole_entries_and_an_error),
+        cmocka_unit_test(a_cut_document_does_not_cost_the_next),
         cmocka_unit_test(other_input_is_named),
         cmocka_unit_test(only_internal_entities_are_read),
         cmocka_unit_test(limits_are_stated),
+        cmocka_unit_test(long_namespaces_defaults_and_sections_are_passed_over),
         cmocka_unit_test(a_sitemap_read_as_lines_gets_a_hint),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

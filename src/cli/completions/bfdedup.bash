@@ -39,7 +39,8 @@ _bfdedup() {
     elif [[ $option == --stats ]]; then
         words="text json none"
     elif [[ $attached == --sitemap ]]; then
-        words=lastmod
+        words="lastmod id enclosure"
+        listed=${current%"${current##*,}"} current=${current##*,}
     elif [[ $attached == --normalize ]]; then
         words=$(_bfdedup_help '/^RULES/,/^$/s/^  //p')
         listed=${current%"${current##*,}"} current=${current##*,}

@@ -33,7 +33,7 @@ _arguments -s -S \
     '(--column --field --sitemap)*--json=[compare a JSON value]:path:' \
     '(--json --field --sitemap)*--column=[compare a CSV or TSV column]:name or number:' \
     '(--json --column --sitemap)*--field=[compare a blank-separated field]:number:' \
-    '(--json --column --field)--sitemap=-[read a sitemap or a feed]::also compare:(lastmod)' \
+    '(--json --column --field)--sitemap=-[read a sitemap or a feed]::choices:_sequence compadd - lastmod id enclosure' \
     '(-d --delimiter)'{-d+,--delimiter=}'[the separator of columns or fields]:character:' \
     '(-z --null)'{-z,--null}'[records end in NUL]' \
     '--raw[exact bytes, with no trimming or decoding]' \
