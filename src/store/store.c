@@ -197,3 +197,9 @@ bool store_decode_root(const struct store *store, struct span record, struct set
     return cause.kind == ERROR_FATAL &&
            fail(error, "cannot open %s: %s", store->description, cause.message);
 }
+
+bool store_fail_replaced(const struct store *store, struct error *error) {
+    return fail(error,
+                "%s was dropped or replaced during this run; restart to use what is there now",
+                store->description);
+}

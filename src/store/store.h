@@ -160,3 +160,6 @@ struct store_operations {
 // As root_decode(), but a refusal names the filter. Damage gets the name further up.
 bool store_decode_root(const struct store *store, struct span record, struct settings *settings,
                        struct error *error);
+
+// For a filter that has gone from under this process. It is no damage: what is there now is whole.
+bool store_fail_replaced(const struct store *store, struct error *error);

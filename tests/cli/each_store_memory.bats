@@ -115,6 +115,35 @@ feed_until_told() {
     for worker in "${workers[@]}"; do wait "$worker"; done
 }
 
+@test "a worker whose filter is dropped or restored says to restart, and leaves the new one alone" {
+    local scheme next
+    for scheme in blocked "simplehash --bits 25"; do
+        for next in "import backup" "insert old --scheme $scheme" "--version"; do
+            # shellcheck disable=SC2086 # words
+            bfdedup insert old --scheme $scheme
+            rm -f backup
+            bfdedup export backup
+            start_live bfdedup
+            say a
+            until_true bfdedup contains -q a
+            kill -STOP "$PID" # so that it does not look in between
+            bfdedup drop --yes
+            # shellcheck disable=SC2086 # words
+            bfdedup $next
+            say b
+            kill -CONT "$PID"
+            ends_with 2
+            has "$errors" "was dropped or replaced" restart
+            lacks "$errors" damaged
+            lacks "$errors" "drop --yes"
+            equal "$(<out)" a
+            [[ $next != --version ]] || continue
+            expect 0 "$(joined a b)" bfdedup <<<$'old\na\nb'
+            bfdedup drop --yes
+        done
+    done
+}
+
 @test "an import of a damaged file leaves nothing behind" {
     urls 50000 | bfdedup -l backup insert
     truncate -s -1 backup

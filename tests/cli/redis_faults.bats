@@ -187,7 +187,11 @@ ends_with_a_and_b() {
         if [[ $harm == restart ]]; then stop_server "$PORT" && restart_server "$PORT"; else cli $harm; fi
         urls 500 2 >&7 || true # it may have noticed already
         ends_with 2
-        has "$errors" "is damaged" "drop --yes"
+        if [[ $harm == *layer* ]]; then
+            has "$errors" "is damaged" "drop --yes"
+        else
+            has "$errors" "was dropped or replaced" "the server has lost keys"
+        fi
         [[ $harm == del* ]] || equal "$(cli dbsize)" 0
         cli flushdb
     done

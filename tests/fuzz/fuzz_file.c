@@ -1,7 +1,7 @@
 // A local file in which any bytes are changed, with the checksums of its directories made good.
 #include "base/file.h"
 #include "fuzz/exercise.h"
-#include "store/local/table.h"
+#include "store/local/parts.h"
 
 #include <fcntl.h>
 #include <signal.h>

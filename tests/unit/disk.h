@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "store/local/table.h"
+#include "store/local/parts.h"
 #include "tools/seeded.h"
 
 #include <assert.h>

@@ -1,8 +1,8 @@
 // The contract of store.h. It runs on a local file, or on the Redis that STORE_URL names.
 #include "base/memory.h"
 #include "filter/filter.h"
+#include "store/local/parts.h"
 #include "store/local/store.h"
-#include "store/local/table.h"
 #include "store/redis/store.h"
 #include "unit/quiet.h"
 #include "unit/testing.h"
@@ -176,7 +176,7 @@ TEST(a_drop_is_noticed) {
     bool has_dropped = false;
     OK(store_drop(theirs, false, &has_dropped, &error) && has_dropped);
     assert_false(store_read_heads(ours, &(struct head_read){0}, 1, &error));
-    assert_int_equal(error.kind, ERROR_DAMAGED);
+    assert_non_null(strstr(error.message, "was dropped or replaced"));
 }
 
 // Reads to the segment's end, and on the way appends a record of `item_count` items, unless its

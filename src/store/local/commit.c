@@ -6,20 +6,19 @@
 //   4. sync, and swap the pointers.
 #include "base/file.h"
 #include "base/memory.h"
-#include "bloom/simplehash.h"
 #include "store/local/parts.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 
 #define MIN_DIRECTORY_ROOM KIB
 #define COPY_PIECE_SIZE MIB
 #define FIRST_SEGMENT_SIZE (64 * KIB)
 
+// Where a write's part lies before the commit, and after it.
 struct placement {
-    struct extent from; // its size is 0 if the part is new
-    struct extent to;
+    struct extent from; // all zero if the part is new
+    struct extent to;   // all zero if it is deleted
 };
 
 struct plan {
@@ -32,46 +31,52 @@ struct plan {
     struct buffer record;
 };
 
-static bool has_moved(const struct placement *placement) {
-    return placement->to.offset != placement->from.offset;
-}
-
+// A part is patched where it lies, unless another process has that pinned.
 static bool place_part(struct local_store *local, const struct plan *plan,
                        const struct write *write, struct placement *placement,
                        struct error *error) {
-    struct extent *to = &placement->to;
-    if (write->is_new) {
-        placement->from = (struct extent){0};
-    } else if (!plan->moves_segment && placement->from.size != write->size) {
-        return fail_part_damaged(error, &local->settings, plan->commit->shard, write->part);
-    } else if (!plan->moves_segment &&
-               range_lock(local->fd, placement->from.offset, placement->from.capacity)) {
-        *to = placement->from;
-        return true;
+    if (!write->is_new && !plan->moves_segment) {
+        if (placement->from.size != write->size) {
+            return fail_part_damaged(error, &local->settings, plan->commit->shard, write->part);
+        }
+        if (range_lock(local->fd, placement->from.offset, placement->from.capacity)) {
+            placement->to = placement->from;
+            return true;
+        }
     }
     bool is_segment =
         plan->commit->shard == journal_shard(&local->settings) && part_is_segment(write->part);
-    *to = (struct extent){.part = write->part,
-                          .size = MAX(write->size, is_segment ? FIRST_SEGMENT_SIZE : 0)};
-    return space_take(&local->space, to->size + END_MARK_SIZE, to, error);
+    placement->to.part = write->part;
+    placement->to.size = MAX(write->size, is_segment ? FIRST_SEGMENT_SIZE : 0);
+    return space_take(&local->table, placement->to.size + END_MARK_SIZE, &placement->to, error);
 }
 
+// Makes the next directory from the present one.
 static bool place_parts(struct local_store *local, struct plan *plan, struct error *error) {
-    struct directory *next = &plan->next;
-    for (size_t i = 0; i < plan->commit->write_count; i++) {
-        const struct write *write = &plan->commit->writes[i];
-        struct placement *placement = &plan->placements[i];
-        struct extent *extent = directory_find(next, write->part);
-        if (extent) {
-            placement->from = *extent;
-            *extent = *extent_at(next, extent_count(next) - 1);
-            next->extents.size -= sizeof *extent;
+    const struct commit *commit = plan->commit;
+    const struct directory *present = &local->table.directories[commit->shard];
+    struct span head = plan->moves_segment ? buffer_span(&present->head) : commit->head;
+    plan->next = (struct directory){present->pointer, .pair = present->pair};
+    buffer_append(&plan->next.head, head.data, head.size);
+    plan->placements = allocate(commit->write_count, sizeof *plan->placements);
+    for (size_t i = 0; i < extent_count(present); i++) {
+        const struct extent *extent = extent_at(present, i);
+        size_t index = 0;
+        while (index < commit->write_count && commit->writes[index].part != extent->part) {
+            index++;
         }
-        if (write->size > 0) {
-            if (!place_part(local, plan, write, placement, error)) {
+        if (index == commit->write_count) {
+            buffer_append(&plan->next.extents, extent, sizeof *extent);
+        } else if (!commit->writes[index].is_new) {
+            plan->placements[index].from = *extent;
+        }
+    }
+    for (size_t i = 0; i < commit->write_count; i++) {
+        if (commit->writes[i].size > 0) {
+            if (!place_part(local, plan, &commit->writes[i], &plan->placements[i], error)) {
                 return false;
             }
-            buffer_append(&next->extents, &placement->to, sizeof placement->to);
+            buffer_append(&plan->next.extents, &plan->placements[i].to, sizeof(struct extent));
         }
     }
     return true;
@@ -87,7 +92,7 @@ static bool place_directory(struct local_store *local, struct plan *plan, struct
     plan->has_new_pair = plan->record.size > half || !range_lock(local->fd, offset, half);
     if (plan->has_new_pair) {
         half = roundup(2 * plan->record.size, MIN_DIRECTORY_ROOM);
-        if (!space_take(&local->space, 2 * half - 1, &next->pair, error)) {
+        if (!space_take(&local->table, 2 * half - 1, &next->pair, error)) {
             return false;
         }
         offset = next->pair.offset;
@@ -104,28 +109,23 @@ static bool check_stamp(struct local_store *local, struct plan *plan, struct err
 }
 
 static bool pin(struct local_store *local, struct plan *plan, struct error *error) {
-    const struct commit *commit = plan->commit;
-    if (!check_stamp(local, plan, error)) {
-        return false;
+    bool ok = check_stamp(local, plan, error);
+    if (!ok || !plan->is_good) {
+        return ok;
     }
-    if (!plan->is_good) {
-        return true;
-    }
-    directory_copy(&plan->next, &local->table.directories[commit->shard]);
-    if (!plan->moves_segment) {
-        plan->next.head.size = 0;
-        buffer_append(&plan->next.head, commit->head.data, commit->head.size);
-    }
-    plan->placements = allocate(commit->write_count, sizeof *plan->placements);
     return place_parts(local, plan, error) && place_directory(local, plan, error) &&
            check_stamp(local, plan, error);
 }
 
-static bool reserve(struct local_store *local, const struct plan *plan, struct error *error) {
-    bool ok = !plan->has_new_pair || space_reserve(&local->space, &plan->next.pair, false, error);
+static bool has_new_place(const struct placement *placement) {
+    return placement->to.size > 0 && placement->to.offset != placement->from.offset;
+}
+
+static bool reserve(struct local_store *local, struct plan *plan, struct error *error) {
+    bool ok = !plan->has_new_pair || space_reserve(&local->table, &plan->next.pair, error);
     for (size_t i = 0; ok && i < plan->commit->write_count; i++) {
-        ok = plan->commit->writes[i].size == 0 || !has_moved(&plan->placements[i]) ||
-             space_reserve(&local->space, &plan->placements[i].to, true, error);
+        ok = !has_new_place(&plan->placements[i]) ||
+             space_reserve(&local->table, &plan->placements[i].to, error);
     }
     return ok;
 }
@@ -149,7 +149,7 @@ static bool write_part(const struct local_store *local, const struct write *writ
     const struct extent *to = &placement->to;
     char mark[END_MARK_SIZE];
     store_u64(mark, local->settings.id);
-    bool ok = !has_moved(placement) ||
+    bool ok = !has_new_place(placement) ||
               (copy_old_bytes(local->fd, placement) &&
                write_all_at(local->fd, mark, sizeof mark, to->offset + to->size));
     for (const struct patch *patch = write->patches;
@@ -174,8 +174,7 @@ static bool write_plan(struct local_store *local, struct plan *plan, struct erro
     }
     bool ok = true;
     for (size_t i = 0; ok && plan->is_good && i < plan->commit->write_count; i++) {
-        const struct write *write = &plan->commit->writes[i];
-        ok = write->size == 0 || write_part(local, write, &plan->placements[i]);
+        ok = write_part(local, &plan->commit->writes[i], &plan->placements[i]);
     }
     return (ok && write_all_at(local->fd, plan->record.data, plan->record.size,
                                pointer_offset(plan->next.pointer))) ||
@@ -202,13 +201,13 @@ static bool for_each_good(bool (*step)(struct local_store *, struct plan *, stru
 
 static bool run_plans(struct local_store *local, struct plan *plans, size_t count,
                       struct error *error) {
-    space_forget_gaps(&local->space);
+    local->table.gaps.size = 0;
     local->has_freed_room = true;
-    bool ok = local_check_file(local, error) && local_note_writing(local, error) &&
-              for_each_good(pin, local, plans, count, error) && local_barrier(local, error) &&
-              for_each_good(write_plan, local, plans, count, error) &&
-              local_barrier(local, error) && for_each_good(swap, local, plans, count, error);
-    space_unpin_all(&local->space);
+    bool ok = local_check_file(local, error) && local_note_writing(local, error);
+    ok = ok && for_each_good(pin, local, plans, count, error) && local_barrier(local, error);
+    ok = ok && for_each_good(write_plan, local, plans, count, error) && local_barrier(local, error);
+    ok = ok && for_each_good(swap, local, plans, count, error);
+    range_unlock_all(local->fd);
     for (size_t i = 0; i < count; i++) {
         directory_free(&plans[i].next);
         free(plans[i].placements);
@@ -234,51 +233,4 @@ bool local_move_segment(struct local_store *local, uint64_t pointer, uint32_t pa
                             .write_count = 1};
     return run_plans(local, &(struct plan){&commit, .moves_segment = true, .is_good = true}, 1,
                      error);
-}
-
-// Sets bits in the simplehash bitmap of a local file.
-
-// Each may touch a page of its own, which counts as the process's memory until it is unmapped.
-#define BITS_PER_MAPPING 4096
-
-struct bit_setting {
-    unsigned char *bitmap;
-    const uint32_t *offsets;
-    size_t count;
-};
-
-static void set_mapped_bits(void *context) {
-    const struct bit_setting *setting = context;
-    for (const uint32_t *offset = setting->offsets; offset < setting->offsets + setting->count;
-         offset++) {
-        __atomic_fetch_or(&setting->bitmap[*offset / 8], simplehash_mask(*offset),
-                          __ATOMIC_SEQ_CST);
-    }
-}
-
-// The bitmap of a published filter never moves, and an atomic OR needs no pin.
-bool local_set_bits(struct store *store, const uint32_t *offsets, size_t count,
-                    struct error *error) {
-    struct local_store *local = as_local(store);
-    const struct directory *directory = table_load(&local->table, 0, error);
-    if (!directory || !local_note_writing(local, error)) {
-        return false;
-    }
-    const struct extent *extent = directory_find(directory, PART_BITMAP);
-    if (!extent || extent->size != simplehash_size(&local->settings)) {
-        return fail_part_damaged(error, &local->settings, 0, PART_BITMAP);
-    }
-    bool ok = true;
-    for (size_t first = 0; ok && first < count; first += BITS_PER_MAPPING) {
-        unsigned char *file =
-            mmap(NULL, extent_end(extent), PROT_READ | PROT_WRITE, MAP_SHARED, local->fd, 0);
-        if (file == MAP_FAILED) {
-            return fail_errno(error, "cannot map %s", store->description);
-        }
-        struct bit_setting setting = {file + extent->offset, offsets + first,
-                                      MIN(count - first, BITS_PER_MAPPING)};
-        ok = touch_mapping(set_mapped_bits, &setting, error);
-        munmap(file, extent_end(extent));
-    }
-    return ok;
 }

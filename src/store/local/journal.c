@@ -57,7 +57,7 @@ static bool read_up_to(struct reading *reading, size_t size) {
 
 static void read_records(struct reading *reading, struct exchange *exchange) {
     size_t end = SEGMENT_HEADER_SIZE;
-    while (read_up_to(reading, end + JOURNAL_HEADER_SIZE)) {
+    while (!exchange->has_more && read_up_to(reading, end + JOURNAL_HEADER_SIZE)) {
         size_t size = load_u32(reading->bytes->data + end);
         if (size < JOURNAL_HEADER_SIZE || size > MAX_APPENDED_SIZE ||
             !read_up_to(reading, end + size)) {
@@ -71,9 +71,7 @@ static void read_records(struct reading *reading, struct exchange *exchange) {
         }
         exchange->cursor.mark = stored;
         end += size;
-        if ((exchange->has_more = end > MAX_TAIL_SIZE - MAX_APPENDED_SIZE)) {
-            break;
-        }
+        exchange->has_more = end > MAX_TAIL_SIZE - MAX_APPENDED_SIZE;
     }
     exchange->cursor.offset += (uint32_t)(end - SEGMENT_HEADER_SIZE);
     reading->bytes->size = end;
@@ -124,7 +122,6 @@ struct pending_append {
     uint64_t pointer;
     struct extent extent;
     bool is_pinned;
-    bool has_turn;        // to pass a holder that is stuck
     uint64_t needed_size; // not 0 if the segment must move first
     bool is_current;      // the pointer had not changed by the end
 };
@@ -157,7 +154,8 @@ static bool read_and_append(struct local_store *local, struct pending_append *pe
                            (exchange->is_essential ? 0 : RESERVE_SIZE);
     // The holder of a segment that grows is slow, but not stuck.
     if (!pending->is_pinned && exchange->buffer->size > SEGMENT_HEADER_SIZE) {
-        return exchange->has_more = true;
+        exchange->has_more = true;
+        return true;
     }
     if (!pending->is_pinned || needed_size > pending->extent.size) {
         pending->needed_size = needed_size;
@@ -182,91 +180,87 @@ static bool move_segment(struct local_store *local, const struct pending_append 
 }
 
 // Of those that wait, one may pass the holder after a second, one more after two, four and so on.
-static bool may_pass_holder(struct local_store *local, struct pending_append *pending,
-                            int64_t waited) {
+static bool may_pass_holder(struct local_store *local, int64_t waited) {
     for (uint64_t turn = 0; turn < TURN_COUNT && waited > LONGEST_PIN_WAIT << turn; turn++) {
         if (range_lock(local->fd, TURNS_OFFSET + turn, 1)) {
-            return pending->has_turn = true;
+            return true;
         }
     }
     return false;
 }
 
-// Waits for a while if another process is appending to the segment, or moving it.
-static bool find_segment(struct local_store *local, const struct exchange *exchange,
+// Looks where the segment lies now, and pins it if that is wanted and can be done at once.
+static bool find_segment(struct local_store *local, uint32_t part, bool pins,
                          struct pending_append *pending, struct error *error) {
-    int64_t pause = FIRST_PIN_PAUSE;
-    for (int64_t waited = 0;; waited += pause) {
-        const struct directory *directory =
-            table_load(&local->table, journal_shard(&local->settings), error);
-        if (!directory) {
-            return false;
-        }
-        const struct extent *extent = directory_find(directory, exchange->cursor.part);
-        *pending = (struct pending_append){directory->pointer,
-                                           .extent = extent ? *extent : (struct extent){0}};
-        if (!extent || !exchange->record || may_pass_holder(local, pending, waited)) {
-            return true;
-        }
-        if (!(pending->pointer & POINTER_FROZEN) &&
-            range_lock(local->fd, extent->offset, extent->capacity)) {
-            return pending->is_pinned = true;
-        }
-        clock_pause(pause = MIN(2 * pause, LONGEST_PIN_PAUSE));
+    const struct directory *directory =
+        table_load(&local->table, journal_shard(&local->settings), error);
+    if (!directory) {
+        return false;
     }
+    const struct extent *extent = directory_find(directory, part);
+    *pending = (struct pending_append){directory->pointer, .extent = *extent};
+    pending->is_pinned = pins && extent->size > 0 && !(pending->pointer & POINTER_FROZEN) &&
+                         range_lock(local->fd, extent->offset, extent->capacity);
+    return true;
 }
 
-// The pin is kept through a move, so that others wait for that instead of making their own.
+// An append waits for a while if another process is appending to the segment, or moving it. The pin
+// is kept through a move, so that others wait for that instead of making their own.
 static bool try_exchange(struct local_store *local, struct pending_append *pending,
                          struct exchange *exchange, struct error *error) {
-    bool ok = find_segment(local, exchange, pending, error) &&
-              read_and_append(local, pending, exchange, error) &&
+    bool appends = exchange->record != NULL;
+    for (int64_t waited = 0, pause = FIRST_PIN_PAUSE;; waited += pause) {
+        if (!find_segment(local, exchange->cursor.part, appends, pending, error)) {
+            return false;
+        }
+        if (!appends || pending->is_pinned || pending->extent.size == 0 ||
+            may_pass_holder(local, waited)) {
+            break;
+        }
+        pause = MIN(2 * pause, LONGEST_PIN_PAUSE);
+        clock_pause(pause);
+    }
+    bool ok = read_and_append(local, pending, exchange, error) &&
               (pending->needed_size == 0 || move_segment(local, pending, error));
-    if (pending->is_pinned || pending->has_turn) {
-        range_unlock(local->fd, 0, 0);
+    if (appends) {
+        range_unlock_all(local->fd);
     }
     return ok;
 }
 
 bool local_exchange(struct store *store, struct exchange *exchange, struct error *error) {
     struct local_store *local = as_local(store);
-    if (!table_check_links(&local->table, error) ||
+    if (!local_check_file(local, error) ||
         (exchange->record && !local_note_writing(local, error)) ||
         (exchange->seals && !local_barrier(local, error))) {
         return false;
     }
-    for (;;) {
-        struct exchange result = *exchange;
-        struct pending_append pending = {0};
-        if (!try_exchange(local, &pending, &result, error)) {
+    const struct exchange request = *exchange;
+    struct pending_append pending;
+    do {
+        *exchange = request;
+        if (!try_exchange(local, &pending, exchange, error)) {
+            *exchange = request;
             return false;
         }
-        if (pending.is_current && pending.needed_size == 0) {
-            *exchange = result;
-            if (!result.is_broken) {
-                exchange->tail = span_after(buffer_span(result.buffer), SEGMENT_HEADER_SIZE);
-                local->last_read = (struct segment_place){pending.pointer, result.cursor};
-            }
-            return true;
-        }
+    } while (!pending.is_current || pending.needed_size > 0);
+    if (!exchange->is_broken) {
+        exchange->tail = span_after(buffer_span(exchange->buffer), SEGMENT_HEADER_SIZE);
+        local->last_read = exchange->cursor;
+        local->last_pointer = pending.pointer;
     }
+    return true;
 }
 
 // A journal that ends before this point has been damaged, and not just cut off by a power cut.
-void local_note_synced(struct local_store *local, const struct segment_place *place) {
+void local_note_synced(struct local_store *local) {
     struct error ignored;
-    const struct directory *directory =
-        table_load(&local->table, journal_shard(&local->settings), &ignored);
-    const struct extent *extent = directory ? directory_find(directory, place->cursor.part) : NULL;
-    if (!extent || place->pointer & POINTER_FROZEN) {
-        return;
+    struct pending_append pending;
+    if (find_segment(local, local->last_read.part, true, &pending, &ignored) && pending.is_pinned &&
+        pending.pointer == local->last_pointer && check_pointer(local, &pending, &ignored) &&
+        pending.is_current) {
+        uint32_t size = htole32(local->last_read.offset);
+        write_all_at(local->fd, &size, sizeof size, pending.extent.offset);
     }
-    uint64_t offset = extent->offset;
-    struct pending_append pending = {.pointer = place->pointer};
-    if (range_lock(local->fd, offset, extent->capacity) &&
-        check_pointer(local, &pending, &ignored) && pending.is_current) {
-        write_all_at(local->fd, &(uint32_t){htole32(place->cursor.offset)}, sizeof(uint32_t),
-                     offset);
-    }
-    space_unpin_all(&local->space);
+    range_unlock_all(local->fd);
 }

@@ -1,18 +1,105 @@
 // What the files of the local store share.
+//
+// A file begins with a table: for each shard and the journal a pointer to a directory, which holds
+// the head and says where the parts lie. A commit writes a new directory and then swaps the pointer
+// in one atomic step, so the file is whole at every moment, and no commit has to wait for another.
+//
+// Whatever no directory names is free, so no free list can go wrong. A process writes only to bytes
+// that it has pinned with a range lock, and a commit waits for no pin: it uses other bytes. So a
+// process that is stopped in mid-commit holds up no one, and what it writes when it wakes lands
+// where no one else has put anything. For appends, see journal.c.
 #pragma once
 
 #include "store/local/store.h"
-#include "store/local/table.h"
+
+#define SOURCE_ID_OFFSET ROOT_SIZE
+#define POINTERS_OFFSET 256
+#define EXTENT_ALIGNMENT ((uint64_t)64)
+
+// In the journal's pointer: a segment is being moved, and takes no appends until that is done.
+#define POINTER_FROZEN ((uint64_t)1 << 63)
 
 // Follows a part, and holds the filter's id. Without it, a file that was cut short and then
 // extended by a running writer would read as layers of zeros.
 #define END_MARK_SIZE sizeof(uint64_t)
 
-// A place in a segment, which is good while the journal has this pointer.
-struct segment_place {
-    uint64_t pointer;
-    struct journal_cursor cursor;
+struct extent {
+    uint64_t offset;
+    uint64_t capacity;
+    uint64_t size;
+    uint32_t part;
 };
+
+static inline uint64_t extent_end(const struct extent *extent) {
+    return extent->offset + extent->capacity;
+}
+
+struct directory {
+    uint64_t pointer;   // the shard's stamp; 0 if it does not exist
+    struct extent pair; // this directory in one half, and room for the next in the other
+    struct buffer extents;
+    struct buffer head;
+};
+
+static inline size_t extent_count(const struct directory *directory) {
+    return directory->extents.size / sizeof(struct extent);
+}
+
+static inline struct extent *extent_at(const struct directory *directory, size_t index) {
+    return (struct extent *)directory->extents.data + index;
+}
+
+// All zero if the part does not exist.
+const struct extent *directory_find(const struct directory *directory, uint32_t part);
+void directory_encode(const struct directory *directory, struct buffer *record);
+void directory_free(struct directory *directory);
+
+// The pointer for a directory at `offset` that follows the one at `previous`.
+uint64_t pointer_after(uint64_t previous, uint64_t offset);
+uint64_t pointer_offset(uint64_t pointer);
+
+struct table {
+    int fd;
+    const char *description; // for messages
+    uint32_t count;          // of pointers
+    uint64_t data_start;
+    uint64_t file_size; // when last looked at
+    char *mapping;      // of the pointers, if the file is writable
+    struct directory *directories;
+    struct buffer gaps; // of struct extent, in order. Empty it to see what has been freed since.
+};
+
+// Where the names of the ignored parameters lie, after the pointers; and where extents begin.
+uint64_t table_params_offset(uint32_t shard_count);
+uint64_t table_data_start(uint32_t shard_count);
+
+bool table_open(struct table *table, int fd, const char *description, uint32_t shard_count,
+                bool is_writable, struct error *error);
+void table_close(struct table *table);
+
+// The shard's present directory, valid until its next load; NULL on failure.
+const struct directory *table_load(struct table *table, uint32_t shard, struct error *error);
+
+// Sets the pointer, if it is still `expected`.
+bool table_swap(struct table *table, uint32_t shard, uint64_t expected, uint64_t next,
+                bool *has_swapped, struct error *error);
+
+// Sets bits of a simplehash bitmap, each in one atomic step.
+bool table_set_bits(const struct table *table, const struct extent *bitmap, const uint32_t *offsets,
+                    size_t count, struct error *error);
+
+// Pins a range of the file, without waiting; and gives up all pins.
+bool range_lock(int fd, uint64_t offset, uint64_t size);
+void range_unlock_all(int fd);
+
+// Finds and pins more than `size` free bytes, and sets the extent's place.
+bool space_take(struct table *table, uint64_t size, struct extent *extent, struct error *error);
+
+// Fills an extent that was taken with zeros, for which the disk has room from then on.
+bool space_reserve(const struct table *table, const struct extent *extent, struct error *error);
+
+// Gives free room back to the file system, once the commits that freed it are on the disk.
+bool space_trim(struct table *table, struct error *error);
 
 struct local_store {
     struct store store;
@@ -28,9 +115,9 @@ struct local_store {
     bool is_unsynced;
     bool has_freed_room;
     struct table table;
-    struct space space;
 
-    struct segment_place last_read;
+    struct journal_cursor last_read;
+    uint64_t last_pointer;        // the journal's, at that time
     struct journal_cursor synced; // as far as a segment's header said that it had been synced
     uint64_t largest_segment;     // of those that this process has enlarged
 };
@@ -46,10 +133,6 @@ bool local_note_writing(struct local_store *local, struct error *error);
 // Nothing that is written after it reaches the disk ahead of what anyone wrote before it.
 bool local_barrier(struct local_store *local, struct error *error);
 
-// read.c
-__typeof__(store_read_heads) local_read_heads;
-__typeof__(store_read_ranges) local_read_ranges;
-
 // commit.c
 __typeof__(store_commit) local_commit;
 // Copies a segment to a new place with this size, unless the journal's pointer has changed.
@@ -59,7 +142,4 @@ bool local_move_segment(struct local_store *local, uint64_t pointer, uint32_t pa
 // journal.c
 __typeof__(store_exchange) local_exchange;
 // After a sync: notes in the segment how far that has reached.
-void local_note_synced(struct local_store *local, const struct segment_place *place);
-
-// bitmap.c
-__typeof__(store_set_bits) local_set_bits;
+void local_note_synced(struct local_store *local);

@@ -1,10 +1,8 @@
-// The life of a local file: finding, making, publishing and dropping it.
-#include "store/local/store.h"
-
+// The life of a local file: finding, making, publishing and dropping it. And reading from it.
 #include "base/clock.h"
-#include "base/codec.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "bloom/simplehash.h"
 #include "store/local/parts.h"
 
 #include <errno.h>
@@ -18,61 +16,55 @@
 #include <unistd.h>
 
 #define ROOT_SHARD_COUNT_OFFSET 16
+#define ROOT_ID_OFFSET 24
 #define NO_REPLACING 1 // RENAME_NOREPLACE
+
+// Each may touch a page of its own, which counts as the process's memory until it is unmapped.
+#define BITS_PER_MAPPING 4096
 
 static void close_file(struct local_store *local) {
     if (local->temporary.size > 0) {
         unlink(local->temporary.data);
     }
     buffer_free(&local->temporary);
-    space_forget_gaps(&local->space);
     table_close(&local->table);
     if (local->fd >= 0) {
         close(local->fd);
     }
     local->fd = -1;
     local->has_written = local->is_unsynced = local->has_freed_room = false;
-    local->last_read = (struct segment_place){0};
-    local->synced = (struct journal_cursor){0};
+    local->last_read = local->synced = (struct journal_cursor){0};
 }
 
 static bool open_table(struct local_store *local, struct error *error) {
-    local->space.table = &local->table;
-    bool ok = table_open(&local->table, local->fd, local->store.description,
-                         local->settings.shard_count, local->is_writable, error);
-    local->table.is_nameless = !local->path;
-    return ok;
+    return table_open(&local->table, local->fd, local->store.description,
+                      local->settings.shard_count, local->is_writable, error);
 }
 
-// The root's first part has a fixed size, and tells where the rest is.
-static size_t read_params(int fd, char *root) {
-    uint32_t shard_count = load_u32(root + ROOT_SHARD_COUNT_OFFSET);
-    memset(root + ROOT_SIZE, 0, IGNORED_PARAMS_SIZE);
-    read_all_at(fd, root + ROOT_SIZE, IGNORED_PARAMS_SIZE - 1, table_params_offset(shard_count));
-    return strlen(root + ROOT_SIZE);
-}
-
-static bool read_root(struct local_store *local, struct settings *settings, uint64_t *source_id,
-                      struct error *error) {
+static bool read_root(struct local_store *local, uint64_t *source_id, struct error *error) {
     struct stat status;
     if (fstat(local->fd, &status) != 0 || !S_ISREG(status.st_mode)) {
         return fail(error, "%s is not a regular file", local->path);
     }
-    char header[ROOT_SIZE + IGNORED_PARAMS_SIZE] = {0};
-    ssize_t size = read_all_at(local->fd, header, POINTERS_OFFSET, 0);
+    char start[POINTERS_OFFSET] = {0};
+    ssize_t size = read_all_at(local->fd, start, sizeof start, 0);
     if (size < 0) {
         return fail_errno(error, "cannot read %s", local->path);
     }
     if (size == 0) {
         return fail_as(error, ERROR_DAMAGED, "the file is empty");
     }
-    struct span root = {header, size < ROOT_SIZE ? (size_t)size : ROOT_SIZE};
-    if (!root_has_magic(root)) {
+    if (!root_has_magic((struct span){start, (size_t)size})) {
         return fail(error, "%s is not a bfdedup filter, and is left as it is", local->path);
     }
-    *source_id = load_u64(header + SOURCE_ID_OFFSET);
-    root.size += root.size == ROOT_SIZE ? read_params(local->fd, header) : 0;
-    return store_decode_root(&local->store, root, settings, error);
+    *source_id = load_u64(start + SOURCE_ID_OFFSET);
+    // The root's first part has a fixed size, and tells where the rest is.
+    char root[ROOT_SIZE + IGNORED_PARAMS_SIZE] = {0};
+    memcpy(root, start, ROOT_SIZE);
+    read_all_at(local->fd, root + ROOT_SIZE, IGNORED_PARAMS_SIZE - 1,
+                table_params_offset(load_u32(root + ROOT_SHARD_COUNT_OFFSET)));
+    struct span record = {root, MIN((size_t)size, ROOT_SIZE) + strlen(root + ROOT_SIZE)};
+    return store_decode_root(&local->store, record, &local->settings, error);
 }
 
 static bool find(struct store *store, struct finding *finding, struct error *error) {
@@ -88,7 +80,7 @@ static bool find(struct store *store, struct finding *finding, struct error *err
         return errno == ENOENT || fail_errno(error, "cannot open %s", local->path);
     }
     uint64_t source_id = 0;
-    if (!read_root(local, &local->settings, &source_id, error)) {
+    if (!read_root(local, &source_id, error)) {
         // An empty file, as from mktemp, has nothing that an export could destroy.
         return local->source_id && error->kind == ERROR_DAMAGED && !lseek(local->fd, 0, SEEK_END);
     }
@@ -107,13 +99,24 @@ static bool find(struct store *store, struct finding *finding, struct error *err
     return open_table(local, error);
 }
 
+// A file that has lost its name was dropped, and one with another id was written over.
 bool local_check_file(struct local_store *local, struct error *error) {
-    struct settings settings = {0};
-    return !local->path ||
-           (table_check_links(&local->table, error) &&
-            ((read_root(local, &settings, &(uint64_t){0}, error) &&
-              settings.id == local->settings.id) ||
-             fail_as(error, ERROR_DAMAGED, "it was replaced or emptied during this run")));
+    struct stat status;
+    char id[sizeof(uint64_t)] = {0};
+    if (!local->path) {
+        return true;
+    }
+    if (fstat(local->fd, &status) != 0 || status.st_nlink == 0) {
+        return store_fail_replaced(&local->store, error);
+    }
+    local->table.file_size = (uint64_t)status.st_size;
+    if (read_all_at(local->fd, id, sizeof id, ROOT_ID_OFFSET) < 0) {
+        return fail_errno(error, "cannot read %s", local->path);
+    }
+    if (load_u64(id) == 0) {
+        return fail_as(error, ERROR_DAMAGED, "it was emptied during this run");
+    }
+    return load_u64(id) == local->settings.id || store_fail_replaced(&local->store, error);
 }
 
 static bool is_published(const struct local_store *local) {
@@ -143,16 +146,17 @@ static bool sync_file(struct store *store, struct error *error) {
     if (!local->is_unsynced || !is_published(local)) {
         return true;
     }
-    local->is_unsynced = !save(local, error);
-    if (!local->is_unsynced) {
-        local_note_synced(local, &local->last_read);
+    if (!save(local, error)) {
+        return false;
     }
-    return !local->is_unsynced;
+    local->is_unsynced = false;
+    local_note_synced(local);
+    return true;
 }
 
 static bool trim(struct store *store, struct error *error) {
     struct local_store *local = as_local(store);
-    return !local->has_freed_room || !local->path || space_trim(&local->space, error);
+    return !local->has_freed_room || !local->path || space_trim(&local->table, error);
 }
 
 // Its first part lies in one sector, so a change of state is all or nothing.
@@ -192,10 +196,10 @@ static bool begin(struct store *store, const struct settings *settings, bool *is
     }
     errno = posix_fallocate(local->fd, 0, (off_t)table_data_start(settings->shard_count));
     uint64_t source_id = htole64(local->source_id);
-    return ((errno == 0 &&
-             write_all_at(local->fd, &source_id, sizeof source_id, SOURCE_ID_OFFSET)) ||
-            fail_errno(error, "cannot create %s", store->description)) &&
-           write_root(local, settings, error) && open_table(local, error);
+    if (errno != 0 || !write_all_at(local->fd, &source_id, sizeof source_id, SOURCE_ID_OFFSET)) {
+        return fail_errno(error, "cannot create %s", store->description);
+    }
+    return write_root(local, settings, error) && open_table(local, error);
 }
 
 // Not every C library has renameat2(), and not every file system its flag.
@@ -212,7 +216,8 @@ static bool publish(struct local_store *local, bool *is_ours, struct error *erro
     if (!save(local, error)) {
         return false;
     }
-    if (!(*is_ours = give_name(local))) {
+    if (!give_name(local)) {
+        *is_ours = false;
         return errno == EEXIST || fail_errno(error, "cannot create %s", local->path);
     }
     buffer_free(&local->temporary);
@@ -226,9 +231,10 @@ static bool change_root(struct store *store, const struct settings *settings, bo
                         struct error *error) {
     struct local_store *local = as_local(store);
     *is_ours = true;
-    return local_barrier(local, error) && write_root(local, settings, error) &&
-           (local->temporary.size > 0 ? publish(local, is_ours, error)
-                                      : local_barrier(local, error));
+    if (!local_barrier(local, error) || !write_root(local, settings, error)) {
+        return false;
+    }
+    return local->temporary.size > 0 ? publish(local, is_ours, error) : local_barrier(local, error);
 }
 
 static void abandon(struct store *store) {
@@ -239,17 +245,91 @@ static bool drop(struct store *store, bool takes_bitmap, bool *has_dropped, stru
     (void)takes_bitmap;
     struct local_store *local = as_local(store);
     struct finding finding;
-    if (find(store, &finding, error)) {
-        if (finding.kind == FOUND_NOTHING) {
-            return true;
-        }
-    } else if (error->kind != ERROR_DAMAGED) {
-        return false;
+    bool is_whole = find(store, &finding, error);
+    if (is_whole ? finding.kind == FOUND_NOTHING : error->kind != ERROR_DAMAGED) {
+        return is_whole;
     }
     char *target = realpath(local->path, NULL);
     *has_dropped = target && unlink(target) == 0;
     bool ok = *has_dropped || fail_errno(error, "cannot remove %s", local->path);
     free(target);
+    return ok;
+}
+
+static bool read_heads(struct store *store, struct head_read *reads, size_t count,
+                       struct error *error) {
+    struct local_store *local = as_local(store);
+    if (!local_check_file(local, error)) {
+        return false;
+    }
+    for (struct head_read *read = reads; read < reads + count; read++) {
+        const struct directory *directory = table_load(&local->table, read->shard, error);
+        if (!directory) {
+            return false;
+        }
+        read->stamp = directory->pointer;
+        read->record.size = 0;
+        buffer_append(&read->record, directory->head.data, directory->head.size);
+    }
+    return true;
+}
+
+static bool read_from(const struct local_store *local, const struct extent *extent,
+                      struct range_read *read, struct error *error) {
+    size_t size = extent->size > read->offset ? MIN(read->size, extent->size - read->offset) : 0;
+    ssize_t count = read_all_at(local->fd, read->data, size, extent->offset + read->offset);
+    read->is_short = (size_t)count < read->size;
+    if (read->part >= PART_BITMAP && read->offset + size == extent->size) {
+        char mark[END_MARK_SIZE] = {0};
+        read_all_at(local->fd, mark, sizeof mark, extent->offset + extent->size);
+        read->is_short |= load_u64(mark) != local->settings.id;
+    }
+    return count >= 0 || fail_errno(error, "cannot read %s", local->store.description);
+}
+
+// A part can move while it is read, and its old place be given to another. So the reads from one
+// part are repeated if it does not lie in the same place after them.
+static bool read_ranges(struct store *store, struct range_read *reads, size_t count,
+                        struct error *error) {
+    struct local_store *local = as_local(store);
+    struct extent extent = {0};
+    for (size_t first = 0, next = 0; first < count;) {
+        const struct directory *directory = table_load(&local->table, reads[first].shard, error);
+        if (!directory) {
+            return false;
+        }
+        const struct extent *present = directory_find(directory, reads[first].part);
+        if (next > first && present->offset == extent.offset) {
+            first = next;
+            continue;
+        }
+        extent = *present;
+        for (next = first; next < count && reads[next].shard == reads[first].shard &&
+                           reads[next].part == reads[first].part;
+             next++) {
+            if (!read_from(local, &extent, &reads[next], error)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+// The bitmap of a published filter never moves, and an atomic OR needs no pin.
+static bool set_bits(struct store *store, const uint32_t *offsets, size_t count,
+                     struct error *error) {
+    struct local_store *local = as_local(store);
+    const struct directory *directory = table_load(&local->table, 0, error);
+    if (!directory || !local_note_writing(local, error)) {
+        return false;
+    }
+    const struct extent *bitmap = directory_find(directory, PART_BITMAP);
+    bool ok = bitmap->size == simplehash_size(&local->settings) ||
+              fail_part_damaged(error, &local->settings, 0, PART_BITMAP);
+    for (size_t first = 0; ok && first < count; first += BITS_PER_MAPPING) {
+        ok = table_set_bits(&local->table, bitmap, offsets + first,
+                            MIN(count - first, BITS_PER_MAPPING), error);
+    }
     return ok;
 }
 
@@ -271,11 +351,11 @@ static const struct store_operations operations = {
     .change_root = change_root,
     .abandon = abandon,
     .drop = drop,
-    .read_heads = local_read_heads,
-    .read_ranges = local_read_ranges,
+    .read_heads = read_heads,
+    .read_ranges = read_ranges,
     .commit = local_commit,
     .exchange = local_exchange,
-    .set_bits = local_set_bits,
+    .set_bits = set_bits,
     .now = now,
     .close = close_store,
     .sync = sync_file,
@@ -298,73 +378,4 @@ struct store *local_store_export(const char *path, uint64_t source_id, struct re
     struct store *store = local_store_open(path, true, retry);
     as_local(store)->source_id = source_id;
     return store;
-}
-
-// Reads from the shards of a local file.
-
-bool local_read_heads(struct store *store, struct head_read *reads, size_t count,
-                      struct error *error) {
-    struct local_store *local = as_local(store);
-    if (!local_check_file(local, error)) {
-        return false;
-    }
-    for (struct head_read *read = reads; read < reads + count; read++) {
-        const struct directory *directory = table_load(&local->table, read->shard, error);
-        if (!directory) {
-            return false;
-        }
-        read->stamp = directory->pointer;
-        read->record.size = 0;
-        buffer_append(&read->record, directory->head.data, directory->head.size);
-    }
-    return true;
-}
-
-static bool has_end_mark(const struct local_store *local, const struct extent *extent) {
-    char mark[END_MARK_SIZE];
-    return read_all_at(local->fd, mark, sizeof mark, extent->offset + extent->size) ==
-               sizeof mark &&
-           load_u64(mark) == local->settings.id;
-}
-
-static bool read_from(const struct local_store *local, const struct extent *extent,
-                      struct range_read *read, struct error *error) {
-    size_t size = extent->size > read->offset ? MIN(read->size, extent->size - read->offset) : 0;
-    ssize_t count = read_all_at(local->fd, read->data, size, extent->offset + read->offset);
-    bool reaches_mark = read->part >= PART_BITMAP && read->offset + size == extent->size;
-    read->is_short = (size_t)count < read->size || (reaches_mark && !has_end_mark(local, extent));
-    return count >= 0 || fail_errno(error, "cannot read %s", local->store.description);
-}
-
-static bool locate(struct local_store *local, const struct range_read *read, struct extent *extent,
-                   struct error *error) {
-    const struct directory *directory = table_load(&local->table, read->shard, error);
-    const struct extent *found = directory ? directory_find(directory, read->part) : NULL;
-    *extent = found ? *found : (struct extent){0};
-    return directory != NULL;
-}
-
-// A part can move while it is read, and its old place be given to another.
-static bool read_range(struct local_store *local, struct range_read *read, struct error *error) {
-    struct extent before;
-    struct extent after;
-    if (!locate(local, read, &after, error)) {
-        return false;
-    }
-    do {
-        before = after;
-        if (!read_from(local, &before, read, error) || !locate(local, read, &after, error)) {
-            return false;
-        }
-    } while (after.offset != before.offset);
-    return true;
-}
-
-bool local_read_ranges(struct store *store, struct range_read *reads, size_t count,
-                       struct error *error) {
-    bool ok = true;
-    for (size_t i = 0; ok && i < count; i++) {
-        ok = read_range(as_local(store), &reads[i], error);
-    }
-    return ok;
 }

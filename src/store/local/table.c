@@ -1,8 +1,8 @@
-#include "store/local/table.h"
-
-#include "base/codec.h"
+// The table of a local file, its directories, and the room between what they name (see parts.h).
 #include "base/file.h"
 #include "base/memory.h"
+#include "bloom/simplehash.h"
+#include "store/local/parts.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define SEQUENCE_BITS 24
@@ -23,12 +22,17 @@
 // of the journal, and would take its room for free.
 #define FORMAT_2_FLAG (1U << 31)
 
-// Touching the mapping of a file that someone has cut short raises SIGBUS.
+#define ENDLESS ((uint64_t)1 << 62)
+#define MIN_PUNCHED_SIZE (16 * KIB)
+
+// Touching the mapping of a file that someone has cut short raises SIGBUS, which then leads here.
 static _Thread_local sigjmp_buf *volatile bus_error_exit;
 
 static void on_bus_error(int number) {
-    if (bus_error_exit) {
-        siglongjmp(*bus_error_exit, 1);
+    sigjmp_buf *exit = bus_error_exit;
+    bus_error_exit = NULL;
+    if (exit) {
+        siglongjmp(*exit, 1);
     }
     signal(number, SIG_DFL);
     raise(number);
@@ -36,41 +40,6 @@ static void on_bus_error(int number) {
 
 static bool fail_cut_short(struct error *error) {
     return fail_as(error, ERROR_DAMAGED, "the file is cut short");
-}
-
-bool touch_mapping(void (*touch)(void *context), void *context, struct error *error) {
-    sigjmp_buf exit;
-    if (sigsetjmp(exit, 0)) {
-        bus_error_exit = NULL;
-        return fail_cut_short(error);
-    }
-    bus_error_exit = &exit;
-    touch(context);
-    bus_error_exit = NULL;
-    return true;
-}
-
-// Its values are little-endian.
-struct pointer_access {
-    uint64_t *cell;
-    uint64_t seen;
-    uint64_t next;
-};
-
-static void load_pointer(void *context) {
-    struct pointer_access *access = context;
-    __atomic_thread_fence(__ATOMIC_SEQ_CST); // after a write to the file that this is to vouch for
-    access->seen = __atomic_load_n(access->cell, __ATOMIC_SEQ_CST);
-}
-
-static void swap_pointer(void *context) {
-    struct pointer_access *access = context;
-    __atomic_compare_exchange_n(access->cell, &access->seen, access->next, false, __ATOMIC_SEQ_CST,
-                                __ATOMIC_SEQ_CST);
-}
-
-static uint64_t *pointer_cell(const struct table *table, uint32_t shard) {
-    return (uint64_t *)(table->mapping + POINTERS_OFFSET) + shard;
 }
 
 uint64_t table_params_offset(uint32_t shard_count) {
@@ -82,22 +51,20 @@ uint64_t table_data_start(uint32_t shard_count) {
     return roundup(table_params_offset(shard_count) + IGNORED_PARAMS_SIZE, 4 * KIB);
 }
 
+// Only a writer maps the table. On overlayfs a reader's mapping would stay with the lower layer's
+// file after another process had written to it, while reads follow the copy.
 bool table_open(struct table *table, int fd, const char *description, uint32_t shard_count,
                 bool is_writable, struct error *error) {
-    uint64_t data_start = table_data_start(shard_count);
+    size_t size = table_data_start(shard_count);
     char *mapping =
-        mmap(NULL, data_start, PROT_READ | (is_writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
+        is_writable ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : NULL;
     if (mapping == MAP_FAILED) {
         return fail_errno(error, "cannot map %s", description);
     }
     sigaction(SIGBUS, &(struct sigaction){.sa_handler = on_bus_error, .sa_flags = SA_NODEFER},
               NULL);
-    *table = (struct table){fd,
-                            description,
-                            shard_count + 1,
-                            data_start,
-                            .mapping = mapping,
-                            .directories = allocate(shard_count + 1, sizeof *table->directories)};
+    *table = (struct table){fd, description, shard_count + 1, size, .mapping = mapping};
+    table->directories = allocate(table->count, sizeof *table->directories);
     return true;
 }
 
@@ -109,15 +76,61 @@ void table_close(struct table *table) {
         directory_free(&table->directories[shard]);
     }
     free(table->directories);
+    buffer_free(&table->gaps);
     *table = (struct table){0};
 }
 
-bool table_check_links(struct table *table, struct error *error) {
-    struct stat status;
-    if (fstat(table->fd, &status) != 0 || (status.st_nlink == 0 && !table->is_nameless)) {
-        return fail_as(error, ERROR_DAMAGED, "it was dropped or replaced during this run");
+// Reads a pointer into *value. With `next`, it also replaces one that is *value already.
+// A reader can get half of an old pointer and half of a new one, which no directory then matches.
+static bool access_pointer(const struct table *table, uint32_t shard, uint64_t *value,
+                           const uint64_t *next, struct error *error) {
+    size_t offset = POINTERS_OFFSET + shard * sizeof(uint64_t);
+    uint64_t stored = htole64(*value);
+    sigjmp_buf exit;
+    if (!table->mapping) {
+        if (read_all_at(table->fd, &stored, sizeof stored, offset) != sizeof stored) {
+            return fail_cut_short(error);
+        }
+    } else if (sigsetjmp(exit, 0) == 0) {
+        uint64_t *cell = (uint64_t *)(table->mapping + offset);
+        bus_error_exit = &exit;
+        __atomic_thread_fence(__ATOMIC_SEQ_CST); // after a write that this is to vouch for
+        stored = next ? __sync_val_compare_and_swap(cell, stored, htole64(*next))
+                      : __atomic_load_n(cell, __ATOMIC_SEQ_CST);
+        bus_error_exit = NULL;
+    } else {
+        return fail_cut_short(error);
     }
-    table->file_size = (uint64_t)status.st_size;
+    *value = le64toh(stored);
+    return true;
+}
+
+bool table_swap(struct table *table, uint32_t shard, uint64_t expected, uint64_t next,
+                bool *has_swapped, struct error *error) {
+    uint64_t found = expected;
+    bool ok = access_pointer(table, shard, &found, &next, error);
+    *has_swapped = ok && found == expected;
+    return ok;
+}
+
+bool table_set_bits(const struct table *table, const struct extent *bitmap, const uint32_t *offsets,
+                    size_t count, struct error *error) {
+    unsigned char *file =
+        mmap(NULL, extent_end(bitmap), PROT_READ | PROT_WRITE, MAP_SHARED, table->fd, 0);
+    if (file == MAP_FAILED) {
+        return fail_errno(error, "cannot map %s", table->description);
+    }
+    sigjmp_buf exit;
+    if (sigsetjmp(exit, 0) != 0) {
+        munmap(file, extent_end(bitmap));
+        return fail_cut_short(error);
+    }
+    bus_error_exit = &exit;
+    for (size_t i = 0; i < count; i++) {
+        __sync_fetch_and_or(&file[bitmap->offset + offsets[i] / 8], simplehash_mask(offsets[i]));
+    }
+    bus_error_exit = NULL;
+    munmap(file, extent_end(bitmap));
     return true;
 }
 
@@ -205,28 +218,28 @@ static bool read_directory(struct table *table, uint32_t shard, uint64_t pointer
                          shard);
 }
 
+static uint64_t measure_file(struct table *table) {
+    off_t size = lseek(table->fd, 0, SEEK_END);
+    table->file_size = (uint64_t)MAX(size, 0);
+    return table->file_size;
+}
+
 static bool check_size(struct table *table, const struct directory *directory,
                        struct error *error) {
     uint64_t end = extent_end(&directory->pair);
     for (size_t i = 0; i < extent_count(directory); i++) {
         end = MAX(end, extent_end(extent_at(directory, i)));
     }
-    struct stat status;
-    if (end > table->file_size && fstat(table->fd, &status) == 0) {
-        table->file_size = (uint64_t)status.st_size;
-    }
-    return end <= table->file_size || fail_cut_short(error);
+    return end <= table->file_size || end <= measure_file(table) || fail_cut_short(error);
 }
 
 const struct directory *table_load(struct table *table, uint32_t shard, struct error *error) {
     struct directory *directory = &table->directories[shard];
     // A directory that fails its checks was being replaced, unless its pointer stays put.
     for (uint64_t failed = 0, pointer = 0;; failed = pointer) {
-        struct pointer_access access = {.cell = pointer_cell(table, shard)};
-        if (!touch_mapping(load_pointer, &access, error)) {
+        if (!access_pointer(table, shard, &pointer, NULL, error)) {
             return NULL;
         }
-        pointer = le64toh(access.seen);
         if (pointer == 0) {
             directory_free(directory);
             return directory;
@@ -241,60 +254,33 @@ const struct directory *table_load(struct table *table, uint32_t shard, struct e
     }
 }
 
-bool table_swap(struct table *table, uint32_t shard, uint64_t expected, uint64_t next,
-                bool *has_swapped, struct error *error) {
-    struct pointer_access access = {pointer_cell(table, shard), htole64(expected), htole64(next)};
-    bool ok = touch_mapping(swap_pointer, &access, error);
-    *has_swapped = ok && le64toh(access.seen) == expected;
-    return ok;
-}
-
-void directory_copy(struct directory *to, const struct directory *from) {
-    to->pointer = from->pointer;
-    to->pair = from->pair;
-    to->extents.size = to->head.size = 0;
-    buffer_append(&to->extents, from->extents.data, from->extents.size);
-    buffer_append(&to->head, from->head.data, from->head.size);
-}
-
 void directory_free(struct directory *directory) {
     buffer_free(&directory->extents);
     buffer_free(&directory->head);
     *directory = (struct directory){0};
 }
 
-struct extent *directory_find(const struct directory *directory, uint32_t part) {
+const struct extent *directory_find(const struct directory *directory, uint32_t part) {
+    static const struct extent none;
     for (size_t i = 0; i < extent_count(directory); i++) {
         if (extent_at(directory, i)->part == part) {
             return extent_at(directory, i);
         }
     }
-    return NULL;
+    return &none;
 }
 
-#define ENDLESS ((uint64_t)1 << 62)
-#define MIN_PUNCHED_SIZE (16 * KIB)
-
-static int control_lock(int fd, int command, struct flock *lock, short type, uint64_t offset,
-                        uint64_t size) {
-    *lock = (struct flock){.l_type = type, .l_start = (off_t)offset, .l_len = (off_t)size};
-    return fcntl(fd, command, lock);
+static struct flock lock_of(short type, uint64_t offset, uint64_t size) {
+    return (struct flock){.l_type = type, .l_start = (off_t)offset, .l_len = (off_t)size};
 }
 
 bool range_lock(int fd, uint64_t offset, uint64_t size) {
-    return control_lock(fd, F_OFD_SETLK, &(struct flock){0}, F_WRLCK, offset, size) == 0;
+    struct flock lock = lock_of(F_WRLCK, offset, size);
+    return fcntl(fd, F_OFD_SETLK, &lock) == 0;
 }
 
-void range_unlock(int fd, uint64_t offset, uint64_t size) {
-    control_lock(fd, F_OFD_SETLK, &(struct flock){0}, F_UNLCK, offset, size);
-}
-
-void space_unpin_all(struct space *space) {
-    range_unlock(space->table->fd, space->table->data_start, 0);
-}
-
-void space_forget_gaps(struct space *space) {
-    buffer_free(&space->gaps);
+void range_unlock_all(int fd) {
+    fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
 }
 
 // Lists every extent that a directory names now.
@@ -316,18 +302,19 @@ static int compare_offsets(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
-static bool find_gaps(struct space *space, struct error *error) {
+static bool find_gaps(struct table *table, struct error *error) {
+    table->gaps.size = 0;
     struct buffer used = {0};
     buffer_append(&used, &(struct extent){.offset = ENDLESS}, sizeof(struct extent));
-    bool ok = list_used(space->table, &used, error);
+    bool ok = list_used(table, &used, error);
     struct extent *extents = (struct extent *)used.data;
     size_t count = used.size / sizeof *extents;
     qsort(extents, count, sizeof *extents, compare_offsets);
-    uint64_t end = space->table->data_start;
+    uint64_t end = table->data_start;
     for (size_t i = 0; ok && i < count; i++) {
         if (extents[i].offset > end) {
             struct extent gap = {.offset = end, .capacity = extents[i].offset - end};
-            buffer_append(&space->gaps, &gap, sizeof gap);
+            buffer_append(&table->gaps, &gap, sizeof gap);
         }
         end = MAX(end, extent_end(&extents[i]));
     }
@@ -340,10 +327,8 @@ static bool find_gaps(struct space *space, struct error *error) {
 static bool pin_if_free(struct table *table, const struct extent *wanted, uint64_t *obstacle_end,
                         struct error *error) {
     while (!range_lock(table->fd, wanted->offset, wanted->capacity)) {
-        struct flock other;
-        if ((errno != EAGAIN && errno != EACCES) ||
-            control_lock(table->fd, F_OFD_GETLK, &other, F_WRLCK, wanted->offset,
-                         wanted->capacity) != 0) {
+        struct flock other = lock_of(F_WRLCK, wanted->offset, wanted->capacity);
+        if ((errno != EAGAIN && errno != EACCES) || fcntl(table->fd, F_OFD_GETLK, &other) != 0) {
             return fail_errno(error, "cannot lock %s", table->description);
         }
         if (other.l_type != F_UNLCK) {
@@ -380,34 +365,33 @@ static bool write_zeros(int fd, const struct extent *extent) {
     return true;
 }
 
-bool space_reserve(struct space *space, const struct extent *extent, bool must_be_zero,
-                   struct error *error) {
-    const struct table *table = space->table;
-    int fd = table->fd;
-    bool ok = !must_be_zero || punch(fd, extent) || write_zeros(fd, extent);
-    do {
-        errno = ok ? posix_fallocate(fd, (off_t)extent->offset, (off_t)extent->capacity) : errno;
-    } while (ok && errno == EINTR);
-    return errno == 0 || fail_errno(error, "cannot extend %s", table->description);
+bool space_reserve(const struct table *table, const struct extent *extent, struct error *error) {
+    int code = punch(table->fd, extent) || write_zeros(table->fd, extent) ? EINTR : errno;
+    while (code == EINTR) {
+        code = posix_fallocate(table->fd, (off_t)extent->offset, (off_t)extent->capacity);
+    }
+    errno = code;
+    return code == 0 || fail_errno(error, "cannot extend %s", table->description);
 }
 
-bool space_take(struct space *space, uint64_t size, struct extent *extent, struct error *error) {
-    if (space->gaps.size == 0 && !find_gaps(space, error)) {
+// The gaps are only a hint, but for the extents that this process has taken: those are cut off.
+bool space_take(struct table *table, uint64_t size, struct extent *extent, struct error *error) {
+    if (table->gaps.size == 0 && !find_gaps(table, error)) {
         return false;
     }
     extent->capacity = roundup(size + 1, EXTENT_ALIGNMENT);
-    struct extent *gaps = (struct extent *)space->gaps.data;
-    for (struct extent *gap = gaps; gap < gaps + space->gaps.size / sizeof *gaps; gap++) {
+    struct extent *gaps = (struct extent *)table->gaps.data;
+    for (struct extent *gap = gaps; gap < gaps + table->gaps.size / sizeof *gaps; gap++) {
         while (gap->capacity >= extent->capacity) {
             extent->offset = gap->offset;
             uint64_t obstacle_end;
-            if (!pin_if_free(space->table, extent, &obstacle_end, error)) {
+            if (!pin_if_free(table, extent, &obstacle_end, error)) {
                 return false;
             }
-            uint64_t next = obstacle_end ? roundup(obstacle_end, EXTENT_ALIGNMENT) : 0;
-            uint64_t passed = next ? MIN(next - gap->offset, gap->capacity) : extent->capacity;
-            gap->offset += passed;
-            gap->capacity -= passed;
+            uint64_t next =
+                obstacle_end ? roundup(obstacle_end, EXTENT_ALIGNMENT) : extent_end(extent);
+            gap->capacity -= MIN(next - gap->offset, gap->capacity);
+            gap->offset = next;
             if (!obstacle_end) {
                 return true;
             }
@@ -416,36 +400,36 @@ bool space_take(struct space *space, uint64_t size, struct extent *extent, struc
     return fail_as(error, ERROR_TRANSIENT, "another process has locked the end of the file");
 }
 
-// Holes are punched first, so that the end of the file is pinned for as short a time as can be.
-bool space_trim(struct space *space, struct error *error) {
-    struct table *table = space->table;
-    struct stat status;
-    space_forget_gaps(space);
-    if (fstat(table->fd, &status) != 0) {
-        return fail_errno(error, "cannot examine %s", table->description);
+// The hole is punched first, so that the end of the file is pinned for as short a time as can be.
+static bool give_back(struct table *table, const struct extent *gap, uint64_t file_size,
+                      struct error *error) {
+    struct extent hole = {gap->offset, .capacity = MIN(gap->capacity, file_size - gap->offset)};
+    uint64_t obstacle_end = 0;
+    bool ok = pin_if_free(table, &hole, &obstacle_end, error);
+    if (!ok || obstacle_end || fdatasync(table->fd) != 0) {
+        return ok;
     }
-    uint64_t file_size = (uint64_t)status.st_size;
-    bool ok = find_gaps(space, error);
-    struct extent *gaps = (struct extent *)space->gaps.data;
-    for (size_t i = 0; ok && i < space->gaps.size / sizeof *gaps && gaps[i].offset < file_size;
-         i++) {
-        struct extent hole = {gaps[i].offset, .capacity = file_size - gaps[i].offset};
-        hole.capacity = MIN(hole.capacity, gaps[i].capacity);
-        uint64_t obstacle_end = 0;
-        bool is_last = extent_end(&gaps[i]) == ENDLESS;
-        bool is_ours = (is_last || hole.capacity >= MIN_PUNCHED_SIZE) &&
-                       (ok = pin_if_free(table, &hole, &obstacle_end, error)) && !obstacle_end &&
-                       fdatasync(table->fd) == 0;
-        if (is_ours) {
-            punch(table->fd, &hole);
-        }
-        if (is_ours && is_last && (ok = pin_if_free(table, &gaps[i], &obstacle_end, error)) &&
-            !obstacle_end && (uint64_t)lseek(table->fd, 0, SEEK_END) == file_size) {
-            ok = ftruncate(table->fd, (off_t)hole.offset) == 0 ||
-                 fail_errno(error, "cannot shorten %s", table->description);
-        }
-        space_unpin_all(space);
+    punch(table->fd, &hole);
+    if (extent_end(gap) != ENDLESS) {
+        return true;
     }
-    space_forget_gaps(space);
+    ok = pin_if_free(table, gap, &obstacle_end, error);
+    if (!ok || obstacle_end || measure_file(table) != file_size) {
+        return ok;
+    }
+    return ftruncate(table->fd, (off_t)hole.offset) == 0 ||
+           fail_errno(error, "cannot shorten %s", table->description);
+}
+
+bool space_trim(struct table *table, struct error *error) {
+    uint64_t file_size = measure_file(table);
+    bool ok = find_gaps(table, error);
+    const struct extent *gaps = (struct extent *)table->gaps.data;
+    for (size_t i = 0; ok && i < table->gaps.size / sizeof *gaps; i++) {
+        if (gaps[i].offset < file_size && gaps[i].capacity >= MIN_PUNCHED_SIZE) {
+            ok = give_back(table, &gaps[i], file_size, error);
+            range_unlock_all(table->fd);
+        }
+    }
     return ok;
 }

@@ -157,7 +157,8 @@ bool redis_change_root(struct store *store, const struct settings *settings, boo
 static bool check_root(struct redis_store *redis, size_t index, struct error *error) {
     const redisReply *reply = redis_reply(redis, index);
     if (is_no_root(reply)) {
-        return fail_as(error, ERROR_DAMAGED, "its root key has vanished during this run");
+        store_fail_replaced(&redis->store, error);
+        return error_append(error, ". If nobody dropped it, the server has lost keys");
     }
     struct settings settings;
     if (!redis_expect(redis, index, REDIS_REPLY_STRING, error) ||
@@ -165,7 +166,7 @@ static bool check_root(struct redis_store *redis, size_t index, struct error *er
         return false;
     }
     return (settings.id == redis->settings.id && settings.state != FILTER_DROPPING) ||
-           fail_as(error, ERROR_DAMAGED, "it was dropped or replaced during this run");
+           store_fail_replaced(&redis->store, error);
 }
 
 // A read-only user may be denied TIME, and then goes by this machine's clock.
