@@ -385,12 +385,13 @@ static bool may_have_entries(const struct update *update, uint32_t shard) {
     return update->counts[shard] > 0 || update->lacks_entries;
 }
 
+// Layers can expire while a fold is stuck on a full store, in shards that it has passed already.
 static bool is_due(const struct update *update, const struct cache *cache, uint32_t shard,
                    int64_t now) {
     const struct head *head = &cache->shards[shard].head;
-    return head->fold_id != update->fold_id &&
-           (may_have_entries(update, shard) || update->replaces_format_1 ||
-            head_needs_update(head, cache->settings, now));
+    return head_needs_update(head, cache->settings, now) ||
+           (head->fold_id != update->fold_id &&
+            (may_have_entries(update, shard) || update->replaces_format_1));
 }
 
 void update_rewind(struct update *update, const struct cache *cache) {
@@ -427,7 +428,7 @@ static void choose_shards(const struct update *update, const struct cache *cache
          shard < end && size < most_size && memory < cache->working_limit; shard++) {
         if (is_due(update, cache, shard, now)) {
             const struct head *head = &cache->shards[shard].head;
-            size_t count = update->counts[shard];
+            size_t count = head->fold_id == update->fold_id ? 0 : update->counts[shard];
             step->changes[step->count++] = (struct shard_change){shard, .entry_count = count};
             size += update->lacks_entries ? head_size(head)
                                           : MIN(count * BLOCK_COMMAND_COST, head_size(head));
@@ -449,9 +450,11 @@ static void gather(const struct update *update, uint32_t shard_count, struct ste
     } *targets = allocate(shard_count, sizeof *targets);
     uint32_t end = 1;
     for (size_t i = 0; i < step->count; i++) {
-        targets[step->changes[i].shard].place = end;
-        targets[step->changes[i].shard].stride = 1;
-        end += (uint32_t)step->changes[i].entry_count;
+        if (step->changes[i].entry_count > 0) {
+            targets[step->changes[i].shard].place = end;
+            targets[step->changes[i].shard].stride = 1;
+            end += (uint32_t)step->changes[i].entry_count;
+        }
     }
     struct entry *gathered = step->entries = reallocate(NULL, end, sizeof *gathered);
     step->entry_count = end;

@@ -45,6 +45,48 @@ setup() {
     done
 }
 
+@test "a file that is written over in mid-run is called replaced" {
+    bfdedup -l other.bf insert old
+    start_live bfdedup
+    say a
+    until_true bfdedup contains -q a 2>/dev/null
+    kill -STOP "$PID"
+    cp other.bf filter.bf
+    say b
+    kill -CONT "$PID"
+    ends_with 2
+    has "$errors" "was dropped or replaced" restart
+    cmp other.bf filter.bf
+}
+
+# In a namespace of its own: a reader opens the lower layer's file, and then a writer copies it up.
+read_while_copied_up() {
+    mkdir layers merged
+    mount -t tmpfs none layers
+    mkdir layers/{lower,upper,work}
+    bfdedup -l layers/lower/filter.bf insert --capacity 1000 --error-rate 1e-9 -i old
+    mount -t overlay -o lowerdir=layers/lower,upperdir=layers/upper,workdir=layers/work none merged
+    export BFDEDUP_LOCAL=merged/filter.bf
+    mkfifo questions answers
+    bfdedup contains <questions >answers &
+    exec 7>questions 8<answers
+    head -1 old >&7
+    read -r _ <&8
+    bfdedup insert -i new 7>&-
+    cat old new >&7 &
+    exec 7>&-
+    cat <&8 >out
+}
+
+@test "on overlayfs, a reader follows the file when a writer copies it to the upper layer" {
+    unshare -rm true 2>/dev/null || skip "no namespaces here"
+    urls $FOLDED_COUNT 2 >old
+    urls 200000 >new
+    export -f read_while_copied_up
+    unshare -rm bash -ec read_while_copied_up
+    cat old new | cmp - out
+}
+
 @test "a new file follows the umask" {
     (umask 027 && bfdedup create && bfdedup export backup)
     equal "$(stat -c %a filter.bf backup)" "$(joined 640 640)"
@@ -80,6 +122,33 @@ setup() {
     has "$(<growth)" "No space left" "nothing is lost"
     [[ -s first ]]
     each_once 600000 first second
+}
+
+# In a namespace of its own: fills a disk of each size, and runs again once everything has expired.
+fill_and_expire() {
+    local size
+    for size; do
+        mount -t tmpfs -o "size=${size}k" none disk
+        echo +0 >clock
+        bfdedup -l disk/filter.bf --window 1h --capacity 1000 --error-rate 1e-9 in 2>>errors >first || true
+        echo +7200 >clock
+        bfdedup -q -l disk/filter.bf few | cmp - few
+        umount disk
+    done
+}
+
+@test "a filter with a window that has filled its disk goes on once its layers have expired" {
+    unshare -rm true 2>/dev/null || skip "no namespaces here"
+    use_movable_clock
+    urls 600000 >in
+    head -20000 in >few
+    mkdir disk
+    local sizes
+    sizes=$(sized "1500 2000 2500 3000 3500 4000" "$(seq 1500 100 4000)")
+    export -f fill_and_expire
+    # shellcheck disable=SC2086 # words
+    unshare -rm bash -o pipefail -ec 'fill_and_expire "$@"' - $sizes
+    equal "$(grep -c 'No space left' errors)" "$(wc -w <<<"$sizes")"
 }
 
 @test "at rest the file is hardly larger than its layers" {

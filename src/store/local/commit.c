@@ -208,6 +208,10 @@ static bool run_plans(struct local_store *local, struct plan *plans, size_t coun
     ok = ok && for_each_good(write_plan, local, plans, count, error) && local_barrier(local, error);
     ok = ok && for_each_good(swap, local, plans, count, error);
     range_unlock_all(local->fd);
+    // Gaps that are too small to use still take room on the disk, which a second try can have.
+    if (!ok && error->kind == ERROR_NO_ROOM) {
+        space_trim(&local->table, &(struct error){0});
+    }
     for (size_t i = 0; i < count; i++) {
         directory_free(&plans[i].next);
         free(plans[i].placements);
@@ -216,14 +220,20 @@ static bool run_plans(struct local_store *local, struct plan *plans, size_t coun
     return ok;
 }
 
-bool local_commit(struct store *store, struct commit *commits, size_t count, struct error *error) {
+static bool try_commits(struct local_store *local, struct commit *commits, size_t count,
+                        struct error *error) {
     struct plan *plans = allocate(count, sizeof *plans);
     for (size_t i = 0; i < count; i++) {
         plans[i] = (struct plan){.commit = &commits[i], .is_good = !commits[i].is_done};
     }
-    bool ok = run_plans(as_local(store), plans, count, error);
+    bool ok = run_plans(local, plans, count, error);
     free(plans);
     return ok;
+}
+
+bool local_commit(struct store *store, struct commit *commits, size_t count, struct error *error) {
+    return try_commits(as_local(store), commits, count, error) ||
+           (error->kind == ERROR_NO_ROOM && try_commits(as_local(store), commits, count, error));
 }
 
 bool local_move_segment(struct local_store *local, uint64_t pointer, uint32_t part, uint64_t size,
