@@ -252,21 +252,20 @@ void decoder_free(struct decoder *decoder) {
     *decoder = (struct decoder){0};
 }
 
-// Redis 6 puts the place before an error that a script passes on: "@user_script: 11: -OOM ...".
-static struct span error_text(const redisReply *reply) {
-    struct span text = {reply->str, reply->len};
-    const char *dash =
-        span_starts_with(text, "@user_script:") ? memchr(text.data, '-', text.size) : NULL;
-    return dash ? span_after(text, (size_t)(dash + 1 - text.data)) : text;
+// Redis 6 and Kvrocks put words before some codes: "@user_script: 11: -OOM ...", and
+// "ERR Invalid argument: WRONGTYPE ...".
+static const char *error_code(const char *text) {
+    if (span_starts_with(span_of(text), "@user_script:") && strchr(text, '-')) {
+        return strchr(text, '-') + 1;
+    }
+    bool is_wrapped = span_starts_with(span_of(text), "ERR Invalid argument: WRONGTYPE");
+    return is_wrapped ? strchr(text, 'W') : text;
 }
 
 bool reply_is_error(const redisReply *reply, const char *code) {
-    if (!reply_is(reply, REDIS_REPLY_ERROR)) {
-        return false;
-    }
-    struct span text = error_text(reply);
+    const char *text = reply_is(reply, REDIS_REPLY_ERROR) ? error_code(reply->str) : "";
     size_t size = strlen(code);
-    return span_starts_with(text, code) && (text.size == size || text.data[size] == ' ');
+    return strncmp(text, code, size) == 0 && (text[size] == '\0' || text[size] == ' ');
 }
 
 static const char *const passing[] = {

@@ -112,3 +112,19 @@ move_a_shard_and_the_journal() {
     finish_move "${MOVE[@]}"
     expect 0 '' bfdedup out
 }
+
+@test "the guide's reader follows a slot that moves, and one without ASKING is told what it lacks" {
+    start_cluster --user bare on '>secret' '~*' +@read
+    local port
+    for port in "${MASTERS[@]}"; do
+        guide_example 'A locked-down user' 2 | sed 's/^redis-cli //' | tr -d "'" | cli_at "$port"
+    done
+    export BFDEDUP_KEY=crawl
+    bfdedup insert a
+    plan_journal_move
+    begin_move "${MOVE[@]}"
+    move_keys "${MOVE[@]}" 100
+    expect 0 a bfdedup -r "redis://reader:secret@$BFDEDUP_REDIS" contains a b
+    refuses "needs the command ASKING" bfdedup -r "redis://bare:secret@$BFDEDUP_REDIS" --timeout 100ms contains a
+    lacks "$errors" disagree
+}
