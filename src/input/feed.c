@@ -164,7 +164,6 @@ struct feed {
 };
 
 static void *open_feed(struct records *records) {
-    input_memory_raise(records->memory, MEMORY_FOR_FORMAT, XML_MAX_MEMORY + 10 * MIB);
     struct feed *feed = allocate(1, sizeof *feed);
     feed->records = records;
     feed->xml = xml_new();
@@ -695,4 +694,9 @@ static enum records_status take_feed(struct records *records, void *state) {
     return is_refused ? RECORDS_GAVE_UP : RECORDS_NEED_TEXT;
 }
 
-const struct record_format SITEMAP_FORMAT = {open_feed, take_feed, NULL, close_feed};
+static size_t feed_memory(size_t text_capacity) {
+    (void)text_capacity;
+    return XML_MAX_MEMORY + 10 * MIB;
+}
+
+const struct record_format SITEMAP_FORMAT = {open_feed, take_feed, feed_memory, close_feed};

@@ -1,11 +1,11 @@
-// What the stages of reading share. Bytes pass from source to unpack to decode to framer; each
-// stage adds to a queue that the next one owns, does a bounded amount of work and never waits.
+// What the stages of reading share. Each adds bytes to a queue, does a bounded amount of work, and
+// never waits.
 #pragma once
 
+#include "base/error.h"
 #include "base/memory.h"
 #include "base/span.h"
 
-#include <stdint.h>
 #include <sys/param.h>
 
 enum flow {
@@ -17,20 +17,6 @@ enum flow {
 
 static inline bool flow_is_over(enum flow flow) {
     return flow == FLOW_END || flow == FLOW_FAILED;
-}
-
-// The answer of a look at the first bytes of a file.
-enum sniff {
-    SNIFF_NO,
-    SNIFF_YES,
-    SNIFF_UNSURE, // until more bytes come
-};
-
-static inline enum sniff sniff_prefix(struct span bytes, struct span prefix) {
-    if (memcmp(bytes.data, prefix.data, MIN(bytes.size, prefix.size)) != 0) {
-        return SNIFF_NO;
-    }
-    return bytes.size >= prefix.size ? SNIFF_YES : SNIFF_UNSURE;
 }
 
 // Small enough that text is still in the cache when it is split and hashed.
@@ -80,4 +66,17 @@ static inline size_t queue_move(struct queue *to, struct queue *from) {
     size_t size = queue_add(to, queue_span(from));
     from->start += size;
     return size;
+}
+
+// The bytes of a file, or of something inside one.
+struct stream {
+    struct queue bytes;
+    enum flow flow;          // it may be over while bytes still wait
+    struct error error;      // after FLOW_FAILED: the cause, without the file's name
+    struct decoder *decoder; // what makes the bytes, in unpack.c; NULL for a file
+};
+
+static inline void stream_restart(struct stream *stream) {
+    stream->bytes.start = stream->bytes.end = 0;
+    stream->flow = FLOW_MORE;
 }

@@ -1,13 +1,15 @@
-#include "base/error.h"
-#include "input/framer.h"
+// JSON records: one a line, pretty-printed, or the elements of a top-level array, in any mixture.
+//
+// Lines are tried first, as that is quickest. Where one is not a good record, its text is scanned
+// as a value that may go on over line ends. If that fails too, the error costs the first line
+// alone, or a pretty-printed record its indented lines, and what follows is read afresh.
 #include "input/records.h"
 #include "key/json.h"
-#include "key/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-// How far the JSON record at the start of a framer's text reaches, whether it is good or broken.
+// How far the record at the start of the framer's text reaches, whether it is good or broken
 
 static inline bool is_json_opener(char c) {
     return c == '{' || c == '[';
@@ -43,7 +45,7 @@ static bool has_record_below(const struct framer *framer, struct span text,
 
 // Scans the value, and as much after it as shows that it has ended. Until the text is over,
 // JSON_CUT_OFF asks for more. The result does not depend on how the text arrives.
-static struct json_scan json_extent_scan(const struct framer *framer, bool is_in_array) {
+static struct json_scan scan_record(const struct framer *framer, bool is_in_array) {
     struct span text = queue_span(&framer->text);
     struct json_scan scan = json_scan_value(text);
     if (is_in_array) {
@@ -71,8 +73,8 @@ static struct json_scan json_extent_scan(const struct framer *framer, bool is_in
 }
 
 // For a scan that found no valid record, and cannot have more text.
-static enum json_damage json_extent_explain(const struct framer *framer, struct json_scan scan,
-                                            struct error *error) {
+static enum json_damage explain_damage(const struct framer *framer, struct json_scan scan,
+                                       struct error *error) {
     struct span text = queue_span(&framer->text);
     text.size = MIN(scan.size + 1, text.size);
     struct span first_line = framer_first_line(framer, text);
@@ -92,11 +94,7 @@ static enum json_damage json_extent_explain(const struct framer *framer, struct 
     return damage;
 }
 
-// JSON records: one a line, pretty-printed, or the elements of a top-level array, in any mixture.
-//
-// Lines are tried first, as that is quickest. Where one is not a good record, its text is scanned
-// as a value that may go on over line ends. If that fails too, the error costs the first line
-// alone, or a pretty-printed record its indented lines, and what follows is read afresh.
+// Records, in each of the modes
 
 // How far into an unfinished line to look for the bracket that opens an array.
 #define LONGEST_INDENT (4 * KIB)
@@ -145,7 +143,7 @@ static bool must_split_unfinished_line(const struct json_text *json, const struc
     text = trim((struct span){text.data, MIN(text.size, LONGEST_INDENT)});
     return text.size > 0 && is_json_opener(text.data[0]) &&
            ((text.data[0] == '[' && json->splits_arrays) || framer->flow == FLOW_FAILED ||
-            framer_is_full(framer, framer_next_place(framer)));
+            framer_is_full(framer));
 }
 
 // False if the line is to be read by values.
@@ -185,7 +183,7 @@ static enum records_status take_lines(struct records *records, struct json_text 
     if (count == 0 && must_split_unfinished_line(json, framer)) {
         begin_values(json);
     } else if (count == 0) {
-        return records_await_line(records, framer_next_place(framer));
+        return records_await_line(records);
     }
     return RECORDS_MORE;
 }
@@ -194,7 +192,9 @@ static enum records_status take_lines(struct records *records, struct json_text 
 // when a crawler that was killed has appended to its file again.
 static bool take_array_mark(struct json_text *json, const struct framer *framer, char c) {
     if (c == '[' && json->splits_arrays && json->array_depth < JSON_MAX_DEPTH) {
-        json->array_line = json->array_depth++ == 0 ? framer->line_count + 1 : json->array_line;
+        if (json->array_depth++ == 0) {
+            json->array_line = framer->line_count + 1;
+        }
         return true;
     }
     if (json->array_depth == 0 || (c != ',' && c != ']')) {
@@ -208,8 +208,10 @@ static bool take_array_mark(struct json_text *json, const struct framer *framer,
 static bool pass_gap(struct json_text *json, struct framer *framer) {
     while (json->mode == BY_VALUES) {
         struct span text = queue_span(&framer->text);
-        enum sniff bom = sniff_prefix(text, span_of(UTF8_BOM));
-        if (text.size == 0 || (bom == SNIFF_UNSURE && !flow_is_over(framer->flow))) {
+        bool is_bom = span_starts_with(text, UTF8_BOM);
+        bool may_be_bom = text.size < strlen(UTF8_BOM) && !flow_is_over(framer->flow) &&
+                          memcmp(text.data, UTF8_BOM, text.size) == 0;
+        if (text.size == 0 || may_be_bom) {
             return false;
         }
         char c = text.data[0];
@@ -217,13 +219,13 @@ static bool pass_gap(struct json_text *json, struct framer *framer) {
             begin_line(json);
         } else if (is_blank(c)) {
             json->indent += !json->is_past_indent;
-        } else if (bom != SNIFF_YES) {
+        } else if (!is_bom) {
             json->is_past_indent = true;
             if (!take_array_mark(json, framer, c)) {
                 break;
             }
         }
-        framer_advance(framer, bom == SNIFF_YES ? strlen(UTF8_BOM) : 1);
+        framer_advance(framer, is_bom ? strlen(UTF8_BOM) : 1);
     }
     return true;
 }
@@ -245,7 +247,7 @@ static void reject_value(struct records *records, struct json_text *json, struct
     struct framer *framer = &records->framer;
     uint64_t line = framer->line_count + 1;
     struct error error;
-    enum json_damage damage = json_extent_explain(framer, scan, &error);
+    enum json_damage damage = explain_damage(framer, scan, &error);
     bool shares_arrays_line = json->array_depth > 0 && json->array_line == line;
     if (shares_arrays_line && damage == JSON_BAD_LINE) {
         error_append(&error, "%s; the rest of the line is skipped",
@@ -261,7 +263,9 @@ static void reject_value(struct records *records, struct json_text *json, struct
     }
     json->block_indent = json->indent;
     begin_line(json);
-    json->mode = damage == JSON_BAD_BLOCK ? SKIPPING_BLOCK : json->mode;
+    if (damage == JSON_BAD_BLOCK) {
+        json->mode = SKIPPING_BLOCK;
+    }
     records->is_skipping = true;
 }
 
@@ -269,8 +273,7 @@ static void reject_value(struct records *records, struct json_text *json, struct
 static bool is_worth_scanning(const struct json_text *json, const struct framer *framer) {
     size_t size = queue_span(&framer->text).size;
     return size >= json->scanned_size + json->scanned_size / 2 || flow_is_over(framer->flow) ||
-           (framer->flow == FLOW_WAIT && size > json->scanned_size) ||
-           framer_is_full(framer, framer_next_place(framer));
+           (framer->flow == FLOW_WAIT && size > json->scanned_size) || framer_is_full(framer);
 }
 
 // False if it needs more text.
@@ -279,9 +282,8 @@ static bool take_value(struct records *records, struct json_text *json) {
     if (!is_worth_scanning(json, framer)) {
         return false;
     }
-    struct json_scan scan = json_extent_scan(framer, json->array_depth > 0);
-    if (scan.outcome == JSON_CUT_OFF && framer->flow != FLOW_END &&
-        !framer_is_full(framer, framer_next_place(framer))) {
+    struct json_scan scan = scan_record(framer, json->array_depth > 0);
+    if (scan.outcome == JSON_CUT_OFF && framer->flow != FLOW_END && !framer_is_full(framer)) {
         json->scanned_size = scan.size;
         return false;
     }
@@ -292,20 +294,6 @@ static bool take_value(struct records *records, struct json_text *json) {
         reject_value(records, json, scan);
     }
     return true;
-}
-
-static enum records_status take_values(struct records *records, struct json_text *json) {
-    for (size_t count = 0; count < RECORDS_PER_CHUNK && records_have_room(records); count++) {
-        bool has_more = pass_gap(json, &records->framer) &&
-                        (json->mode != BY_VALUES || take_value(records, json));
-        if (!has_more && count == 0) {
-            return RECORDS_NEED_TEXT;
-        }
-        if (!has_more || json->mode != BY_VALUES || records->is_skipping) {
-            break;
-        }
-    }
-    return RECORDS_MORE;
 }
 
 // The line has ended a broken block. Its closing bracket is the block's, and the rest is not.
@@ -322,13 +310,14 @@ static void end_block(struct records *records, struct json_text *json, size_t in
     }
 }
 
-// A block goes on while its lines are indented further, or start with a name.
-static enum records_status skip_block_line(struct records *records, struct json_text *json) {
+// A block goes on while its lines are indented further, or start with a name. False if it needs
+// more text.
+static bool skip_block_line(struct records *records, struct json_text *json) {
     struct framer *framer = &records->framer;
     struct span text = queue_span(&framer->text);
     if (text.size > 0 && framer_ends_line(framer, text.data[0])) {
         framer_advance(framer, 1);
-        return RECORDS_MORE;
+        return true;
     }
     size_t indent = 0;
     while (indent < text.size && (text.data[indent] == ' ' || text.data[indent] == '\t')) {
@@ -336,19 +325,26 @@ static enum records_status skip_block_line(struct records *records, struct json_
     }
     if (indent > json->block_indent || (indent < text.size && text.data[indent] == '"')) {
         records->is_skipping = true;
-        return records_skip_line(records);
+        return records_skip_line(records) == RECORDS_MORE;
     }
-    if (indent == text.size && !framer_is_full(framer, framer_next_place(framer))) {
-        return RECORDS_NEED_TEXT;
+    if (indent == text.size && !framer_is_full(framer)) {
+        return false;
     }
     end_block(records, json, indent);
-    return RECORDS_MORE;
+    return true;
 }
 
-static enum records_status skip_block(struct records *records, struct json_text *json) {
-    for (size_t count = 0; count < RECORDS_PER_CHUNK && json->mode == SKIPPING_BLOCK; count++) {
-        if (skip_block_line(records, json) == RECORDS_NEED_TEXT) {
+static enum records_status take_values(struct records *records, struct json_text *json) {
+    for (size_t count = 0; count < RECORDS_PER_CHUNK && records_have_room(records); count++) {
+        bool has_more = json->mode == SKIPPING_BLOCK
+                            ? skip_block_line(records, json)
+                            : pass_gap(json, &records->framer) &&
+                                  (json->mode == BY_LINES || take_value(records, json));
+        if (!has_more && count == 0) {
             return RECORDS_NEED_TEXT;
+        }
+        if (!has_more || json->mode == BY_LINES || records->is_skipping) {
+            break;
         }
     }
     return RECORDS_MORE;
@@ -356,9 +352,8 @@ static enum records_status skip_block(struct records *records, struct json_text 
 
 static enum records_status take_json(struct records *records, void *state) {
     struct json_text *json = state;
-    enum records_status status = json->mode == BY_LINES    ? take_lines(records, json)
-                                 : json->mode == BY_VALUES ? take_values(records, json)
-                                                           : skip_block(records, json);
+    enum records_status status =
+        json->mode == BY_LINES ? take_lines(records, json) : take_values(records, json);
     if (status == RECORDS_NEED_TEXT && records->framer.flow == FLOW_END && json->array_depth > 0) {
         records_report(records, 0, "the JSON array is cut off");
         return RECORDS_GAVE_UP;

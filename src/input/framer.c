@@ -1,11 +1,8 @@
 #include "input/framer.h"
 
-#include "base/memory.h"
 #include "base/simd.h"
 #include "input/reader.h"
 #include "key/text.h"
-
-#include <stdlib.h>
 
 // The text is searched in blocks, and the last may reach past its end.
 #define BLOCK_SIZE 64
@@ -18,20 +15,9 @@ static void resize(struct queue *text, size_t capacity) {
     text->capacity = capacity;
 }
 
-void framer_init(struct framer *framer, enum line_ending ending) {
-    *framer = (struct framer){.ending = ending};
-    resize(&framer->text, FLOW_STEP);
-}
-
-void framer_free(struct framer *framer) {
-    free(framer->text.data);
-}
-
 void framer_restart(struct framer *framer) {
-    *framer = (struct framer){
-        .ending = framer->ending,
-        .text = {.data = framer->text.data, .capacity = framer->text.capacity},
-    };
+    *framer = (struct framer){.ending = framer->ending, .text.data = framer->text.data};
+    resize(&framer->text, FLOW_STEP);
 }
 
 static inline uint64_t find_in_vector(const char *bytes, simd_bytes one, simd_bytes other) {
@@ -102,8 +88,8 @@ struct span framer_take_piece(struct framer *framer, size_t limit) {
 }
 
 void framer_give_back(struct framer *framer, const struct span *lines, size_t count) {
-    struct place place = framer_place_of(framer, lines[0]);
-    framer_rewind(framer, (struct place){place.offset, framer->line_count - count});
+    framer->text.start = framer->searched = (size_t)(lines[0].data - framer->text.data);
+    framer->line_count -= count;
 }
 
 struct span framer_first_line(const struct framer *framer, struct span text) {
@@ -128,44 +114,31 @@ void framer_advance(struct framer *framer, size_t size) {
     framer_take_piece(framer, size);
 }
 
-struct place framer_next_place(const struct framer *framer) {
-    return (struct place){framer->dropped + framer->text.start, framer->line_count};
-}
-
-struct place framer_place_of(const struct framer *framer, struct span line) {
-    size_t index = (size_t)(line.data - framer->text.data);
-    return (struct place){framer->dropped + index, framer->line_count - 1};
-}
-
-static size_t index_of(const struct framer *framer, struct place place) {
-    return (size_t)(place.offset - framer->dropped);
-}
-
-const char *framer_text_at(const struct framer *framer, struct place place) {
-    return framer->text.data + index_of(framer, place);
-}
-
 void framer_rewind(struct framer *framer, struct place place) {
-    framer->text.start = framer->searched = index_of(framer, place);
+    framer->text.start = framer->searched = (size_t)(place.offset - framer->dropped);
     framer->line_count = place.lines_before;
 }
 
-bool framer_is_full(const struct framer *framer, struct place kept) {
-    return framer->text.end - index_of(framer, kept) == LARGEST_CAPACITY;
+static size_t kept_start(const struct framer *framer) {
+    return framer->kept ? (size_t)(framer->kept->offset - framer->dropped) : framer->text.start;
 }
 
-size_t framer_capacity_needed(const struct framer *framer, struct place kept) {
+bool framer_is_full(const struct framer *framer) {
+    return framer->text.end - kept_start(framer) == LARGEST_CAPACITY;
+}
+
+size_t framer_capacity_needed(const struct framer *framer) {
     size_t capacity = framer->text.capacity;
-    if (framer->text.end - index_of(framer, kept) <= capacity - FLOW_STEP / 4) {
+    if (framer->text.end - kept_start(framer) <= capacity - FLOW_STEP / 4) {
         return capacity;
     }
     return capacity * 2 < RECORD_MAX_SIZE ? capacity * 2 : LARGEST_CAPACITY;
 }
 
-void framer_make_room(struct framer *framer, struct place kept) {
+void framer_make_room(struct framer *framer) {
     struct queue *text = &framer->text;
-    size_t capacity = framer_capacity_needed(framer, kept);
-    size_t dropped = index_of(framer, kept);
+    size_t capacity = framer_capacity_needed(framer);
+    size_t dropped = kept_start(framer);
     if (dropped > 0) {
         framer->last_dropped = text->data[dropped - 1];
         memmove(text->data, text->data + dropped, text->end - dropped);

@@ -4,8 +4,6 @@
 
 #include "input/flow.h"
 
-#include <stdint.h>
-
 enum line_ending {
     ENDS_IN_CR_OR_LF, // and CRLF is one end
     ENDS_IN_LF,
@@ -24,14 +22,13 @@ struct framer {
     enum flow flow;    // what the last addition to the text returned
     size_t searched;   // no line ends between the start and here
     uint64_t line_count;
-    uint64_t dropped; // bytes of the file that are no longer held
+    const struct place *kept; // set by a format that will rewind to there; NULL for the next line
+    uint64_t dropped;         // bytes of the file that are no longer held
     char last_dropped;
 };
 
-void framer_init(struct framer *framer, enum line_ending ending);
-void framer_free(struct framer *framer);
-
-// Gets ready for the start of a file.
+// Gets ready for the start of a text. Before the first call, all but `ending` must be zero. The
+// caller frees the text's data.
 void framer_restart(struct framer *framer);
 
 // Gives up to `limit` lines, without their ends. A last line that has no end is given after
@@ -61,20 +58,18 @@ uint64_t framer_count_lines(const struct framer *framer, size_t size);
 // Passes over the next `size` bytes.
 void framer_advance(struct framer *framer, size_t size);
 
-struct place framer_next_place(const struct framer *framer);
+static inline struct place framer_next_place(const struct framer *framer) {
+    return (struct place){framer->dropped + framer->text.start, framer->line_count};
+}
 
-// Of the line that was given last.
-struct place framer_place_of(const struct framer *framer, struct span line);
-
-// These need a place that is still held.
-const char *framer_text_at(const struct framer *framer, struct place place);
+// The place must still be held.
 void framer_rewind(struct framer *framer, struct place place);
 
-// Whether the text from `kept` on is more than a record may be, so that no room can be made.
-bool framer_is_full(const struct framer *framer, struct place kept);
+// Whether the text that is kept is more than a record may be, so that no room can be made.
+bool framer_is_full(const struct framer *framer);
 
 // The capacity that the text has after framer_make_room().
-size_t framer_capacity_needed(const struct framer *framer, struct place kept);
+size_t framer_capacity_needed(const struct framer *framer);
 
-// Drops the text before `kept`, and leaves room to add to the rest.
-void framer_make_room(struct framer *framer, struct place kept);
+// Drops the text that is not kept, and leaves room to add to the rest.
+void framer_make_room(struct framer *framer);

@@ -1,41 +1,48 @@
 // Bytes pass through these stages, none of which ever waits:
 //
-//   source -> unpack -> decode -> framer -> a record format -> records
+//   a file -> unpack.h, unless it is plain text -> framer.h -> a record format -> records.h
 //
-// A file holds one text, or several if it is an archive, and each text starts afresh at decode.
+// A file holds one text, or several if it is an archive. A file or member that cannot be read is a
+// text whose stream has failed, so all such errors are reported in one place.
 #include "input/reader.h"
 
-#include "input/decode.h"
 #include "input/records.h"
+#include "input/unpack.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 // Past this, the origin of a record in an archive names only the archive.
 #define MEMBER_NAMES_CAPACITY (2 * MIB)
 
-enum reader_stage {
-    BETWEEN_FILES,
-    BETWEEN_TEXTS,
-    IN_TEXT,
-};
+// The file's queue, and the buffer of rejects.
+#define FIXED_MEMORY (512 * KIB)
 
 struct reader {
     struct reader_options options;
-    size_t next_input;
-    enum reader_stage stage;
-    struct error file_error;
-    int64_t total_size;         // of all inputs; -1 unless all are regular files
-    struct queue literals;      // as the lines of a file; no data if there are none
+    size_t next_path;
+    int64_t total_size; // of all files; -1 unless all are regular
+    uint64_t read_size; // from all files so far
+    size_t announced_memory;
     struct buffer member_names; // for origins; never moves
 
-    struct input_memory memory;
-    struct source source;
-    struct unpack *unpack;
-    struct decode *decode;
+    // The present file. Literals are the lines of a file that has been read already.
+    const char *file_name; // NULL between files
+    int fd;                // -1 if none is open
+    bool is_inherited;
+    bool is_regular;
+    struct stream file;
+    struct unpack *unpack; // NULL for plain text
+
+    // The present text.
+    struct stream *text; // NULL between texts
     const struct record_format *format;
     void *format_state;
     struct records records;
-    struct hints hints;
 };
 
 static const struct record_format *const FORMATS[] = {
@@ -43,31 +50,32 @@ static const struct record_format *const FORMATS[] = {
     [KEY_JSON] = &JSON_FORMAT,         [KEY_SITEMAP] = &SITEMAP_FORMAT,
 };
 
-static struct queue join_literals(const struct reader_options *options) {
-    struct buffer text = {0};
-    char terminator = options->null_terminated ? '\0' : '\n';
-    for (size_t i = 0; i < options->literal_count; i++) {
-        buffer_append(&text, options->literals[i], strlen(options->literals[i]));
-        buffer_append(&text, &terminator, 1);
+// Tells the caller of all that is held once the framer has this capacity, if that is more than
+// ever.
+static void announce_memory(struct reader *reader, size_t text_capacity) {
+    size_t memory = FIXED_MEMORY + text_capacity +
+                    key_maker_memory(reader->records.key_maker, text_capacity) +
+                    (reader->format->memory ? reader->format->memory(text_capacity) : 0) +
+                    (reader->unpack ? reader->unpack->memory : 0) + reader->member_names.capacity;
+    if (memory > MAX(reader->announced_memory, READER_BASE_MEMORY) && reader->options.will_hold) {
+        reader->announced_memory = memory;
+        reader->options.will_hold(reader->options.context, memory);
     }
-    return (struct queue){.data = text.data, .end = text.size, .capacity = text.capacity};
 }
 
-static void choose_inputs(struct reader_options *options) {
-    static const char *const standard_input[] = {"-"};
-    if (options->literal_count > 0) {
-        options->path_count = 0;
-    } else if (options->path_count == 0) {
-        options->paths = standard_input;
-        options->path_count = 1;
-    }
+// Files
+
+static bool is_standard_input(const char *path) {
+    return strcmp(path, "-") == 0;
 }
 
 static int64_t total_size_of(const struct reader_options *options) {
     int64_t total = 0;
     for (size_t i = 0; i < options->path_count; i++) {
+        const char *path = options->paths[i];
         struct stat status;
-        if (!source_stat(options->paths[i], &status) || !S_ISREG(status.st_mode)) {
+        int result = is_standard_input(path) ? fstat(STDIN_FILENO, &status) : stat(path, &status);
+        if (result != 0 || !S_ISREG(status.st_mode)) {
             return -1;
         }
         total += status.st_size;
@@ -75,127 +83,159 @@ static int64_t total_size_of(const struct reader_options *options) {
     return options->path_count > 0 ? total : -1;
 }
 
-struct reader *reader_open(const struct reader_options *options, struct error *error) {
-    if (!key_options_check(&options->key, error)) {
-        return NULL;
+static void fail_file(struct reader *reader) {
+    fail(&reader->file.error, "%s", strerror(errno));
+    reader->file.flow = FLOW_FAILED;
+}
+
+static void open_file(struct reader *reader, const char *path) {
+    // Other processes share the flags of standard input, so it is left blocking.
+    reader->is_inherited = is_standard_input(path);
+    reader->file_name = reader->is_inherited ? "standard input" : path;
+    reader->fd = reader->is_inherited ? STDIN_FILENO
+                                      : open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    stream_restart(&reader->file);
+    struct stat status;
+    if (reader->fd < 0 || fstat(reader->fd, &status) != 0) {
+        fail_file(reader);
+        return;
     }
-    struct reader *reader = allocate(1, sizeof *reader);
-    reader->options = *options;
-    choose_inputs(&reader->options);
-    reader->total_size = total_size_of(&reader->options);
-    reader->literals = join_literals(options);
-    reader->memory.will_hold = options->will_hold;
-    reader->memory.context = options->context;
-    reader->source.fd = -1;
-    reader->unpack =
-        unpack_new(&reader->source, &reader->memory, options->raw, options->null_terminated);
-    bool is_exact = options->raw || options->null_terminated;
-    reader->decode = decode_new(reader->unpack, is_exact && options->key.source != KEY_SITEMAP);
-    reader->format = FORMATS[options->key.source];
-    records_init(&reader->records, &reader->options, &reader->memory);
-    return reader;
+    reader->is_regular = S_ISREG(status.st_mode);
+    // A larger pipe lets the writer run ahead, and saves switches between the two processes.
+    if (S_ISFIFO(status.st_mode) && fcntl(reader->fd, F_GETPIPE_SZ) < (int)FLOW_STEP) {
+        fcntl(reader->fd, F_SETPIPE_SZ, (int)FLOW_STEP);
+    }
 }
 
-static void begin_text(struct reader *reader) {
-    decode_restart(reader->decode);
-    framer_restart(&reader->records.framer);
-    reader->format_state = reader->format->open ? reader->format->open(&reader->records) : NULL;
-    reader->stage = IN_TEXT;
+static void close_file(struct reader *reader) {
+    if (reader->unpack) {
+        unpack_stop(reader->unpack);
+    }
+    if (reader->fd >= 0 && !reader->is_inherited) {
+        close(reader->fd);
+    }
+    reader->unpack = NULL;
+    reader->fd = -1;
+    reader->file_name = NULL;
 }
 
+// False if nothing has come. The poll also keeps a FIFO that has had no writer yet from being read
+// as an empty file.
+static bool read_file(struct reader *reader, struct queue *out) {
+    struct pollfd request = {.fd = reader->fd, .events = POLLIN};
+    if (!reader->is_regular && poll(&request, 1, 0) <= 0) {
+        return false;
+    }
+    ssize_t count = read(reader->fd, out->data + out->end, queue_room(out));
+    if (count > 0) {
+        out->end += (size_t)count;
+        reader->read_size += (size_t)count;
+    } else if (count == 0) {
+        reader->file.flow = FLOW_END;
+    } else if (errno == EAGAIN || errno == EINTR) {
+        return false;
+    } else {
+        fail_file(reader);
+    }
+    return true;
+}
+
+// False if it must wait for the file.
+static bool advance_unpack(struct reader *reader) {
+    if (reader->unpack->needs_bytes && !read_file(reader, &reader->file.bytes)) {
+        return false;
+    }
+    announce_memory(reader, reader->records.framer.text.capacity);
+    unpack_go_on(reader->unpack);
+    return true;
+}
+
+// Texts
+
+// An origin outlives the name that unpack.h gives.
+static const char *lasting_name(struct reader *reader, const char *name) {
+    size_t size = strlen(name) + 1;
+    struct buffer *names = &reader->member_names;
+    if (name == reader->file_name || names->size + size > MEMBER_NAMES_CAPACITY) {
+        return reader->file_name;
+    }
+    buffer_reserve(names, MEMBER_NAMES_CAPACITY - names->size);
+    return memcpy(buffer_extend(names, size), name, size);
+}
+
+static void begin_text(struct reader *reader, struct stream *text, const char *name) {
+    struct records *records = &reader->records;
+    reader->text = text;
+    records->file_name = reader->options.wants_origins ? lasting_name(reader, name) : name;
+    records->is_transcoded = reader->unpack && reader->unpack->is_transcoded;
+    announce_memory(reader, records->framer.text.capacity);
+    reader->format_state = reader->format->open ? reader->format->open(records) : NULL;
+}
+
+// What a long record took is given back, so that it does not add to what the next file takes.
 static void end_text(struct reader *reader) {
     if (reader->format_state) {
         reader->format->close(reader->format_state);
     }
     reader->format_state = NULL;
-    reader->stage = reader->literals.data ? BETWEEN_FILES : BETWEEN_TEXTS;
-}
-
-void reader_close(struct reader *reader) {
-    if (!reader) {
-        return;
-    }
-    end_text(reader);
-    records_free(&reader->records);
-    decode_free(reader->decode);
-    unpack_free(reader->unpack);
-    source_close(&reader->source);
-    buffer_free(&reader->member_names);
-    free(reader->literals.data);
-    free(reader);
-}
-
-static bool has_next_input(const struct reader *reader) {
-    return reader->next_input < (reader->literals.data ? 1 : reader->options.path_count);
-}
-
-static const char *present_path(const struct reader *reader) {
-    return reader->options.paths[reader->next_input - 1];
-}
-
-static void begin_file(struct reader *reader) {
-    reader->next_input++;
-    if (reader->literals.data) {
-        reader->records.file_name = "arguments";
-        begin_text(reader);
-        return;
-    }
-    reader->records.file_name = source_name(present_path(reader));
-    if (source_open(&reader->source, present_path(reader), &reader->file_error)) {
-        unpack_restart(reader->unpack, reader->records.file_name);
-        reader->stage = BETWEEN_TEXTS;
+    reader->text = NULL;
+    framer_restart(&reader->records.framer);
+    key_maker_restart(reader->records.key_maker, reader->records.framer.text.capacity);
+    if (reader->unpack) {
+        reader->unpack->text = NULL;
     } else {
-        records_report(&reader->records, 0, reader->file_error.message);
+        close_file(reader);
     }
 }
 
-// The name of the text, in a form that outlives it.
-static const char *lasting_name(struct reader *reader) {
-    const char *file_name = source_name(present_path(reader));
-    const char *name = unpack_name(reader->unpack);
-    size_t size = strlen(name) + 1;
-    struct buffer *names = &reader->member_names;
-    if (strcmp(name, file_name) == 0 || names->size + size > MEMBER_NAMES_CAPACITY) {
-        return file_name;
+// Takes one step towards the file's next text. False if it must wait for the file.
+static bool seek_text(struct reader *reader) {
+    struct stream *file = &reader->file;
+    struct unpack *unpack = reader->unpack;
+    if (unpack && unpack->text) {
+        begin_text(reader, unpack->text, unpack->name);
+        return true;
     }
-    input_memory_raise(&reader->memory, MEMORY_FOR_NAMES, MEMBER_NAMES_CAPACITY);
-    buffer_reserve(names, MEMBER_NAMES_CAPACITY - names->size);
-    return memcpy(buffer_extend(names, size), name, size);
-}
-
-static enum reader_status seek_text(struct reader *reader) {
-    struct records *records = &reader->records;
-    enum unpack_event event = unpack_seek(reader->unpack, &reader->file_error);
-    if (event == UNPACK_TEXT) {
-        records->file_name =
-            reader->options.wants_origins ? lasting_name(reader) : unpack_name(reader->unpack);
-        begin_text(reader);
-    } else if (event == UNPACK_FAILED) {
-        records->file_name = unpack_name(reader->unpack);
-        records_report(records, 0, reader->file_error.message);
-    } else if (event == UNPACK_DONE) {
-        source_close(&reader->source);
-        reader->stage = BETWEEN_FILES;
+    if (unpack && unpack->is_done) {
+        close_file(reader);
+        return true;
     }
-    return event == UNPACK_WAITS ? READER_IDLE : READER_MORE;
+    if (unpack) {
+        return advance_unpack(reader);
+    }
+    const struct file_kind *kind =
+        file_kind_of(queue_span(&file->bytes), flow_is_over(file->flow), &reader->options);
+    if (!kind) {
+        return read_file(reader, &file->bytes);
+    }
+    if (kind->packing == PACKING_NONE) {
+        begin_text(reader, file, reader->file_name);
+        return true;
+    }
+    reader->unpack = unpack_start(file, reader->file_name, &reader->options, &file->error);
+    if (!reader->unpack) {
+        stream_restart(file);
+        file->flow = FLOW_FAILED;
+    }
+    return true;
 }
 
 static enum flow add_text(struct reader *reader) {
-    struct records *records = &reader->records;
-    struct framer *framer = &records->framer;
-    struct place kept = reader->format->kept ? reader->format->kept(records, reader->format_state)
-                                             : framer_next_place(framer);
-    size_t capacity = framer_capacity_needed(framer, kept);
-    input_memory_raise(&reader->memory, MEMORY_FOR_RECORDS,
-                       capacity + key_maker_memory(records->key_maker, capacity));
-    framer_make_room(framer, kept);
-    if (reader->literals.data) {
-        return queue_move(&framer->text, &reader->literals) > 0 ? FLOW_MORE : FLOW_END;
+    struct framer *framer = &reader->records.framer;
+    announce_memory(reader, framer_capacity_needed(framer));
+    framer_make_room(framer);
+    struct stream *text = reader->text;
+    if (queue_move(&framer->text, &text->bytes) == 0) {
+        if (flow_is_over(text->flow)) {
+            return text->flow;
+        }
+        // Plain text goes straight from its file to the framer.
+        if (reader->unpack ? !advance_unpack(reader) : !read_file(reader, &framer->text)) {
+            return FLOW_WAIT;
+        }
     }
-    enum flow flow = decode_read(reader->decode, &framer->text, &reader->file_error);
-    records->is_transcoded = decode_is_transcoding(reader->decode);
-    hints_see_text(&reader->hints, records);
-    return flow;
+    records_check_document(&reader->records);
+    return FLOW_MORE;
 }
 
 static enum records_status take_records(struct reader *reader) {
@@ -209,28 +249,82 @@ static enum records_status take_records(struct reader *reader) {
     return status;
 }
 
-// Text is added only while the chunk has no records, which point into it.
-static enum reader_status advance_text(struct reader *reader) {
+// False if it must wait for the file. Text is added only while the chunk has no records, which
+// point into it.
+static bool advance_text(struct reader *reader) {
     struct framer *framer = &reader->records.framer;
     enum records_status status = take_records(reader);
     if (status == RECORDS_NEED_TEXT && !flow_is_over(framer->flow)) {
         framer->flow = add_text(reader);
         if (framer->flow != FLOW_WAIT) {
-            return READER_MORE;
+            return true;
         }
         // A format may put work off for as long as text keeps coming.
         status = take_records(reader);
         if (status == RECORDS_NEED_TEXT) {
-            return READER_IDLE;
+            return false;
         }
     }
     if (status == RECORDS_NEED_TEXT && framer->flow == FLOW_FAILED) {
-        records_report(&reader->records, 0, reader->file_error.message);
+        records_report(&reader->records, 0, reader->text->error.message);
     }
     if (status != RECORDS_MORE) {
         end_text(reader);
     }
-    return READER_MORE;
+    return true;
+}
+
+// The reader as a whole
+
+static void begin_literals(struct reader *reader) {
+    const struct reader_options *options = &reader->options;
+    struct buffer lines = {0};
+    for (size_t i = 0; i < options->literal_count; i++) {
+        buffer_append(&lines, options->literals[i], strlen(options->literals[i]));
+        buffer_append(&lines, options->null_terminated ? "\0" : "\n", 1);
+    }
+    reader->file.bytes = (struct queue){lines.data, .end = lines.size, .capacity = lines.capacity};
+    reader->file.flow = FLOW_END;
+    reader->file_name = "arguments";
+    begin_text(reader, &reader->file, reader->file_name);
+}
+
+struct reader *reader_open(const struct reader_options *options, struct error *error) {
+    if (!key_options_check(&options->key, error)) {
+        return NULL;
+    }
+    struct reader *reader = allocate(1, sizeof *reader);
+    reader->options = *options;
+    reader->fd = -1;
+    reader->format = FORMATS[options->key.source];
+    records_init(&reader->records, &reader->options);
+    if (options->literal_count > 0) {
+        reader->options.path_count = 0;
+        begin_literals(reader);
+    } else {
+        static const char *const standard_input[] = {"-"};
+        reader->options.paths = options->path_count > 0 ? options->paths : standard_input;
+        reader->options.path_count = MAX(options->path_count, 1);
+        reader->file.bytes = queue_new(FLOW_STEP);
+    }
+    reader->total_size = total_size_of(&reader->options);
+    return reader;
+}
+
+void reader_close(struct reader *reader) {
+    if (!reader) {
+        return;
+    }
+    end_text(reader);
+    close_file(reader);
+    records_free(&reader->records);
+    buffer_free(&reader->member_names);
+    free(reader->file.bytes.data);
+    free(reader);
+}
+
+static bool is_done(const struct reader *reader) {
+    return !reader->file_name && reader->next_path == reader->options.path_count;
 }
 
 enum reader_status reader_next(struct reader *reader, struct chunk *chunk, struct error *error) {
@@ -239,35 +333,31 @@ enum reader_status reader_next(struct reader *reader, struct chunk *chunk, struc
     chunk->error_count = 0;
     reader->records.chunk = chunk;
     enum reader_status status = READER_MORE;
-    if (reader->stage == IN_TEXT) {
-        status = advance_text(reader);
-    } else if (reader->stage == BETWEEN_TEXTS) {
-        status = seek_text(reader);
-    } else if (has_next_input(reader)) {
-        begin_file(reader);
-    } else {
-        hints_conclude(&reader->hints, &reader->records);
+    if (is_done(reader)) {
+        records_check_schemes(&reader->records);
         status = READER_END;
+    } else if (!reader->file_name) {
+        open_file(reader, reader->options.paths[reader->next_path++]);
+    } else if (reader->text ? !advance_text(reader) : !seek_text(reader)) {
+        status = READER_IDLE;
     }
     return rejects_flush(&reader->records.rejects, error) ? status : READER_FAILED;
 }
 
 int reader_fd(const struct reader *reader) {
-    return reader->source.fd;
+    return reader->fd;
 }
 
 struct span reader_header(const struct reader *reader) {
-    bool prints_rows = reader->records.options->text == TEXT_WHOLE;
-    return prints_rows ? buffer_span(&reader->records.header) : span_of("");
+    return reader->options.text == TEXT_WHOLE ? buffer_span(&reader->records.header) : span_of("");
 }
 
 double reader_progress(const struct reader *reader) {
     if (reader->total_size < 0) {
         return -1;
     }
-    bool is_done = reader->stage == BETWEEN_FILES && !has_next_input(reader);
-    if (is_done || reader->source.bytes_read >= (uint64_t)reader->total_size) {
+    if (is_done(reader) || reader->read_size >= (uint64_t)reader->total_size) {
         return 1;
     }
-    return (double)reader->source.bytes_read / (double)reader->total_size;
+    return (double)reader->read_size / (double)reader->total_size;
 }

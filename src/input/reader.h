@@ -41,10 +41,23 @@ struct reader_options {
     // once at most. May be NULL.
     void (*hint)(void *context, const char *message);
     // Called before the reader's memory first passes READER_BASE_MEMORY, and before each later
-    // rise, with all that it will then hold. May block while the caller makes room.
+    // rise, with the most that it may then hold. May be NULL.
     void (*will_hold)(void *context, size_t bytes);
 };
 
+// A reader of ordinary lines, plain or in gzip, stays within READER_BASE_MEMORY. These add to it,
+// and are given back at the end of their file or member. All together are less than 232 MiB.
+//
+//   a long record                      its size rounded up to a power of two, 32 MiB at most
+//     with --json or --column          as much again, which is touched only by an escaped value
+//     when normalizing                 11 bytes for each of its first MiB
+//     with --column                    4 bytes for each of its first 2 MiB, for headers
+//   each level of packing              1 MiB; 8 levels, and one for UTF-16
+//   their windows and dictionaries     128 MiB together, which is what `zstd --long=27` takes
+//   libarchive, which stays loaded     8 MiB
+//   members' names, kept for origins   2 MiB
+//
+// A feed has no long records, and takes about 25 MiB for its parser instead.
 #define READER_BASE_MEMORY (4 * MIB)
 
 struct record {

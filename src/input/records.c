@@ -1,8 +1,7 @@
 #include "input/records.h"
 
-#include "key/text.h"
-
 #include <inttypes.h>
+#include <stdlib.h>
 
 static enum line_ending ending_for(const struct reader_options *options) {
     if (options->null_terminated) {
@@ -11,21 +10,20 @@ static enum line_ending ending_for(const struct reader_options *options) {
     return options->raw ? ENDS_IN_LF : ENDS_IN_CR_OR_LF;
 }
 
-void records_init(struct records *records, const struct reader_options *options,
-                  struct input_memory *memory) {
+void records_init(struct records *records, const struct reader_options *options) {
     *records = (struct records){
         .options = options,
-        .memory = memory,
+        .framer.ending = ending_for(options),
         .key_maker = key_maker_new(&options->key, options->raw),
     };
-    framer_init(&records->framer, ending_for(options));
+    framer_restart(&records->framer);
     rejects_init(&records->rejects, options->rejects_path, options->rejects_fd,
                  options->null_terminated ? '\0' : '\n');
 }
 
 void records_free(struct records *records) {
     rejects_finish(&records->rejects);
-    framer_free(&records->framer);
+    free(records->framer.text.data);
     key_maker_free(records->key_maker);
     buffer_free(&records->message);
     buffer_free(&records->header);
@@ -36,8 +34,8 @@ struct span records_trim(const struct records *records, struct span line, char d
         return line;
     }
     struct span trimmed = trim(line);
-    bool is_settled = trimmed.size == line.size || trimmed.size == 0 || !is_blank(delimiter);
-    return is_settled ? trimmed : trim_except(line, delimiter);
+    bool may_have_lost_delimiter = is_blank(delimiter) && trimmed.size < line.size;
+    return may_have_lost_delimiter && trimmed.size > 0 ? trim_except(line, delimiter) : trimmed;
 }
 
 void records_report(struct records *records, uint64_t line, const char *cause) {
@@ -54,12 +52,16 @@ void records_report(struct records *records, uint64_t line, const char *cause) {
     }
 }
 
+void records_advise(const struct records *records, const char *advice) {
+    if (records->options->hint) {
+        records->options->hint(records->options->context, advice);
+    }
+}
+
 void records_hint(struct records *records, const char *advice) {
     records->message.size = 0;
     buffer_printf(&records->message, "%s: %s", records->file_name, advice);
-    if (records->options->hint) {
-        records->options->hint(records->options->context, records->message.data);
-    }
+    records_advise(records, records->message.data);
 }
 
 void records_reject(struct records *records, struct span text, uint64_t line, const char *cause) {
@@ -67,8 +69,8 @@ void records_reject(struct records *records, struct span text, uint64_t line, co
     rejects_add(&records->rejects, text);
 }
 
-enum records_status records_await_line(struct records *records, struct place kept) {
-    if (!framer_is_full(&records->framer, kept)) {
+enum records_status records_await_line(struct records *records) {
+    if (!framer_is_full(&records->framer)) {
         return RECORDS_NEED_TEXT;
     }
     records_report(records, records->framer.line_count + 1, RECORD_TOO_LONG);
@@ -91,7 +93,8 @@ enum records_status records_skip_line(struct records *records) {
 // A document shows what it is this early in its file.
 #define TELLING_SIZE (4 * KIB)
 
-#define EXTRACT_FIRST ", and whole lines are compared; extract its URLs first"
+#define LOOKS_LIKE(what)                                                                           \
+    "this looks like " what ", and whole lines are compared; extract its URLs first"
 
 // Documents that people give by mistake for a list of URLs. The first that fits wins.
 static const struct document {
@@ -103,23 +106,14 @@ static const struct document {
     {"<",
      {"<urlset", ":urlset", "<sitemapindex", ":sitemapindex", "<rss", "<feed", "<rdf:RDF"},
      true,
-     "a sitemap or a feed; --sitemap reads its URLs"},
-    {"<", {"<opml"}, false, "OPML" EXTRACT_FIRST},
-    {"<",
-     {"<!doctype netscape", "<!doctype html", "<html", "<a href"},
-     false,
-     "HTML" EXTRACT_FIRST},
-    {"<", {"<xbel", "<plist"}, false, "XML" EXTRACT_FIRST},
-    {"WARC/", {"\nWARC-"}, false, "a WARC file" EXTRACT_FIRST},
-    {"{", {"\"startedDateTime\""}, false, "a HAR file" EXTRACT_FIRST},
-    {"{", {"\"bookmark_bar\"", "\"placesRoot\""}, false, "JSON bookmarks" EXTRACT_FIRST},
+     "this looks like a sitemap or a feed; --sitemap reads its URLs"},
+    {"<", {"<opml"}, false, LOOKS_LIKE("OPML")},
+    {"<", {"<!doctype netscape", "<!doctype html", "<html", "<a href"}, false, LOOKS_LIKE("HTML")},
+    {"<", {"<xbel", "<plist"}, false, LOOKS_LIKE("XML")},
+    {"WARC/", {"\nWARC-"}, false, LOOKS_LIKE("a WARC file")},
+    {"{", {"\"startedDateTime\""}, false, LOOKS_LIKE("a HAR file")},
+    {"{", {"\"bookmark_bar\"", "\"placesRoot\""}, false, LOOKS_LIKE("JSON bookmarks")},
 };
-
-static void give(const struct reader_options *options, const char *message) {
-    if (options->hint) {
-        options->hint(options->context, message);
-    }
-}
 
 static bool is_document(struct span text, const struct document *document) {
     if (!span_starts_with(text, document->start)) {
@@ -135,44 +129,31 @@ static bool is_document(struct span text, const struct document *document) {
     return false;
 }
 
-void hints_see_text(struct hints *hints, const struct records *records) {
+void records_check_document(struct records *records) {
     enum key_source source = records->options->key.source;
-    if (framer_next_place(&records->framer).offset > TELLING_SIZE || source == KEY_SITEMAP ||
-        hints->has_named_document) {
+    if (framer_next_place(&records->framer).offset > TELLING_SIZE || source == KEY_SITEMAP) {
         return;
     }
     struct span text = queue_span(&records->framer.text);
     text = trim((struct span){text.data, MIN(text.size, TELLING_SIZE)});
-    for (size_t i = 0; i < COUNT_OF(DOCUMENTS) && !hints->has_named_document; i++) {
+    for (size_t i = 0; i < COUNT_OF(DOCUMENTS) && !records->has_named_document; i++) {
         // With an option such as --field, the user may be picking the URLs out already.
         if ((DOCUMENTS[i].is_feed || source == KEY_WHOLE_RECORD) &&
             is_document(text, &DOCUMENTS[i])) {
-            struct buffer message = {0};
-            buffer_printf(&message, "%s: this looks like %s", records->file_name,
-                          DOCUMENTS[i].advice);
-            give(records->options, message.data);
-            buffer_free(&message);
-            hints->has_named_document = true;
+            records_hint(records, DOCUMENTS[i].advice);
+            records->has_named_document = true;
         }
     }
 }
 
-void hints_see_header(const struct records *records, struct span header) {
-    struct span name = span_of(records->options->key.selectors[0]);
-    if (span_has(name, ',') && equal_ignoring_case(trim(header), name) &&
-        !records->has_given_record) {
-        give(records->options, "--column takes one name, so whole rows are compared; repeat it to "
-                               "compare on several columns");
+void records_check_schemes(struct records *records) {
+    if (!records->has_checked_schemes && key_maker_lacks_bare_rule(records->key_maker)) {
+        records_advise(
+            records,
+            "no URL has a scheme such as https://, so none was normalized; the rule bare does "
+            "that, in a filter made with --normalize=default,bare");
     }
-}
-
-void hints_conclude(struct hints *hints, const struct records *records) {
-    if (!hints->has_concluded && key_maker_lacks_bare_rule(records->key_maker)) {
-        give(records->options,
-             "no URL has a scheme such as https://, so none was normalized; the rule bare does "
-             "that, in a filter made with --normalize=default,bare");
-    }
-    hints->has_concluded = true;
+    records->has_checked_schemes = true;
 }
 
 // Each line is a record.
@@ -219,8 +200,7 @@ static enum records_status take_lines(struct records *records, void *state) {
     } else {
         add_keyed_lines(records, lines, count);
     }
-    return count > 0 ? RECORDS_MORE
-                     : records_await_line(records, framer_next_place(&records->framer));
+    return count > 0 ? RECORDS_MORE : records_await_line(records);
 }
 
 const struct record_format LINE_FORMAT = {.take = take_lines};

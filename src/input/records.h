@@ -3,7 +3,6 @@
 #pragma once
 
 #include "input/framer.h"
-#include "input/input_memory.h"
 #include "input/reader.h"
 #include "input/rejects.h"
 #include "key/text.h"
@@ -12,14 +11,15 @@
 
 struct records {
     const struct reader_options *options;
-    struct input_memory *memory;
     struct framer framer;
     struct rejects rejects;
     struct key_maker *key_maker;
     struct buffer message;
     struct buffer header; // of the CSV file that gave the first record
     bool has_given_record;
-    bool has_named_id; // in a hint
+    bool has_named_document; // in a hint, since none is repeated
+    bool has_named_id;
+    bool has_checked_schemes;
 
     struct chunk *chunk;
     const char *file_name;
@@ -38,8 +38,8 @@ struct record_format {
     void *(*open)(struct records *records);
     // Fills a chunk that has no records yet.
     enum records_status (*take)(struct records *records, void *state);
-    // From where the framer must keep its text; if NULL, from its next line.
-    struct place (*kept)(const struct records *records, const void *state);
+    // The most that its state holds while the framer's text has this capacity. May be NULL.
+    size_t (*memory)(size_t text_capacity);
     void (*close)(void *state);
 };
 
@@ -48,8 +48,7 @@ extern const struct record_format CSV_FORMAT;
 extern const struct record_format JSON_FORMAT;
 extern const struct record_format SITEMAP_FORMAT;
 
-void records_init(struct records *records, const struct reader_options *options,
-                  struct input_memory *memory);
+void records_init(struct records *records, const struct reader_options *options);
 void records_free(struct records *records);
 
 // What a line is without its blanks, where those do not count. A blank `delimiter` stays.
@@ -100,26 +99,18 @@ void records_hint(struct records *records, const char *advice);
 // Also sets the text aside.
 void records_reject(struct records *records, struct span text, uint64_t line, const char *cause);
 
-// For a format that has found no record in the text from `kept` on. If that is all that the framer
+// For a format that has found no record in the text that is kept. If that is all that the framer
 // can hold, it reports the line as too long and sets `is_skipping`.
-enum records_status records_await_line(struct records *records, struct place kept);
+enum records_status records_await_line(struct records *records);
 
 // While `is_skipping`, this takes the place of the format.
 enum records_status records_skip_line(struct records *records);
 
-// Advice for a user whose options do not seem to fit the input. None is repeated.
+// Gives advice that is about no one file.
+void records_advise(const struct records *records, const char *advice);
 
-// All zero at first.
-struct hints {
-    bool has_named_document;
-    bool has_concluded;
-};
+// Gives a hint if the framer holds the start of a document that the options do not fit.
+void records_check_document(struct records *records);
 
-// Looks at the text that the framer is about to give, if that is near the start of its file.
-void hints_see_text(struct hints *hints, const struct records *records);
-
-// At the end of the input.
-void hints_conclude(struct hints *hints, const struct records *records);
-
-// Of a table, once its layout is known.
-void hints_see_header(const struct records *records, struct span header);
+// At the end of the input, gives a hint if URLs were normalized in vain.
+void records_check_schemes(struct records *records);

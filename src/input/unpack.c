@@ -1,156 +1,200 @@
 #include "input/unpack.h"
 
 #include "base/buffer.h"
-#include "base/memory.h"
-#include "input/archive.h"
+#include "key/text.h"
 
+#include <archive.h>
+#include <archive_entry.h>
+#include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
+#include <iconv.h>
+#include <locale.h>
 #include <stdlib.h>
-#include <unistd.h>
 #include <zlib.h>
 #include <zstd.h>
 
-static bool is_standard_input(const char *path) {
-    return strcmp(path, "-") == 0;
-}
+#define LEVEL_MEMORY MIB            // its queue, its library's state, and blocks on their way
+#define LIBARCHIVE_MEMORY (8 * MIB) // with the libraries that it brings
 
-const char *source_name(const char *path) {
-    return is_standard_input(path) ? "standard input" : path;
-}
+// One level of packing, which makes the stream `out` from the stream `packed`.
+struct decoder {
+    struct unpack *unpack;
+    struct stream *packed;
+    struct stream out;
+    const struct file_kind *kind; // NULL between compressed streams that follow one another
+    // Adds to `out`. FLOW_WAIT asks for more packed bytes.
+    enum flow (*step)(struct decoder *self);
+    uint64_t window_size;
 
-bool source_stat(const char *path, struct stat *status) {
-    return (is_standard_input(path) ? fstat(STDIN_FILENO, status) : stat(path, status)) == 0;
-}
+    // One of these three is in use at most.
+    z_stream gzip;
+    ZSTD_DCtx *zstd;
+    struct archive *archive;
 
-// A larger pipe lets the writer run ahead, and saves switches between the two processes.
-static void enlarge_pipe(int fd) {
-#ifdef F_SETPIPE_SZ
-    if (fcntl(fd, F_GETPIPE_SZ) < (int)FLOW_STEP) {
-        fcntl(fd, F_SETPIPE_SZ, (int)FLOW_STEP);
+    // For libarchive.
+    struct span block;  // what it has made and `out` has had no room for
+    int64_t given_size; // of the packed bytes, in all
+    bool is_starved;    // it has asked for more than there is
+    bool is_broken;     // the failure of a member is the archive's too
+};
+
+// Turns and streams
+
+static void await_turn(sem_t *turn) {
+    while (sem_wait(turn) != 0 && errno == EINTR) {
     }
-#else
-    (void)fd;
-#endif
 }
 
-bool source_open(struct source *source, const char *path, struct error *error) {
-    // Other processes share the flags of standard input, so it is left blocking.
-    source->is_inherited = is_standard_input(path);
-    source->fd = source->is_inherited ? STDIN_FILENO
-                                      : open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    struct stat status;
-    if (source->fd < 0 || fstat(source->fd, &status) != 0) {
-        fail(error, "%s", strerror(errno));
-        source_close(source);
+// False if the work is to stop. Every stream then fails, so that all calls return soon.
+static bool hand_back(struct unpack *unpack) {
+    if (!unpack->is_stopping) {
+        sem_post(&unpack->callers_turn);
+        await_turn(&unpack->own_turn);
+    }
+    return !unpack->is_stopping;
+}
+
+static enum flow fail_with(struct decoder *self, const char *cause) {
+    fail(&self->out.error, "%s", cause);
+    return FLOW_FAILED;
+}
+
+static void set_flow(struct decoder *self, enum flow flow) {
+    self->out.flow = flow;
+    // A fault further out is the cause of any here.
+    if (flow == FLOW_FAILED && self->packed->flow == FLOW_FAILED) {
+        self->out.error = self->packed->error;
+    }
+}
+
+// Waits until the stream has more bytes or is over. False if it was over already.
+// NOLINTNEXTLINE(misc-no-recursion): UNPACK_MAX_DEPTH bounds it.
+static bool refill(struct unpack *unpack, struct stream *stream) {
+    if (flow_is_over(stream->flow)) {
         return false;
     }
-    source->is_regular = S_ISREG(status.st_mode);
-    if (S_ISFIFO(status.st_mode)) {
-        enlarge_pipe(source->fd);
+    queue_compact(&stream->bytes);
+    struct decoder *decoder = stream->decoder;
+    for (size_t end = stream->bytes.end; stream->bytes.end == end && !flow_is_over(stream->flow);) {
+        enum flow flow = decoder ? decoder->step(decoder) : FLOW_MORE;
+        if (!decoder) {
+            unpack->needs_bytes = true;
+        } else if (flow != FLOW_WAIT) {
+            set_flow(decoder, flow);
+        } else if (stream->bytes.end == end && !refill(unpack, decoder->packed)) {
+            set_flow(decoder, fail_with(decoder, "the compressed data is cut off"));
+        }
+        if (!hand_back(unpack)) {
+            stream->flow = FLOW_FAILED;
+        }
     }
     return true;
 }
 
-void source_close(struct source *source) {
-    if (source->fd >= 0 && !source->is_inherited) {
-        close(source->fd);
+// Lets the caller hear of a rise before the memory is taken.
+static void announce_memory(struct unpack *unpack) {
+    size_t memory = unpack->windows + unpack->depth * LEVEL_MEMORY + unpack->library_memory;
+    if (memory > unpack->memory) {
+        unpack->memory = memory;
+        hand_back(unpack);
     }
-    source->fd = -1;
 }
 
-// Also keeps a FIFO that has had no writer yet from being read as an empty file.
-static bool is_readable(const struct source *source) {
-    struct pollfd request = {.fd = source->fd, .events = POLLIN};
-    return source->is_regular || poll(&request, 1, 0) > 0;
+// A window counts until its level is left, so that the limit does not depend on how bytes arrive.
+static bool allow_window(struct decoder *self, uint64_t size) {
+    struct unpack *unpack = self->unpack;
+    uint64_t others = unpack->windows - self->window_size;
+    if (size > UNPACK_MAX_WINDOWS - others) {
+        return fail(&self->out.error,
+                    "unpacking needs more than %zu MiB; pipe the file through %s -dc%s",
+                    UNPACK_MAX_WINDOWS / MIB, self->kind->name,
+                    self->kind->packing == PACKING_ZSTD ? " --long=31" : "");
+    }
+    self->window_size = size;
+    unpack->windows = others + size;
+    announce_memory(unpack);
+    return true;
 }
 
-enum flow source_read(struct source *source, struct queue *out, struct error *error) {
-    if (!is_readable(source)) {
+// UTF-16 and UTF-32. A BOM is decoded like any character, and goes when its line is trimmed.
+
+#define LAST_CODE_POINT 0x10ffffU
+#define REPLACEMENT_CHARACTER 0xfffdU
+
+// A lone surrogate is kept as its number, so that lines that differ stay different.
+static char *put_invalid_unit(char *out, const char *bytes, const struct file_kind *kind) {
+    uint32_t unit = 0;
+    for (size_t i = 0; i < kind->unit_size; i++) {
+        unit = unit << 8 | (unsigned char)bytes[kind->is_big_endian ? i : kind->unit_size - 1 - i];
+    }
+    return put_utf8(out, unit > LAST_CODE_POINT ? REPLACEMENT_CHARACTER : unit);
+}
+
+// These encodings have no state, so a converter need not outlive a step.
+static enum flow step_utf(struct decoder *self) {
+    iconv_t converter = iconv_open("UTF-8", self->kind->name);
+    if ((intptr_t)converter == -1) {
+        fail_errno(&self->out.error, "cannot decode %s", self->kind->name);
+        return FLOW_FAILED;
+    }
+    struct queue *packed = &self->packed->bytes;
+    char *start = packed->data + packed->start;
+    char *in = start;
+    char *out = self->out.bytes.data + self->out.bytes.end;
+    size_t room = queue_room(&self->out.bytes);
+    size_t in_size = MIN(queue_span(packed).size, room / 2); // it grows by half at most
+    while (iconv(converter, &in, &in_size, &out, &room) == (size_t)-1 && errno == EILSEQ) {
+        out = put_invalid_unit(out, in, self->kind);
+        in += self->kind->unit_size;
+        in_size -= self->kind->unit_size;
+    }
+    iconv_close(converter);
+    packed->start += (size_t)(in - start);
+    self->out.bytes.end = (size_t)(out - self->out.bytes.data);
+
+    if (in > start || !flow_is_over(self->packed->flow)) {
         return FLOW_WAIT;
     }
-    ssize_t count = read(source->fd, out->data + out->end, queue_room(out));
-    if (count >= 0) {
-        out->end += (size_t)count;
-        source->bytes_read += (size_t)count;
-        return count > 0 ? FLOW_MORE : FLOW_END;
+    if (in_size > 0) {
+        fail(&self->out.error, "the %.6s text is cut off inside a character", self->kind->name);
+        return FLOW_FAILED;
     }
-    if (errno == EAGAIN || errno == EINTR) {
-        return FLOW_WAIT;
-    }
-    fail(error, "%s", strerror(errno));
+    return self->packed->flow;
+}
+
+// One member of a gzip file, and one frame of a zstd file
+
+static enum flow fail_damaged(struct decoder *self, const char *detail) {
+    fail(&self->out.error, "the %s data is damaged (%s)", self->kind->name, detail);
     return FLOW_FAILED;
 }
 
-// One member of a gzip file.
-
-static void *open_gzip(const char *format, struct error *error) {
-    z_stream *stream = allocate(1, sizeof *stream);
-    int gzip_wrapper = 16;
-    int status = inflateInit2(stream, MAX_WBITS + gzip_wrapper);
-    if (status != Z_OK) {
-        fail(error, "cannot read %s: %s", format, zError(status));
-        free(stream);
-        return NULL;
+static enum flow step_gzip(struct decoder *self) {
+    z_stream *gzip = &self->gzip;
+    const int gzip_wrapper = 16;
+    if (!gzip->state && inflateInit2(gzip, MAX_WBITS + gzip_wrapper) != Z_OK) {
+        return fail_with(self, "no memory for gzip");
     }
-    return stream;
-}
-
-static enum flow step_gzip(void *state, struct packed *packed, struct queue *out,
-                           struct error *error) {
-    z_stream *stream = state;
-    struct queue *in = &packed->bytes;
-    stream->next_in = (Bytef *)in->data + in->start;
-    stream->avail_in = (uInt)(in->end - in->start);
-    stream->next_out = (Bytef *)out->data + out->end;
-    stream->avail_out = (uInt)queue_room(out);
-    int status = inflate(stream, Z_NO_FLUSH);
-    in->start = in->end - stream->avail_in;
-    out->end = (size_t)((char *)stream->next_out - out->data);
-
-    switch (status) {
-    case Z_OK:
-        return FLOW_MORE;
-    case Z_BUF_ERROR:
-        return FLOW_WAIT;
-    case Z_STREAM_END:
-        return FLOW_END;
-    default:
-        return fail_damaged(error, "gzip", stream->msg ? stream->msg : zError(status));
+    struct queue *in = &self->packed->bytes;
+    struct queue *out = &self->out.bytes;
+    gzip->next_in = (Bytef *)in->data + in->start;
+    gzip->avail_in = (uInt)queue_span(in).size;
+    gzip->next_out = (Bytef *)out->data + out->end;
+    gzip->avail_out = (uInt)queue_room(out);
+    int status = inflate(gzip, Z_NO_FLUSH);
+    in->start = in->end - gzip->avail_in;
+    out->end = (size_t)((char *)gzip->next_out - out->data);
+    if (status == Z_OK || status == Z_BUF_ERROR) {
+        return gzip->avail_out > 0 ? FLOW_WAIT : FLOW_MORE;
     }
+    return status == Z_STREAM_END ? FLOW_END
+                                  : fail_damaged(self, gzip->msg ? gzip->msg : zError(status));
 }
 
-static void close_gzip(void *state) {
-    inflateEnd(state);
-    free(state);
-}
-
-const struct unpacker GZIP_UNPACKER = {open_gzip, step_gzip, close_gzip};
-
-// One frame of a zstd file.
-
-#define LARGEST_HEADER 18
-
-struct frame {
-    ZSTD_DCtx *context;
-    bool has_begun;
-    bool may_hold_text; // its last step filled the output
-};
-
-static void *open_zstd(const char *format, struct error *error) {
-    ZSTD_DCtx *context = ZSTD_createDCtx();
-    if (!context) {
-        fail(error, "no memory for %s", format);
-        return NULL;
-    }
-    struct frame *frame = allocate(1, sizeof *frame);
-    frame->context = context;
-    return frame;
-}
+#define ZSTD_LONGEST_HEADER 18
 
 // RFC 8878, section 3.1.1.1. The library tells this only through its unstable interface.
-static uint64_t window_size(struct span header, uint64_t content_size) {
+static uint64_t zstd_window_size(struct span header, uint64_t content_size) {
     bool is_skippable = header.data[0] != (char)ZSTD_MAGICNUMBER;
     bool is_single_segment = header.data[4] & 0x20;
     if (is_skippable || is_single_segment) {
@@ -161,182 +205,298 @@ static uint64_t window_size(struct span header, uint64_t content_size) {
     return MIN(base + base / 8 * (descriptor & 7), content_size);
 }
 
-static enum flow begin(struct frame *frame, struct packed *packed, struct error *error) {
-    struct span header = queue_span(&packed->bytes);
-    uint64_t content_size = ZSTD_getFrameContentSize(header.data, header.size);
-    if (content_size == ZSTD_CONTENTSIZE_ERROR) {
-        return header.size < LARGEST_HEADER ? FLOW_WAIT
-                                            : fail_damaged(error, "zstd", "bad frame header");
+static enum flow step_zstd(struct decoder *self) {
+    struct span bytes = queue_span(&self->packed->bytes);
+    if (!self->zstd) {
+        uint64_t content_size = ZSTD_getFrameContentSize(bytes.data, bytes.size);
+        if (content_size == ZSTD_CONTENTSIZE_ERROR) {
+            return bytes.size < ZSTD_LONGEST_HEADER ? FLOW_WAIT
+                                                    : fail_damaged(self, "bad frame header");
+        }
+        if (!allow_window(self, zstd_window_size(bytes, content_size))) {
+            return FLOW_FAILED;
+        }
+        self->zstd = ZSTD_createDCtx();
+        if (!self->zstd) {
+            return fail_with(self, "no memory for zstd");
+        }
     }
-    packed->window_size = window_size(header, content_size);
-    frame->has_begun = true;
+    struct queue *out = &self->out.bytes;
+    ZSTD_inBuffer input = {bytes.data, bytes.size, 0};
+    ZSTD_outBuffer output = {out->data + out->end, queue_room(out), 0};
+    size_t status = ZSTD_decompressStream(self->zstd, &output, &input);
+    if (ZSTD_isError(status)) {
+        return fail_damaged(self, ZSTD_getErrorName(status));
+    }
+    self->packed->bytes.start += input.pos;
+    out->end += output.pos;
+    if (status == 0) {
+        return FLOW_END;
+    }
+    return output.pos < output.size && input.pos == input.size ? FLOW_WAIT : FLOW_MORE;
+}
+
+// How much memory xz data will ask for, which libarchive neither tells nor limits. See "The .xz
+// File Format", sections 2.1.1, 3.1 and 5.3.1.
+
+// The header of a stream, and the longest header of its first block.
+#define XZ_LONGEST_HEADERS (12 + 1024)
+#define XZ_MAGIC "\3757zXZ"
+#define XZ_HEADER_SIZE 12
+#define LZMA2_FILTER 0x21
+
+// The filters end with LZMA2: its id, the size 1, and the dictionary's size in one byte. Only zeros
+// stand between that and the header's checksum.
+static uint64_t xz_dictionary_of_block(struct span block) {
+    const unsigned char *bytes = (const unsigned char *)block.data;
+    size_t end = block.size > 0 ? bytes[0] * (size_t)4 : 0;
+    if (end > block.size) {
+        return 0;
+    }
+    while (end > 3 && bytes[end - 1] == 0) {
+        end--;
+    }
+    if (end < 3 || bytes[end - 3] != LZMA2_FILTER || bytes[end - 2] != 1) {
+        return 0;
+    }
+    unsigned code = bytes[end - 1] & 0x3fU;
+    return (uint64_t)(2 | (code & 1)) << (code / 2 + 11);
+}
+
+// The largest dictionary that a stream which starts in these bytes names in its first block, or 0.
+static uint64_t xz_dictionary_size(struct span bytes) {
+    uint64_t largest = 0;
+    for (const char *stream;
+         (stream = memmem(bytes.data, bytes.size, XZ_MAGIC, sizeof XZ_MAGIC));) {
+        bytes = span_after(bytes, MIN((size_t)(stream - bytes.data) + XZ_HEADER_SIZE, bytes.size));
+        largest = MAX(largest, xz_dictionary_of_block(bytes));
+    }
+    return largest;
+}
+
+// xz, bzip2, lz4, zip and tar go through libarchive. It is loaded when a file first needs it, since
+// linking it would add 3 ms to every start.
+
+// Each is the library's function of that name with "archive_" before it.
+#define LIBARCHIVE_FUNCTIONS(X)                                                                    \
+    X(entry_filetype)                                                                              \
+    X(entry_pathname)                                                                              \
+    X(error_string)                                                                                \
+    X(filter_bytes)                                                                                \
+    X(format_name)                                                                                 \
+    X(read_append_filter)                                                                          \
+    X(read_data_block)                                                                             \
+    X(read_free)                                                                                   \
+    X(read_new)                                                                                    \
+    X(read_next_header)                                                                            \
+    X(read_open)                                                                                   \
+    X(read_set_options)                                                                            \
+    X(read_support_format_empty)                                                                   \
+    X(read_support_format_raw)                                                                     \
+    X(read_support_format_tar)                                                                     \
+    X(read_support_format_zip_streamable)
+
+static struct {
+#define DECLARE(name) __typeof__(archive_##name) *(name);
+    LIBARCHIVE_FUNCTIONS(DECLARE)
+#undef DECLARE
+    bool is_loaded;
+} libarchive;
+
+static bool load_libarchive(struct error *error) {
+    if (!libarchive.is_loaded) {
+        void *library = dlopen("libarchive.so.13", RTLD_LAZY);
+#define AND_FIND(name) &&(libarchive.name = dlsym(library, "archive_" #name))
+        libarchive.is_loaded = library LIBARCHIVE_FUNCTIONS(AND_FIND);
+#undef AND_FIND
+    }
+    return libarchive.is_loaded ||
+           fail(error, "xz, bzip2, lz4, zip and tar need libarchive: %s", dlerror());
+}
+
+static const struct {
+    int filter;
+    size_t window_size; // the most that its blocks take; xz names its own
+} LIBRARY_KINDS[] = {
+    [PACKING_XZ] = {ARCHIVE_FILTER_XZ, 0},
+    [PACKING_BZIP2] = {ARCHIVE_FILTER_BZIP2, 4 * MIB},
+    [PACKING_LZ4] = {ARCHIVE_FILTER_LZ4, 17 * MIB},
+    [PACKING_ZIP] = {ARCHIVE_FILTER_NONE, 4 * MIB},
+    [PACKING_TAR] = {ARCHIVE_FILTER_NONE, 0},
+};
+
+// The end of xz data is held back, so that the library gets no header before it can be checked.
+static la_ssize_t give_bytes(struct archive *archive, void *context, const void **data) {
+    (void)archive;
+    struct decoder *self = context;
+    struct stream *packed = self->packed;
+    bool is_xz = self->kind->packing == PACKING_XZ;
+    size_t held_back = is_xz ? XZ_LONGEST_HEADERS : 0;
+    while (queue_span(&packed->bytes).size <= held_back && refill(self->unpack, packed)) {
+    }
+    struct span bytes = queue_span(&packed->bytes);
+    uint64_t window_size =
+        is_xz ? xz_dictionary_size(bytes) : LIBRARY_KINDS[self->kind->packing].window_size;
+    if (!allow_window(self, MAX(window_size, self->window_size))) {
+        self->out.flow = FLOW_FAILED;
+        return ARCHIVE_FATAL;
+    }
+    size_t size = bytes.size - (flow_is_over(packed->flow) ? 0 : held_back);
+    *data = bytes.data;
+    packed->bytes.start += size;
+    self->given_size += (int64_t)size;
+    self->is_starved = size == 0;
+    return (la_ssize_t)size;
+}
+
+static enum flow fail_in_library(struct decoder *self) {
+    if (self->out.flow == FLOW_FAILED) {
+        return FLOW_FAILED; // give_bytes() has named the cause
+    }
+    const char *cause = libarchive.error_string(self->archive);
+    if (self->is_starved) {
+        fail(&self->out.error, "the %s data is cut off", self->kind->name);
+    } else {
+        fail(&self->out.error, "cannot read the %s data (%s)", self->kind->name,
+             cause ? cause : "it is damaged");
+    }
+    return FLOW_FAILED;
+}
+
+// The library is told the format, or it would undo further levels beyond the limits here.
+static enum flow open_library(struct decoder *self) {
+    self->unpack->library_memory = LIBARCHIVE_MEMORY;
+    announce_memory(self->unpack);
+    if (!load_libarchive(&self->out.error)) {
+        return FLOW_FAILED;
+    }
+    struct archive *archive = self->archive = libarchive.read_new();
+    if (!archive) {
+        return fail_with(self, "no memory for libarchive");
+    }
+    int status = ARCHIVE_OK;
+    if (self->kind->packing == PACKING_ZIP) {
+        libarchive.read_support_format_zip_streamable(archive);
+    } else if (self->kind->packing == PACKING_TAR) {
+        libarchive.read_support_format_tar(archive);
+        libarchive.read_set_options(archive, "read_concatenated_archives");
+    } else {
+        libarchive.read_support_format_raw(archive);
+        libarchive.read_support_format_empty(archive);
+        status = libarchive.read_append_filter(archive, LIBRARY_KINDS[self->kind->packing].filter);
+    }
+    self->given_size = 0;
+    if (status == ARCHIVE_OK) {
+        status = libarchive.read_open(archive, self, NULL, give_bytes, NULL);
+    }
+    // Data that fails in its first block passes for empty, but leaves a message.
+    return status == ARCHIVE_OK && !libarchive.error_string(archive) ? FLOW_MORE
+                                                                     : fail_in_library(self);
+}
+
+// Goes to the next member. Compressed data has one, unless it is empty.
+static enum flow next_entry(struct decoder *self, struct archive_entry **entry) {
+    self->block.size = 0;
+    int status = libarchive.read_next_header(self->archive, entry);
+    if (status == ARCHIVE_OK || status == ARCHIVE_WARN) {
+        return FLOW_MORE;
+    }
+    return status == ARCHIVE_EOF ? FLOW_END : fail_in_library(self);
+}
+
+static enum flow step_entry(struct decoder *self) {
+    if (self->block.size == 0) {
+        const void *data = NULL;
+        size_t size = 0;
+        int status = libarchive.read_data_block(self->archive, &data, &size, &(la_int64_t){0});
+        if (status != ARCHIVE_OK) {
+            self->is_broken = status == ARCHIVE_FATAL;
+            return status == ARCHIVE_EOF ? FLOW_END : fail_in_library(self);
+        }
+        self->block = (struct span){data, size};
+    }
+    self->block = span_after(self->block, queue_add(&self->out.bytes, self->block));
     return FLOW_MORE;
 }
 
-static enum flow step_zstd(void *state, struct packed *packed, struct queue *out,
-                           struct error *error) {
-    struct frame *frame = state;
-    if (!frame->has_begun) {
-        return begin(frame, packed, error);
-    }
-    struct span bytes = queue_span(&packed->bytes);
-    // The library takes repeated calls that have nothing to do for an error.
-    if (bytes.size == 0 && !frame->may_hold_text) {
-        return FLOW_WAIT;
-    }
-    ZSTD_inBuffer input = {bytes.data, bytes.size, 0};
-    ZSTD_outBuffer output = {out->data + out->end, queue_room(out), 0};
-    size_t status = ZSTD_decompressStream(frame->context, &output, &input);
-    if (ZSTD_isError(status)) {
-        return fail_damaged(error, "zstd", ZSTD_getErrorName(status));
-    }
-    packed->bytes.start += input.pos;
-    out->end += output.pos;
-    frame->may_hold_text = output.pos == output.size;
-    return status == 0 ? FLOW_END : FLOW_MORE;
+// Takes back what the library was given beyond the end of its data. False if some of that is gone.
+static bool take_back_unused(struct decoder *self) {
+    struct queue *bytes = &self->packed->bytes;
+    size_t unused = (size_t)(self->given_size - libarchive.filter_bytes(self->archive, -1));
+    bool has_all = unused <= bytes->start;
+    bytes->start -= MIN(unused, bytes->start);
+    return has_all;
 }
 
-static void close_zstd(void *state) {
-    ZSTD_freeDCtx(((struct frame *)state)->context);
-    free(state);
+// Compressed streams that follow one another are one text, as with zcat
+
+#define OTHER_DATA "other data follows the compressed data"
+
+// One stream of xz, bzip2 or lz4.
+static enum flow step_library(struct decoder *self) {
+    enum flow flow = FLOW_MORE;
+    if (self->archive) {
+        flow = step_entry(self);
+    } else if ((flow = open_library(self)) == FLOW_MORE) {
+        flow = next_entry(self, &(struct archive_entry *){NULL});
+    }
+    return flow == FLOW_END && !take_back_unused(self) ? fail_with(self, OTHER_DATA) : flow;
 }
 
-const struct unpacker ZSTD_UNPACKER = {open_zstd, step_zstd, close_zstd};
+static void close_libraries(struct decoder *self) {
+    inflateEnd(&self->gzip);
+    ZSTD_freeDCtx(self->zstd);
+    if (self->archive) {
+        libarchive.read_free(self->archive);
+    }
+    self->zstd = NULL;
+    self->archive = NULL;
+}
 
-// Tells the kind of a file by its first bytes, and of an archive's member by its name.
+static enum flow seek_compressed(struct decoder *self) {
+    // Tapes and some archivers fill the last block with zeros.
+    struct queue *bytes = &self->packed->bytes;
+    while (bytes->start < bytes->end && bytes->data[bytes->start] == 0) {
+        bytes->start++;
+    }
+    self->kind = file_kind_by_magic(queue_span(bytes));
+    if (!self->kind) {
+        return bytes->start == bytes->end && self->packed->flow == FLOW_END ? FLOW_END : FLOW_WAIT;
+    }
+    return file_kind_is_compressed(self->kind) ? FLOW_MORE : fail_with(self, OTHER_DATA);
+}
 
-#define ZIP_MEMBER_MAGIC "PK\3\4"
-
-struct file_kind {
-    const char *name;
-    const struct unpacker *unpacker; // NULL if it is not text and cannot be made so
-    bool has_members;
-    const char *advice; // what to do with one that cannot; may be NULL
-};
-
-#define TAR_HEADER_SIZE 512
-#define TAR_CHECKSUM_AT 148
-#define TAR_CHECKSUM_SIZE 8
-#define TAR_MAGIC_AT 257
-#define TAR_RECORD_SIZE (20 * TAR_HEADER_SIZE)
-
-#define MAGIC(literal) .magic = {literal, sizeof(literal) - 1}
-#define UNPACK_FIRST "unpack it first"
-#define SAVE_AS_CSV "save it as CSV"
-
-static const struct signature {
-    struct file_kind kind;
-    struct span magic;
-    unsigned loose_byte; // counted from 1: its low four bits are free
-} SIGNATURES[] = {
-    {{"gzip", &GZIP_UNPACKER, false, NULL}, MAGIC("\x1f\x8b\x08")},
-    {{"zstd", &ZSTD_UNPACKER, false, NULL}, MAGIC("\x28\xb5\x2f\xfd")},
-    {{"zstd", &ZSTD_UNPACKER, false, NULL}, MAGIC("P*M\x18"), .loose_byte = 1}, // skippable
-    {{"xz", &LIBARCHIVE_UNPACKER, false, NULL}, MAGIC("\3757zXZ\0")},
-    {{"bzip2", &LIBARCHIVE_UNPACKER, false, NULL}, MAGIC("BZh01AY&SY"), .loose_byte = 4},
-    {{"bzip2", &LIBARCHIVE_UNPACKER, false, NULL}, MAGIC("BZh0\x17rE8P\x90"), .loose_byte = 4},
-    {{"lz4", &LIBARCHIVE_UNPACKER, false, NULL}, MAGIC("\x04\x22\x4d\x18")},
-    {{"lz4", &LIBARCHIVE_UNPACKER, false, NULL}, MAGIC("\x02\x21\x4c\x18")},
-    {{"zip", &LIBARCHIVE_UNPACKER, true, NULL}, MAGIC(ZIP_MEMBER_MAGIC)},
-    {{"zip", &LIBARCHIVE_UNPACKER, true, NULL}, MAGIC("PK\5\6")},
-    {{"zip", &LIBARCHIVE_UNPACKER, true, NULL}, MAGIC("PK\7\10")}, // split, perhaps in one part
-
-    {{"a bfdedup filter", .advice = "name it with --local"}, MAGIC("\0bfdup\r\n")},
-    {{"a SQLite database", .advice = "pipe a query of it in"}, MAGIC("SQLite format 3\0")},
-    {{"a PDF document", .advice = "extract its links first"}, MAGIC("%PDF-")},
-    {{"a Parquet table", .advice = SAVE_AS_CSV}, MAGIC("PAR1\x15")},
-    {{"an Office document", .advice = SAVE_AS_CSV}, MAGIC("\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1")},
-    {{"a 7z archive", .advice = UNPACK_FIRST}, MAGIC("7z\xbc\xaf\x27\x1c")},
-    {{"a RAR archive", .advice = UNPACK_FIRST}, MAGIC("Rar!\x1a\x07")},
-    {{"an lzip file", .advice = UNPACK_FIRST}, MAGIC("LZIP\x01")},
-    {{"an lzma file", .advice = UNPACK_FIRST}, MAGIC("]\0\0")},
-    {{"a .Z file", .advice = UNPACK_FIRST}, MAGIC("\x1f\x9d\x90")},
-    {{"a PNG image", .advice = NULL}, MAGIC("\x89PNG")},
-    {{"a JPEG image", .advice = NULL}, MAGIC("\xff\xd8\xff")},
-    {{"a GIF image", .advice = NULL}, MAGIC("GIF80a"), .loose_byte = 5},
-    {{"a program", .advice = NULL}, MAGIC("\177ELF")},
-};
-
-static const struct file_kind TAR = {"tar", &LIBARCHIVE_UNPACKER, true, NULL};
-
-static enum sniff sniff_signature(struct span bytes, const struct signature *signature) {
-    for (size_t i = 0; i < MIN(bytes.size, signature->magic.size); i++) {
-        int free_bits = i + 1 == signature->loose_byte ? 0x0f : 0;
-        if ((bytes.data[i] & ~free_bits) != signature->magic.data[i]) {
-            return SNIFF_NO;
+// A file may have a stream for each line, so one step goes through as many as are at hand. It ends
+// after any call of libarchive, as the next might wait for bytes while text is held back.
+static enum flow step_compressed(struct decoder *self) {
+    enum flow flow = self->kind ? FLOW_MORE : seek_compressed(self);
+    while (flow == FLOW_MORE) {
+        enum packing packing = self->kind->packing;
+        flow = packing == PACKING_GZIP   ? step_gzip(self)
+               : packing == PACKING_ZSTD ? step_zstd(self)
+                                         : step_library(self);
+        if (flow != FLOW_END) {
+            break;
+        }
+        close_libraries(self);
+        flow = seek_compressed(self);
+        if (queue_room(&self->out.bytes) == 0 || packing > PACKING_ZSTD) {
+            break;
         }
     }
-    return bytes.size >= signature->magic.size ? SNIFF_YES : SNIFF_UNSURE;
+    return flow;
 }
 
-// Of a line, a JSON value or an XML element.
-static bool may_hold_an_end(struct span bytes, bool nul_ends_records) {
-    for (size_t i = 0; i < bytes.size; i++) {
-        if (bytes.data[i] ? strchr("\n\r}>", bytes.data[i]) != NULL : nul_ends_records) {
-            return true;
-        }
-    }
-    return false;
-}
+// The walk through all levels
 
-// The oldest kind of tar has no magic number, but every kind has this sum.
-static bool is_tar_header(const char *header) {
-    char written[TAR_CHECKSUM_SIZE + 1] = {0};
-    memcpy(written, header + TAR_CHECKSUM_AT, TAR_CHECKSUM_SIZE);
-    unsigned long sum = 0;
-    for (size_t i = 0; i < TAR_HEADER_SIZE; i++) {
-        bool is_in_checksum = i >= TAR_CHECKSUM_AT && i < TAR_CHECKSUM_AT + TAR_CHECKSUM_SIZE;
-        sum += is_in_checksum ? ' ' : (unsigned char)header[i];
+// Returns when the caller has left the text.
+static void give_text(struct unpack *unpack, struct stream *text, const char *name) {
+    unpack->text = text;
+    unpack->name = name;
+    unpack->is_transcoded = text->decoder && text->decoder->step == step_utf;
+    hand_back(unpack);
+    while (unpack->text && refill(unpack, text)) {
     }
-    return header[TAR_HEADER_SIZE - 1] == 0 && strtoul(written, NULL, 8) == sum;
-}
-
-// An archive without members is a record of zeros.
-static enum sniff sniff_empty_tar(struct span bytes, bool is_whole) {
-    static const char zeros[TAR_RECORD_SIZE];
-    if (bytes.size > sizeof zeros || memcmp(bytes.data, zeros, bytes.size) != 0) {
-        return SNIFF_NO;
-    }
-    return is_whole && bytes.size % TAR_HEADER_SIZE == 0 ? SNIFF_YES : SNIFF_UNSURE;
-}
-
-static enum sniff sniff_tar(struct span bytes, bool is_whole, bool nul_ends_records) {
-    if (bytes.size >= TAR_HEADER_SIZE) {
-        return is_tar_header(bytes.data) ? SNIFF_YES
-               : nul_ends_records        ? SNIFF_NO
-                                         : sniff_empty_tar(bytes, is_whole);
-    }
-    if (may_hold_an_end(bytes, nul_ends_records)) {
-        return SNIFF_NO;
-    }
-    bool is_cut_off = is_whole && bytes.size > TAR_MAGIC_AT && bytes.data[TAR_MAGIC_AT - 1] == 0 &&
-                      span_starts_with(span_after(bytes, TAR_MAGIC_AT), "ustar");
-    return is_cut_off ? SNIFF_YES : SNIFF_UNSURE;
-}
-
-// Knows every kind but tar.
-static enum sniff sniff_magic(struct span bytes, const struct file_kind **kind) {
-    enum sniff answer = SNIFF_NO;
-    for (size_t i = 0; i < COUNT_OF(SIGNATURES) && answer != SNIFF_YES; i++) {
-        enum sniff match = sniff_signature(bytes, &SIGNATURES[i]);
-        if (match != SNIFF_NO) {
-            *kind = &SIGNATURES[i].kind;
-            answer = match;
-        }
-    }
-    return answer;
-}
-
-// SNIFF_NO means text. Unless `is_whole`, it is unsure of bytes that may yet turn out to be
-// something else, but never of those that could end a record, so that a live pipe stays live.
-static enum sniff sniff_file_kind(struct span bytes, bool is_whole, bool nul_ends_records,
-                                  const struct file_kind **kind) {
-    enum sniff answer = sniff_magic(bytes, kind);
-    if (answer == SNIFF_NO) {
-        *kind = &TAR;
-        answer = sniff_tar(bytes, is_whole, nul_ends_records);
-    }
-    return answer == SNIFF_UNSURE && is_whole ? SNIFF_NO : answer;
 }
 
 // Whether macOS put this member in, beside the user's files.
@@ -358,332 +518,166 @@ static bool starts_office_document(const char *member) {
     return strcmp(member, "mimetype") == 0;
 }
 
-// One layer of packing, or the text beneath them all. It finds its own kind, and reads compressed
-// streams that follow one another as zcat does.
-
-enum layer_stage {
-    LAYER_UNKNOWN,
-    LAYER_TEXT,
-    LAYER_UNPACKING,
-    LAYER_BETWEEN, // a stream or an archive has ended, and another may follow
-};
-
-struct layer {
-    enum layer_stage stage;
-    const struct file_kind *kind;
-    void *state; // of the kind's unpacker
-    struct packed packed;
-    struct buffer name; // of the file or member that the packed bytes are
-
-    enum flow supply; // what the last addition to the packed bytes returned
-    struct error supply_error;
-    bool has_had_member;
-};
-
-#define PACKED_CAPACITY (128 * KIB)
-
-static void layer_init(struct layer *layer) {
-    *layer = (struct layer){.packed.bytes = queue_new(PACKED_CAPACITY)};
-}
-
-static void close_unpacker(struct layer *layer) {
-    if (layer->state) {
-        layer->kind->unpacker->close(layer->state);
+// The library sets no limit to the memory of these.
+static bool has_unbounded_method(const struct decoder *self) {
+    static const char *const methods[] = {"(lzma", "(xz", "(zstd", "(ppmd"};
+    for (size_t i = 0; i < COUNT_OF(methods); i++) {
+        if (strstr(libarchive.format_name(self->archive), methods[i])) {
+            return true;
+        }
     }
-    layer->state = NULL;
-    layer->stage = LAYER_BETWEEN;
-}
-
-static void layer_free(struct layer *layer) {
-    close_unpacker(layer);
-    buffer_free(&layer->name);
-    free(layer->packed.bytes.data);
-}
-
-static bool layer_is_archive(const struct layer *layer) {
-    return layer->kind && layer->kind->has_members;
-}
-
-static enum flow open_unpacker(struct layer *layer, const struct file_kind *kind,
-                               struct error *error) {
-    layer->kind = kind;
-    layer->stage = LAYER_UNPACKING;
-    layer->state = kind->unpacker->open(kind->name, error);
-    return layer->state ? FLOW_MORE : FLOW_FAILED;
-}
-
-// Leaves LAYER_UNKNOWN, or asks for bytes with FLOW_WAIT. Unless `raw`, a file that is known not to
-// be text is a failure.
-static enum flow layer_identify(struct layer *layer, bool raw, bool nul_ends_records,
-                                struct error *error) {
-    const struct file_kind *kind = NULL;
-    enum sniff answer = sniff_file_kind(queue_span(&layer->packed.bytes),
-                                        flow_is_over(layer->supply), nul_ends_records, &kind);
-    if (answer == SNIFF_UNSURE) {
-        return FLOW_WAIT;
-    }
-    if (answer == SNIFF_YES && kind->unpacker) {
-        return open_unpacker(layer, kind, error);
-    }
-    if (answer == SNIFF_YES && !raw) {
-        fail(error, "it is %s, not text%s%s", kind->name, kind->advice ? "; " : "",
-             kind->advice ? kind->advice : "");
-        return FLOW_FAILED;
-    }
-    layer->stage = LAYER_TEXT;
-    return FLOW_MORE;
-}
-
-static enum flow seek_stream(struct layer *layer, struct error *error) {
-    // Tapes and some archivers fill the last block with zeros.
-    struct queue *bytes = &layer->packed.bytes;
-    while (bytes->start < bytes->end && bytes->data[bytes->start] == 0) {
-        bytes->start++;
-    }
-    const struct file_kind *kind = NULL;
-    enum sniff answer = sniff_magic(queue_span(bytes), &kind);
-    if (answer == SNIFF_UNSURE) {
-        return FLOW_WAIT;
-    }
-    return answer == SNIFF_YES && kind->unpacker && !kind->has_members
-               ? open_unpacker(layer, kind, error)
-               : fail_flow(error, "other data follows the compressed data");
+    return false;
 }
 
 // The directory that ends a zip file is left unread, and another zip file may follow it.
-static enum flow seek_archive(struct layer *layer, struct error *error) {
-    struct queue *bytes = &layer->packed.bytes;
-    struct span rest = queue_span(bytes);
+static enum flow seek_archive(struct decoder *self) {
+    struct queue *bytes = &self->packed->bytes;
     size_t magic_size = strlen(ZIP_MEMBER_MAGIC);
-    const char *next = memmem(rest.data, rest.size, ZIP_MEMBER_MAGIC, magic_size);
-    if (next) {
-        bytes->start += (size_t)(next - rest.data);
-        return open_unpacker(layer, layer->kind, error);
-    }
-    bytes->start = bytes->end - (layer->packed.is_whole ? 0 : MIN(rest.size, magic_size - 1));
-    return FLOW_WAIT;
+    do {
+        struct span rest = queue_span(bytes);
+        const char *next = memmem(rest.data, rest.size, ZIP_MEMBER_MAGIC, magic_size);
+        if (next) {
+            bytes->start += (size_t)(next - rest.data);
+            return open_library(self);
+        }
+        bytes->start = bytes->end - MIN(rest.size, magic_size - 1);
+    } while (refill(self->unpack, self->packed));
+    return self->packed->flow;
 }
 
-static enum flow step_unpacker(struct layer *layer, struct queue *out, struct error *error) {
-    enum flow flow = layer->kind->unpacker->step(layer->state, &layer->packed, out, error);
-    if (flow == FLOW_END && !layer->packed.member) {
-        close_unpacker(layer);
-        return FLOW_MORE;
+// NOLINTBEGIN(misc-no-recursion): UNPACK_MAX_DEPTH bounds it.
+static void give_texts_in(struct unpack *unpack, struct stream *stream, const char *name);
+
+static void give_member(struct decoder *self, const char *archive_name, const char *member) {
+    struct buffer name = {0};
+    buffer_printf(&name, "%s(%.1024s)", archive_name, member);
+    if (has_unbounded_method(self)) {
+        const char *cause = "a zip member must be stored, deflated or bzip2; unpack it first";
+        set_flow(self, fail_with(self, cause));
+    }
+    give_texts_in(self->unpack, &self->out, name.data);
+    buffer_free(&name);
+    stream_restart(&self->out);
+}
+
+// FLOW_FAILED is a fault of the archive that no member has shown.
+static enum flow give_members(struct decoder *self, const char *name) {
+    bool may_be_office_document = self->kind->packing == PACKING_ZIP;
+    enum flow flow = open_library(self);
+    while (flow == FLOW_MORE && !self->is_broken && !self->unpack->is_stopping) {
+        struct archive_entry *entry = NULL;
+        flow = next_entry(self, &entry);
+        if (flow == FLOW_END) {
+            take_back_unused(self);
+            close_libraries(self);
+            flow = seek_archive(self);
+        } else if (flow == FLOW_MORE && libarchive.entry_filetype(entry) == AE_IFREG) {
+            const char *member = libarchive.entry_pathname(entry);
+            member = member ? member : "?";
+            if (may_be_office_document && starts_office_document(member)) {
+                return fail_with(self, "it is an Office document, not text; save it as CSV");
+            }
+            may_be_office_document = false;
+            if (!is_finder_data(member)) {
+                give_member(self, name, member);
+            }
+        }
     }
     return flow;
 }
 
-static enum flow step(struct layer *layer, struct queue *out, struct error *error) {
-    switch (layer->stage) {
-    case LAYER_UNPACKING:
-        return step_unpacker(layer, out, error);
-    case LAYER_BETWEEN:
-        return layer_is_archive(layer) ? seek_archive(layer, error) : seek_stream(layer, error);
-    default:
-        return queue_move(out, &layer->packed.bytes) > 0 ? FLOW_MORE : FLOW_WAIT;
+static void give_archive(struct decoder *self, const char *name) {
+    // The library gives only those names of members that the thread's locale can spell.
+    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    locale_t outer = uselocale(utf8);
+    self->step = step_entry;
+    if (give_members(self, name) == FLOW_FAILED) {
+        set_flow(self, FLOW_FAILED);
+        give_text(self->unpack, &self->out, name);
+    }
+    uselocale(outer);
+    if (utf8) {
+        freelocale(utf8);
     }
 }
 
-// Like an unpacker's step, for a layer whose kind is known. It gives FLOW_WAIT only while the
-// supply lasts.
-static enum flow layer_step(struct layer *layer, struct queue *out, struct error *error) {
-    layer->packed.is_whole = flow_is_over(layer->supply);
-    enum flow flow = step(layer, out, error);
-    if (!layer->packed.is_whole || (flow != FLOW_WAIT && flow != FLOW_FAILED)) {
-        return flow;
+static void give_texts_in(struct unpack *unpack, struct stream *stream, const char *name) {
+    const struct file_kind *kind = NULL;
+    while (!(kind = file_kind_of(queue_span(&stream->bytes), flow_is_over(stream->flow),
+                                 unpack->options))) {
+        refill(unpack, stream);
     }
-    // A fault further out is the cause of any here.
-    if (layer->supply == FLOW_FAILED) {
-        *error = layer->supply_error;
-        return FLOW_FAILED;
+    if (kind->packing == PACKING_NONE) {
+        give_text(unpack, stream, name);
+        return;
     }
-    if (flow == FLOW_FAILED) {
-        return flow;
+    unpack->depth++;
+    announce_memory(unpack);
+    struct decoder decoder = {.unpack = unpack, .packed = stream, .kind = kind};
+    struct stream *out = &decoder.out;
+    *out = (struct stream){.bytes = queue_new(FLOW_STEP), .decoder = &decoder};
+    if (kind->packing == PACKING_UTF) {
+        decoder.step = step_utf;
+        give_text(unpack, out, name);
+    } else if (kind->packing == PACKING_NOT_TEXT) {
+        out->flow = FLOW_FAILED;
+        fail(&out->error, "it is %s, not text%s%s", kind->name, kind->advice ? "; " : "",
+             kind->advice ? kind->advice : "");
+        give_text(unpack, out, name);
+    } else if (unpack->depth > UNPACK_MAX_DEPTH) {
+        out->flow = FLOW_FAILED;
+        fail(&out->error, "it is packed more than %d levels deep", UNPACK_MAX_DEPTH);
+        give_text(unpack, out, name);
+    } else if (file_kind_is_compressed(kind)) {
+        decoder.step = step_compressed;
+        give_texts_in(unpack, out, name);
+    } else {
+        give_archive(&decoder, name);
     }
-    bool is_complete =
-        layer->stage != LAYER_UNPACKING && queue_span(&layer->packed.bytes).size == 0;
-    return is_complete ? FLOW_END : fail_flow(error, "the compressed data is cut off");
-}
-
-#define LAYER_MEMORY MIB            // its queue, its unpacker's state, and blocks on their way
-#define LIBARCHIVE_MEMORY (8 * MIB) // with the libraries that it brings
-
-struct unpack {
-    struct source *source;
-    struct input_memory *memory;
-    bool raw;
-    bool nul_ends_records;
-
-    struct layer layers[UNPACK_MAX_DEPTH + 1];
-    size_t count;
-    bool has_told; // the top layer has been given as a text or as a failure
-};
-
-struct unpack *unpack_new(struct source *source, struct input_memory *memory, bool raw,
-                          bool nul_ends_records) {
-    struct unpack *unpack = allocate(1, sizeof *unpack);
-    unpack->source = source;
-    unpack->memory = memory;
-    unpack->raw = raw;
-    unpack->nul_ends_records = nul_ends_records;
-    return unpack;
-}
-
-static struct layer *top_layer(struct unpack *unpack) {
-    return &unpack->layers[unpack->count - 1];
-}
-
-static void pop_layers(struct unpack *unpack, size_t kept_count) {
-    while (unpack->count > kept_count) {
-        layer_free(&unpack->layers[--unpack->count]);
-    }
-}
-
-static void push_layer(struct unpack *unpack, const char *name, const char *member) {
-    struct layer *layer = &unpack->layers[unpack->count++];
-    layer_init(layer);
-    buffer_printf(&layer->name, "%s", name);
-    if (member) {
-        buffer_printf(&layer->name, "(%.1024s)", member);
-    }
-}
-
-void unpack_free(struct unpack *unpack) {
-    pop_layers(unpack, 0);
-    free(unpack);
-}
-
-void unpack_restart(struct unpack *unpack, const char *name) {
-    pop_layers(unpack, 0);
-    push_layer(unpack, name, NULL);
-    unpack->has_told = false;
-}
-
-const char *unpack_name(const struct unpack *unpack) {
-    return unpack->layers[unpack->count - 1].name.data;
-}
-
-// Follows each step of a layer, which may have asked for a larger window.
-static bool grant_memory(struct unpack *unpack, const struct layer *asker, struct error *error) {
-    uint64_t windows = 0;
-    for (size_t i = 0; i < unpack->count; i++) {
-        windows += MIN(unpack->layers[i].packed.window_size, UNPACK_MAX_WINDOWS + 1);
-    }
-    if (windows > UNPACK_MAX_WINDOWS) {
-        const char *name = asker->kind->name;
-        return fail(error, "unpacking needs more than %zu MiB; pipe the file through %s -dc%s",
-                    UNPACK_MAX_WINDOWS / MIB, name, strcmp(name, "zstd") ? "" : " --long=31");
-    }
-    if (asker->kind->unpacker == &LIBARCHIVE_UNPACKER) {
-        input_memory_raise(unpack->memory, MEMORY_FOR_LIBARCHIVE, LIBARCHIVE_MEMORY);
-    }
-    input_memory_raise(unpack->memory, MEMORY_FOR_UNPACKING,
-                       windows + (unpack->count - 1) * LAYER_MEMORY);
-    return true;
-}
-
-// NOLINTBEGIN(misc-no-recursion): UNPACK_MAX_DEPTH bounds it.
-static enum flow pull(struct unpack *unpack, struct layer *layer, struct queue *out,
-                      struct error *error);
-
-static enum flow supply(struct unpack *unpack, struct layer *layer, struct queue *target) {
-    queue_compact(&layer->packed.bytes);
-    layer->supply = layer == unpack->layers
-                        ? source_read(unpack->source, target, &layer->supply_error)
-                        : pull(unpack, layer - 1, target, &layer->supply_error);
-    return layer->supply == FLOW_WAIT ? FLOW_WAIT : FLOW_MORE;
-}
-
-static enum flow pull(struct unpack *unpack, struct layer *layer, struct queue *out,
-                      struct error *error) {
-    enum flow flow = layer_step(layer, out, error);
-    if (layer->kind && !grant_memory(unpack, layer, error)) {
-        return FLOW_FAILED;
-    }
-    if (flow != FLOW_WAIT) {
-        return flow;
-    }
-    return supply(unpack, layer, layer->stage == LAYER_TEXT ? out : &layer->packed.bytes);
+    close_libraries(&decoder);
+    free(out->bytes.data);
+    unpack->windows -= decoder.window_size;
+    unpack->depth--;
 }
 // NOLINTEND(misc-no-recursion)
 
-enum flow unpack_read(struct unpack *unpack, struct queue *out, struct error *error) {
-    return pull(unpack, top_layer(unpack), out, error);
+static void *run(void *argument) {
+    struct unpack *unpack = argument;
+    await_turn(&unpack->own_turn);
+    give_texts_in(unpack, unpack->file, unpack->name);
+    unpack->is_done = true;
+    sem_post(&unpack->callers_turn);
+    return NULL;
 }
 
-// Goes back to the nearest archive that may have further members.
-static void leave_member(struct unpack *unpack) {
-    do {
-        pop_layers(unpack, unpack->count - 1);
-    } while (unpack->count > 0 && !layer_is_archive(top_layer(unpack)));
-    if (unpack->count > 0) {
-        top_layer(unpack)->packed.member = NULL;
+struct unpack *unpack_start(struct stream *file, const char *name,
+                            const struct reader_options *options, struct error *error) {
+    struct unpack *unpack = allocate(1, sizeof *unpack);
+    *unpack = (struct unpack){.name = name, .options = options, .file = file};
+    sem_init(&unpack->own_turn, 0, 0);
+    sem_init(&unpack->callers_turn, 0, 0);
+    errno = pthread_create(&unpack->thread, NULL, run, unpack);
+    if (errno != 0) {
+        fail_errno(error, "cannot start a thread");
+        free(unpack);
+        return NULL;
+    }
+    return unpack;
+}
+
+void unpack_go_on(struct unpack *unpack) {
+    unpack->needs_bytes = false;
+    if (!unpack->is_done) {
+        sem_post(&unpack->own_turn);
+        await_turn(&unpack->callers_turn);
     }
 }
 
-static enum unpack_event event_of(enum flow flow) {
-    return flow == FLOW_FAILED ? UNPACK_FAILED : flow == FLOW_WAIT ? UNPACK_WAITS : UNPACK_BUSY;
-}
-
-static enum unpack_event identify(struct unpack *unpack, struct layer *layer, struct error *error) {
-    enum flow flow = layer_identify(layer, unpack->raw, unpack->nul_ends_records, error);
-    if (flow != FLOW_MORE) {
-        return event_of(flow == FLOW_WAIT ? supply(unpack, layer, &layer->packed.bytes) : flow);
-    }
-    if (layer->stage == LAYER_TEXT) {
-        return UNPACK_TEXT;
-    }
-    if (unpack->count > UNPACK_MAX_DEPTH) {
-        fail(error, "it is packed more than %d levels deep", UNPACK_MAX_DEPTH);
-        return UNPACK_FAILED;
-    }
-    if (!layer_is_archive(layer)) {
-        push_layer(unpack, layer->name.data, NULL);
-    }
-    return UNPACK_BUSY;
-}
-
-static enum unpack_event enter_member(struct unpack *unpack, struct layer *archive,
-                                      struct error *error) {
-    const char *member = archive->packed.member;
-    if (!archive->has_had_member && strcmp(archive->kind->name, "zip") == 0 &&
-        starts_office_document(member)) {
-        fail(error, "it is an Office document, not text; save it as CSV");
-        return UNPACK_FAILED;
-    }
-    archive->has_had_member = true;
-    if (is_finder_data(member)) {
-        archive->packed.member = NULL;
-    } else {
-        push_layer(unpack, archive->name.data, member);
-    }
-    return UNPACK_BUSY;
-}
-
-static enum unpack_event seek_member(struct unpack *unpack, struct layer *archive,
-                                     struct error *error) {
-    enum flow flow = pull(unpack, archive, NULL, error);
-    if (flow == FLOW_END) {
-        leave_member(unpack);
-    } else if (archive->packed.member && flow != FLOW_FAILED) {
-        return enter_member(unpack, archive, error);
-    }
-    return event_of(flow);
-}
-
-enum unpack_event unpack_seek(struct unpack *unpack, struct error *error) {
-    if (unpack->has_told) {
-        do {
-            leave_member(unpack);
-        } while (unpack->count > 0 && top_layer(unpack)->packed.is_broken);
-    }
-    if (unpack->count == 0) {
-        unpack->has_told = false;
-        return UNPACK_DONE;
-    }
-    struct layer *layer = top_layer(unpack);
-    enum unpack_event event = layer->stage == LAYER_UNKNOWN ? identify(unpack, layer, error)
-                                                            : seek_member(unpack, layer, error);
-    unpack->has_told = event == UNPACK_TEXT || event == UNPACK_FAILED;
-    return event;
+void unpack_stop(struct unpack *unpack) {
+    unpack->is_stopping = true;
+    unpack_go_on(unpack);
+    pthread_join(unpack->thread, NULL);
+    sem_destroy(&unpack->own_turn);
+    sem_destroy(&unpack->callers_turn);
+    free(unpack);
 }

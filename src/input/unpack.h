@@ -1,58 +1,49 @@
-// The bytes of one file, pipe or terminal. Messages give the cause, without the file's name.
+// Finds the texts in a file that is not plain text: what it holds compressed, or as UTF-16, or each
+// member of an archive, to any depth. For a.tar.gz, a stream of gzip feeds one of tar, which gives
+// a stream for each member in turn.
+//
+// The work is written as if reading could block, as libarchive demands, and runs in a thread of its
+// own. That thread takes turns with its caller, so the two share data without locks. It hands the
+// turn back after each bounded step, and it never touches the file: it asks the caller for bytes.
 #pragma once
 
-#include "base/error.h"
+#include "input/file_kind.h"
 #include "input/flow.h"
-#include "input/input_memory.h"
 
-#include <stdint.h>
-#include <sys/stat.h>
-
-struct source {
-    int fd; // -1 when closed
-    bool is_inherited;
-    bool is_regular;
-    uint64_t bytes_read; // from every file so far
-};
-
-// In all of these, the path "-" is standard input.
-const char *source_name(const char *path);
-bool source_stat(const char *path, struct stat *status);
-bool source_open(struct source *source, const char *path, struct error *error);
-
-void source_close(struct source *source);
-enum flow source_read(struct source *source, struct queue *out, struct error *error);
-
-// Finds the texts in one file: the file itself, what it holds compressed, or each member of an
-// archive. It keeps a stack of layers, each of which feeds the next; for a.tar.gz that is gzip,
-// tar, and the text of the present member.
+#include <pthread.h>
+#include <semaphore.h>
 
 #define UNPACK_MAX_DEPTH 8
-#define UNPACK_MAX_WINDOWS (128 * MIB) // of all layers together
+#define UNPACK_MAX_WINDOWS (128 * MIB) // the windows and dictionaries of all levels together
 
-enum unpack_event {
-    UNPACK_BUSY,   // call again
-    UNPACK_WAITS,  // nothing more until the file is readable
-    UNPACK_TEXT,   // a text begins
-    UNPACK_FAILED, // a file or member cannot be read; others may follow
-    UNPACK_DONE,
+struct unpack {
+    // The text that is being given, or NULL. The caller takes its bytes, and lets the thread go on
+    // only once they are gone. It sets this to NULL to leave the text, read or not. What cannot be
+    // read is given as a stream that has failed.
+    struct stream *text;
+    const char *name;   // of that text, such as "a.zip(b.txt)"
+    bool is_transcoded; // it was UTF-16 or UTF-32
+    bool needs_bytes;   // the caller must read more of the file before the next turn
+    bool is_done;
+    size_t memory; // the most that it will have held by the end of the next turn
+
+    // The rest is private.
+    const struct reader_options *options;
+    struct stream *file;
+    size_t depth;
+    uint64_t windows;
+    size_t library_memory;
+    pthread_t thread;
+    sem_t own_turn;
+    sem_t callers_turn;
+    bool is_stopping;
 };
 
-struct unpack;
+// NULL on failure. The arguments must last until unpack_stop().
+struct unpack *unpack_start(struct stream *file, const char *name,
+                            const struct reader_options *options, struct error *error);
 
-// Unless `raw`, a file that is known not to be text, such as a PDF, is a failure.
-struct unpack *unpack_new(struct source *source, struct input_memory *memory, bool raw,
-                          bool nul_ends_records);
-void unpack_free(struct unpack *unpack);
+// Lets the thread take one turn.
+void unpack_go_on(struct unpack *unpack);
 
-// Gets ready for the start of a file.
-void unpack_restart(struct unpack *unpack, const char *name);
-
-// Leaves the present text, read or not, and takes one step towards the next.
-enum unpack_event unpack_seek(struct unpack *unpack, struct error *error);
-
-// Of the text or the failure, such as "a.zip(b.txt)". Valid until the next unpack_seek().
-const char *unpack_name(const struct unpack *unpack);
-
-// After UNPACK_TEXT, and until the flow is over.
-enum flow unpack_read(struct unpack *unpack, struct queue *out, struct error *error);
+void unpack_stop(struct unpack *unpack);

@@ -37,7 +37,7 @@ bool csv_next_cell(struct csv_cells *cells, struct span *cell) {
 }
 
 bool csv_cell_at(struct span row, char delimiter, size_t index, struct span *cell) {
-    struct csv_cells cells = csv_cells_of(row, delimiter);
+    struct csv_cells cells = {.rest = row, .delimiter = delimiter};
     for (size_t i = 0; csv_next_cell(&cells, cell); i++) {
         if (i == index) {
             return true;
@@ -75,7 +75,7 @@ static bool csv_cell_is_empty(struct span cell) {
 }
 
 bool csv_row_is_empty(struct span row, char delimiter) {
-    struct csv_cells cells = csv_cells_of(row, delimiter);
+    struct csv_cells cells = {.rest = row, .delimiter = delimiter};
     for (struct span cell; csv_next_cell(&cells, &cell);) {
         if (!csv_cell_is_empty(cell)) {
             return false;

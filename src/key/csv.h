@@ -5,15 +5,12 @@
 
 #include "base/span.h"
 
+// Set the first two fields to a row and its delimiter.
 struct csv_cells {
     struct span rest;
     char delimiter;
     bool done;
 };
-
-static inline struct csv_cells csv_cells_of(struct span row, char delimiter) {
-    return (struct csv_cells){.rest = row, .delimiter = delimiter};
-}
 
 // Gives each cell as it is written, with its quotes.
 bool csv_next_cell(struct csv_cells *cells, struct span *cell);

@@ -272,9 +272,10 @@ static size_t kept_capacity(const struct key_maker *maker, size_t record_size) {
 
 void key_maker_restart(struct key_maker *maker, size_t record_size) {
     maker->kept.size = 0;
-    if (maker->kept.capacity < kept_capacity(maker, record_size)) {
+    size_t needed = kept_capacity(maker, record_size);
+    if (maker->kept.capacity < needed || maker->kept.capacity > needed + MIB) {
         buffer_free(&maker->kept);
-        buffer_reserve(&maker->kept, kept_capacity(maker, record_size));
+        buffer_reserve(&maker->kept, needed);
     }
 }
 

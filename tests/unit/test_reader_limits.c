@@ -45,6 +45,23 @@ TEST(one_byte_more_is_an_error) {
     assert_reading(&reading, EXPECT(.keys = "a|", .reports = AT "2" TOO_LONG));
 }
 
+TEST(memory_for_one_file_is_not_added_to_that_for_the_next) {
+    struct buffer line = {0};
+    append_repeated(&line, "x", 20 * MIB);
+    struct scratch_file files[] = {make_file(buffer_span(&line)),
+                                   make_file(BYTES("\x28\xb5\x2f\xfd\0\x88\x11\0\0a\n"))};
+    const char *paths[] = {files[0].path, files[1].path}; // the second has a window of 128 MiB
+    struct reading reading;
+    reading_start(&reading, (struct reader_options){.paths = paths, .path_count = 2});
+    reading_finish(&reading);
+    assert_int_equal(reading.record_count, 2);
+    assert_in_range(reading.held, 128 * MIB, 131 * MIB);
+    reading_free(&reading);
+    buffer_free(&line);
+    close(files[0].fd);
+    close(files[1].fd);
+}
+
 TEST(a_long_record_goes_whole_to_the_rejects) {
     struct scratch_file rejects = make_file(span_of(""));
     struct reader_options options = SECOND_FIELD;
@@ -141,6 +158,7 @@ int main(void) {
         cmocka_unit_test(ordinary_input_announces_no_memory),
         cmocka_unit_test(the_longest_record_fits_in_bounded_memory),
         cmocka_unit_test(one_byte_more_is_an_error),
+        cmocka_unit_test(memory_for_one_file_is_not_added_to_that_for_the_next),
         cmocka_unit_test(a_long_record_goes_whole_to_the_rejects),
         cmocka_unit_test(an_open_quote_is_given_up_at_the_size_limit),
         cmocka_unit_test(a_long_record_ends_the_search_for_a_header),
