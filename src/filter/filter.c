@@ -123,9 +123,16 @@ bool requested_check(const struct requested_settings *requested, const struct se
         [IGNORED_PARAMS] = given->ignored_params[0] != 0,
     };
     for (enum setting setting = ERROR_RATE; setting < SETTING_COUNT; setting++) {
-        if (is_given[setting] && !agree(given, stored, setting, filter, error)) {
-            return false;
+        if (!is_given[setting] || agree(given, stored, setting, filter, error)) {
+            continue;
         }
+        // The first run that opened someone's bitmap stored these on trust.
+        if (setting == BITS || setting == SEEDS) {
+            error_append(error, ". To undo a wrong setting and keep a bitmap in Redis, RENAME its "
+                                "key, drop the filter, and RENAME the key back; see \"Wrong seeds "
+                                "or bits\" in bfdedup-guide(7)");
+        }
+        return false;
     }
     return true;
 }

@@ -165,6 +165,18 @@ stand_in() {
     expect 0 b sh -c "$(guide_example 'Moving from the Python script')"
 }
 
+@test "wrong seeds or bits" {
+    [[ $STORE == redis ]] || return 0
+    export server=redis://$BFDEDUP_REDIS key=bfdedup bits=25
+    cli setbit bfdedup 97 1
+    bfdedup insert --scheme simplehash --seeds 1,2 --bits 26 b
+    refuses 'RENAME the key back; see "Wrong seeds or bits"' bfdedup --seeds 5,7
+    refuses 'RENAME the key back' bfdedup --bits 25
+    sh -c "$(guide_example 'Wrong seeds or bits')"
+    sh -c "$(guide_example 'Wrong seeds or bits' 2)"
+    expect 0 c bfdedup --scheme simplehash --seeds 5,7 <<<$'a\nc'
+}
+
 @test "leaving simplehash" {
     joined a b b >urls.txt
     if [[ $STORE == redis ]]; then cli setbit bfdedup 97 1; else bfdedup insert --scheme simplehash a; fi
