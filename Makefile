@@ -1,4 +1,4 @@
-VERSION := 2.0.0
+VERSION := 2.1.0
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
@@ -38,8 +38,8 @@ FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 C_FILES := $(wildcard src/*/*.[ch] src/*/*/*.[ch] tests/*/*.[ch])
 SCRIPTS := .ci/run $(wildcard .ci/*.sh .packaging/*.sh tests/*.sh tests/*/*.sh tests/*/*.bash \
 	tests/*/*.bats src/cli/completions/*.bash)
-PYTHON_MODULES := $(wildcard src/python/*.py)
-PYTHON_FILES := $(PYTHON_MODULES) $(wildcard .packaging/*.py tests/*/*.py tests/*/*/*.py)
+PYTHON_PACKAGE := $(wildcard src/python/bfdedup/*.py) src/python/bfdedup/py.typed
+PYTHON_FILES := $(wildcard src/python/*.py src/python/*/*.py .packaging/*.py tests/*/*.py)
 MANUALS := bfdedup.1 $(wildcard man/*.[57])
 WITH_BUILD = BFDEDUP=$(abspath $(PROGRAM)) BUILD=$(abspath $(BUILD))
 
@@ -100,7 +100,7 @@ lint: lint-scripts lint-text lint-warnings $(addprefix tidy/,$(filter %.c,$(C_FI
 lint-scripts: | $(AFTER_DEPS)
 	shellcheck --external-sources $(SCRIPTS)
 	flake8 --max-line-length 100 $(PYTHON_FILES)
-	mypy --strict --cache-dir .build/mypy $(filter-out tests/%,$(PYTHON_FILES))
+	mypy --config-file src/python/pyproject.toml $(filter-out tests/%,$(PYTHON_FILES))
 
 lint-text: | $(AFTER_DEPS)
 	@clang-format --dry-run --Werror $(C_FILES)
@@ -116,6 +116,9 @@ tidy/%: | $(AFTER_DEPS)
 	@clang-tidy --quiet $* -- $(TEST_CFLAGS) -fno-caret-diagnostics
 
 BASH_COMPLETION = $(DATADIR)/bash-completion/completions/bfdedup
+PACKAGE_DIR = $(DESTDIR)$(PYTHONDIR)/bfdedup
+# Release 2.0 installed one file in the package's place.
+OLD_MODULE = "$(PACKAGE_DIR).py" "$(DESTDIR)$(PYTHONDIR)"/__pycache__/bfdedup.*.pyc
 
 install: $(PROGRAM)
 	install -Dm755 $(PROGRAM) "$(DESTDIR)$(BINDIR)/bfdedup"
@@ -123,10 +126,15 @@ install: $(PROGRAM)
 		install -Dm644 -t "$(DESTDIR)$(MANDIR)/man$${page##*.}" $$page || exit; done
 	install -Dm644 src/cli/completions/bfdedup.bash "$(DESTDIR)$(BASH_COMPLETION)"
 	install -Dm644 src/cli/completions/bfdedup.zsh "$(DESTDIR)$(ZSHDIR)/_bfdedup"
-	for module in $(PYTHON_MODULES); do install -Dm644 -t "$(DESTDIR)$(PYTHONDIR)" $$module; done
+	rm -f $(OLD_MODULE)
+	install -Dm644 -t "$(PACKAGE_DIR)" $(PYTHON_PACKAGE)
+	ln -sf "$(BINDIR)/bfdedup" "$(PACKAGE_DIR)/bfdedup"
 
 uninstall:
-	rm -f "$(DESTDIR)$(PYTHONDIR)/bfdedup.py" "$(DESTDIR)$(PYTHONDIR)"/__pycache__/bfdedup.*.pyc
+	rm -f $(OLD_MODULE) "$(PACKAGE_DIR)"/__pycache__/*.pyc
+	for file in $(notdir $(PYTHON_PACKAGE)) bfdedup; do rm -f "$(PACKAGE_DIR)/$$file"; done
+	for folder in "$(PACKAGE_DIR)/__pycache__" "$(PACKAGE_DIR)"; do \
+		[ ! -d "$$folder" ] || rmdir "$$folder"; done
 	rm -f "$(DESTDIR)$(BINDIR)/bfdedup" "$(DESTDIR)$(BASH_COMPLETION)" "$(DESTDIR)$(ZSHDIR)/_bfdedup"
 	for page in $(notdir $(MANUALS)); do \
 		rm -f "$(DESTDIR)$(MANDIR)/man$${page##*.}/$$page"; done
@@ -140,11 +148,25 @@ dist:
 deb: | $(AFTER_DEPS)
 	@MAKE='$(MAKE)' .packaging/build-deb.sh $(VERSION)
 
+# Where dpkg can supply the libraries' licence notices, they are linked in.
+WHEEL_DIR ?= .build
+IS_WHEEL_STATIC = $(shell command -v dpkg-query)
+STATIC_LIBS = $(filter-out -ldl -lm -lpthread -pthread,$(call library_libs,--static $(LIBRARIES)))
+STATIC_LINK = -pthread -Wl,-Bstatic $(STATIC_LIBS) -Wl,-Bdynamic -lm -ldl
+
+$(BUILD)/wheel/bfdedup: $(OBJECTS)
+	@mkdir -p $(@D)
+	@$(CC) $(CFLAGS) $(LDFLAGS) -s -o $@ $^ $(if $(IS_WHEEL_STATIC),$(STATIC_LINK),$(REQUIRED_LIBS))
+
+wheel: $(BUILD)/wheel/bfdedup
+	@$(PYTHON) .packaging/build_wheel.py "$(WHEEL_DIR)" $(VERSION) $< \
+		$(if $(IS_WHEEL_STATIC),$(STATIC_LIBS:-l%=%) xxhash)
+
 clean:
 	rm -rf .build bfdedup
 
 .PHONY: all deps demo test test-scrapy test-all test-sanitized fuzz run-fuzzers soak bench lint \
-	lint-scripts lint-text lint-warnings check-musl install uninstall dist deb clean
+	lint-scripts lint-text lint-warnings check-musl install uninstall dist deb wheel clean
 .DELETE_ON_ERROR:
 
 -include $(OBJECTS:.o=.d) $(addsuffix .d,$(UNIT_TESTS) $(TOOLS) $(FUZZERS))

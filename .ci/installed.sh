@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs bfdedup outside the checkout, runs its main job on both stores, and removes it again:
-# .ci/installed.sh deb|tarball|clone
+# .ci/installed.sh deb|tarball|clone|wheel|pip
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -21,17 +21,14 @@ check_job() (
     printf '%s\n' b c | "$@" | diff <(printf '%s\n' c) -
 )
 
-# check_module PREFIX PYTHON: after check_installation, whose filter it asks.
-check_module() (
+# check_package PREFIX PYTHON: runs the README's example twice, with an empty PATH.
+check_package() (
+    sed -n '/^    from bfdedup import/,/^$/s/^    //p' README >"$SCRATCH/example.py"
     cd "$SCRATCH"
-    PATH=$1/bin:$PATH "$2" - "$1" <<'END'
-import sys
-import bfdedup
-
-assert bfdedup.__file__.startswith(sys.argv[1] + "/lib/"), bfdedup.__file__
-seen = bfdedup.BloomFilter("--local", "seen.bf")
-assert [seen.add(text) for text in "cdd"] == [False, True, False]
-END
+    PATH='' "$2" example.py | diff <(echo new) -
+    PATH='' "$2" example.py | diff /dev/null -
+    folder=$("$2" -c 'import bfdedup; print(*bfdedup.__path__)')
+    [[ $folder == "$1"/lib/* && -f $folder/py.typed ]]
 )
 
 # check_installation PREFIX
@@ -54,9 +51,9 @@ from_source() {
     check_files "$SCRATCH/prefix"
     check_installation "$SCRATCH/prefix"
     # The prefix stands for ~/.local.
-    [[ $2 == false ]] || PYTHONUSERBASE=$SCRATCH/prefix check_module "$SCRATCH/prefix" "$2"
+    [[ $2 == false ]] || PYTHONUSERBASE=$SCRATCH/prefix check_package "$SCRATCH/prefix" "$2"
     make -C "$SCRATCH/moved" uninstall DESTDIR="$SCRATCH" PREFIX=/prefix PYTHON="$2" >/dev/null
-    diff /dev/null <(find "$SCRATCH/prefix" -type f)
+    diff /dev/null <(find "$SCRATCH/prefix" ! -type d -o -name bfdedup)
 }
 
 from_deb() {
@@ -74,7 +71,23 @@ from_deb() {
     trap 'stop_all; rm -rf "$SCRATCH"; as_root dpkg --remove bfdedup' EXIT
     as_root dpkg --install .build/*.deb
     check_installation /usr
-    check_module /usr /usr/bin/python3
+    check_package /usr /usr/bin/python3
+}
+
+# with_pip REQUIREMENT: in a fresh venv, with no index to download from.
+with_pip() {
+    local venv=$SCRATCH/venv
+    /usr/bin/python3 -m venv "$venv"
+    (cd "$SCRATCH" && "$venv/bin/pip" install --quiet --no-index --no-cache-dir "$1")
+    check_installation "$venv"
+    check_package "$venv" "$venv/bin/python"
+    "$venv/bin/pip" show bfdedup | grep -x "Version: $("$venv/bin/bfdedup" --version | cut -d' ' -f2)"
+    diff /dev/null <(readelf --dynamic "$venv/bin/bfdedup" | grep NEEDED | grep -vE 'lib[cm]\.so|ld-linux')
+    ls "$venv"/lib/*/site-packages/bfdedup-*/licenses/{libhiredis-dev,libssl-dev,Apache-2.0}
+    tar -cJf "$SCRATCH/list.tar.xz" -C "$SCRATCH" example.py # which takes libarchive
+    "$venv/bin/bfdedup" -q --temp "$SCRATCH/list.tar.xz" | grep 'import BloomFilter'
+    "$venv/bin/pip" uninstall --quiet --yes bfdedup
+    diff /dev/null <(find "$venv" -name '*bfdedup*')
 }
 
 case $1 in
@@ -89,5 +102,11 @@ clone)
     git clone --quiet . "$SCRATCH/clone"
     from_source "$SCRATCH/clone" false
     ;;
-*) echo "usage: $0 deb|tarball|clone" >&2 && exit 2 ;;
+wheel)
+    rm -f .build/*.whl
+    make deps wheel
+    with_pip "$PWD"/.build/*.whl
+    ;;
+pip) with_pip "git+file://$PWD#subdirectory=src/python" ;;
+*) echo "usage: $0 deb|tarball|clone|wheel|pip" >&2 && exit 2 ;;
 esac

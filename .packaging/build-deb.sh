@@ -23,8 +23,8 @@ install -Dm644 README "$root/usr/share/doc/bfdedup/README"
 echo "Source: bfdedup" >"$work/debian/control"
 depends=$(cd "$work" && dpkg-shlibdeps -O root/usr/bin/bfdedup)
 
-# Python leaves a compiled copy of the module, of which dpkg knows nothing.
-printf '#!/bin/sh\nrm -f %s/__pycache__/bfdedup.*.pyc\n' $python_dir >"$root/DEBIAN/prerm"
+# Python leaves compiled copies of the package, of which dpkg knows nothing.
+printf '#!/bin/sh\nrm -rf %s/bfdedup/__pycache__\n' $python_dir >"$root/DEBIAN/prerm"
 chmod 755 "$root/DEBIAN/prerm"
 
 # libarchive is loaded with dlopen, which dpkg-shlibdeps cannot see.

@@ -6,16 +6,19 @@ packages="gcc libc6-dev pkg-config libhiredis-dev libbsd-dev libxxhash-dev zlib1
     libssl-dev libarchive-dev"
 for_tests="redis-server redis-tools bats libcmocka-dev libjson-c-dev liburiparser-dev openssl zstd
     jq procps bsdutils zsh xz-utils bzip2 lz4 zip faketime curl wget python3 nodejs strace"
+for_crawls="python3-scrapy python3-redis python3-aiohttp python3-gevent"
 
 for target in "${@:-test}"; do
     case $target in
-    test | test-sanitized | soak) packages="$packages $for_tests" ;;
-    test-scrapy) packages="$packages $for_tests python3-scrapy" ;;
+    test | test-sanitized) packages="$packages $for_tests" ;;
+    test-scrapy | soak) packages="$packages $for_tests $for_crawls" ;;
     bench) packages="$packages $for_tests gawk expat python3-redis" ;;
-    fuzz | test-all) packages="$packages $for_tests clang libclang-rt-dev" ;;
+    fuzz) packages="$packages $for_tests clang libclang-rt-dev" ;;
+    test-all) packages="$packages $for_tests $for_crawls clang libclang-rt-dev" ;;
     lint) packages="$packages $for_tests clang-format clang-tidy shellcheck mandoc flake8 mypy" ;;
     check-musl) packages="$packages musl-tools" ;;
-    ci) packages="$packages ccache git" ;;
+    ci) packages="$packages ccache git python3-venv" ;;
+    wheel) packages="$packages python3" ;;
     deb) packages="$packages dpkg-dev" ;;
     esac
 done

@@ -1,4 +1,4 @@
-"""Prints the folder for the Python module, given the prefix of an installation."""
+"""Prints the folder for the Python package, given the prefix of an installation."""
 
 import site
 import sys
