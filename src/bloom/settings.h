@@ -2,7 +2,7 @@
 // man/bfdedup-format.5.
 #pragma once
 
-#include "key/normal_rules.h"
+#include "key/normal.h"
 
 #include <stdint.h>
 

@@ -6,7 +6,7 @@
 #include "cli/report.h"
 #include "filter/copy.h"
 #include "filter/stats.h"
-#include "key/normal_rules.h"
+#include "key/normal.h"
 #include "store/local/store.h"
 #include "store/redis/store.h"
 

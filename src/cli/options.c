@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/units.h"
-#include "key/normal_rules.h"
+#include "key/normal.h"
 
 #include <bsd/stdlib.h>
 #include <ctype.h>

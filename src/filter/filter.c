@@ -7,7 +7,7 @@
 #include "bloom/simplehash.h"
 #include "bloom/sizing.h"
 #include "filter/format1.h"
-#include "key/normal_rules.h"
+#include "key/normal.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

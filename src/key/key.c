@@ -6,7 +6,6 @@
 #include "key/csv.h"
 #include "key/json.h"
 #include "key/normal.h"
-#include "key/normal_rules.h"
 #include "key/text.h"
 #include "key/url.h"
 

@@ -2,7 +2,7 @@
 // The first byte chooses the options, and the second the size of the pieces.
 #include "../unit/reading.h"
 
-#include "key/normal_rules.h"
+#include "key/normal.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,7 +1,7 @@
 // --field, the checks of key options, and what all sources of a key have in common.
 #include "reading_checks.h"
 
-#include "key/normal_rules.h"
+#include "key/normal.h"
 
 #define FIELD(number, separator)                                                                   \
     KEYED(.source = KEY_FIELD, .selectors = {(number)}, .delimiter = (separator))

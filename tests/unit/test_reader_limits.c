@@ -1,7 +1,7 @@
 // Records that are too long, the memory that long ones take, and --rejects.
 #include "reading_checks.h"
 
-#include "key/normal_rules.h"
+#include "key/normal.h"
 
 #include <fcntl.h>
 

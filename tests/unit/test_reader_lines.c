@@ -1,6 +1,6 @@
 #include "reading_checks.h"
 
-#include "key/normal_rules.h"
+#include "key/normal.h"
 #include "key/text.h"
 
 #include <sys/stat.h>
