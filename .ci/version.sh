@@ -21,6 +21,9 @@ if [[ $name == libhiredis ]]; then
     [[ $version == "${1#*=}".* ]]
     make BUILD=.build/hiredis PROGRAM=.build/hiredis/bfdedup CFLAGS=-O0 WERROR=-Werror \
         LDFLAGS="-Wl,-rpath,$prefix/lib" test ONLY="$only"
+elif [[ $name == kvrocks ]]; then
+    "$prefix/bin/$name" --version
+    KVROCKS=$prefix/bin/$name SLOW=1 make test ONLY=kvrocks
 else
     "$prefix/bin/$name" --version
     REDIS_SERVER=$prefix/bin/$name OTHER_SERVER=redis-server make test ONLY="$only"
