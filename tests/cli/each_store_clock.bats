@@ -28,14 +28,22 @@ setup() {
     info_is memory_bytes '< 1000'
 }
 
+stored_state() {
+    if [[ $STORE == redis ]]; then cli info commandstats | grep cmdstat_append; else cksum <filter.bf; fi
+}
+
+has_changed_from() {
+    [[ $(stored_state) != "$1" ]]
+}
+
 @test "a stalled consumer on another host keeps its claims past the lease, and holds up nobody" {
     needs_other_host
     urls 5000 >in
     start_stalled on_other_host bfdedup in
     bfdedup in >rest
-    for second in {1..13}; do
+    for second in 4 8 12 16; do
         set_clock "$second"
-        sleep 0.2 # its chance to renew; it needs one in ten
+        until_true has_changed_from "$(stored_state)" # by its renewal, since nobody else is running
         expect 0 '' bfdedup in
     done
     drain

@@ -9,15 +9,23 @@ setup() {
 
 SCHEMES=(blocked simplehash)
 
+is_stopped() {
+    [[ $(cut -d' ' -f3 "/proc/$1"/task/*/stat | sort -u) == T ]]
+}
+
 @test "a closed pipe ends the run by SIGPIPE, and the rest comes next time" {
     urls 20000 >in
     for scheme in "${SCHEMES[@]}"; do
         start_stalled env --default-signal=INT bfdedup --scheme "$scheme" in
+        # It is stopped, so that it cannot fill the pipe again before that is closed.
+        kill -STOP "$PID"
+        until_true is_stopped "$PID"
+        dd bs=1M count=1 status=none <&8 >taken
         exec 8<&-
+        kill -CONT "$PID"
         ends_with 141
-        [[ $errors =~ ([0-9]+)\ new ]]
-        within "${BASH_REMATCH[1]}" 900 1100 # what the pipe took
-        bfdedup in | cmp - <(tail -n +$((BASH_REMATCH[1] + 1)) in)
+        has "$errors" " $(wc -l <taken) new"
+        bfdedup in | cat taken - | cmp - in
         bfdedup drop --yes
     done
 }
@@ -164,6 +172,6 @@ repeats_only_lines_at_risk() {
     bfdedup create
     say b
     ends_with 2
-    has "$errors" "during this run" "drop --yes"
+    has "$errors" "during this run" restart
     equal "$(<out) $(info items)" "a 0"
 }

@@ -90,6 +90,64 @@ setup() {
     none_lost 20000 100 out rest
 }
 
+has_stopped_again_or_ended() {
+    (($(grep -c -e '--- SIGSTOP' trace) > STOPS)) || has_ended "$1"
+}
+
+is_traced_and_stopped() {
+    tail -1 trace | grep -q 'stopped by SIGSTOP'
+}
+
+# at_each_stop ACTION CALL WHICH COMMAND...: stops the command at those of its system calls, runs the
+# action meanwhile, and counts in STOPS.
+at_each_stop() {
+    : >trace
+    traced -e "trace=$2" -e "inject=$2:signal=STOP:when=$3" setpriv --pdeathsig KILL "${@:4}" 3>&- &
+    local tracer=$!
+    track
+    for ((STOPS = 0; ; STOPS++)); do
+        until_true has_stopped_again_or_ended $tracer
+        is_running $tracer || break
+        until_true is_traced_and_stopped
+        "$1"
+        kill -CONT "$(awk 'END { print $1 }' trace)"
+    done
+    wait $tracer
+}
+
+# Leaves URLs in the layers, in the journal, and forgotten in each of the two.
+fill_layers_and_journal() {
+    urls $FOLDED_COUNT 2 | tee folded | bfdedup insert --capacity 30k --error-rate 1e-9
+    urls 1000 3 | tee journaled | bfdedup insert
+    head -qn 200 folded journaled | tee forgotten | bfdedup forget
+    cat folded journaled >all
+}
+
+check_backup() {
+    bfdedup -l backup contains -v -i all | cmp - forgotten
+}
+
+export_and_check() {
+    bfdedup export backup
+    check_backup
+}
+
+@test "an export is whole at every step of another's fold" {
+    fill_layers_and_journal
+    urls $FOLDED_COUNT 4 >more
+    local calls=(fdatasync 1+)
+    [[ $STORE == local ]] || calls=(sendto "$(sized 1+2 1+)")
+    at_each_stop export_and_check "${calls[@]}" bfdedup insert -i more
+    within "$STOPS" 6 100
+}
+
+@test "an export is whole when folds begin and end while it copies" {
+    fill_layers_and_journal
+    at_each_stop fold_journal fallocate 2+100 bfdedup export backup
+    within "$STOPS" 3 20
+    check_backup
+}
+
 feed_until_told() {
     local seed=100
     until [[ -e enough ]]; do urls 300 $((seed++)) && sleep 0.1; done | tee feed.{1..8} >/dev/null

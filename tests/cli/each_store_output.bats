@@ -151,7 +151,8 @@ bfdedup: 3 read, 2 new, 1 duplicate, 0 errors"
     until_true has_lines out 2
     kill -9 "$PID"
     ends_with 137
-    equal "$(ls -A tmp)$(bfdedup list)" ''
+    expect 0 '' ls -A tmp
+    if [[ $STORE == redis ]]; then expect 0 '' bfdedup list; else [[ ! -e $BFDEDUP_LOCAL ]]; fi
 }
 
 switches_of() {

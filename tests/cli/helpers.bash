@@ -145,10 +145,13 @@ hang_up() {
 }
 
 # start_stalled COMMAND...: returns once its output pipe is full. `drain` reads that into out.
+# The pipe is set to 64 KiB, or about 1,000 URLs, since its default size differs between machines.
 start_stalled() {
     rm -f stalled
     mkfifo stalled
-    "$@" >stalled 2>err 3>&- 7>&- &
+    exec 8<>stalled
+    python3 -c 'import fcntl; F_SETPIPE_SZ = 1031; fcntl.fcntl(8, F_SETPIPE_SZ, 65536)'
+    "$@" >stalled 2>err 3>&- 7>&- 8>&- &
     PID=$!
     track
     exec 8<stalled
