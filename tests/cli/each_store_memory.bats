@@ -134,10 +134,10 @@ export_and_check() {
 
 @test "an export is whole at every step of another's fold" {
     fill_layers_and_journal
-    urls $FOLDED_COUNT 4 >more
+    urls $FOLDED_COUNT 4 >later
     local calls=(fdatasync 1+)
     [[ $STORE == local ]] || calls=(sendto "$(sized 1+2 1+)")
-    at_each_stop export_and_check "${calls[@]}" bfdedup insert -i more
+    at_each_stop export_and_check "${calls[@]}" bfdedup insert -i later
     within "$STOPS" 6 100
 }
 
