@@ -81,9 +81,11 @@ enum records_status records_await_line(struct records *records) {
 enum records_status records_skip_line(struct records *records) {
     struct framer *framer = &records->framer;
     struct span rest = span_of("");
-    if (framer_split(framer, &rest, 1) == 0 && !flow_is_over(framer->flow)) {
+    if (framer_split(framer, &rest, 1) == 0) {
         rejects_add_piece(&records->rejects, framer_take_piece(framer, SIZE_MAX));
-        return RECORDS_NEED_TEXT;
+        if (!flow_is_over(framer->flow)) {
+            return RECORDS_NEED_TEXT;
+        }
     }
     rejects_add(&records->rejects, rest);
     records->is_skipping = false;

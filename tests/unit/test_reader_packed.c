@@ -101,6 +101,15 @@ TEST(a_flushed_line_comes_at_once_and_a_half_line_never) {
     }
 }
 
+TEST(broken_json_just_before_a_cut_is_reported_once) {
+    struct buffer input = {0};
+    pack_gzip(&input, span_of("{\"u\":1}\n{\"u\":x"), false);
+    check_bytes(KEYED(.source = KEY_JSON, .selectors = {"u"}), buffer_span(&input),
+                EXPECT(.keys = "1|", .reports = AT "2: not valid JSON at byte 6|" AT
+                                                   " the compressed data is cut off|"));
+    buffer_free(&input);
+}
+
 TEST(a_cut_anywhere_gives_whole_lines_and_one_error) {
     for (size_t i = 0; i < COUNT_OF(PACKERS); i++) {
         struct buffer input = {0};
@@ -206,6 +215,7 @@ int main(void) {
         cmocka_unit_test(packed_utf16_is_decoded),
         cmocka_unit_test(text_may_be_far_larger_than_its_file),
         cmocka_unit_test(a_flushed_line_comes_at_once_and_a_half_line_never),
+        cmocka_unit_test(broken_json_just_before_a_cut_is_reported_once),
         cmocka_unit_test(a_cut_anywhere_gives_whole_lines_and_one_error),
         cmocka_unit_test(damage_is_an_error),
         cmocka_unit_test(the_file_after_a_damaged_one_is_read),
