@@ -18,6 +18,10 @@
 #define FIRST_SHARE 0.5
 #define LATER_SHARE 0.3
 
+// A fold writes the newest layers whole. From 8 MiB on, Redis gives a value's memory back to the
+// system at once, and so takes nearly three times as long for each byte.
+#define BEST_LAYER_SIZE (7 * MIB)
+
 #define LEAST_GROWTH 1.1 // of a shard, by its second layer
 
 // A block's load is Poisson; the classic formula takes the mean, and is too hopeful.
@@ -61,9 +65,9 @@ static const struct loads *loads_for(double rate) {
 }
 
 // jemalloc has four size classes from one power of two to the next.
-static size_t size_class(double wanted) {
+static size_t size_class(double wanted, size_t most_size) {
     size_t size = MIN_LAYER_SIZE;
-    for (size_t step = size / 4; (double)size < wanted && size < MAX_LAYER_SIZE;) {
+    for (size_t step = size / 4; (double)size < wanted && size < MIN(most_size, MAX_LAYER_SIZE);) {
         size += step;
         step = size == 8 * step ? 2 * step : step;
     }
@@ -71,14 +75,15 @@ static size_t size_class(double wanted) {
 }
 
 // The smallest layer that holds the items; of two that are as small, the one with fewer probes.
-static struct layer shape_for(double item_count, double rate) {
+static struct layer shape_for(double item_count, double rate, size_t most_size) {
     const struct loads *loads = loads_for(rate);
     struct layer best = {0};
     size_t best_size = SIZE_MAX;
     for (uint32_t groups = 1; groups <= MAX_GROUPS; groups++) {
         double load = loads->by_group_count[groups];
         size_t block_size = (size_t)groups * GROUP_SIZE;
-        size_t size = size_class(ceil(item_count / load) * (double)block_size + STRING_OVERHEAD);
+        size_t size =
+            size_class(ceil(item_count / load) * (double)block_size + STRING_OVERHEAD, most_size);
         uint32_t block_count = (uint32_t)((size - STRING_OVERHEAD) / block_size);
         uint64_t capacity = (uint64_t)(block_count * load);
         bool is_best_short = (double)best.capacity < item_count;
@@ -100,9 +105,9 @@ static double shard_share(double item_count, uint32_t shard_count) {
 uint32_t sizing_shard_count(uint64_t capacity, double error_rate) {
     uint32_t count = MIN_SHARDS;
     for (; count < MAX_SHARDS; count *= 2) {
-        struct layer first =
-            shape_for(shard_share((double)capacity, count), error_rate * FIRST_SHARE);
-        if (layer_size(&first) <= MAX_TRANSFER_SIZE) {
+        struct layer first = shape_for(shard_share((double)capacity, count),
+                                       error_rate * FIRST_SHARE, MAX_LAYER_SIZE);
+        if (layer_size(&first) <= BEST_LAYER_SIZE) {
             break;
         }
     }
@@ -150,7 +155,9 @@ struct layer sizing_next_layer(const struct settings *settings, const struct hea
     double usual = newest ? later_item_count(settings, head, shard, newest)
                           : first_item_count(settings, head, epoch);
     double least = (double)item_count / (newest ? 4 : 1); // more would undo the spread
-    struct layer layer = shape_for(fmax(usual, least), level_rate(settings, level));
+    // Each layer adds to the cost of a lookup, so a large shard still grows by a quarter.
+    size_t most_size = newest ? MAX(BEST_LAYER_SIZE, head_size(head) / 4) : MAX_LAYER_SIZE;
+    struct layer layer = shape_for(fmax(usual, least), level_rate(settings, level), most_size);
     layer.level = level;
     layer.epoch = epoch;
     return layer;
@@ -159,7 +166,8 @@ struct layer sizing_next_layer(const struct settings *settings, const struct hea
 struct layer sizing_next_table(const struct head *head, int64_t epoch, size_t item_count) {
     const struct layer *newest = head_newest_layer(head, LAYER_FORGOTTEN, epoch);
     double wanted = fmax(newest ? 2 * (double)newest->capacity : 0, (double)item_count);
-    size_t size = size_class(ceil(wanted / BUCKET_LOAD) * BUCKET_SIZE + STRING_OVERHEAD);
+    size_t size =
+        size_class(ceil(wanted / BUCKET_LOAD) * BUCKET_SIZE + STRING_OVERHEAD, MAX_LAYER_SIZE);
     uint32_t block_count = (uint32_t)((size - STRING_OVERHEAD) / BUCKET_SIZE);
     return (struct layer){.kind = LAYER_FORGOTTEN,
                           .block_count = block_count,
