@@ -28,17 +28,23 @@ static uint32_t find_bit(const struct view *view, const uint64_t *bits, uint32_t
     return end;
 }
 
-static void allocate_blocks(struct view *view, size_t count) {
-    view->size = count * layer_block_size(&view->layer);
-    view->data = view->held ? allocate(view->size, 1) : pages_allocate(view->size);
+static void hold_blocks(struct view *view, char *data, size_t size) {
+    view->data = data;
+    view->size = size;
     view->dirty = allocate(word_count(view), sizeof *view->dirty);
 }
 
 void view_hold_all(struct view *view) {
     if (!view_is_whole(view)) {
         view_release(view);
-        allocate_blocks(view, view->layer.block_count);
+        hold_blocks(view, pages_allocate(layer_size(&view->layer)), layer_size(&view->layer));
     }
+}
+
+void view_borrow(struct view *view, char *memory) {
+    view_release(view);
+    hold_blocks(view, memory, layer_size(&view->layer));
+    view->is_borrowed = true;
 }
 
 void view_want(struct view *view, uint32_t block) {
@@ -67,14 +73,15 @@ void view_hold_wanted(struct view *view) {
         view->ranks[i] = count;
         count += (uint32_t)__builtin_popcountll(view->held[i]);
     }
-    allocate_blocks(view, count);
+    size_t size = count * layer_block_size(&view->layer);
+    hold_blocks(view, allocate(size, 1), size);
 }
 
 void view_release(struct view *view) {
-    if (!view->held) {
-        pages_free(view->data, view->size);
-    } else {
+    if (view->held) {
         free(view->data);
+    } else if (!view->is_borrowed) {
+        pages_free(view->data, view->size);
     }
     free(view->held);
     free(view->ranks);

@@ -73,13 +73,17 @@ struct view {
     struct layer layer;
     char *data; // the held blocks, back to back; NULL while none are held
     size_t size;
-    uint64_t *held;  // a bit for each block; NULL if the view is whole
-    uint32_t *ranks; // for each word of `held`, the blocks held before it
-    uint64_t *dirty; // a bit for each block that was changed
+    bool is_borrowed; // the data is not the view's to free
+    uint64_t *held;   // a bit for each block; NULL if the view is whole
+    uint32_t *ranks;  // for each word of `held`, the blocks held before it
+    uint64_t *dirty;  // a bit for each block that was changed
 };
 
 // Holds every block, all zero unless the view was whole already.
 void view_hold_all(struct view *view);
+
+// The same in the caller's memory, which the caller fills.
+void view_borrow(struct view *view, char *memory);
 
 // Holds only some blocks: name each with view_want(), then call view_hold_wanted().
 void view_want(struct view *view, uint32_t block);

@@ -10,6 +10,9 @@
 // Besides the block itself: its command, its bookkeeping, and gaps that are read along.
 #define MEMORY_PER_BLOCK 400
 
+// Only as much of it is touched as the working limit and one more layer take.
+#define WORKING_AREA_SIZE (WORKING_SIZE + MAX_LAYER_SIZE)
+
 void cache_init(struct cache *cache, struct store *store, const struct settings *settings,
                 head_decoder *decode_head) {
     *cache = (struct cache){store, settings, decode_head,
@@ -56,11 +59,16 @@ void cache_free(struct cache *cache) {
         buffer_free(&shard->record);
     }
     free(cache->shards);
+    pages_free(cache->working_area, WORKING_AREA_SIZE);
     buffer_free(&cache->reads);
 }
 
 void cache_set_keep_limit(struct cache *cache, size_t limit) {
     cache->keep_limit = limit;
+    if (cache->layer_size <= limit) {
+        pages_free(cache->working_area, WORKING_AREA_SIZE);
+        cache->working_area = NULL;
+    }
     for (uint32_t index = cache->settings->shard_count; cache->kept_size > limit && index-- > 0;) {
         for (uint32_t i = 0; i < cache->shards[index].layer_count; i++) {
             cache_release(cache, &cache->shards[index].layers[i], false);
@@ -202,6 +210,19 @@ void cache_queue_view(struct cache *cache, uint32_t shard, const struct view *vi
     }
 }
 
+static void hold_for_one_use(struct cache *cache, struct view *view) {
+    bool will_be_read = view->layer.item_count > 0;
+    if (will_be_read && cache->working_size < cache->working_limit) {
+        if (!cache->working_area) {
+            cache->working_area = pages_allocate(WORKING_AREA_SIZE);
+        }
+        view_borrow(view, cache->working_area + cache->working_size);
+    } else {
+        view_hold_all(view);
+    }
+    cache->working_size += view->size;
+}
+
 // A copy is kept once single blocks have cost as much as it does, so that neither one lookup nor a
 // long slow run pays more than twice what it had to.
 void cache_want(struct cache *cache, uint32_t shard, uint32_t layer, const struct digest *digests,
@@ -222,15 +243,17 @@ void cache_want(struct cache *cache, uint32_t shard, uint32_t layer, const struc
     cache_release(cache, cached, false);
     cached->is_kept =
         cached->block_bytes_read >= size && cache->kept_size + size <= cache->keep_limit;
-    if (cached->is_kept || cost >= size) {
+    if (cached->is_kept) {
         view_hold_all(view);
-        *(cached->is_kept ? &cache->kept_size : &cache->working_size) += size;
+        cache->kept_size += size;
+    } else if (cost >= size) {
+        hold_for_one_use(cache, view);
     } else {
         for (size_t i = 0; i < count; i++) {
             view_want(view, layer_block_of(&view->layer, &digests[indexes ? indexes[i] : i]));
         }
         view_hold_wanted(view);
-        cache->working_size += view_memory(view) + count * MEMORY_PER_BLOCK;
+        cache->working_size += roundup(view_memory(view) + count * MEMORY_PER_BLOCK, GROUP_SIZE);
     }
     if (view->layer.item_count > 0) {
         cache_queue_view(cache, shard, view, size);

@@ -43,6 +43,7 @@ struct cache {
     bool keeps_at_once; // whatever is wanted, if it fits
     size_t kept_size;
     size_t working_size; // of the views that are not kept
+    char *working_area;  // which those borrow, since fresh pages cost more than reading a layer
     size_t queued_size;  // of what `reads` will move, or its like in commands
     struct buffer reads; // of struct range_read
 };

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 
 #include <assert.h>
+#include <sys/param.h>
 
 void mirror_free(struct mirror *mirror) {
     segment_free(&mirror->open);
@@ -71,6 +72,9 @@ static enum replay replay_awaited(struct mirror *mirror, struct span record) {
 // In this file, `is_broken` means that the mirror cannot go on, and the journal must be read anew.
 static bool replay_tail(struct mirror *mirror, struct span tail, bool *is_broken,
                         struct error *error) {
+    // The index then grows once for the whole tail, and not again and again.
+    struct entries *entries = &mirror->open.entries;
+    entries_reserve(entries, MIN(tail.size / DIGEST_ITEM_SIZE, MAX_ENTRIES - entries->count));
     while (tail.size > 0 && !segment_is_sealed(&mirror->open)) {
         struct span record = {tail.data, record_size(tail)};
         struct record_header header;

@@ -415,7 +415,7 @@ struct step {
     struct shard_change changes[SHARDS_PER_STEP];
     size_t count;
     uint32_t end_shard;
-    struct entry *entries; // of all the changes, after one spare place
+    struct entry *entries; // of all the changes, from index 1 on
     uint32_t entry_count;
     uint8_t *presences; // for each of those, or NULL
 };
@@ -442,32 +442,26 @@ static void choose_shards(const struct update *update, const struct cache *cache
     step->end_shard = shard;
 }
 
-// One pass without a branch: the entries of other shards all land on one spare place.
-static void gather(const struct update *update, uint32_t shard_count, struct step *step) {
-    struct {
-        uint32_t place;
-        uint32_t stride;
-    } *targets = allocate(shard_count, sizeof *targets);
-    uint32_t end = 1;
+static void gather(const struct update *update, struct step *step) {
+    uint32_t places[SHARDS_PER_STEP] = {0}; // for each shard's next entry; 0 if it has no change
+    step->entry_count = 1;
     for (size_t i = 0; i < step->count; i++) {
-        if (step->changes[i].entry_count > 0) {
-            targets[step->changes[i].shard].place = end;
-            targets[step->changes[i].shard].stride = 1;
-            end += (uint32_t)step->changes[i].entry_count;
+        places[step->changes[i].shard - update->next_shard] = step->entry_count;
+        step->entry_count += (uint32_t)step->changes[i].entry_count;
+    }
+    struct entry *gathered = step->entries = reallocate(NULL, step->entry_count, sizeof *gathered);
+    for (size_t i = 0; i < step->count; i++) {
+        step->changes[i].entries = gathered + places[step->changes[i].shard - update->next_shard];
+    }
+    const struct entry *entry = update->entries->items;
+    const struct entry *end = entry + (step->entry_count > 1 ? update->entries->count : 0);
+    for (uint32_t first = update->next_shard, count = step->end_shard - first; entry < end;
+         entry++) {
+        uint32_t index = entry->shard - first;
+        if (index < count && places[index] > 0) {
+            gathered[places[index]++] = *entry;
         }
     }
-    struct entry *gathered = step->entries = reallocate(NULL, end, sizeof *gathered);
-    step->entry_count = end;
-    for (size_t i = 0; i < step->count; i++) {
-        step->changes[i].entries = gathered + targets[step->changes[i].shard].place;
-    }
-    const struct entry *entries = update->entries->items;
-    for (uint32_t i = 0, total = end > 1 ? update->entries->count : 0; i < total; i++) {
-        uint32_t shard = entries[i].shard;
-        gathered[targets[shard].place] = entries[i];
-        targets[shard].place += targets[shard].stride;
-    }
-    free(targets);
 }
 
 // A URL that comes back after a forget mostly has its bits still. To set them again would fill the
@@ -502,7 +496,7 @@ static bool plan_step(const struct update *update, struct cache *cache, size_t m
                       struct step *step, bool *is_stale, struct error *error) {
     int64_t now = store_now(cache->store);
     choose_shards(update, cache, most_size, step, now);
-    gather(update, cache->settings->shard_count, step);
+    gather(update, step);
     bool ok = !update->changes_tables || find_revived_bits(step, cache, is_stale, error);
     size_t count = 0;
     while (ok && !*is_stale && count < step->count && !cache_is_full(cache)) {
