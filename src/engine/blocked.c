@@ -3,6 +3,7 @@
 #include "engine/scheme.h"
 
 #include "base/memory.h"
+#include "base/threads.h"
 #include "bloom/probe.h"
 
 #include <stdlib.h>
@@ -25,7 +26,8 @@ struct search {
     const struct query *query;
     struct shard_lines *shards;
     uint32_t *sorted;
-    struct buffer probes; // whose blocks have been asked for
+    struct buffer probes; // whose blocks have been asked for, in the order of the shards
+    size_t probed_count;  // the lines of each, added up
     bool is_stale;
 };
 
@@ -87,19 +89,41 @@ static void probe_layer(const struct search *search, const struct view *view,
     shard->count = probe_keep_absent(view, query->work->digests, shard->lines, shard->count);
 }
 
+static struct probe *probes_of(const struct search *search, size_t *count) {
+    *count = search->probes.size / sizeof(struct probe);
+    return (struct probe *)search->probes.data;
+}
+
+static struct cached_layer *layer_of(const struct search *search, struct probe probe) {
+    return &search->cache->shards[probe.shard].layers[probe.layer];
+}
+
+// Each of a shard's probes narrows the lines of the next, so the task of the first does them all.
+static void probe_shard(void *context, size_t first) {
+    const struct search *search = context;
+    size_t count;
+    const struct probe *probes = probes_of(search, &count);
+    uint32_t shard = probes[first].shard;
+    if (first > 0 && probes[first - 1].shard == shard) {
+        return;
+    }
+    for (size_t i = first; i < count && probes[i].shard == shard; i++) {
+        probe_layer(search, &layer_of(search, probes[i])->view, &search->shards[shard]);
+    }
+}
+
 static bool run_probes(struct search *search, struct error *error) {
     bool ok = cache_load(search->cache, &search->is_stale, error);
     bool is_sound = ok && !search->is_stale;
-    const struct probe *probes = (struct probe *)search->probes.data;
-    for (size_t i = 0; i < search->probes.size / sizeof *probes; i++) {
-        struct cached_layer *cached =
-            &search->cache->shards[probes[i].shard].layers[probes[i].layer];
-        if (is_sound) {
-            probe_layer(search, &cached->view, &search->shards[probes[i].shard]);
-        }
-        cache_release(search->cache, cached, is_sound);
+    size_t count;
+    const struct probe *probes = probes_of(search, &count);
+    if (is_sound) {
+        run_tasks(probe_shard, search, count, search->probed_count);
     }
-    search->probes.size = 0;
+    for (size_t i = 0; i < count; i++) {
+        cache_release(search->cache, layer_of(search, probes[i]), is_sound);
+    }
+    search->probes.size = search->probed_count = 0;
     return ok;
 }
 
@@ -115,6 +139,7 @@ static bool plan_probes(struct search *search, uint32_t shard, enum layer_kind k
         if (layer->kind == kind && layer->item_count > 0 && layer->epoch >= first_live) {
             cache_want(cache, shard, i, search->query->work->digests, lines->lines, lines->count);
             buffer_append(&search->probes, &(struct probe){shard, i}, sizeof(struct probe));
+            search->probed_count += lines->count;
             if (cache_is_full(cache) && !run_probes(search, error)) {
                 return false;
             }

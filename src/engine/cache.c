@@ -253,7 +253,8 @@ void cache_want(struct cache *cache, uint32_t shard, uint32_t layer, const struc
             view_want(view, layer_block_of(&view->layer, &digests[indexes ? indexes[i] : i]));
         }
         view_hold_wanted(view);
-        cache->working_size += roundup(view_memory(view) + count * MEMORY_PER_BLOCK, GROUP_SIZE);
+        cache->working_size +=
+            roundup(view_memory(view) + count * MEMORY_PER_BLOCK, (size_t)GROUP_SIZE);
     }
     if (view->layer.item_count > 0) {
         cache_queue_view(cache, shard, view, size);

@@ -8,6 +8,7 @@
 #include "engine/update.h"
 
 #include "base/memory.h"
+#include "base/threads.h"
 #include "bloom/probe.h"
 #include "bloom/sizing.h"
 #include "engine/scheme.h"
@@ -277,17 +278,6 @@ static void add_write(struct shard_change *change, struct layer *layer, struct v
     view->layer = *layer;
 }
 
-static void set_bits(const struct shard_change *change, struct shard *shard, bool absorbs) {
-    const struct placement *placements = (struct placement *)change->placements.data;
-    for (size_t i = 0; i < change->placements.size / sizeof *placements; i++) {
-        struct cached_layer *cached = &shard->layers[placements[i].layer];
-        probe_insert(&cached->view, digests_of(change) + placements[i].first, placements[i].count);
-        cached->view.layer.item_count = shard->head.layers[placements[i].layer].item_count +=
-            placements[i].count;
-        cached->has_absorbed |= absorbs;
-    }
-}
-
 static void free_change(struct shard_change *change) {
     buffer_free(&change->digests);
     buffer_free(&change->placements);
@@ -295,11 +285,10 @@ static void free_change(struct shard_change *change) {
     buffer_free(&change->patches);
 }
 
-// Changes the blocks, and describes the commit.
+// Changes the tables, and describes the commit.
 static bool apply_change(struct shard_change *change, const struct update *update,
                          struct cache *cache, struct commit *commit, struct error *error) {
     struct shard *shard = &cache->shards[change->shard];
-    set_bits(change, shard, false);
     if (update->changes_tables && !change_tables(change, cache, error)) {
         return false;
     }
@@ -340,6 +329,8 @@ static void end_change(struct shard_change *change, struct cache *cache,
     shard->record = change->head;
     free_change(change);
 }
+
+#define PROBES_PER_INSERT 3 // a block's groups, at the usual error rate
 
 // About what one step may read and write, which is how long its process attends to nothing else.
 #define STEP_SIZE (32 * MIB)
@@ -412,6 +403,8 @@ static size_t table_size(const struct head *head) {
 }
 
 struct step {
+    struct cache *cache;
+    bool absorbs;
     struct shard_change changes[SHARDS_PER_STEP];
     size_t count;
     uint32_t end_shard;
@@ -512,11 +505,33 @@ static bool plan_step(const struct update *update, struct cache *cache, size_t m
     return ok && (*is_stale || cache_load(cache, is_stale, error));
 }
 
+static void set_shard_bits(void *context, size_t index) {
+    const struct step *step = context;
+    const struct shard_change *change = &step->changes[index];
+    struct shard *shard = &step->cache->shards[change->shard];
+    const struct placement *placements = (struct placement *)change->placements.data;
+    for (size_t i = 0; i < change->placements.size / sizeof *placements; i++) {
+        struct layer *layer = &shard->head.layers[placements[i].layer];
+        struct cached_layer *cached = &shard->layers[placements[i].layer];
+        probe_insert(&cached->view, digests_of(change) + placements[i].first, placements[i].count);
+        layer->item_count += placements[i].count;
+        cached->view.layer.item_count = layer->item_count;
+        cached->has_absorbed |= step->absorbs;
+    }
+}
+
+static void set_bits(struct step *step) {
+    run_tasks(set_shard_bits, step, step->count, (size_t)step->entry_count * PROBES_PER_INSERT);
+}
+
 bool update_step(struct update *update, struct cache *cache, struct error *error) {
-    struct step step = {0};
+    struct step step = {.cache = cache};
     struct commit commits[SHARDS_PER_STEP] = {0};
     bool is_stale = false;
     bool ok = plan_step(update, cache, STEP_SIZE, &step, &is_stale, error);
+    if (ok && !is_stale) {
+        set_bits(&step);
+    }
     for (size_t i = 0; ok && !is_stale && i < step.count; i++) {
         ok = apply_change(&step.changes[i], update, cache, &commits[i], error);
     }
@@ -541,9 +556,6 @@ bool update_step(struct update *update, struct cache *cache, struct error *error
 
 static void absorb_change(struct shard_change *change, struct cache *cache, bool is_loaded) {
     struct shard *shard = &cache->shards[change->shard];
-    if (is_loaded) {
-        set_bits(change, shard, true);
-    }
     cache->has_lost_absorbed |= !is_loaded;
     cache->absorbing_count += shard->stored_next_part == 0;
     shard->stored_next_part = change->first_new_part;
@@ -560,10 +572,13 @@ bool update_copies(const struct segment *segment, struct cache *cache, struct er
     cache->keeps_at_once = true;
     bool ok = true;
     while (ok && update.next_shard < update.end_shard && !cache->has_lost_absorbed) {
-        struct step step = {0};
+        struct step step = {.cache = cache, .absorbs = true};
         bool is_stale = false;
         ok = observer_check(cache->store->retry->observer, error) &&
              plan_step(&update, cache, SIZE_MAX, &step, &is_stale, error);
+        if (ok && !is_stale) {
+            set_bits(&step);
+        }
         for (size_t i = 0; i < step.count; i++) {
             absorb_change(&step.changes[i], cache, ok && !is_stale);
         }

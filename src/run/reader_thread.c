@@ -3,11 +3,10 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/threads.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/socket.h>
@@ -188,17 +187,11 @@ static void *fill_in_turn(void *context) {
     return NULL;
 }
 
-// Signals must reach the main thread, whose writes they are to interrupt.
 static bool start_thread(struct reader_thread *self) {
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, self->ends) != 0) {
         return false;
     }
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    self->has_thread = pthread_create(&self->thread, NULL, fill_in_turn, self) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    self->has_thread = thread_start(&self->thread, fill_in_turn, self);
     if (!self->has_thread) {
         close_ends(self);
     }
