@@ -408,7 +408,7 @@ struct step {
     struct shard_change changes[SHARDS_PER_STEP];
     size_t count;
     uint32_t end_shard;
-    struct entry *entries; // of all the changes, from index 1 on
+    struct entry *entries; // of all the changes
     uint32_t entry_count;
     uint8_t *presences; // for each of those, or NULL
 };
@@ -436,23 +436,24 @@ static void choose_shards(const struct update *update, const struct cache *cache
 }
 
 static void gather(const struct update *update, struct step *step) {
-    uint32_t places[SHARDS_PER_STEP] = {0}; // for each shard's next entry; 0 if it has no change
-    step->entry_count = 1;
     for (size_t i = 0; i < step->count; i++) {
-        places[step->changes[i].shard - update->next_shard] = step->entry_count;
         step->entry_count += (uint32_t)step->changes[i].entry_count;
     }
-    struct entry *gathered = step->entries = reallocate(NULL, step->entry_count, sizeof *gathered);
-    for (size_t i = 0; i < step->count; i++) {
-        step->changes[i].entries = gathered + places[step->changes[i].shard - update->next_shard];
+    struct entry *rest = step->entries = reallocate(NULL, step->entry_count, sizeof *rest);
+    struct entry *places[SHARDS_PER_STEP] = {0}; // for each shard's next entry, if it takes any
+    for (struct shard_change *change = step->changes; change < step->changes + step->count;
+         change++) {
+        change->entries = rest;
+        places[change->shard - update->next_shard] = change->entry_count > 0 ? rest : NULL;
+        rest += change->entry_count;
     }
     const struct entry *entry = update->entries->items;
-    const struct entry *end = entry + (step->entry_count > 1 ? update->entries->count : 0);
+    const struct entry *end = entry + (step->entry_count > 0 ? update->entries->count : 0);
     for (uint32_t first = update->next_shard, count = step->end_shard - first; entry < end;
          entry++) {
         uint32_t index = entry->shard - first;
-        if (index < count && places[index] > 0) {
-            gathered[places[index]++] = *entry;
+        if (index < count && places[index]) {
+            *places[index]++ = *entry;
         }
     }
 }
@@ -465,7 +466,7 @@ static bool find_revived_bits(struct step *step, struct cache *cache, bool *is_s
     struct query query = {TASK_INSERT, &work, allocate(step->entry_count, sizeof *query.lines),
                           .now = store_now(cache->store), .ignores_forgetting = true};
     query.presences = step->presences = allocate(step->entry_count, 1);
-    for (uint32_t i = 1; i < step->entry_count; i++) {
+    for (uint32_t i = 0; i < step->entry_count; i++) {
         const struct entry *entry = &step->entries[i];
         if (entry_revives(entry) && entry->is_forgotten) {
             query.presences[i] = URL_KNOWN;
