@@ -7,8 +7,7 @@
 #include "filter/copy.h"
 #include "filter/stats.h"
 #include "key/normal.h"
-#include "store/local/store.h"
-#include "store/redis/store.h"
+#include "store/store.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -80,8 +79,7 @@ static bool command_list(struct session *session, struct error *error) {
     struct buffer names = {0};
     bool ok = redis_store_list(session->filter.store, &names, error);
     for (size_t at = 0; ok && at < names.size; at += strlen(names.data + at) + 1) {
-        struct store *store = redis_store_open(session->client, session->place.text,
-                                               names.data + at, &session->retry);
+        struct store *store = redis_store_open(session->client, names.data + at, &session->retry);
         ok = list_filter(session, store, names.data + at, error);
         store_close(store);
     }

@@ -3,7 +3,7 @@
 
 #include "cli/report.h"
 #include "redis/client.h"
-#include "store/retry.h"
+#include "store/store.h"
 
 enum status {
     STATUS_DONE = 0,
@@ -18,8 +18,6 @@ struct session {
     struct observer observer;
     bool has_explained_wait;
     struct retry retry;
-    struct redis_address address;
-    struct endpoint_name place;
     struct redis_client *client; // NULL with --local and --temp
     struct filter filter;
     struct buffer drop_command;

@@ -21,8 +21,7 @@
 #include "cli/options.h"
 #include "cli/report.h"
 #include "run/output.h"
-#include "store/local/store.h"
-#include "store/redis/store.h"
+#include "store/store.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -32,26 +31,6 @@
 
 // A shorter wait after a signal is not worth a message, nor worth cutting short.
 #define NOTICEABLE_WAIT (500 * MILLISECOND)
-
-static bool parse_address(struct session *session, struct error *error) {
-    const char *password = environment_value("BFDEDUP_PASSWORD");
-    password = password ? password : environment_value("REDISCLI_AUTH");
-    struct redis_address *address = &session->address;
-    if (!redis_address_parse(session->options.redis, password, address, error)) {
-        return false;
-    }
-    password = environment_value("BFDEDUP_SENTINEL_PASSWORD");
-    if (password && !address->sentinel.password) {
-        address->sentinel.password = copy_text(password, strlen(password));
-        address->sentinel.is_ambient = true;
-    }
-    session->place = endpoint_name(&address->endpoints[0]);
-    if (address->master_name) {
-        snprintf(session->place.text, sizeof session->place.text, "master '%s'",
-                 address->master_name);
-    }
-    return true;
-}
 
 // It names the filter, so that pasting it cannot delete another. An address may hold a password.
 static void compose_drop_command(struct session *session) {
@@ -111,13 +90,19 @@ static bool session_begin(struct session *session, struct error *error) {
         session->filter.store = local_store_open(options->local, !only_reads, &session->retry);
         return true;
     }
-    struct redis_options redis = {&session->address, options->tls, options->replica_count,
-                                  retry_wait_policy(&session->retry)};
-    if (!parse_address(session, error) || !(session->client = redis_open(&redis, error))) {
+    const char *password = environment_value("BFDEDUP_PASSWORD");
+    struct redis_options redis = {
+        .url = options->redis,
+        .password = password ? password : environment_value("REDISCLI_AUTH"),
+        .sentinel_password = environment_value("BFDEDUP_SENTINEL_PASSWORD"),
+        .tls = options->tls,
+        .replica_count = options->replica_count,
+        .wait_policy = retry_wait_policy(&session->retry),
+    };
+    if (!(session->client = redis_open(&redis, error))) {
         return false;
     }
-    session->filter.store =
-        redis_store_open(session->client, session->place.text, options->key, &session->retry);
+    session->filter.store = redis_store_open(session->client, options->key, &session->retry);
     return true;
 }
 
@@ -129,7 +114,6 @@ static void session_end(struct session *session) {
         redis_close(session->client);
     }
     buffer_free(&session->drop_command);
-    redis_address_free(&session->address);
     options_free(&session->options);
 }
 

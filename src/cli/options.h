@@ -3,7 +3,7 @@
 
 #include "filter/filter.h"
 #include "input/reader.h"
-#include "redis/tls.h"
+#include "redis/client.h"
 
 enum verb {
     VERB_FILTER,

@@ -1,9 +1,7 @@
 // Reads a Redis address as redis-py does, with its parameters, so that one address serves a crawler
-// and bfdedup alike.
-#include "redis/address.h"
-
+// and bfdedup alike. No message from here quotes the URL, since it may hold a password.
 #include "base/memory.h"
-#include "base/span.h"
+#include "redis/parts.h"
 
 #include <bsd/stdlib.h>
 #include <bsd/string.h>
@@ -14,20 +12,6 @@
 
 #define SERVER_PORT 6379
 #define SENTINEL_PORT 26379
-
-// The parameters of the query that are stored as they are.
-static const struct {
-    const char *name;
-    size_t offset;
-} texts[] = {
-    {"username", offsetof(struct redis_address, server.user)},
-    {"password", offsetof(struct redis_address, server.password)},
-    {"sentinel_username", offsetof(struct redis_address, sentinel.user)},
-    {"sentinel_password", offsetof(struct redis_address, sentinel.password)},
-    {"ssl_ca_certs", offsetof(struct redis_address, tls.authority)},
-    {"ssl_certfile", offsetof(struct redis_address, tls.certificate)},
-    {"ssl_keyfile", offsetof(struct redis_address, tls.key)},
-};
 
 // These tune redis-py itself. Any other might choose the server or guard the connection, and so is
 // not passed over.
@@ -61,24 +45,19 @@ static bool is_among(const char *word, const char *const *words) {
 
 #define IS_ONE_OF(word, ...) is_among(word, (const char *const[]){__VA_ARGS__, NULL})
 
-// Replaces an allocated text by the percent-decoded one, or by NULL if that is empty.
-static void set_text(char **field, const char *encoded) {
-    free(*field);
-    *field = NULL;
-    if (!*encoded) {
-        return;
-    }
-    char *end = *field = copy_text(encoded, strlen(encoded));
-    while (*encoded) {
-        if (encoded[0] == '%' && isxdigit((unsigned char)encoded[1]) &&
-            isxdigit((unsigned char)encoded[2])) {
-            *end++ = (char)strtol((char[]){encoded[1], encoded[2], '\0'}, NULL, 16);
-            encoded += 3;
-        } else {
-            *end++ = *encoded++;
+// Undoes percent-encoding in place. NULL for an empty text.
+static const char *decoded(char *text) {
+    char *end = text;
+    for (const char *next = text; *next; next++) {
+        *end++ = *next;
+        if (next[0] == '%' && isxdigit((unsigned char)next[1]) &&
+            isxdigit((unsigned char)next[2])) {
+            end[-1] = (char)strtol((char[]){next[1], next[2], '\0'}, NULL, 16);
+            next += 2;
         }
     }
     *end = '\0';
+    return end > text ? text : NULL;
 }
 
 static bool set_database(const char *text, struct redis_address *address, struct error *error) {
@@ -98,11 +77,23 @@ static bool set_verification(const char *value, struct redis_address *address,
            fail(error, "ssl_cert_reqs in the Redis address must be none, optional or required");
 }
 
-static bool set_parameter(const char *name, const char *value, struct redis_address *address,
+static bool set_parameter(const char *name, char *value, struct redis_address *address,
                           struct error *error) {
+    const struct {
+        const char *name;
+        const char **field;
+    } texts[] = {
+        {"username", &address->server.user},
+        {"password", &address->server.password},
+        {"sentinel_username", &address->sentinel.user},
+        {"sentinel_password", &address->sentinel.password},
+        {"ssl_ca_certs", &address->tls.authority},
+        {"ssl_certfile", &address->tls.certificate},
+        {"ssl_keyfile", &address->tls.key},
+    };
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         if (strcmp(name, texts[i].name) == 0) {
-            set_text((char **)((char *)address + texts[i].offset), value);
+            *texts[i].field = decoded(value);
             return true;
         }
     }
@@ -113,7 +104,7 @@ static bool set_parameter(const char *name, const char *value, struct redis_addr
         return set_verification(value, address, error);
     }
     if (strcmp(name, "ssl_check_hostname") == 0) {
-        address->tls.accepts_any_name = IS_ONE_OF(value, "0", "f", "false", "n", "no");
+        address->accepts_any_name = IS_ONE_OF(value, "0", "f", "false", "n", "no");
         return true;
     }
     if (span_starts_with(span_of(name), "ssl")) {
@@ -129,7 +120,7 @@ static bool set_parameter(const char *name, const char *value, struct redis_addr
 static bool parse_query(char *query, struct redis_address *address, struct error *error) {
     for (char *value; (value = strsep(&query, "&"));) {
         const char *name = strsep(&value, "=");
-        if (!set_parameter(name, value ? value : "", address, error)) {
+        if (!set_parameter(name, value ? value : strchr(name, '\0'), address, error)) {
             return false;
         }
     }
@@ -175,17 +166,18 @@ static char *cut_query(char *text) {
     return NULL;
 }
 
+// A lone word is the password, as to redis-cli, unless the environment gives that.
 static void parse_userinfo(char *userinfo, bool has_ambient_password, struct credentials *into) {
     char *password = cut(userinfo, ':');
-    if (password) {
-        set_text(&into->user, userinfo);
-        set_text(&into->password, password);
+    if (password || has_ambient_password) {
+        into->user = decoded(userinfo);
+        into->password = password ? decoded(password) : NULL;
     } else {
-        set_text(has_ambient_password ? &into->user : &into->password, userinfo);
+        into->password = decoded(userinfo);
     }
 }
 
-// The part of the path that names it, which may have slashes around it.
+// The number in the path may have slashes around it.
 static bool parse_database(char *text, struct redis_address *address, struct error *error) {
     text += strspn(text, "/");
     for (char *end = strchr(text, '\0'); end > text && strchr("/?", end[-1]);) {
@@ -208,35 +200,32 @@ static bool parse_endpoint(char *host, long long port, struct endpoint *into, st
     if (port_text && (port = strtonum(port_text, 1, UINT16_MAX, NULL)) == 0) {
         return fail(error, "the port in the Redis address is not a number from 1 to 65535");
     }
-    const char *name = *host ? host : "127.0.0.1";
-    return endpoint_set(into, name, strlen(name), port) ||
+    return endpoint_set(into, span_of(*host ? host : "127.0.0.1"), port) ||
            fail(error, "the host in the Redis address is too long");
 }
 
-static bool parse_socket_path(const char *text, struct endpoint *into, struct error *error) {
-    char *path = NULL;
-    set_text(&path, text);
-    size_t size = strlcpy(into->host, path ? path : "", sizeof into->host);
-    size_t limit = sizeof((struct sockaddr_un){0}).sun_path - 1;
-    free(path);
-    if (size == 0) {
+static bool parse_socket_path(char *path, struct endpoint *into, struct error *error) {
+    if (!decoded(path) || !*path) {
         return fail(error, "the Redis address names no socket; write unix:///path/to/redis.sock");
     }
+    strlcpy(into->name, path, sizeof into->name);
+    size_t size = strlcpy(into->host, path, sizeof into->host);
+    size_t limit = sizeof((struct sockaddr_un){0}).sun_path - 1;
     return size <= limit ||
            fail(error, "the socket path is too long: %zu bytes, of at most %zu", size, limit);
 }
 
-static bool parse_sentinels(char *hosts, const char *master, struct redis_address *address,
+static bool parse_sentinels(char *hosts, char *master, struct redis_address *address,
                             struct error *error) {
     if (!master || !*master) {
         return fail(error, "the Redis address names no master; write "
                            "redis+sentinel://HOST:PORT[,HOST:PORT]/MASTER[/DB]");
     }
-    set_text(&address->master_name, master);
+    address->master_name = decoded(master);
     address->endpoint_count = 0;
     for (char *host; (host = strsep(&hosts, ","));) {
-        if (address->endpoint_count == REDIS_MAX_SENTINELS) {
-            return fail(error, "the Redis address has over %d sentinels", REDIS_MAX_SENTINELS);
+        if (address->endpoint_count == MAX_SENTINELS) {
+            return fail(error, "the Redis address has over %d sentinels", MAX_SENTINELS);
         }
         if (!parse_endpoint(host, SENTINEL_PORT, &address->endpoints[address->endpoint_count++],
                             error)) {
@@ -250,7 +239,6 @@ static bool parse_location(char *text, const struct url_scheme *scheme,
                            struct redis_address *address, struct error *error) {
     address->endpoint_count = 1;
     if (scheme->is_unix || (scheme == &no_scheme && *text == '/')) {
-        address->excludes_tls = true;
         return parse_socket_path(text, &address->endpoints[0], error);
     }
     char *path = cut(text, '/');
@@ -277,66 +265,59 @@ static const struct url_scheme *find_scheme(const char *url) {
     return !*url || strstr(url, "://") ? NULL : &no_scheme;
 }
 
-bool redis_address_parse(const char *url, const char *ambient_password,
-                         struct redis_address *address, struct error *error) {
-    *address = (struct redis_address){0};
-    const struct url_scheme *scheme = find_scheme(url);
+static void add_ambient_password(struct credentials *credentials, const char *password) {
+    if (!credentials->password && password) {
+        credentials->password = password;
+        credentials->is_ambient = true;
+    }
+}
+
+// Any TLS option asks for TLS, where the scheme leaves that open.
+static bool add_tls_options(const struct tls_files *options, const struct url_scheme *scheme,
+                            struct redis_address *address, struct error *error) {
+    struct tls_files *files = &address->tls;
+    files->authority = options->authority ? options->authority : files->authority;
+    files->key = options->key || options->certificate ? options->key : files->key;
+    files->certificate = options->certificate ? options->certificate : files->certificate;
+    files->is_insecure |= options->is_insecure;
+    address->uses_tls =
+        scheme->is_tls || files->authority || files->certificate || files->is_insecure;
+    bool is_plain = scheme->is_plain || address->endpoints[0].port == 0;
+    return !address->uses_tls || !is_plain ||
+           fail(error, "--cacert, --cert, --insecure and ssl_ parameters are for TLS, so the "
+                       "Redis address must be rediss://");
+}
+
+bool redis_address_parse(const struct redis_options *options, struct redis_address *address,
+                         struct error *error) {
+    *address = (struct redis_address){.text = copy_text(options->url, strlen(options->url))};
+    const struct url_scheme *scheme = find_scheme(options->url);
     if (!scheme) {
         return fail(error, "the Redis address must be HOST:PORT, or start with redis://, "
                            "rediss://, unix:// or redis+sentinel://");
     }
-    address->uses_tls = scheme->is_tls;
-    address->excludes_tls = scheme->is_plain;
-
-    url += strlen(scheme->prefix);
-    char *text = copy_text(url, strlen(url));
+    char *text = address->text + strlen(scheme->prefix);
     char *query = cut_query(text);
-    char *location = text;
     char *at = *text == '/' ? NULL : strrchr(text, '@');
+    char *location = at ? cut(at, '@') : text;
     if (at) {
-        location = cut(at, '@');
-        parse_userinfo(text, ambient_password != NULL, &address->server);
+        parse_userinfo(text, options->password != NULL, &address->server);
     }
-    bool ok = parse_location(location, scheme, address, error) &&
-              (!query || parse_query(query, address, error));
-    free(text);
-
-    if (!address->server.password && ambient_password) {
-        address->server.password = copy_text(ambient_password, strlen(ambient_password));
-        address->server.is_ambient = true;
-    }
-    return ok;
-}
-
-void redis_address_free(struct redis_address *address) {
-    free(address->master_name);
-    free(address->server.user);
-    free(address->server.password);
-    free(address->sentinel.user);
-    free(address->sentinel.password);
-    free(address->tls.authority);
-    free(address->tls.certificate);
-    free(address->tls.key);
-}
-
-bool endpoint_set(struct endpoint *endpoint, const char *host, size_t host_size, long long port) {
-    if (host_size >= sizeof endpoint->host || port < 1 || port > UINT16_MAX) {
+    if (!parse_location(location, scheme, address, error) || !parse_query(query, address, error)) {
         return false;
     }
-    memmove(endpoint->host, host, host_size);
-    endpoint->host[host_size] = '\0';
-    endpoint->port = (uint16_t)port;
-    return true;
+    add_ambient_password(&address->server, options->password);
+    add_ambient_password(&address->sentinel, options->sentinel_password);
+    return add_tls_options(&options->tls, scheme, address, error);
 }
 
-struct endpoint_name endpoint_name(const struct endpoint *endpoint) {
-    struct endpoint_name name;
-    if (endpoint->port == 0) {
-        snprintf(name.text, sizeof name.text, "%s", endpoint->host);
-    } else if (strchr(endpoint->host, ':')) {
-        snprintf(name.text, sizeof name.text, "[%s]:%u", endpoint->host, endpoint->port);
-    } else {
-        snprintf(name.text, sizeof name.text, "%s:%u", endpoint->host, endpoint->port);
+bool endpoint_set(struct endpoint *endpoint, struct span host, long long port) {
+    if (host.size >= sizeof endpoint->host || port < 1 || port > UINT16_MAX) {
+        return false;
     }
-    return name;
+    *endpoint = (struct endpoint){.port = (uint16_t)port};
+    memcpy(endpoint->host, host.data, host.size);
+    snprintf(endpoint->name, sizeof endpoint->name,
+             strchr(endpoint->host, ':') ? "[%s]:%u" : "%s:%u", endpoint->host, endpoint->port);
+    return true;
 }

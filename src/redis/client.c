@@ -1,54 +1,45 @@
 // Takes a pipeline to the nodes, in rounds of one trip to each node that has work. A further round
 // sends what was redirected, and so did not run.
-#include "redis/client.h"
-
 #include "base/memory.h"
-#include "redis/topology.h"
+#include "redis/parts.h"
 
+#include <openssl/ssl.h>
 #include <stdlib.h>
 
 #define MAX_REDIRECTS 5
 
 #define REPLICA_WAIT_MS "2000"
 
-struct redis_client {
-    struct topology topology;
-    unsigned replica_count;
-    bool has_written; // so a server that says READONLY has been demoted
-
-    // Of the present round.
-    uint64_t round;
-    struct buffer links;     // of struct link *
-    struct pipeline askings; // one ASKING for each command that needs it
-    struct pipeline waits;   // one WAIT for each link
-};
-
 struct redis_client *redis_open(const struct redis_options *options, struct error *error) {
-    struct dialer dialer = {.wait_policy = options->wait_policy};
-    if (!tls_context_new(options->address, &options->tls, &dialer.tls, error)) {
+    struct redis_client *client = allocate(1, sizeof *client);
+    client->options = *options;
+    if (!redis_address_parse(options, &client->address, error) || !tls_set_up(client, error)) {
+        redis_close(client);
         return NULL;
     }
-    struct redis_client *client = allocate(1, sizeof *client);
-    client->topology.address = options->address;
-    client->topology.dialer = dialer;
-    client->replica_count = options->replica_count;
+    if (client->address.master_name) {
+        buffer_printf(&client->place, "master '%s'", client->address.master_name);
+    }
     return client;
 }
 
 void redis_close(struct redis_client *client) {
+    buffer_free(&client->place);
     buffer_free(&client->links);
     pipeline_free(&client->askings);
     pipeline_free(&client->waits);
-    cluster_free(&client->topology.cluster);
-    tls_context_free(client->topology.dialer.tls);
+    cluster_free(&client->cluster);
+    SSL_CTX_free(client->tls);
+    free(client->address.text);
     free(client);
 }
 
-static struct endpoint_name node_name(const struct redis_client *client, uint16_t node) {
-    return endpoint_name(&client->topology.cluster.nodes[node].endpoint);
+const char *redis_place(const struct redis_client *client) {
+    return client->place.data ? client->place.data : client->address.endpoints[0].name;
 }
 
-// False if a node is down. That is tried once a round, and the others still get their share.
+// Hands each unanswered command to its node's link. False if a node is down: it is tried once a
+// round, and the other nodes still get their commands.
 static bool queue_commands(struct redis_client *client, const struct pipeline *pipeline,
                            struct error *error) {
     client->round++;
@@ -57,12 +48,11 @@ static bool queue_commands(struct redis_client *client, const struct pipeline *p
     bool ok = true;
     for (size_t i = 0; i < pipeline_count(pipeline); i++) {
         const struct command *command = pipeline_at(pipeline, i);
-        struct node *node = &client->topology.cluster.nodes[command->node];
+        struct node *node = &client->cluster.nodes[command->node];
         if (command->is_answered) {
             continue;
         }
-        if (node->last_round != client->round &&
-            topology_link(&client->topology, command->node, error)) {
+        if (node->last_round != client->round && topology_link(client, command->node, error)) {
             buffer_append(&client->links, &node->link, sizeof(struct link *));
         }
         node->last_round = client->round;
@@ -84,9 +74,7 @@ static bool is_passing(const struct redis_client *client, const redisReply *repl
     if (!reply_is(reply, REDIS_REPLY_ERROR)) {
         return false;
     }
-    const struct topology *topology = &client->topology;
-    bool may_fail_over =
-        client->has_written || topology->is_cluster || topology->address->master_name;
+    bool may_fail_over = client->has_written || client->is_cluster || client->address.master_name;
     bool is_from_replica =
         reply_is_error(reply, "READONLY") || reply_is_error(reply, "ERR WAIT cannot be used with");
     return refusal_is_passing(reply) || (may_fail_over && is_from_replica);
@@ -95,10 +83,10 @@ static bool is_passing(const struct redis_client *client, const redisReply *repl
 static bool is_acknowledged(const struct redis_client *client, const redisReply *reply,
                             const char *server, struct error *error) {
     if (reply_is(reply, REDIS_REPLY_INTEGER)) {
-        return reply->integer >= client->replica_count ||
+        return reply->integer >= client->options.replica_count ||
                fail_as(error, ERROR_TRANSIENT,
                        "%lld replicas acknowledged a write, and --wait asks for %u", reply->integer,
-                       client->replica_count);
+                       client->options.replica_count);
     }
     if (is_passing(client, reply)) {
         return refusal_not_ready(reply, server, error);
@@ -112,14 +100,14 @@ static bool exchange(struct redis_client *client, struct pipeline *pipeline, str
     bool ok = queue_commands(client, pipeline, error);
     struct link **links = (struct link **)client->links.data;
     size_t count = client->links.size / sizeof(struct link *);
-    if (!pipeline->needs_replicas || client->replica_count == 0 || count == 0) {
+    if (!pipeline->needs_replicas || client->options.replica_count == 0 || count == 0) {
         return links_exchange(links, count, error) && ok;
     }
     // WAIT covers what went before it on the same connection.
     pipeline_clear(&client->waits);
     for (size_t i = 0; i < count; i++) {
         pipeline_begin(&client->waits, 0, WORDS("WAIT"));
-        pipeline_number(&client->waits, client->replica_count);
+        pipeline_number(&client->waits, client->options.replica_count);
         pipeline_text(&client->waits, REPLICA_WAIT_MS);
         link_queue(links[i], &client->waits, i);
     }
@@ -137,7 +125,8 @@ static bool exchange(struct redis_client *client, struct pipeline *pipeline, str
     return ok;
 }
 
-// Takes back the answers that settle nothing. False if any must wait for a later attempt.
+// Marks as unanswered the commands that were redirected, or refused for the time being. False if
+// any must wait for a later attempt.
 static bool review(struct redis_client *client, struct pipeline *pipeline, bool *needs_more,
                    struct error *error) {
     bool ok = true;
@@ -145,11 +134,12 @@ static bool review(struct redis_client *client, struct pipeline *pipeline, bool 
         struct command *command = pipeline_at(pipeline, i);
         const redisReply *reply = command->reply;
         bool is_redirect = reply_is_error(reply, "MOVED") || reply_is_error(reply, "ASK");
-        if (is_redirect && cluster_redirect(&client->topology.cluster, command)) {
-            client->topology.is_cluster = *needs_more = true;
+        if (is_redirect && cluster_redirect(&client->cluster, command)) {
+            client->is_cluster = *needs_more = true;
             command_reset(command);
         } else if (is_redirect || is_passing(client, reply)) {
-            ok = refusal_not_ready(reply, node_name(client, command->node).text, error);
+            ok =
+                refusal_not_ready(reply, client->cluster.nodes[command->node].endpoint.name, error);
             command_reset(command);
         }
     }
@@ -174,7 +164,7 @@ static bool run_rounds(struct redis_client *client, struct pipeline *pipeline,
                        struct error *error) {
     for (size_t i = 0; i < pipeline_count(pipeline); i++) {
         struct command *command = pipeline_at(pipeline, i);
-        command->node = client->topology.cluster.slot_owners[command->slot];
+        command->node = client->cluster.slot_owners[command->slot];
     }
     for (int round = 0; round <= MAX_REDIRECTS; round++) {
         bool needs_more = false;
@@ -193,8 +183,8 @@ static bool run_rounds(struct redis_client *client, struct pipeline *pipeline,
 }
 
 bool redis_run(struct redis_client *client, struct pipeline *pipeline, struct error *error) {
-    bool ok = topology_refresh(&client->topology, error) && run_rounds(client, pipeline, error);
-    client->topology.is_current = ok;
+    bool ok = topology_refresh(client, error) && run_rounds(client, pipeline, error);
+    client->is_current = ok;
     if (ok && pipeline->needs_replicas && pipeline_count(pipeline) > 0) {
         client->has_written |= !reply_is(pipeline_at(pipeline, 0)->reply, REDIS_REPLY_ERROR);
     }
@@ -203,15 +193,16 @@ bool redis_run(struct redis_client *client, struct pipeline *pipeline, struct er
 
 bool redis_unexpected(const struct redis_client *client, const struct command *command,
                       struct error *error) {
-    return refusal_explain(command->reply, node_name(client, command->node).text, error);
+    const char *server = client->cluster.nodes[command->node].endpoint.name;
+    return refusal_explain(command->reply, server, error);
 }
 
 bool redis_queue_for_masters(struct redis_client *client, struct pipeline *pipeline,
                              const char *const *words, struct error *error) {
-    if (!topology_refresh(&client->topology, error)) {
+    if (!topology_refresh(client, error)) {
         return false;
     }
-    const struct cluster *cluster = &client->topology.cluster;
+    const struct cluster *cluster = &client->cluster;
     bool *is_listed = allocate(cluster->node_count, sizeof *is_listed);
     for (uint16_t slot = 0; slot < SLOT_COUNT; slot++) {
         if (!is_listed[cluster->slot_owners[slot]]) {
@@ -224,5 +215,5 @@ bool redis_queue_for_masters(struct redis_client *client, struct pipeline *pipel
 }
 
 bool redis_is_absent(const struct redis_client *client) {
-    return client->topology.refresh_count > 0 && client->topology.dialer.contact == CONTACT_NONE;
+    return client->refresh_count > 0 && client->contact == CONTACT_NONE;
 }

@@ -1,12 +1,11 @@
-// A link sends its queued commands and decodes their replies, in order.
+// A link is one connection, plain or TLS. It sends its queued commands and decodes their replies.
 //
 // A small exchange is two system calls: a send, and a receive that blocks. Only when that times
 // out, or with TLS or several links, does it wait in poll(). Large payloads and replies go between
 // the caller's memory and the socket without a copy; the rest passes through two small buffers.
-#include "redis/link.h"
-
 #include "base/clock.h"
 #include "base/memory.h"
+#include "redis/parts.h"
 
 #include <bsd/string.h>
 #include <errno.h>
@@ -39,7 +38,7 @@ struct queued {
 };
 
 struct link {
-    struct endpoint_name name;
+    struct endpoint endpoint;
     struct wait_policy wait_policy;
     int fd;
     SSL *tls;
@@ -113,22 +112,21 @@ static int open_socket(const struct endpoint *endpoint, const struct wait_policy
     return fd;
 }
 
-struct link *link_open(const struct endpoint *endpoint, struct dialer *dialer,
+struct link *link_open(struct redis_client *client, const struct endpoint *endpoint,
                        struct error *error) {
     const char *cause;
-    int fd = open_socket(endpoint, &dialer->wait_policy, &cause);
+    int fd = open_socket(endpoint, &client->options.wait_policy, &cause);
     if (fd < 0) {
-        fail_as(error, ERROR_TRANSIENT, "cannot connect to Redis at %s: %s",
-                endpoint_name(endpoint).text, cause);
+        fail_as(error, ERROR_TRANSIENT, "cannot connect to Redis at %s: %s", endpoint->name, cause);
         return NULL;
     }
-    dialer->contact = MAX(dialer->contact, CONTACT_SOCKET);
+    client->contact = MAX(client->contact, CONTACT_SOCKET);
     struct link *link = allocate(1, sizeof *link);
-    *link = (struct link){endpoint_name(endpoint), dialer->wait_policy, fd,
+    *link = (struct link){*endpoint, client->options.wait_policy, fd,
                           .next_piece = COUNT_OF(link->pieces)};
     struct timeval timeout = {.tv_usec = LONGEST_BLOCKING};
-    if (dialer->tls) {
-        link->tls = tls_connect(dialer->tls, fd, endpoint, &dialer->wait_policy, error);
+    if (client->tls) {
+        link->tls = tls_connect(client, fd, endpoint, error);
         if (!link->tls) {
             link_close(link);
             return NULL;
@@ -136,7 +134,7 @@ struct link *link_open(const struct endpoint *endpoint, struct dialer *dialer,
     } else if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) == 0) {
         fcntl(fd, F_SETFL, 0); // from here on, a call blocks unless it has MSG_DONTWAIT
     }
-    dialer->contact = MAX(dialer->contact, CONTACT_LINK);
+    client->contact = MAX(client->contact, CONTACT_LINK);
     link->last_used = clock_steady();
     return link;
 }
@@ -156,7 +154,7 @@ void link_close(struct link *link) {
 }
 
 const char *link_name(const struct link *link) {
-    return link->name.text;
+    return link->endpoint.name;
 }
 
 const redisReply *link_ask(struct link *link, const char *const *words, struct error *error) {
@@ -228,7 +226,7 @@ static ssize_t plain_outcome(struct link *link, ssize_t count, struct error *err
     if (count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR))) {
         return MAX(count, 0);
     }
-    fail_as(error, ERROR_TRANSIENT, "the connection to Redis at %s broke: %s", link->name.text,
+    fail_as(error, ERROR_TRANSIENT, "the connection to Redis at %s broke: %s", link->endpoint.name,
             count ? strerror(errno) : "closed by the server");
     return -1;
 }
@@ -245,7 +243,7 @@ static bool send_some(struct link *link, struct error *error) {
         }
         int flags = MSG_NOSIGNAL | MSG_DONTWAIT;
         ssize_t count =
-            link->tls ? tls_send(link->tls, bytes, link->name.text, error)
+            link->tls ? tls_send(link->tls, bytes, link->endpoint.name, error)
                       : plain_outcome(link, send(link->fd, bytes.data, bytes.size, flags), error);
         if (count <= 0) {
             return count == 0;
@@ -261,7 +259,7 @@ static bool decode_input(struct link *link, struct error *error) {
         enum decoding status = decoder_take(&link->decoder, &rest, command);
         if (status == DECODING_MALFORMED) {
             return fail(error, "%s sent a malformed reply; is it a Redis server, and not on TLS?",
-                        link->name.text);
+                        link->endpoint.name);
         }
         if (status == DECODING_NEEDS_MORE) {
             break;
@@ -272,7 +270,7 @@ static bool decode_input(struct link *link, struct error *error) {
     bool is_all_sent = link->unsent.size == 0;
     if (link->answered_count == link->begun_count && (rest.size > 0 || !is_all_sent)) {
         return fail_as(error, ERROR_TRANSIENT, "%s sent a reply that was not asked for",
-                       link->name.text);
+                       link->endpoint.name);
     }
     memmove(link->input.data, rest.data, rest.size);
     link->input.size = rest.size;
@@ -288,7 +286,7 @@ static ssize_t receive(struct link *link, bool may_block, struct error *error) {
     char *room =
         is_direct ? command->sink + command->sunk_size : buffer_reserve(&link->input, size);
     int flags = may_block ? 0 : MSG_DONTWAIT;
-    ssize_t count = link->tls ? tls_receive(link->tls, room, size, link->name.text, error)
+    ssize_t count = link->tls ? tls_receive(link->tls, room, size, link->endpoint.name, error)
                               : plain_outcome(link, recv(link->fd, room, size, flags), error);
     if (count <= 0) {
         return count;
@@ -347,7 +345,7 @@ bool links_exchange(struct link *const *links, size_t count, struct error *error
     }
     for (struct link *busy; (busy = advance_all(links, waits, count, error));) {
         if (!poll_with_policy(waits, count, &busy->wait_policy)) {
-            fail_as(error, ERROR_TRANSIENT, "Redis at %s does not answer", busy->name.text);
+            fail_as(error, ERROR_TRANSIENT, "Redis at %s does not answer", busy->endpoint.name);
             break;
         }
     }

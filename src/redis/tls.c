@@ -1,7 +1,6 @@
 // Sets up OpenSSL, checks the server's certificate, and turns each failure into advice.
-#include "redis/tls.h"
-
-#include "base/memory.h"
+// TLS runs on a socket of our own: hiredis 0.14 has none, and that of 1.x checks no host name.
+#include "redis/parts.h"
 
 #include <arpa/inet.h>
 #include <openssl/err.h>
@@ -10,12 +9,6 @@
 #include <sys/param.h>
 
 #define INSECURE_HINT "skip the check with --insecure"
-
-struct tls_context {
-    SSL_CTX *ssl;
-    const char *given_host;
-    bool checks_name;
-};
 
 static const char *last_reason(void) {
     unsigned long code = ERR_peek_error();
@@ -50,18 +43,6 @@ static bool load_files(SSL_CTX *context, const struct tls_files *files, struct e
     return true;
 }
 
-static struct tls_files merge_files(const struct tls_files *options,
-                                    const struct tls_parameters *query) {
-    struct tls_files files = *options;
-    files.authority = files.authority ? files.authority : query->authority;
-    files.is_insecure |= query->is_insecure;
-    if (!files.certificate) {
-        files.certificate = query->certificate;
-        files.key = files.key ? files.key : query->key;
-    }
-    return files;
-}
-
 // OpenSSL calls this when the server asks for a certificate and we have none. TLS 1.2 has one alert
 // for that and for a lack of common ciphers.
 static int note_certificate_request(SSL *session, X509 **certificate, EVP_PKEY **key) {
@@ -71,43 +52,23 @@ static int note_certificate_request(SSL *session, X509 **certificate, EVP_PKEY *
     return 0;
 }
 
-bool tls_context_new(const struct redis_address *address, const struct tls_files *options,
-                     struct tls_context **context, struct error *error) {
-    *context = NULL;
-    struct tls_files files = merge_files(options, &address->tls);
-    if (!address->uses_tls && !files.authority && !files.certificate && !files.is_insecure) {
+bool tls_set_up(struct redis_client *client, struct error *error) {
+    if (!client->address.uses_tls) {
         return true;
     }
-    if (address->excludes_tls) {
-        return fail(error, "--cacert, --cert, --insecure and ssl_ parameters are for TLS, so the "
-                           "Redis address must be rediss://");
-    }
-    SSL_CTX *ssl = SSL_CTX_new(TLS_client_method());
-    if (!ssl) {
+    const struct tls_files *files = &client->address.tls;
+    SSL_CTX *context = client->tls = SSL_CTX_new(TLS_client_method());
+    if (!context) {
         return fail(error, "cannot set up TLS: %s", last_reason());
     }
-    SSL_CTX_set_min_proto_version(ssl, TLS1_2_VERSION);
-    SSL_CTX_set_verify(ssl, files.is_insecure ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
-    SSL_CTX_set_mode(ssl, SSL_MODE_ENABLE_PARTIAL_WRITE);
-    SSL_CTX_set_client_cert_cb(ssl, note_certificate_request);
-    if (!load_files(ssl, &files, error)) {
-        SSL_CTX_free(ssl);
-        return false;
-    }
-    *context = allocate(1, sizeof **context);
-    **context = (struct tls_context){ssl, address->endpoints[0].host,
-                                     !files.is_insecure && !address->tls.accepts_any_name};
-    return true;
+    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+    SSL_CTX_set_verify(context, files->is_insecure ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE);
+    SSL_CTX_set_client_cert_cb(context, note_certificate_request);
+    return load_files(context, files, error);
 }
 
-void tls_context_free(struct tls_context *context) {
-    if (context) {
-        SSL_CTX_free(context->ssl);
-        free(context);
-    }
-}
-
-// Only what a new connection cannot mend is fatal.
+// Fills in the error for a failed call. It is fatal only if a new connection cannot mend it.
 static bool explain(SSL *session, const char *server, struct error *error) {
     long verdict = SSL_get_verify_result(session);
     if (verdict != X509_V_OK && SSL_get_verify_mode(session) != SSL_VERIFY_NONE) {
@@ -186,31 +147,33 @@ static bool is_for_host(X509 *certificate, const char *host) {
     return X509_check_host(certificate, host, 0, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS, NULL) == 1;
 }
 
-static bool check_name(SSL *session, const struct endpoint *peer, const char *given_host,
-                       struct error *error) {
+// The certificate may be for the peer's host or for the one in the address: Cluster and Sentinel
+// announce bare addresses, which certificates seldom list.
+static bool check_name(SSL *session, const struct endpoint *peer,
+                       const struct redis_address *address, struct error *error) {
     X509 *certificate = SSL_get_peer_certificate(session);
-    bool matches = certificate &&
-                   (is_for_host(certificate, peer->host) || is_for_host(certificate, given_host));
+    bool matches = certificate && (is_for_host(certificate, peer->host) ||
+                                   is_for_host(certificate, address->endpoints[0].host));
     X509_free(certificate);
-    return matches ||
+    return matches || address->tls.is_insecure || address->accepts_any_name ||
            fail(error, "the TLS certificate of %s does not match the host name %s; " INSECURE_HINT,
-                endpoint_name(peer).text, peer->host);
+                peer->name, peer->host);
 }
 
-SSL *tls_connect(const struct tls_context *context, int fd, const struct endpoint *peer,
-                 const struct wait_policy *wait_policy, struct error *error) {
-    SSL *session = SSL_new(context->ssl);
+SSL *tls_connect(const struct redis_client *client, int fd, const struct endpoint *peer,
+                 struct error *error) {
+    SSL *session = SSL_new(client->tls);
     if (!session || !SSL_set_fd(session, fd)) {
         SSL_free(session);
         fail(error, "cannot set up TLS: %s", last_reason());
         return NULL;
     }
-    const char *server_name = is_ip_address(peer->host) ? context->given_host : peer->host;
-    if (!is_ip_address(server_name)) {
-        SSL_set_tlsext_host_name(session, server_name);
+    const char *host = is_ip_address(peer->host) ? client->address.endpoints[0].host : peer->host;
+    if (!is_ip_address(host)) {
+        SSL_set_tlsext_host_name(session, host);
     }
-    if (!shake_hands(session, endpoint_name(peer).text, wait_policy, error) ||
-        (context->checks_name && !check_name(session, peer, context->given_host, error))) {
+    if (!shake_hands(session, peer->name, &client->options.wait_policy, error) ||
+        !check_name(session, peer, &client->address, error)) {
         SSL_free(session);
         return NULL;
     }

@@ -1,8 +1,10 @@
+// Finds the servers behind an address, which are one, a Sentinel's master or a Cluster; knows which
+// of them serves which key; and keeps a link to each.
+//
 // After any failure the client looks again: it asks the sentinels for the master, or any node that
 // it knows for the Cluster's slots. In between, redirects keep the table of slots current.
-#include "redis/topology.h"
-
 #include "base/memory.h"
+#include "redis/parts.h"
 
 #include <bsd/stdlib.h>
 #include <stdio.h>
@@ -33,8 +35,7 @@ uint16_t key_slot(const char *key) {
 
 uint16_t cluster_node(struct cluster *cluster, const struct endpoint *endpoint) {
     for (size_t i = 0; i < cluster->node_count; i++) {
-        const struct endpoint *known = &cluster->nodes[i].endpoint;
-        if (known->port == endpoint->port && strcmp(known->host, endpoint->host) == 0) {
+        if (strcmp(cluster->nodes[i].endpoint.name, endpoint->name) == 0) {
             return (uint16_t)i;
         }
     }
@@ -54,7 +55,7 @@ static bool announced_node(struct cluster *cluster, struct span host, long long 
     }
     struct endpoint endpoint;
     if (span_equal(host, span_of("?")) || cluster->node_count == MAX_NODES ||
-        !endpoint_set(&endpoint, host.data, host.size, port)) {
+        !endpoint_set(&endpoint, host, port)) {
         return false;
     }
     *node = cluster_node(cluster, &endpoint);
@@ -169,17 +170,17 @@ static bool select_database(struct link *link, unsigned database, struct error *
     return error_append(error, " when selecting database %u", database);
 }
 
-struct link *topology_link(struct topology *topology, uint16_t index, struct error *error) {
-    struct node *node = &topology->cluster.nodes[index];
+struct link *topology_link(struct redis_client *client, uint16_t index, struct error *error) {
+    struct node *node = &client->cluster.nodes[index];
     if (link_is_usable(node->link)) {
         return node->link;
     }
     link_close(node->link);
-    node->link = link_open(&node->endpoint, &topology->dialer, error);
-    if (node->link && (!authenticate(node->link, &topology->address->server, error) ||
-                       !select_database(node->link, topology->address->database, error))) {
+    node->link = link_open(client, &node->endpoint, error);
+    if (node->link && (!authenticate(node->link, &client->address.server, error) ||
+                       !select_database(node->link, client->address.database, error))) {
         if (link_is_usable(node->link)) { // so the login was answered
-            topology->dialer.contact = CONTACT_REDIS;
+            client->contact = CONTACT_REDIS;
         }
         link_close(node->link);
         node->link = NULL;
@@ -187,34 +188,23 @@ struct link *topology_link(struct topology *topology, uint16_t index, struct err
     return node->link;
 }
 
-static bool ask_for_slots(struct topology *topology, uint16_t node, struct error *error) {
-    struct link *link = topology_link(topology, node, error);
+static bool ask_for_slots(struct redis_client *client, uint16_t node, struct error *error) {
+    struct link *link = topology_link(client, node, error);
     const redisReply *reply = link ? link_ask(link, WORDS("CLUSTER", "SLOTS"), error) : NULL;
     if (!reply) {
         return false;
     }
-    topology->dialer.contact = CONTACT_REDIS;
+    client->contact = CONTACT_REDIS;
     if (refusal_is_passing(reply) || reply_is_error(reply, "NOAUTH")) {
         return refusal_explain(reply, link_name(link), error);
     }
     // This node serves whatever the reply leaves out. A Cluster that denies us CLUSTER SLOTS
     // then shows its slots through MOVED.
     for (size_t slot = 0; slot < SLOT_COUNT; slot++) {
-        topology->cluster.slot_owners[slot] = node;
+        client->cluster.slot_owners[slot] = node;
     }
-    topology->is_cluster |= cluster_learn_slots(&topology->cluster, reply, node);
+    client->is_cluster |= cluster_learn_slots(&client->cluster, reply, node);
     return true;
-}
-
-// Starts somewhere else each time, so that one node with an old view cannot hold us back.
-static bool ask_any_node(struct topology *topology, struct error *error) {
-    size_t count = topology->cluster.node_count;
-    for (size_t i = 0; i < count; i++) {
-        if (ask_for_slots(topology, (uint16_t)((topology->refresh_count + i) % count), error)) {
-            return true;
-        }
-    }
-    return false;
 }
 
 static bool ask_for_master(struct link *sentinel, const struct redis_address *address,
@@ -245,7 +235,7 @@ static bool ask_for_master(struct link *sentinel, const struct redis_address *ad
                     address->master_name);
     }
     bool ok = reply_is_array(reply, 2) && reply_is(reply->element[0], REDIS_REPLY_STRING) &&
-              endpoint_set(master, reply->element[0]->str, reply->element[0]->len,
+              endpoint_set(master, reply_span(reply->element[0]),
                            strtonum(reply_span(reply->element[1]).data, 1, UINT16_MAX, NULL));
     return ok || refusal_explain(reply, link_name(sentinel), error);
 }
@@ -271,29 +261,39 @@ static bool confirm_master(struct link *link, struct error *error) {
     return reply != NULL;
 }
 
-static bool ask_sentinel(struct topology *topology, size_t index, struct error *error) {
+static bool ask_sentinel(struct redis_client *client, uint16_t index, struct error *error) {
     struct endpoint master;
-    struct link *sentinel =
-        link_open(&topology->address->endpoints[index], &topology->dialer, error);
-    bool is_told = sentinel && ask_for_master(sentinel, topology->address, &master, error);
+    struct link *sentinel = link_open(client, &client->address.endpoints[index], error);
+    bool is_told = sentinel && ask_for_master(sentinel, &client->address, &master, error);
     link_close(sentinel);
     if (!is_told) {
         return false;
     }
-    topology->dialer.contact = CONTACT_REDIS;
-    uint16_t node = cluster_node(&topology->cluster, &master);
-    struct link *link = topology_link(topology, node, error);
-    return link && confirm_master(link, error) && ask_for_slots(topology, node, error);
+    client->contact = CONTACT_REDIS;
+    uint16_t node = cluster_node(&client->cluster, &master);
+    struct link *link = topology_link(client, node, error);
+    return link && confirm_master(link, error) && ask_for_slots(client, node, error);
 }
 
-static bool ask_any_sentinel(struct topology *topology, struct error *error) {
-    size_t count = topology->address->endpoint_count;
+// Asks each node of a Cluster, each sentinel or the one server, until one tells. It starts
+// somewhere else each time, so that one with an old view cannot hold us back.
+static bool discover(struct redis_client *client, struct error *error) {
+    const struct redis_address *address = &client->address;
+    struct cluster *cluster = &client->cluster;
+    if (!client->is_cluster) {
+        disconnect(cluster); // the same address may lead to another server by now
+    }
+    if (!client->is_cluster && !address->master_name) {
+        return ask_for_slots(client, cluster_node(cluster, &address->endpoints[0]), error);
+    }
+    size_t count = client->is_cluster ? cluster->node_count : address->endpoint_count;
     for (size_t i = 0; i < count; i++) {
+        uint16_t index = (uint16_t)((client->refresh_count + i) % count);
         struct error attempt;
-        if (ask_sentinel(topology, (topology->refresh_count + i) % count, &attempt)) {
+        if ((client->is_cluster ? ask_for_slots : ask_sentinel)(client, index, &attempt)) {
             return true;
         }
-        // A refusal says more than a sentinel that is down.
+        // A refusal says more than a server that is down.
         if (i == 0 || error->kind == ERROR_TRANSIENT) {
             *error = attempt;
         }
@@ -301,56 +301,42 @@ static bool ask_any_sentinel(struct topology *topology, struct error *error) {
     return false;
 }
 
-static bool discover(struct topology *topology, struct error *error) {
-    if (topology->is_cluster) {
-        return ask_any_node(topology, error);
-    }
-    // The same address may lead to another server by now.
-    disconnect(&topology->cluster);
-    if (topology->address->master_name) {
-        return ask_any_sentinel(topology, error);
-    }
-    uint16_t node = cluster_node(&topology->cluster, &topology->address->endpoints[0]);
-    return ask_for_slots(topology, node, error);
-}
-
 // For a port that accepts connections, and has ended each one without a word.
-static void explain_hanging_up(struct topology *topology, struct error *error) {
-    const struct endpoint *server = &topology->address->endpoints[0];
-    struct link *link = link_open(server, &topology->dialer, &(struct error){0});
+static void explain_hanging_up(struct redis_client *client, struct error *error) {
+    const struct endpoint *server = &client->address.endpoints[0];
+    struct link *link = link_open(client, server, &(struct error){0});
     if (link && link_ask(link, WORDS("PING"), &(struct error){0})) {
         fail(error,
              "%s answers PING but hangs up on %s, as a proxy such as twemproxy does; "
              "name the Redis server itself",
              link_name(link),
-             topology->address->database ? "SELECT or CLUSTER SLOTS" : "CLUSTER SLOTS");
+             client->address.database ? "SELECT or CLUSTER SLOTS" : "CLUSTER SLOTS");
     } else {
         error->kind = ERROR_FATAL;
-        error_append(error, topology->dialer.tls ? "; does it want a client certificate?"
-                                                 : "; a TLS port takes rediss://");
+        error_append(error, client->tls ? "; does it want a client certificate?"
+                                        : "; a TLS port takes rediss://");
     }
     link_close(link);
 }
 
-bool topology_refresh(struct topology *topology, struct error *error) {
+bool topology_refresh(struct redis_client *client, struct error *error) {
     // Where a connection has closed, the sentinels may name another master by now.
-    if (topology->is_current && !topology->is_cluster) {
-        const struct cluster *cluster = &topology->cluster;
-        topology->is_current = link_is_usable(cluster->nodes[cluster->slot_owners[0]].link);
+    if (client->is_current && !client->is_cluster) {
+        const struct cluster *cluster = &client->cluster;
+        client->is_current = link_is_usable(cluster->nodes[cluster->slot_owners[0]].link);
     }
-    if (topology->is_current) {
+    if (client->is_current) {
         return true;
     }
-    topology->is_current = discover(topology, error);
-    topology->refresh_count++;
-    if (topology->is_current || error->kind != ERROR_TRANSIENT) {
-        return topology->is_current;
+    client->is_current = discover(client, error);
+    client->refresh_count++;
+    if (client->is_current || error->kind != ERROR_TRANSIENT) {
+        return client->is_current;
     }
-    if (topology->dialer.contact < CONTACT_LINK) {
+    if (client->contact < CONTACT_LINK) {
         error->kind = ERROR_FATAL;
-    } else if (topology->dialer.contact == CONTACT_LINK &&
-               topology->refresh_count >= MAX_MUTE_ATTEMPTS) {
-        explain_hanging_up(topology, error);
+    } else if (client->contact == CONTACT_LINK && client->refresh_count >= MAX_MUTE_ATTEMPTS) {
+        explain_hanging_up(client, error);
     }
     return false;
 }

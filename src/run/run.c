@@ -6,7 +6,7 @@
 #include "base/signals.h"
 #include "filter/copy.h"
 #include "run/output.h"
-#include "store/local/store.h"
+#include "store/store.h"
 
 #include <stdio.h>
 #include <sys/param.h>

@@ -6,8 +6,37 @@
 // the store is away. So every operation is safe to repeat.
 #pragma once
 
+#include "base/file.h"
 #include "journal/replay.h"
-#include "store/retry.h"
+
+// The one policy for a store that fails or falls silent. Set the first two fields only.
+struct retry {
+    int64_t timeout;
+    const struct observer *observer;
+
+    int64_t failing_since; // 0 while all is well
+    int64_t delay;
+    bool has_warned;
+    bool was_cut_short;        // the last wait was, by the timeout
+    struct error last_failure; // once it has warned
+};
+
+// Pauses and returns true if the attempt failed and another should follow:
+//     do { ok = attempt(error); } while (retry_again(retry, ok, error));
+bool retry_again(struct retry *retry, bool has_succeeded, struct error *error);
+
+// For the waits inside an attempt.
+struct wait_policy retry_wait_policy(struct retry *retry);
+
+// Attempts in a row that another process's work has undone. All zero before the first.
+struct conflicts {
+    int64_t since;
+    unsigned count;
+};
+
+// Notes one, and pauses if there have been several. Fails once they have gone on for the timeout.
+bool retry_after_conflict(const struct retry *retry, struct conflicts *conflicts,
+                          struct error *error);
 
 enum finding_kind {
     FOUND_NOTHING,
@@ -103,6 +132,21 @@ struct store {
     struct retry *retry;
     bool is_scratch;
 };
+
+// A filter in one file, shared by the processes of one machine. In all that follow, the arguments
+// must outlive the store, and nothing is touched until it is used.
+struct store *local_store_open(const char *path, bool is_writable, struct retry *retry);
+// One in a file without a name, which ends with the process and is never synced.
+struct store *local_store_scratch(struct retry *retry);
+// A target for an export. It finds nothing, and publishing replaces what is there, if the file is
+// an earlier export of the filter `source_id` that nobody has written to since.
+struct store *local_store_export(const char *path, uint64_t source_id, struct retry *retry);
+
+// A filter in Redis: on one server, a Sentinel's master, or a Cluster.
+struct redis_client;
+struct store *redis_store_open(struct redis_client *client, const char *name, struct retry *retry);
+// Appends the names under which the store's server has filter keys, sorted, each with a NUL.
+bool redis_store_list(struct store *store, struct buffer *names, struct error *error);
 
 // Each of these fails if the place holds something else, or only the remains of a filter.
 // The later calls concern the filter that was last found or begun.

@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "cli/options.h"
 #include "cli/report.h"
-#include "redis/address.h"
+#include "redis/parts.h"
 #include "store/redis/parts.h"
 
 #include <assert.h>
@@ -12,10 +12,10 @@
 
 static void try_word(const char *word) {
     struct redis_address address;
-    if (redis_address_parse(word, NULL, &address, &(struct error){0})) {
+    if (redis_address_parse(&(struct redis_options){word}, &address, &(struct error){0})) {
         assert(address.endpoint_count > 0 && address.endpoints[0].host[0]);
     }
-    redis_address_free(&address);
+    free(address.text);
 
     struct buffer text = {0};
     key_owner(span_of(word), &text);

@@ -1,6 +1,6 @@
 // Whatever a server sends: the decoder stays in bounds, and gives the same in any pieces.
 #include "base/memory.h"
-#include "redis/topology.h"
+#include "redis/parts.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 
 static void use_reply(struct command *command) {
     struct cluster *cluster = allocate(1, sizeof *cluster);
-    command->node = cluster_node(cluster, &(struct endpoint){"seed", 1});
+    command->node = cluster_node(cluster, &(struct endpoint){"seed", 1, "seed:1"});
     cluster_learn_slots(cluster, command->reply, command->node);
     if (reply_is(command->reply, REDIS_REPLY_ERROR)) {
         cluster_redirect(cluster, command);

@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "filter/filter.h"
-#include "store/local/store.h"
+#include "store/store.h"
 #include "unit/quiet.h"
 
 #include <stdlib.h>

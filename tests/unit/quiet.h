@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "store/retry.h"
+#include "store/store.h"
 
 static inline void ignore_notice(void *context, const char *message) {
     (void)context;

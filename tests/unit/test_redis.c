@@ -1,6 +1,6 @@
 // What the Redis layers work out without a server: addresses, slots, key names and replies.
 #include "base/memory.h"
-#include "redis/topology.h"
+#include "redis/parts.h"
 #include "store/redis/parts.h"
 #include "unit/testing.h"
 
@@ -8,6 +8,11 @@
 
 static const char *shown(const char *text) {
     return text ? text : "-";
+}
+
+static bool parse(const char *url, const char *password, struct redis_address *address,
+                  struct error *error) {
+    return redis_address_parse(&(struct redis_options){url, password}, address, error);
 }
 
 TEST(addresses_are_read_as_redis_py_reads_them) {
@@ -34,13 +39,13 @@ TEST(addresses_are_read_as_redis_py_reads_them) {
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct redis_address address;
         struct buffer text = {0};
-        assert_true(redis_address_parse(cases[i][0], cases[i][1], &address, &(struct error){0}));
-        buffer_printf(&text, "%s %u %s %s %s", endpoint_name(&address.endpoints[0]).text,
-                      address.database, shown(address.server.user), shown(address.server.password),
+        assert_true(parse(cases[i][0], cases[i][1], &address, &(struct error){0}));
+        buffer_printf(&text, "%s %u %s %s %s", address.endpoints[0].name, address.database,
+                      shown(address.server.user), shown(address.server.password),
                       shown(address.master_name));
         assert_string_equal(text.data, cases[i][2]);
         buffer_free(&text);
-        redis_address_free(&address);
+        free(address.text);
     }
 }
 
@@ -63,9 +68,9 @@ TEST(a_bad_address_is_refused_without_being_quoted) {
     for (size_t i = 0; i < COUNT_OF(urls); i++) {
         struct redis_address address;
         struct error error;
-        assert_false(redis_address_parse(urls[i], NULL, &address, &error));
+        assert_false(parse(urls[i], NULL, &address, &error));
         assert_null(strstr(error.message, "secret"));
-        redis_address_free(&address);
+        free(address.text);
     }
 }
 
@@ -84,10 +89,10 @@ TEST(only_a_plain_no_turns_a_tls_check_off) {
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct redis_address address;
-        assert_true(redis_address_parse(cases[i].url, NULL, &address, &(struct error){0}));
+        assert_true(parse(cases[i].url, NULL, &address, &(struct error){0}));
         assert_int_equal(address.tls.is_insecure, cases[i].is_insecure);
-        assert_int_equal(address.tls.accepts_any_name, cases[i].accepts_any_name);
-        redis_address_free(&address);
+        assert_int_equal(address.accepts_any_name, cases[i].accepts_any_name);
+        free(address.text);
     }
 }
 
@@ -212,11 +217,10 @@ TEST(redirects_name_their_node_in_several_ways) {
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct cluster cluster = {0};
         struct command command = {0};
-        command.node = cluster_node(&cluster, &(struct endpoint){"seed", 1});
+        command.node = cluster_node(&cluster, &(struct endpoint){"seed", 1, "seed:1"});
         assert_int_equal(decode(cases[i][0], &command), DECODING_DONE);
         bool is_known = cluster_redirect(&cluster, &command);
-        assert_string_equal(is_known ? endpoint_name(&cluster.nodes[command.node].endpoint).text
-                                     : "-",
+        assert_string_equal(is_known ? cluster.nodes[command.node].endpoint.name : "-",
                             shown(cases[i][1]));
         command_reset(&command);
         cluster_free(&cluster);

@@ -1,9 +1,9 @@
 // The contract of store.h. It runs on a local file, or on the Redis that STORE_URL names.
 #include "base/memory.h"
 #include "filter/filter.h"
+#include "redis/client.h"
 #include "store/local/parts.h"
-#include "store/local/store.h"
-#include "store/redis/store.h"
+#include "store/store.h"
 #include "unit/quiet.h"
 #include "unit/testing.h"
 
@@ -19,7 +19,6 @@
 #define OK(call) ((call) ? (void)0 : fail_msg("%s", error.message))
 
 static char path[64];
-static struct redis_address address;
 static struct redis_client *client;
 static struct retry retry;
 static struct settings settings;
@@ -31,7 +30,7 @@ static struct buffer room;
 static struct buffer record;
 
 static struct store *open_store(void) {
-    return client ? redis_store_open(client, "the test server", "contract", &retry)
+    return client ? redis_store_open(client, "contract", &retry)
                   : local_store_open(path, true, &retry);
 }
 
@@ -314,9 +313,8 @@ int main(void) {
         return cmocka_run_group_tests(tests, NULL, NULL) +
                cmocka_run_group_tests(file_tests, NULL, NULL);
     }
-    struct redis_options options = {&address, .wait_policy = retry_wait_policy(&retry)};
-    if (!redis_address_parse(url, NULL, &address, &error) ||
-        !(client = redis_open(&options, &error))) {
+    struct redis_options options = {url, .wait_policy = retry_wait_policy(&retry)};
+    if (!(client = redis_open(&options, &error))) {
         return 1;
     }
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -10,7 +10,7 @@
 // where no one else has put anything. For appends, see journal.c.
 #pragma once
 
-#include "store/local/store.h"
+#include "store/store.h"
 
 #define SOURCE_ID_OFFSET ROOT_SIZE
 #define POINTERS_OFFSET 256

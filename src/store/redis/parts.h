@@ -1,8 +1,8 @@
 // What the files of the Redis store share: the names of its keys, and one pipeline.
 #pragma once
 
-#include "redis/topology.h"
-#include "store/redis/store.h"
+#include "redis/client.h"
+#include "store/store.h"
 
 // The root lies under the filter's name itself. All other keys are PREFIX:{TAG}:SUFFIX, where the
 // prefix is the name with braces and percent signs escaped. A key lasts until the next is made.

@@ -219,12 +219,11 @@ static const struct store_operations operations = {
     .read_config = read_config,
 };
 
-struct store *redis_store_open(struct redis_client *client, const char *place, const char *name,
-                               struct retry *retry) {
+struct store *redis_store_open(struct redis_client *client, const char *name, struct retry *retry) {
     struct redis_store *redis = allocate(1, sizeof *redis);
     redis->client = client;
     keys_init(&redis->keys, name);
-    buffer_printf(&redis->description, "filter '%s' in Redis at %s", name, place);
+    buffer_printf(&redis->description, "filter '%s' in Redis at %s", name, redis_place(client));
     redis->clock_offset = clock_wall() - clock_steady();
     redis->store = (struct store){&operations, redis->description.data, .retry = retry};
     return &redis->store;
