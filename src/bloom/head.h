@@ -6,7 +6,6 @@
 #include "bloom/settings.h"
 
 #define MAX_LAYERS 128
-#define LAYER_RECORD_SIZE 48
 
 // Leaves room to add to a time.
 #define MAX_TIME ((int64_t)1 << 60)

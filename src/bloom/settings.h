@@ -59,6 +59,15 @@ bool root_has_magic(struct span record);
 void root_encode(const struct settings *settings, struct buffer *record);
 bool root_decode(struct span record, struct settings *settings, struct error *error);
 
+// Simplehash has one bitmap, in which bit 0 is the high bit of byte 0, as SETBIT counts.
+static inline size_t simplehash_size(const struct settings *settings) {
+    return (size_t)1 << (settings->bits - 3);
+}
+
+static inline unsigned char simplehash_mask(uint32_t offset) {
+    return (unsigned char)(0x80 >> offset % 8);
+}
+
 const char *scheme_name(enum scheme scheme);
 
 // Appends a comma-separated list, with a NUL after it.

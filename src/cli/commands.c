@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "cli/report.h"
-#include "filter/copy.h"
 #include "filter/stats.h"
 #include "key/normal.h"
 #include "store/store.h"

@@ -1,7 +1,6 @@
 #include "engine/cache.h"
 
 #include "base/memory.h"
-#include "bloom/simplehash.h"
 
 #include <assert.h>
 #include <stdlib.h>

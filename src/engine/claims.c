@@ -77,11 +77,6 @@ void claims_free(struct claims *claims) {
     buffer_free(&claims->ended);
 }
 
-struct digest claim_digest(const struct claims *claims, claim_handle handle) {
-    const struct claim *claim = claim_of(claims, handle);
-    return (struct digest){claim->fingerprint, claim->block, claim->shard};
-}
-
 // Opens a claim for each of the entries. The table's first place is that of NO_CLAIM.
 static void open_claims(struct claims *claims, const struct segment *open,
                         const struct entry *entries, uint32_t count, claim_handle *handles) {
@@ -273,7 +268,7 @@ void claims_list_ends(struct claims *claims, const struct segment *open, bool ma
             }
             range.end++;
         } else if (news == NEWS_INSERT && may_insert) {
-            struct digest digest = claim_digest(claims, handle);
+            struct digest digest = {claim->fingerprint, claim->block, claim->shard};
             store_digest_item(buffer_extend(&ends->inserted, DIGEST_ITEM_SIZE), &digest,
                               claim->was_forgotten);
             claim->state = CLAIM_INSERTED;

@@ -42,8 +42,6 @@ void claims_free(struct claims *claims);
 void claims_take(struct claims *claims, const struct segment *segment, uint32_t first,
                  struct buffer *handles);
 
-struct digest claim_digest(const struct claims *claims, claim_handle handle);
-
 static inline char *claim_detail(const struct claims *claims, claim_handle handle) {
     return claims->details.data + (size_t)handle * claims->detail_size;
 }

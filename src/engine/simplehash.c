@@ -2,14 +2,39 @@
 // offsets. No copy of the bitmap is kept, since Python workers change it unseen.
 #include "engine/scheme.h"
 
-#include "bloom/simplehash.h"
+// Python's "surrogateescape": a byte that is not UTF-8 stands for this plus its value.
+#define ESCAPED_BYTE 0xdc00
 
 static uint32_t detail_size(const struct settings *settings) {
     return settings->seeds.count * (uint32_t)sizeof(uint32_t);
 }
 
+static uint32_t take_code_point(struct span *text) {
+    uint32_t point;
+    size_t size = utf8_decode(*text, &point);
+    point = size ? point : ESCAPED_BYTE + (uint32_t)(unsigned char)text->data[0];
+    *text = span_after(*text, size ? size : 1);
+    return point;
+}
+
+// The script's hash, bit for bit: an offset for each seed. The digest names that set of bits.
 static struct digest digest(const struct settings *settings, struct span key, void *detail) {
-    return simplehash_digest(settings, key, detail);
+    uint32_t *offsets = detail;
+    const struct seeds *seeds = &settings->seeds;
+    uint32_t sums[MAX_SEEDS] = {0};
+    while (key.size > 0) {
+        uint32_t point = take_code_point(&key);
+        for (uint32_t i = 0; i < seeds->count; i++) {
+            sums[i] = sums[i] * (seeds->values[i] + 1) + point;
+        }
+    }
+    char stored[sizeof sums];
+    for (size_t i = 0; i < seeds->count; i++) {
+        offsets[i] = sums[i] & (UINT32_MAX >> (32 - settings->bits));
+        store_u32(stored + i * sizeof(uint32_t), offsets[i]);
+    }
+    return (struct digest){.fingerprint =
+                               checksum_of((struct span){stored, seeds->count * sizeof(uint32_t)})};
 }
 
 static const uint32_t *offsets_of(const struct query *query, size_t index) {
@@ -65,7 +90,9 @@ static void test_lines(const struct cache *cache, const struct query *query,
 
 static bool look_up(struct cache *cache, const struct query *query, bool *is_stale,
                     struct error *error) {
-    struct view view = {.layer = simplehash_layer(cache->settings)};
+    // The bitmap as a layer, so that a view can hold it. A tiny one is shorter than its one block.
+    uint32_t block_count = (uint32_t)((simplehash_size(cache->settings) - 1) / GROUP_SIZE + 1);
+    struct view view = {.layer = {PART_BITMAP, .block_count = block_count, .group_count = 1}};
     hold_blocks(cache, query, &view);
     cache_queue_view(cache, 0, &view, simplehash_size(cache->settings));
     bool ok = cache_load(cache, is_stale, error);

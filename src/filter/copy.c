@@ -1,6 +1,4 @@
-#include "filter/copy.h"
-
-#include "bloom/simplehash.h"
+// Export and import: copies a filter between two stores, a piece at a time.
 #include "bloom/sizing.h"
 #include "engine/update.h"
 #include "filter/filter.h"

@@ -4,7 +4,6 @@
 #include "base/codec.h"
 #include "base/memory.h"
 #include "base/units.h"
-#include "bloom/simplehash.h"
 #include "bloom/sizing.h"
 #include "filter/format1.h"
 #include "key/normal.h"
@@ -107,8 +106,10 @@ static bool agree(const struct settings *given, const struct settings *stored, e
     return ok;
 }
 
-bool requested_check(const struct requested_settings *requested, const struct settings *stored,
-                     const char *filter, struct error *error) {
+// Fails, with both values, on the first setting that contradicts the filter.
+static bool requested_check(const struct requested_settings *requested,
+                            const struct settings *stored, const char *filter,
+                            struct error *error) {
     const struct settings *given = &requested->settings;
     if ((requested->has_scheme && !agree(given, stored, SCHEME, filter, error)) ||
         !suit_scheme(given, stored->scheme, error)) {

@@ -1,4 +1,5 @@
-// The settings that a run asks for, against those that a filter has.
+// A filter as a whole: finding it in a store, holding its settings against those that a run asks
+// for, and making, copying and dropping it.
 #pragma once
 
 #include "bloom/settings.h"
@@ -7,6 +8,8 @@
 
 #define DEFAULT_CAPACITY 1000000
 #define DEFAULT_ERROR_RATE 1e-6
+#define SIMPLEHASH_DEFAULT_BITS 25
+#define SIMPLEHASH_DEFAULT_SEEDS ((struct seeds){7, {5, 7, 11, 13, 31, 37, 61}})
 
 // A field of the settings counts only if it is not 0, or is marked as given.
 struct requested_settings {
@@ -15,16 +18,6 @@ struct requested_settings {
     bool has_window;
     bool has_normal_form;
 };
-
-// The settings of a new filter, with the defaults filled in.
-bool requested_for_new_filter(const struct requested_settings *requested, struct settings *settings,
-                              struct error *error);
-
-// Fails, with both values, on the first setting that contradicts the filter.
-bool requested_check(const struct requested_settings *requested, const struct settings *stored,
-                     const char *filter, struct error *error);
-
-// A filter as a whole: opening it, making it, and dropping it.
 
 enum access {
     ACCESS_READ,
@@ -56,6 +49,20 @@ struct engine *filter_start_engine(const struct filter *filter, bool writes, str
 bool filter_drop(struct filter *filter, const struct requested_settings *requested,
                  struct error *error);
 
+// Turns an error of damage or of a full store into a final one that says what to do. Returns false.
+bool filter_explain(const struct filter *filter, struct error *error);
+
+// Export and import, between any two stores, while the source is open and in use. The copy has all
+// that was settled when the call began, and no claim. It fails if the target holds anything, and a
+// copy that fails leaves nothing that looks whole.
+bool filter_copy(struct filter *source, struct filter *target, struct error *error);
+
+// The rest is for the files of this folder.
+
+// The settings of a new filter, with the defaults filled in.
+bool requested_for_new_filter(const struct requested_settings *requested, struct settings *settings,
+                              struct error *error);
+
 // Reserves the name for a filter with the settings of `filter`, unless it is taken. Fails if the
 // store says that it has no room for `size` bytes.
 bool filter_begin(struct filter *filter, uint64_t size, bool *is_ours, struct error *error);
@@ -65,9 +72,6 @@ bool filter_publish(struct filter *filter, struct error *error);
 
 // For a place that was to get a new filter. `state` is that of the filter that is there.
 bool filter_fail_taken(const struct filter *filter, enum filter_state state, struct error *error);
-
-// Turns an error of damage or of a full store into a final one that says what to do. Returns false.
-bool filter_explain(const struct filter *filter, struct error *error);
 
 // Makes the parts of a new filter. Those that another process has made are left as they are.
 

@@ -1,7 +1,6 @@
 #include "filter/stats.h"
 
 #include "base/memory.h"
-#include "bloom/simplehash.h"
 #include "bloom/sizing.h"
 #include "filter/format1.h"
 

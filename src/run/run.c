@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/signals.h"
-#include "filter/copy.h"
 #include "run/output.h"
 #include "store/store.h"
 

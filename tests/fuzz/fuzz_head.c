@@ -4,6 +4,8 @@
 #include "filter/format1.h"
 #include "fuzz/exercise.h"
 
+#define LAYER_RECORD_SIZE 48
+
 #define LARGEST_PARTS MIB
 #define AFTER_SHARD_NUMBER 12
 

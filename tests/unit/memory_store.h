@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "bloom/simplehash.h"
 #include "filter/filter.h"
 
 #include <assert.h>

@@ -1,8 +1,8 @@
 #include "base/codec.h"
 #include "base/memory.h"
 #include "bloom/probe.h"
-#include "bloom/simplehash.h"
 #include "bloom/sizing.h"
+#include "filter/filter.h"
 #include "tools/seeded.h"
 #include "unit/testing.h"
 
@@ -48,7 +48,7 @@ TEST(simplehash_gives_the_scripts_offsets) {
     struct settings settings = {.bits = SIMPLEHASH_DEFAULT_BITS, .seeds = SIMPLEHASH_DEFAULT_SEEDS};
     for (size_t i = 0; i < COUNT_OF(vectors); i++) {
         uint32_t offsets[7];
-        simplehash_digest(&settings, span_of(vectors[i].text), offsets);
+        simplehash_scheme.digest(&settings, span_of(vectors[i].text), offsets);
         assert_memory_equal(offsets, vectors[i].offsets, sizeof offsets);
     }
 }

@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "bloom/simplehash.h"
 #include "store/local/parts.h"
 
 #include <errno.h>

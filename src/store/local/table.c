@@ -1,7 +1,6 @@
 // The table of a local file, its directories, and the room between what they name (see parts.h).
 #include "base/file.h"
 #include "base/memory.h"
-#include "bloom/simplehash.h"
 #include "store/local/parts.h"
 
 #include <errno.h>

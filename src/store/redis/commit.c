@@ -4,7 +4,6 @@
 // roll back, so its steps are in an order in which any first few leave the filter whole: new parts
 // and patches, then the head, then deletions.
 #include "base/memory.h"
-#include "bloom/simplehash.h"
 #include "store/redis/parts.h"
 
 #include <stdlib.h>
