@@ -18,11 +18,11 @@
 #include <sys/param.h>
 
 #define PIECE_SIZE (64 * KIB)
+#define MAX_DEPTH 256
 #define MAX_FINDS 128              // of 64 KiB at most
 #define MAX_QUEUE_SIZE MIB         // of entries that wait for the feed's link
 #define MAX_ENTRY_SIZE (512 * KIB) // a record's URL, link and id, resolved
 #define RECENT_KEYS 1024
-#define MAX_STEPS 65536 // before the caller has its turn
 #define NO_FEED "not a sitemap, RSS or Atom: "
 
 enum kind {
@@ -39,7 +39,7 @@ static const struct document {
     const char *no_url;
 } DOCUMENTS[] = {
     {SITEMAP, {"urlset", "sitemapindex"}, {"url", "sitemap"}, "the entry has no <loc>"},
-    {RSS, {"rss", "channel"}, {"item"}, "the item has no <link>"},
+    {RSS, {"rss"}, {"item"}, "the item has no <link>"},
     {RDF, {"RDF"}, {"item"}, "the item has no <link>"},
     {ATOM, {"feed", "entry"}, {"entry"}, "the entry has no <link> to its page"},
 };
@@ -50,79 +50,79 @@ enum role {
     ENCLOSURE = 4,
     ID = 8,
     DATE = 16,
-    FEED_LINK = 32,   // the only role outside entries
-    IF_ABSOLUTE = 64, // it is no link without a scheme: many a guid is none, and does not say so
-};
-
-// What else must be true of an element.
-enum test {
-    ANY,
-    IS_PERMALINK,
-    IS_PAGE,
-    IS_ALTERNATE,
-    IS_ENCLOSURE,
-    IS_SELF,
+    FEED_LINK = 32,     // the only role outside entries
+    IF_ABSOLUTE = 64,   // it is no link without a scheme: many a guid is none, and does not say so
+    IF_PERMALINK = 128, // these two depend on an attribute
+    IF_HTML = 256,
 };
 
 // Where the values are. For each role, the first of these that has come counts.
 static const struct field {
     unsigned kinds;
     const char *namespace; // NULL for that of the entry or the channel, as in Atom always
-    const char *name;
+    char name[10];
     const char *attribute; // NULL for the element's text
-    enum test test;
+    const char *rel;       // NULL for any
     unsigned roles;
 } FIELDS[] = {
-    {SITEMAP, NULL, "loc", NULL, ANY, URL},
-    {RSS | RDF, NULL, "link", NULL, ANY, URL | COMPARED},
-    {RSS | ATOM, XML_ATOM, "link", "href", IS_PAGE, URL},
-    {RSS | ATOM, XML_ATOM, "link", "href", IS_ALTERNATE, URL | COMPARED},
-    {RSS, NULL, "guid", NULL, IS_PERMALINK, URL | COMPARED | ID | IF_ABSOLUTE},
-    {RSS | RDF, NULL, "guid", NULL, ANY, ID},
-    {RSS | RDF, NULL, "link", "href", IS_PAGE, URL},
-    {ATOM, NULL, "link", NULL, IS_PAGE, URL},
-    {RSS | RDF, NULL, "enclosure", "url", ANY, URL | ENCLOSURE},
-    {RSS | ATOM, XML_ATOM, "link", "href", IS_ENCLOSURE, URL | ENCLOSURE},
-    {ATOM, NULL, "id", NULL, ANY, URL | ID | IF_ABSOLUTE},
-    {RDF, NULL, "item", "rdf:about", ANY, URL | ID | IF_ABSOLUTE},
+    {SITEMAP, NULL, "loc", NULL, NULL, URL},
+    {SITEMAP, NULL, "url", NULL, NULL, URL | IF_ABSOLUTE},
+    {SITEMAP, NULL, "sitemap", NULL, NULL, URL | IF_ABSOLUTE},
+    {RSS | RDF, NULL, "link", NULL, NULL, URL | COMPARED},
+    {RSS | ATOM, XML_ATOM, "link", "href", "alternate", URL | IF_HTML},
+    {RSS | ATOM, XML_ATOM, "link", "href", "alternate", URL | COMPARED},
+    {RSS, NULL, "guid", NULL, NULL, URL | COMPARED | ID | IF_ABSOLUTE | IF_PERMALINK},
+    {RSS | RDF, NULL, "guid", NULL, NULL, ID},
+    {RSS | RDF, NULL, "link", "href", "alternate", URL | IF_HTML},
+    {ATOM, NULL, "link", NULL, "alternate", URL | IF_HTML},
+    {RSS | RDF, NULL, "enclosure", "url", NULL, URL | ENCLOSURE},
+    {RSS | ATOM, XML_ATOM, "link", "href", "enclosure", URL | ENCLOSURE},
+    {ATOM, NULL, "id", NULL, NULL, URL | ID | IF_ABSOLUTE},
+    {RDF, NULL, "item", "rdf:about", NULL, URL | ID | IF_ABSOLUTE},
+    {RSS, XML_MEDIA, "content", "url", NULL, URL},
 
-    {SITEMAP, NULL, "lastmod", NULL, ANY, DATE},
-    {RSS | ATOM, XML_ATOM, "updated", NULL, ANY, DATE},
-    {RSS, NULL, "pubDate", NULL, ANY, DATE},
-    {RSS | RDF, XML_DUBLIN_CORE, "date", NULL, ANY, DATE},
-    {ATOM, NULL, "modified", NULL, ANY, DATE},
-    {ATOM, NULL, "published", NULL, ANY, DATE},
+    {SITEMAP, NULL, "lastmod", NULL, NULL, DATE},
+    {RSS | ATOM, XML_ATOM, "updated", NULL, NULL, DATE},
+    {RSS, NULL, "pubDate", NULL, NULL, DATE},
+    {RSS | RDF, XML_DUBLIN_CORE, "date", NULL, NULL, DATE},
+    {ATOM, NULL, "modified", NULL, NULL, DATE},
+    {ATOM, NULL, "published", NULL, NULL, DATE},
 
-    {RSS | RDF, NULL, "link", NULL, ANY, FEED_LINK | IF_ABSOLUTE},
-    {RSS | ATOM, XML_ATOM, "link", "href", IS_PAGE, FEED_LINK | IF_ABSOLUTE},
-    {RSS | ATOM, XML_ATOM, "link", "href", IS_SELF, FEED_LINK | IF_ABSOLUTE},
+    {RSS | RDF, NULL, "link", NULL, NULL, FEED_LINK | IF_ABSOLUTE},
+    {RSS | ATOM, XML_ATOM, "link", "href", "alternate", FEED_LINK | IF_ABSOLUTE | IF_HTML},
+    {RSS | ATOM, XML_ATOM, "link", "href", "self", FEED_LINK | IF_ABSOLUTE},
 };
 
 // A value of the feed, or of an open entry.
 struct find {
     const struct field *field;
     struct xml_value value;
+    struct span text; // once it is whole: without blanks around it, and empty if it has a fault
 };
 
-// An open element. It inherits all but the first four.
+// How many finds there are, and the one that counts in each role, or NULL.
+struct found {
+    size_t count;
+    const struct find *url, *compared, *enclosure, *id, *date, *feed_link;
+};
+
+// An open element.
 struct scope {
+    struct xml_element element;
+    uint64_t entry_line;    // 0 outside entries
+    uint64_t own_namespace; // of the entry or the channel
+    struct find *text;      // where text goes, or NULL
+    bool owns_text;
     bool is_entry;
-    bool is_channel;         // or another root: what is found in it outlasts it
-    bool owns_value;         // `value` ends with it
-    size_t first_find;       // the finds from here on are of its contents
-    uint64_t entry_line;     // 0 outside entries
-    size_t entry_first_find; // likewise
-    uint64_t own_namespace;  // of the entry or the channel
-    struct xml_value *value; // where text goes, or NULL
+    bool is_channel;    // or the root: what is found in it outlasts it
+    struct found found; // before its contents
 };
 
-// In the queue, each is followed by its texts.
+// In the queue, each is followed by its texts: the URL, what is compared in its place, the id and
+// the date.
 struct entry {
     uint64_t line;
-    size_t url_size;
-    size_t compared_size; // 0 if the URL is compared
-    size_t id_size;
-    size_t date_size;
+    size_t sizes[4];
 };
 
 // The hashes of an entry that was given.
@@ -137,21 +137,24 @@ struct feed {
     unsigned choices; // of --sitemap
 
     // Around documents.
+    enum stage {
+        AT_START,
+        AFTER_DECLARATION,
+        AFTER_ROOT,
+        IN_LIST
+    } stage;
     bool has_bom;             // which outweighs a declared encoding
-    bool has_declared;        // an <?xml ...?> has come since the last root
     bool follows_declaration; // and no start tag after it
-    bool expects_root;        // it is an error if none comes
-    bool is_in_list;
-    bool is_in_markup;    // where a URL is no entry
-    uint64_t markup_name; // the hash of the element whose end ends that
+    bool is_in_markup;        // where a URL is no entry
+    uint64_t markup_name;     // the hash of the element whose end ends that
     uint64_t stray_line;
     struct error stray; // what came in place of a root
 
     const struct document *document; // the open one, or else the last
     size_t depth;
-    struct scope scopes[XML_MAX_DEPTH + 1];
+    struct scope scopes[MAX_DEPTH + 1];
     struct find finds[MAX_FINDS];
-    size_t find_count;
+    struct found found;
     struct xml_value scratch;
 
     struct buffer queue;
@@ -166,9 +169,8 @@ struct feed {
 static void *open_feed(struct records *records) {
     struct feed *feed = allocate(1, sizeof *feed);
     feed->records = records;
-    feed->xml = xml_new();
+    feed->xml = xml_new(&feed->scopes[0].element);
     feed->choices = key_sitemap_choices(&records->options->key);
-    feed->expects_root = true;
     buffer_reserve(&feed->given, 2 * MAX_ENTRY_SIZE);
     return feed;
 }
@@ -205,115 +207,117 @@ static void report(struct feed *feed, const char *cause) {
 // Finding values
 
 static struct span text_of(const struct find *find) {
-    return find && !find->value.fault ? trim(buffer_span(&find->value.text)) : span_of("");
-}
-
-// Of the finds from `first` on, the one that counts in this role; or NULL.
-static const struct find *best_find(const struct feed *feed, size_t first, enum role role) {
-    const struct find *best = NULL;
-    for (const struct find *find = feed->finds + first; find < feed->finds + feed->find_count;
-         find++) {
-        unsigned roles = find->field->roles;
-        if ((roles & role) && (!best || find->field < best->field) &&
-            (role == ID || !(roles & IF_ABSOLUTE) || url_scheme_size(text_of(find)) > 0)) {
-            best = find;
-        }
-    }
-    return best;
+    return find ? find->text : span_of("");
 }
 
 // It lasts until the next call.
 static struct span attribute(struct feed *feed, const struct xml_token *tag, const char *name,
                              const char *usual) {
-    bool has_it = xml_read_attribute(feed->xml, tag, name, xml_cleared(&feed->scratch));
+    bool has_it = xml_read_attribute(feed->xml, tag, name, &feed->scratch);
     return has_it ? buffer_span(&feed->scratch.text) : span_of(usual);
 }
 
-static bool has_relation(struct feed *feed, const struct xml_token *tag, const char *relation) {
+static bool has_attributes(struct feed *feed, const struct xml_token *tag,
+                           const struct field *field) {
     static const char registry[] = "http://www.iana.org/assignments/relation/";
-    struct span rel = trim(attribute(feed, tag, "rel", "alternate"));
-    rel = span_after(rel, span_starts_with(rel, registry) ? strlen(registry) : 0);
-    return equal_ignoring_case(rel, span_of(relation));
-}
-
-static bool passes(struct feed *feed, const struct xml_token *tag, enum test test) {
-    switch (test) {
-    case IS_PERMALINK:
+    if (field->roles & IF_PERMALINK) {
         return !span_equal(attribute(feed, tag, "isPermaLink", ""), span_of("false"));
-    case IS_PAGE: {
-        struct span type = attribute(feed, tag, "type", "html");
-        return memmem(type.data, type.size, "html", 4) && has_relation(feed, tag, "alternate");
     }
-    case IS_ALTERNATE:
-        return span_equal(attribute(feed, tag, "rel", "alternate"), span_of("alternate"));
-    case IS_ENCLOSURE:
-        return has_relation(feed, tag, "enclosure");
-    case IS_SELF:
-        return has_relation(feed, tag, "self");
-    default:
+    if (!field->rel) {
         return true;
     }
+    struct span rel = attribute(feed, tag, "rel", "alternate");
+    if (field->roles & COMPARED) {
+        return span_equal(rel, span_of(field->rel)); // no other spelling was ever stored
+    }
+    rel = span_after(rel, span_starts_with(rel, registry) ? strlen(registry) : 0);
+    bool has_rel = equal_ignoring_case(trim(rel), span_of(field->rel));
+    if (!has_rel || !(field->roles & IF_HTML)) {
+        return has_rel;
+    }
+    struct span type = attribute(feed, tag, "type", "html");
+    return memmem(type.data, type.size, "html", 4);
 }
 
-// Whether the element that has just been opened is the first of this field.
-static bool begins_field(struct feed *feed, const struct xml_token *tag,
-                         const struct field *field) {
+// Whether the element that has just been opened holds this field.
+static bool is_field(struct feed *feed, const struct xml_token *tag, const struct field *field) {
     const struct scope *scope = &feed->scopes[feed->depth];
-    if (!(field->kinds & feed->document->kind) ||
-        (scope->entry_line == 0) != ((field->roles & FEED_LINK) != 0) ||
+    if ((scope->entry_line == 0) != ((field->roles & FEED_LINK) != 0) ||
         (field->roles == DATE && !(feed->choices & SITEMAP_LASTMOD)) ||
         !span_equal(tag->name, span_of(field->name))) {
         return false;
     }
-    for (size_t i = scope->entry_first_find; i < feed->find_count; i++) {
-        if (feed->finds[i].field == field) {
-            return false;
-        }
-    }
     uint64_t namespace = field->namespace && feed->document->kind != ATOM
                              ? xml_hash(span_of(field->namespace))
                              : scope->own_namespace;
-    return xml_namespace(feed->xml) == namespace && passes(feed, tag, field->test);
+    return scope->element.namespace == namespace && has_attributes(feed, tag, field);
 }
 
-// The value of the last find is whole.
-static void end_find(struct feed *feed) {
-    struct find *find = &feed->finds[feed->find_count - 1];
-    struct span base = xml_base(feed->xml);
-    if (text_of(find).size == 0 && !find->value.fault) {
-        feed->find_count--;
-    } else if (base.size > 0 && (find->field->roles & (URL | IF_ABSOLUTE)) == URL) {
+// Whether the find now counts in this role. Stored keys were made with the rule that an empty
+// value undoes a worse one before it, so that holds for what is compared.
+static bool compete(const struct find *find, enum role role, const struct find **best) {
+    unsigned roles = find->field->roles;
+    if (!(roles & role) || (*best && (*best)->field <= find->field)) {
+        return false;
+    }
+    bool needs_scheme = (roles & IF_ABSOLUTE) && role != ID;
+    bool is_usable =
+        needs_scheme ? url_scheme_size(find->text) > 0 : find->text.size > 0 || find->value.fault;
+    if (is_usable || role == COMPARED || role == DATE) {
+        *best = is_usable ? find : NULL;
+    }
+    return is_usable;
+}
+
+// Its value is whole.
+static void end_find(struct feed *feed, struct find *find, struct span base) {
+    find->text = find->value.fault ? span_of("") : trim(buffer_span(&find->value.text));
+    if (base.size > 0 && find->text.size > 0 && (find->field->roles & (URL | IF_ABSOLUTE)) == URL) {
         struct buffer resolved = {0};
-        xml_resolve(base, text_of(find), &resolved);
+        xml_resolve(base, find->text, &resolved);
         buffer_free(&find->value.text);
         find->value.text = resolved;
+        find->text = trim(buffer_span(&resolved));
+    }
+    struct found *found = &feed->found;
+    bool counts = compete(find, URL, &found->url);
+    counts |= compete(find, COMPARED, &found->compared);
+    counts |= compete(find, ENCLOSURE, &found->enclosure);
+    counts |= compete(find, ID, &found->id);
+    counts |= compete(find, DATE, &found->date);
+    counts |= compete(find, FEED_LINK, &found->feed_link);
+    if (!counts && find + 1 == feed->finds + found->count) {
+        found->count--;
     }
 }
 
-static struct xml_value *begin_find(struct feed *feed, const struct field *field) {
-    struct find *find = &feed->finds[feed->find_count++];
+static struct find *begin_find(struct feed *feed, const struct field *field) {
+    struct find *find = &feed->finds[feed->found.count++];
     find->field = field;
-    return xml_cleared(&find->value);
+    xml_cleared(&find->value);
+    return find;
 }
 
-// The element's text is found last, so that it is the last find when the element ends.
-static void find_fields(struct feed *feed, const struct xml_token *tag) {
-    struct scope *scope = &feed->scopes[feed->depth];
+// The element's text is found last, so that its find can be taken back when the element ends.
+static void find_fields(struct feed *feed, const struct xml_token *tag, struct scope *scope) {
     const struct field *in_text = NULL;
+    char initial = tag->name.data[0]; // rules out most fields at once
     for (const struct field *field = FIELDS; field < FIELDS + COUNT_OF(FIELDS); field++) {
-        if (!begins_field(feed, tag, field)) {
+        if (field->name[0] != initial || !(field->kinds & feed->document->kind) ||
+            (!field->attribute && in_text) || !is_field(feed, tag, field)) {
             continue;
         }
         if (field->attribute) {
-            xml_read_attribute(feed->xml, tag, field->attribute, begin_find(feed, field));
-            end_find(feed);
-        } else if (!in_text) {
+            struct find *find = begin_find(feed, field);
+            xml_read_attribute(feed->xml, tag, field->attribute, &find->value);
+            end_find(feed, find, scope->element.base);
+        } else {
             in_text = field;
         }
     }
     if (in_text) {
-        scope->value = begin_find(feed, in_text);
-        scope->owns_value = true;
+        scope->text = begin_find(feed, in_text);
+        scope->owns_text = true;
     }
 }
 
@@ -334,7 +338,7 @@ static void check_repeat(struct feed *feed, struct span key, struct span id) {
 
 // To its site, or else to itself; empty if none has come.
 static struct span feed_link(const struct feed *feed) {
-    struct span link = text_of(best_find(feed, 0, FEED_LINK));
+    struct span link = text_of(feed->found.feed_link);
     return link.size <= XML_MAX_BASE_SIZE ? link : span_of("");
 }
 
@@ -355,10 +359,11 @@ static struct span give_link(struct feed *feed, struct span link) {
 }
 
 // Many sites number their items from 1, so an id that is no URI counts only on its own site.
-static struct span give_id(struct feed *feed, struct span id) {
+static struct span give_id(struct feed *feed, struct span id, struct span url) {
     size_t start = feed->given.size;
     struct url site;
-    if (id.size > 0 && xml_is_relative(id) && url_split(feed_link(feed), &site)) {
+    if (id.size > 0 && xml_is_relative(id) &&
+        (url_split(feed_link(feed), &site) || url_split(url, &site))) {
         buffer_printf(&feed->given, "%.*s ", (int)site.host.size, site.host.data);
     }
     buffer_append(&feed->given, id.data, id.size);
@@ -373,12 +378,11 @@ static struct span dequeue(struct feed *feed, size_t size) {
 static void give_entry(struct feed *feed) {
     struct entry entry;
     memcpy(&entry, dequeue(feed, sizeof entry).data, sizeof entry);
-    struct span url = give_link(feed, dequeue(feed, entry.url_size));
-    struct span link =
-        entry.compared_size ? give_link(feed, dequeue(feed, entry.compared_size)) : url;
-    struct span id = dequeue(feed, entry.id_size);
-    struct span date = dequeue(feed, entry.date_size);
-    struct span compared_id = feed->choices & SITEMAP_ID ? give_id(feed, id) : span_of("");
+    struct span url = give_link(feed, dequeue(feed, entry.sizes[0]));
+    struct span link = entry.sizes[1] > 0 ? give_link(feed, dequeue(feed, entry.sizes[1])) : url;
+    struct span id = dequeue(feed, entry.sizes[2]);
+    struct span date = dequeue(feed, entry.sizes[3]);
+    struct span compared_id = feed->choices & SITEMAP_ID ? give_id(feed, id, url) : span_of("");
     struct span key = key_make_of_entry(feed->records->key_maker, url, link, compared_id, date);
     records_add_keyed(feed->records, (struct record){url, key}, entry.line);
     if (id.size > compared_id.size) {
@@ -389,9 +393,8 @@ static void give_entry(struct feed *feed) {
     }
 }
 
-// The texts are those of `struct entry`.
 static void queue_entry(struct feed *feed, uint64_t line, const struct span texts[4]) {
-    struct entry entry = {line, texts[0].size, texts[1].size, texts[2].size, texts[3].size};
+    struct entry entry = {line, {texts[0].size, texts[1].size, texts[2].size, texts[3].size}};
     buffer_append(&feed->queue, &entry, sizeof entry);
     for (size_t i = 0; i < 4; i++) {
         buffer_append(&feed->queue, texts[i].data, texts[i].size);
@@ -403,32 +406,30 @@ static bool is_readable(const struct find *find, const char *name, struct error 
 }
 
 static void end_entry(struct feed *feed, const struct scope *entry) {
-    size_t first = entry->entry_first_find;
+    struct found found = feed->found;
+    if (feed->choices & SITEMAP_ENCLOSURE && found.enclosure) {
+        found.url = found.compared = found.enclosure;
+    }
     bool compares_id = feed->choices & SITEMAP_ID;
-    const struct find *enclosure =
-        feed->choices & SITEMAP_ENCLOSURE ? best_find(feed, first, ENCLOSURE) : NULL;
-    const struct find *url = enclosure ? enclosure : best_find(feed, first, URL);
-    const struct find *compared = enclosure ? NULL : best_find(feed, first, COMPARED);
-    const struct find *id = best_find(feed, first, ID);
-    const struct find *date = best_find(feed, first, DATE);
-    struct span link = text_of(url);
+    struct span url = text_of(found.url);
+    struct span id = text_of(found.id);
     struct error error;
-    if (!url) {
+    if (!found.url) {
         if (entry[-1].entry_line == 0) { // one inside another is more likely a part of that
             records_report(feed->records, entry->entry_line, feed->document->no_url);
         }
-    } else if (span_has(link, '\n') || span_has(link, '\r')) {
+    } else if (span_has(url, '\n') || span_has(url, '\r')) {
         records_report(feed->records, entry->entry_line, "the URL holds a line break");
-    } else if (!is_readable(url, "URL", &error) || !is_readable(date, "date", &error) ||
-               (compares_id && !is_readable(id, "id", &error))) {
+    } else if (!is_readable(found.url, "URL", &error) || !is_readable(found.date, "date", &error) ||
+               (compares_id && !is_readable(found.id, "id", &error))) {
         records_report(feed->records, entry->entry_line, error.message);
     } else {
+        struct span compared = text_of(found.compared == found.url ? NULL : found.compared);
         queue_entry(feed, entry->entry_line,
-                    (struct span[]){link, text_of(compared == url ? NULL : compared), text_of(id),
-                                    text_of(date)});
+                    (struct span[]){url, compared, id, text_of(found.date)});
         feed->awaits_link |=
-            feed->document->kind != SITEMAP && feed_link(feed).size == 0 &&
-            (needs_feed_link(link) || (compares_id && xml_is_relative(text_of(id))));
+            feed->document->kind != SITEMAP && !found.feed_link &&
+            (needs_feed_link(url) || (compares_id && found.id && xml_is_relative(id)));
     }
 }
 
@@ -436,7 +437,7 @@ static void end_entry(struct feed *feed, const struct scope *entry) {
 static bool can_give_entry(struct feed *feed) {
     if (feed->awaits_link &&
         (feed->depth == 0 || feed->has_ended || feed->queue.size > MAX_QUEUE_SIZE ||
-         (feed->scopes[feed->depth].is_channel && feed_link(feed).size > 0))) {
+         (feed->scopes[feed->depth].is_channel && feed->found.feed_link))) {
         feed->awaits_link = false;
     }
     return feed->queue.size > 0 && !feed->awaits_link;
@@ -447,70 +448,71 @@ static bool can_give_entry(struct feed *feed) {
 // `is_proper` if the element has an end tag of its own.
 static void close_element(struct feed *feed, bool is_proper) {
     struct scope *scope = &feed->scopes[feed->depth--];
-    if (scope->value && !is_proper) {
-        scope->value->fault = "lacks its end tag, or holds a \"<\"";
+    if (scope->text && !is_proper) {
+        scope->text->value.fault = "lacks its end tag, or holds a \"<\"";
+    }
+    if (is_proper && !scope->is_entry && !scope->is_channel) {
+        feed->found = scope->found;
+    }
+    if (scope->text && scope->owns_text) {
+        end_find(feed, scope->text, scope->element.base);
     }
     if (scope->is_entry) {
         end_entry(feed, scope);
-        feed->find_count = scope->entry_first_find;
-    } else if (is_proper && !scope->is_channel) {
-        feed->find_count = scope->first_find;
-        if (scope->owns_value) {
-            end_find(feed);
-        }
+        feed->found = scope->found;
     }
-    xml_close(feed->xml);
-}
-
-// Whether the innermost open element is an entry that has its URL.
-static bool is_in_whole_entry(const struct feed *feed) {
-    const struct scope *scope = &feed->scopes[feed->depth];
-    return scope->is_entry && best_find(feed, scope->entry_first_find, URL);
 }
 
 static void open_element(struct feed *feed, const struct xml_token *tag) {
-    const struct scope *last = &feed->scopes[feed->depth];
+    const struct scope *outer = &feed->scopes[feed->depth];
     bool names_entry = is_named(tag->name, feed->document->entries);
-    if (feed->find_count + COUNT_OF(FIELDS) > MAX_FINDS ||
-        (feed->depth == XML_MAX_DEPTH && last->is_entry)) {
+    if (feed->found.count + COUNT_OF(FIELDS) > MAX_FINDS ||
+        (feed->depth == MAX_DEPTH && outer->is_entry)) {
         xml_refuse(feed->xml, "the entries in the XML lie too deep, or are never closed");
         return;
     }
     // The last element was not closed: one of many <br>, or an entry that this one follows.
-    if (feed->depth == XML_MAX_DEPTH ||
-        (names_entry && is_in_whole_entry(feed) && xml_depth_of(feed->xml, tag) == feed->depth)) {
+    if (feed->depth == MAX_DEPTH || (names_entry && outer->is_entry && feed->found.url &&
+                                     outer->element.name == xml_hash(tag->whole_name))) {
         close_element(feed, false);
+        outer--;
     }
-    bool has_no_use_for_loc = feed->scopes[feed->depth].entry_line == 0 || is_in_whole_entry(feed);
-    xml_open(feed->xml, tag);
-    uint64_t namespace = xml_namespace(feed->xml);
-    const struct scope *outer = &feed->scopes[feed->depth++];
-    struct scope *scope = &feed->scopes[feed->depth];
-    *scope = *outer;
-    scope->is_entry = scope->is_channel = scope->owns_value = false;
-    if (names_entry && (!outer->entry_line || namespace == outer->own_namespace)) {
-        *scope = (struct scope){.is_entry = true,
-                                .entry_line = xml_line(feed->xml),
-                                .entry_first_find = feed->find_count,
-                                .own_namespace = namespace};
-    } else if (!outer->entry_line && document_of_root(tag->name)) {
-        *scope = (struct scope){.is_channel = true, .own_namespace = namespace};
-    } else if (has_no_use_for_loc && feed->document->kind == SITEMAP &&
-               namespace == outer->own_namespace && span_equal(tag->name, span_of("loc"))) {
+    struct scope *scope = &feed->scopes[++feed->depth];
+    *scope = (struct scope){outer->element, outer->entry_line, outer->own_namespace,
+                            outer->is_entry ? NULL : outer->text, .found = feed->found};
+    xml_open(feed->xml, tag, &scope->element);
+    bool is_own = scope->element.namespace == outer->own_namespace;
+    scope->is_entry = names_entry && (!outer->entry_line || is_own);
+    scope->is_channel = !scope->entry_line && !scope->is_entry &&
+                        (feed->depth == 1 || span_equal(tag->name, span_of("channel")));
+    if (scope->is_entry || scope->is_channel) {
+        scope->own_namespace = scope->element.namespace;
+        scope->text = NULL;
+    }
+    if (scope->is_entry) {
+        scope->entry_line = xml_line(feed->xml);
+        feed->found = (struct found){feed->found.count, .feed_link = feed->found.feed_link};
+    } else if (feed->document->kind == SITEMAP && is_own && span_equal(tag->name, span_of("loc")) &&
+               (!outer->entry_line || (outer->is_entry && feed->found.url))) {
         report(feed, "this <loc> has no <url> of its own"); // no page vanishes without a word
     }
-    find_fields(feed, tag);
-    scope->first_find = feed->find_count;
+    find_fields(feed, tag, scope);
+    if (!scope->is_entry) {
+        scope->found = feed->found;
+    }
     if (tag->is_empty) {
         close_element(feed, true);
     }
 }
 
+// It ends the innermost open element of its name, if there is one, and all within that.
 static void take_end_tag(struct feed *feed, const struct xml_token *tag) {
-    if (feed->depth == 0 && xml_hash(tag->name) == feed->markup_name) {
-        feed->is_in_markup = false;
+    uint64_t name = xml_hash(tag->whole_name);
+    feed->is_in_markup &= name != feed->markup_name;
+    size_t depth = feed->depth;
+    while (depth > 0 && feed->scopes[depth].element.name != name) {
+        depth--;
     }
-    size_t depth = xml_depth_of(feed->xml, tag);
     while (depth > 0 && feed->depth >= depth) {
         close_element(feed, feed->depth == depth);
     }
@@ -518,78 +520,81 @@ static void take_end_tag(struct feed *feed, const struct xml_token *tag) {
 
 // Documents
 
-static void note_stray(struct feed *feed, const char *what, struct span name) {
+// `root` is the name of an element, or empty for text.
+static void note_stray(struct feed *feed, struct span root) {
     if (feed->stray_line == 0) {
         feed->stray_line = xml_line(feed->xml);
-        fail(&feed->stray, name.size > 0 ? NO_FEED "%s <%.*s>" : NO_FEED "%s%.*s", what,
-             (int)MIN(name.size, 60), name.data);
+        fail(&feed->stray,
+             root.size > 0 ? NO_FEED "its root is <%.*s>"
+                           : NO_FEED "it is neither XML nor a list of URLs%.*s",
+             (int)MIN(root.size, 60), root.data);
     }
 }
 
 // No root will come for what has been seen since the last.
 static void report_stray(struct feed *feed) {
-    if (feed->expects_root && feed->stray_line > 0) {
+    if (feed->stray_line > 0 && (feed->stage == AT_START || feed->stage == AFTER_DECLARATION)) {
         records_report(feed->records, feed->stray_line, feed->stray.message);
     }
-    feed->expects_root = false;
+}
+
+static void begin_stage(struct feed *feed, enum stage stage) {
+    feed->stage = stage;
     feed->stray_line = 0;
+    feed->is_in_markup = false;
 }
 
 // An entry that is still open may lack the end of its URL, and is dropped.
 static void report_cut(struct feed *feed) {
     report(feed, "the XML is cut off");
-    for (; feed->depth > 0; feed->depth--) {
-        xml_close(feed->xml);
-    }
+    feed->depth = 0;
     feed->awaits_link = false;
-    feed->find_count = 0;
+    feed->found = (struct found){0};
 }
 
 static void begin_document(struct feed *feed, const struct document *document) {
+    if (feed->depth > 0) {
+        report_cut(feed);
+    }
     xml_begin_document(feed->xml, feed->has_bom || feed->records->is_transcoded);
-    feed->has_bom = feed->expects_root = feed->has_declared = false;
-    feed->is_in_list = feed->is_in_markup = false;
-    feed->stray_line = 0;
+    begin_stage(feed, AFTER_ROOT);
+    feed->has_bom = false;
     feed->document = document;
     feed->document_count++;
-    feed->find_count = 0;
+    feed->found = (struct found){0};
 }
 
 static void take_start_tag(struct feed *feed, const struct xml_token *tag) {
-    // Inside XML of another kind, these two are ordinary words.
-    bool is_foreign =
-        feed->stray_line > 0 && is_named(tag->name, (const char *[]){"channel", "entry"});
-    bool may_be_root = (feed->depth == 0 || feed->follows_declaration) && !is_foreign;
-    const struct document *document = may_be_root ? document_of_root(tag->name) : NULL;
+    const struct document *document =
+        feed->depth == 0 || feed->follows_declaration ? document_of_root(tag->name) : NULL;
     feed->follows_declaration = false;
-    if (document) {
-        if (feed->depth > 0) {
-            report_cut(feed);
-        }
+    // Inside XML of another kind, "entry" is an ordinary word.
+    if (document && !(feed->is_in_markup && span_equal(tag->name, span_of("entry")))) {
         begin_document(feed, document);
+        open_element(feed, tag);
+        return;
     }
     // Some programs append entries after the end of the root.
-    if (document || feed->depth > 0 ||
-        (feed->document && !feed->expects_root && is_named(tag->name, feed->document->entries))) {
+    if (feed->depth > 0 || (feed->stage == AFTER_ROOT && feed->document &&
+                            is_named(tag->name, feed->document->entries))) {
         open_element(feed, tag);
         return;
     }
     if (equal_ignoring_case(tag->name, span_of("html"))) {
         report(feed, NO_FEED "it is an HTML page");
-        feed->expects_root = false;
-    } else {
-        note_stray(feed, "its root is", tag->name);
+        begin_stage(feed, AFTER_ROOT);
     }
+    note_stray(feed, tag->name);
     if (!feed->is_in_markup && !tag->is_empty) {
         feed->is_in_markup = true;
-        feed->markup_name = xml_hash(tag->name);
+        feed->markup_name = xml_hash(tag->whole_name);
     }
 }
 
 // A JSON feed, or gzip or UTF-16 from another server than the XML before it.
 static bool is_other_document(struct span line) {
     return span_starts_with(line, "{") || span_starts_with(line, "\x1f\x8b") ||
-           span_starts_with(line, "\xff\xfe");
+           memmem(line.data, line.size, "<\0", 2);
 }
 
 // Text outside a root.
@@ -602,17 +607,17 @@ static void take_line(struct feed *feed, struct span line) {
     bool is_url = url_split(line, &(struct url){0});
     if (is_url) {
         report_stray(feed);
-        feed->is_in_list = true;
+        begin_stage(feed, IN_LIST);
     }
     if (is_url && line.size <= XML_MAX_VALUE_SIZE) {
         queue_entry(feed, xml_line(feed->xml), (struct span[4]){line});
-    } else if (feed->is_in_list) {
+    } else if (feed->stage == IN_LIST) {
         report(feed, is_url ? "the URL is longer than 64 KiB" : "the line is not a URL");
     } else if (feed->document && is_other_document(line)) {
         report(feed, "other data follows the XML");
         feed->is_in_markup = true;
-    } else {
-        note_stray(feed, "it is neither XML nor a list of URLs", span_of(""));
+    } else if (feed->stage == AT_START) {
+        note_stray(feed, span_of(""));
     }
 }
 
@@ -621,31 +626,30 @@ static void take_line(struct feed *feed, struct span line) {
 static void take_declaration(struct feed *feed) {
     feed->follows_declaration = true;
     if (feed->depth == 0) {
-        if (feed->has_declared) {
+        if (feed->stage == AFTER_DECLARATION) {
             report_stray(feed);
         }
-        feed->has_declared = feed->expects_root = feed->is_in_markup = true;
-        feed->stray_line = feed->markup_name = 0;
+        begin_stage(feed, AFTER_DECLARATION);
     }
 }
 
 static void take_token(struct feed *feed, const struct xml_token *token) {
-    struct xml_value *value = feed->scopes[feed->depth].value;
+    struct find *find = feed->scopes[feed->depth].text;
     if (token->kind == XML_START) {
         take_start_tag(feed, token);
     } else if (token->kind == XML_END) {
         take_end_tag(feed, token);
     } else if (token->kind == XML_DECLARATION) {
         take_declaration(feed);
-    } else if (token->kind != XML_OTHER && value) {
-        xml_decode(feed->xml, token->text, token->kind, value);
+    } else if (token->kind != XML_OTHER && find) {
+        xml_decode(feed->xml, token->text, token->kind, &find->value);
     } else if (token->kind != XML_OTHER && feed->depth == 0) {
         take_line(feed, token->text);
     }
 }
 
 static void end_text(struct feed *feed) {
-    bool lacks_root = feed->expects_root && feed->has_declared && feed->stray_line == 0;
+    bool lacks_root = feed->stage == AFTER_DECLARATION && feed->stray_line == 0;
     const char *refusal = xml_refusal(feed->xml);
     if (refusal) {
         report(feed, refusal);
@@ -664,14 +668,14 @@ static enum records_status take_feed(struct records *records, void *state) {
     struct framer *framer = &records->framer;
     bool is_last = framer->flow == FLOW_END && queue_span(&framer->text).size == 0;
     feed->given.size = 0;
-    for (size_t step = 0;; step++) {
+    for (;;) {
         struct xml_token token;
-        if (step == MAX_STEPS || !records_have_room(records) || feed->given.size > MAX_ENTRY_SIZE) {
+        if (!records_have_room(records) || feed->given.size > MAX_ENTRY_SIZE) {
             return RECORDS_MORE;
         }
         if (can_give_entry(feed)) {
             give_entry(feed);
-        } else if (!feed->has_ended && xml_next(feed->xml, is_last, &token)) {
+        } else if (!feed->has_ended && xml_next(feed->xml, feed->depth > 0, is_last, &token)) {
             take_token(feed, &token);
         } else {
             break;

@@ -14,7 +14,7 @@
 #include <sys/param.h>
 
 #define MAX_TAG_SIZE (8 * MIB)
-#define MAX_BINDINGS (256 + 2) // with the two that need no declaration
+#define MAX_BINDINGS (256 + 3) // with the three that need no declaration
 #define MAX_ENTITY_DEPTH 64
 #define MAX_ENTITIES_SIZE (4 * MIB)
 #define ENTITY_OVERHEAD 96       // of an entity's memory, beside its name and text
@@ -32,16 +32,8 @@ struct binding {
     uint64_t namespace;
 };
 
-struct element {
-    uint64_t name;
-    uint64_t namespace;
-    size_t binding_count; // with those of the elements around it
-    size_t base_start;    // among the bases
-    size_t base_end;
-};
-
 struct xml {
-    struct buffer input;
+    struct buffer input;   // with the last byte that was used before it, and a NUL after it
     uint64_t dropped_size; // of the input that is no longer held
     size_t token_start;
     size_t counted_size; // lines are counted only when asked for, up to here
@@ -58,7 +50,6 @@ struct xml {
     // Of the token that is not whole yet.
     size_t searched_size;
     char quote;
-    bool is_url_line;
     const char *section_end; // of a comment or of CDATA
 
     char declared_encoding[48];
@@ -67,22 +58,21 @@ struct xml {
     bool is_shifted;
     char last_bytes[2];
 
-    struct element elements[XML_MAX_DEPTH + 1]; // the first stands for what is outside the root
-    size_t depth;
+    // Two stacks, of which each open element knows its height.
     struct binding bindings[MAX_BINDINGS];
-    struct buffer bases;
+    char bases[XML_MAX_BASE_SIZE];
     struct xml_value scratch;
 };
 
-struct xml *xml_new(void) {
+struct xml *xml_new(struct xml_element *outside) {
     struct xml *xml = allocate(1, sizeof *xml);
-    xml->sources[0].data = buffer_reserve(&xml->input, 1);
-    buffer_reserve(&xml->bases, 1);
-    xml->line = 1;
-    xml->bindings[0] = (struct binding){xml_hash(span_of("atom")), xml_hash(span_of(XML_ATOM))};
-    xml->bindings[1] =
-        (struct binding){xml_hash(span_of("dc")), xml_hash(span_of(XML_DUBLIN_CORE))};
-    xml->elements[0].binding_count = 2;
+    buffer_append(&xml->input, " ", 1);
+    xml->line = xml->token_start = xml->counted_size = 1;
+    xml_add(xml, span_of(""));
+    *outside = (struct xml_element){.base = {xml->bases, 0}};
+    struct span usual =
+        span_of("xmlns:atom=" XML_ATOM " xmlns:dc=" XML_DUBLIN_CORE " xmlns:media=" XML_MEDIA);
+    xml_open(xml, &(struct xml_token){XML_START, span_of(""), span_of(""), usual, false}, outside);
     return xml;
 }
 
@@ -97,7 +87,6 @@ void xml_free(struct xml *xml) {
     close_converter(xml);
     tdestroy(xml->entities, free);
     buffer_free(&xml->input);
-    buffer_free(&xml->bases);
     buffer_free(&xml->scratch.text);
     free(xml);
 }
@@ -141,12 +130,7 @@ static void unshift(struct xml *xml, char *at, const char *end) {
 
 // Appends the character that the text starts with, and returns its size; or 0 if there is none.
 static size_t convert_character(const struct xml *xml, struct span text, struct buffer *into) {
-    if (!xml->converter) {
-        size_t size = utf8_decode(text, &(uint32_t){0});
-        buffer_append(into, text.data, size);
-        return size;
-    }
-    for (size_t size = 1; size <= MIN(text.size, 4); size++) {
+    for (size_t size = 1; xml->converter && size <= MIN(text.size, 4); size++) {
         char converted[16];
         char *in = (char *)text.data;
         char *out = converted;
@@ -173,7 +157,8 @@ void xml_begin_document(struct xml *xml, bool is_utf8) {
         xml->has_shifts = true;
     }
     close_converter(xml);
-    iconv_t converter = name[0] ? iconv_open("UTF-8", name) : NULL;
+    is_utf8 = !name[0] || equal_ignoring_case(span_of(name), span_of("UTF-8"));
+    iconv_t converter = is_utf8 ? NULL : iconv_open("UTF-8", name);
     xml->converter = (intptr_t)converter == -1 ? NULL : converter;
     // The declaration was read as ASCII, so it is wrong if it names UTF-16 or the like.
     convert_character(xml, span_of("<"), &xml_cleared(&xml->scratch)->text);
@@ -185,9 +170,12 @@ void xml_begin_document(struct xml *xml, bool is_utf8) {
 
 // Entities and values
 
+// A table, since much of the time goes here.
 static bool is_name_character(char c) {
-    return is_letter(c) || is_digit(c) || c == '_' || c == '-' || c == '.' || c == ':' ||
-           (unsigned char)c >= 0x80;
+    static const bool table[256] = {
+        ['a' ... 'z'] = true, ['A' ... 'Z'] = true, ['0' ... ':'] = true,
+        ['-' ... '.'] = true, ['_'] = true,         [0x80 ... 0xff] = true};
+    return table[(unsigned char)c];
 }
 
 static struct span leading_name(struct span text) {
@@ -332,29 +320,45 @@ static bool enter_entity(struct xml *xml) {
     return true;
 }
 
-// Adds a run of plain ASCII, or one other character, and returns how much of the text that was.
-// The kind is that of the token which the text is from.
+// How much at the start of the text stays as it is. As in browsers, that goes for ASCII in any
+// encoding: iconv's Shift_JIS has an overline in place of "~".
+static size_t plain_size(const struct xml *xml, struct span text) {
+    size_t size = text.data[0] == '&';
+    while (size < text.size) {
+        signed char c = (signed char)text.data[size];
+        if (c >= ' ' && c != '&') {
+            size++;
+            continue;
+        }
+        size_t step =
+            c < 0 && !xml->converter ? utf8_decode(span_after(text, size), &(uint32_t){0}) : 0;
+        if (step == 0) {
+            break;
+        }
+        size += step;
+    }
+    return size;
+}
+
+// Adds a run of plain text, or one other character, and returns how much of the text that was.
 static size_t add_characters(const struct xml *xml, struct span text, enum xml_kind kind,
                              struct xml_value *value) {
-    char first = text.data[0];
     struct span reference = reference_at(text);
-    size_t size = 1;
     if (reference.size > 0 && kind != XML_CDATA) {
-        size = reference.size + 2;
         uint32_t point =
             reference.data[0] == '#' ? numbered_character(reference) : named_character(reference);
         char encoded[4];
         append(&value->text, span_between(encoded, put_utf8(encoded, point)));
         value->fault = point > 0 ? NULL : "holds an entity that is external or not known";
+        return reference.size + strlen("&;");
+    }
+    char first = text.data[0];
+    size_t size = plain_size(xml, text);
+    if (size > 0) {
+        buffer_append(&value->text, text.data, size);
     } else if ((unsigned char)first >= 0x80) {
         size = convert_character(xml, text, &value->text);
         value->fault = size > 0 ? NULL : "is not in the encoding that the XML declares, or UTF-8";
-    } else if (first >= ' ') {
-        // As in browsers, ASCII stays: iconv's Shift_JIS has an overline in place of "~".
-        while (size < text.size && (signed char)text.data[size] >= ' ' && text.data[size] != '&') {
-            size++;
-        }
-        buffer_append(&value->text, text.data, size);
     } else if (first == '\t' || first == '\n' || first == '\r') {
         size = span_starts_with(text, "\r\n") ? 2 : 1;
         buffer_append(&value->text, kind == XML_START ? " " : first == '\t' ? "\t" : "\n", 1);
@@ -388,52 +392,49 @@ void xml_decode(struct xml *xml, struct span text, enum xml_kind kind, struct xm
 
 // Attributes
 
-// In href='/it's', the second quote is followed by no further attribute, and so ends nothing.
-static const char *find_closing_quote(struct span text, char quote) {
-    for (const char *at; (at = memchr(text.data, quote, text.size));) {
-        text = span_between(at + 1, span_end(text));
-        size_t name_size = leading_name(text).size;
-        if (name_size == 0 || span_starts_with(span_after(text, name_size), "=")) {
-            return at;
+// The size of a value after its opening quote. In href='/it's', the second quote is followed by no
+// further attribute, and so ends nothing. As in HTML, a value without quotes ends at a blank.
+static size_t value_size(struct span text, char quote) {
+    size_t size = 0;
+    while (!quote && size < text.size && !is_blank(text.data[size])) {
+        size++;
+    }
+    for (; quote && size < text.size; size++) {
+        size = (size_t)(span_find(span_after(text, size), quote) - text.data);
+        struct span rest = span_after(text, MIN(size + 1, text.size));
+        size_t name_size = leading_name(rest).size;
+        if (name_size == 0 || span_starts_with(span_after(rest, name_size), "=")) {
+            break;
         }
     }
-    return NULL;
+    return size;
 }
 
-// Takes the first attribute off the text, and passes over what is none. As in HTML, a value needs
-// no quotes.
+// Takes the first attribute off the text, and passes over what is none.
 static bool take_attribute(struct span *text, struct span *name, struct span *value) {
+    struct span rest = *text;
     do {
-        if (text->size == 0) {
+        if (rest.size == 0) {
             return false;
         }
-        *name = leading_name(*text);
-        *text = after_blanks(span_after(*text, MAX(name->size, 1)));
-    } while (!span_starts_with(*text, "="));
+        *name = leading_name(rest);
+        rest = after_blanks(span_after(rest, MAX(name->size, 1)));
+    } while (!span_starts_with(rest, "="));
 
-    struct span rest = after_blanks(span_after(*text, 1));
-    if (starts_with_quote(rest)) {
-        const char *end = find_closing_quote(span_after(rest, 1), rest.data[0]);
-        if (!end) {
-            return false;
-        }
-        *value = span_between(rest.data + 1, end);
-        *text = span_between(end + 1, span_end(rest));
-    } else {
-        *value = (struct span){rest.data, 0};
-        while (value->size < rest.size && !is_blank(rest.data[value->size])) {
-            value->size++;
-        }
-        *text = span_after(rest, value->size);
-    }
-    return true;
+    rest = after_blanks(span_after(rest, 1));
+    char quote = starts_with_quote(rest) ? rest.data[0] : '\0';
+    rest = span_after(rest, quote ? 1 : 0);
+    *value = (struct span){rest.data, value_size(rest, quote)};
+    *text = span_after(rest, value->size);
+    return !quote || text->size > 0;
 }
 
-bool xml_read_attribute(struct xml *xml, const struct xml_token *token, const char *name,
+bool xml_read_attribute(struct xml *xml, const struct xml_token *tag, const char *name,
                         struct xml_value *value) {
+    xml_cleared(value);
     struct span found;
     struct span text;
-    for (struct span rest = token->text; take_attribute(&rest, &found, &text);) {
+    for (struct span rest = tag->text; take_attribute(&rest, &found, &text);) {
         if (span_equal(found, span_of(name))) {
             xml_decode(xml, text, XML_START, value);
             return true;
@@ -444,15 +445,14 @@ bool xml_read_attribute(struct xml *xml, const struct xml_token *token, const ch
 
 // Tokens
 
-// A CR before an LF is counted in its place. No token begins between the two.
 uint64_t xml_line(struct xml *xml) {
     const char *start = xml->input.data + xml->counted_size;
     const char *end = xml->input.data + xml->token_start;
     for (const char *at = start; (at = memchr(at, '\n', (size_t)(end - at))); at++) {
-        xml->line++;
+        xml->line += at[-1] != '\r';
     }
     for (const char *at = start; (at = memchr(at, '\r', (size_t)(end - at))); at++) {
-        xml->line += at + 1 == xml->input.data + xml->input.size || at[1] != '\n';
+        xml->line++;
     }
     xml->counted_size = xml->token_start;
     return xml->line;
@@ -460,19 +460,21 @@ uint64_t xml_line(struct xml *xml) {
 
 void xml_add(struct xml *xml, struct span piece) {
     struct buffer *input = &xml->input;
-    size_t used_size = input->size - xml->sources[0].size;
+    size_t used_size = xml->token_start - 1;
     if (used_size > 0) {
         xml_line(xml);
-        memmove(input->data, input->data + used_size, input->size - used_size);
         input->size -= used_size;
+        memmove(input->data, input->data + used_size, input->size);
         xml->dropped_size += used_size;
-        xml->token_start = xml->counted_size = 0;
+        xml->token_start = xml->counted_size = 1;
     }
-    char *added = memcpy(buffer_extend(input, piece.size), piece.data, piece.size);
+    append(input, piece);
+    char *end = buffer_reserve(input, 1);
+    *end = 0;
     if (xml->has_shifts) {
-        unshift(xml, added, added + piece.size);
+        unshift(xml, end - piece.size, end);
     }
-    xml->sources[0] = buffer_span(input);
+    xml->sources[0] = span_after(buffer_span(input), 1);
 }
 
 // Whether a "<" before this character is more than text.
@@ -480,120 +482,85 @@ static bool begins_markup(char c) {
     return is_letter(c) || c == '/' || c == '!' || c == '?' || c == '_' || (unsigned char)c >= 0x80;
 }
 
-// Outside a root, text ends with its line, and a line of a plain list may hold "<".
-static bool ends_text(struct xml *xml, struct span text, size_t index) {
-    char c = text.data[index];
-    char before = text.data[index - 1];
-    if (xml->depth == 0 && (c == '\n' || c == '\r' || before == '\n' || before == '\r')) {
-        return before != '\r' || c != '\n';
-    }
-    if (c == '&') {
-        return xml->depth > 0 && xml->entities;
-    }
-    if (c != '<' || index + 1 == text.size || !begins_markup(text.data[index + 1])) {
-        return false;
-    }
-    if (xml->depth == 0 && !xml->is_url_line) {
-        xml->is_url_line = url_scheme_size(trim((struct span){text.data, index})) > 0;
-    }
-    return !xml->is_url_line || text.data[index + 1] == '?';
-}
+// Each find_ function returns the size of the token that the source starts with, or 0 if it is not
+// whole. A NUL follows every source, for strcspn().
 
-// These three return the size of the token that the source starts with, or 0 if it is not whole.
-
-static size_t find_text(struct xml *xml, struct span source, bool is_whole,
-                        struct xml_token *token) {
-    bool only_markup_ends = xml->depth > 0 && !xml->entities;
-    struct span text = {source.data, MIN(source.size, TEXT_PART_SIZE + 1)};
-    size_t size = MAX(xml->searched_size, 1);
-    for (; size < text.size; size++) {
-        if (only_markup_ends) {
-            size = (size_t)(span_find(span_after(text, size), '<') - text.data);
+static size_t find_text(struct xml *xml, struct span source, bool is_in_root, bool is_whole) {
+    const char *stops = !is_in_root ? "<\r\n" : xml->entities ? "<&" : "<";
+    // A line of a plain list may hold "<", and only the next document's "<?xml" ends it early.
+    bool is_url =
+        !is_in_root && url_scheme_size(trim((struct span){source.data, MIN(source.size, 64)})) > 0;
+    size_t size = xml->searched_size;
+    for (; size < source.size; size++) {
+        size += strcspn(source.data + size, stops);
+        const char *at = source.data + size;
+        if (*at == '\r' || *at == '\n') {
+            return size + 1;
         }
-        if (size == text.size || ends_text(xml, text, size)) {
-            break;
+        if (*at == '<' ? (is_url ? at[1] == '?' : begins_markup(at[1])) : *at == '&' && size > 0) {
+            return size;
         }
     }
-    if (size == text.size && text.size > TEXT_PART_SIZE) {
-        size = TEXT_PART_SIZE;
-    } else if (size == text.size && !is_whole) {
-        xml->searched_size = size - 1; // a last "<" is looked at again
-        return 0;
+    if (is_whole) {
+        return source.size;
     }
-    *token = (struct xml_token){.kind = XML_TEXT, .text = {text.data, size}};
-    return size;
+    xml->searched_size = source.size - 1; // a last "<" is looked at again
+    return source.size > TEXT_PART_SIZE ? xml->searched_size : 0;
 }
 
 static size_t find_section(struct xml *xml, struct span source, struct xml_token *token) {
     size_t end_size = strlen(xml->section_end);
-    struct span text = {source.data, MIN(source.size, TEXT_PART_SIZE)};
-    struct span rest = span_after(text, xml->searched_size);
+    struct span rest = span_after(source, xml->searched_size);
     const char *end = memmem(rest.data, rest.size, xml->section_end, end_size);
-    *token = (struct xml_token){.kind = xml->section_end[0] == ']' ? XML_CDATA : XML_OTHER};
+    token->kind = xml->section_end[0] == ']' ? XML_CDATA : XML_OTHER;
     if (end) {
         xml->section_end = NULL;
-        token->text = span_between(text.data, end);
+        token->text = span_between(source.data, end);
         return token->text.size + end_size;
     }
-    xml->searched_size = MAX(text.size, end_size) - end_size;
-    token->text = (struct span){text.data, xml->searched_size};
-    return text.size == TEXT_PART_SIZE ? token->text.size : 0;
+    xml->searched_size = MAX(source.size, end_size) - end_size;
+    token->text = (struct span){source.data, xml->searched_size};
+    return source.size > TEXT_PART_SIZE ? xml->searched_size : 0;
 }
 
-static size_t find_tag_end(struct xml *xml, struct span source) {
-    bool may_quote_markup = xml->depth == 0 && span_starts_with(source, "<!ENTITY");
-    char quote = xml->quote;
-    size_t size = MAX(xml->searched_size, 1);
-    for (; size < source.size; size++) {
-        char c = source.data[size];
-        if (c == '>' && !quote) {
+static size_t find_tag_end(struct xml *xml, struct span source, bool may_quote_markup) {
+    for (size_t size = MAX(xml->searched_size, 1); size < source.size; size++) {
+        size += strcspn(source.data + size, "<>\"'");
+        const char *at = source.data + size;
+        if (*at == '>' && !xml->quote) {
             return size + 1;
         }
-        if ((c == '"' || c == '\'') && (!quote || quote == c)) {
-            quote = quote ? 0 : c;
-        } else if (c == '<' && !(quote && may_quote_markup)) {
-            if (size + 1 == source.size) {
-                break;
-            }
-            if (begins_markup(source.data[size + 1])) {
-                return size;
-            }
+        if (*at == '<' && begins_markup(at[1]) && !(xml->quote && may_quote_markup)) {
+            return size;
+        }
+        if ((*at == '"' || *at == '\'') && (!xml->quote || xml->quote == *at)) {
+            xml->quote = xml->quote ? 0 : *at;
         }
     }
-    xml->searched_size = size;
-    xml->quote = quote;
+    xml->searched_size = source.size - (span_end(source)[-1] == '<');
     return 0;
 }
 
-static void note_encoding(struct xml *xml, const struct xml_token *declaration) {
-    struct xml_value *value = xml_cleared(&xml->scratch);
-    xml_read_attribute(xml, declaration, "encoding", value);
-    struct span name = leading_name(trim(buffer_span(&value->text)));
-    size_t size = MIN(name.size, sizeof xml->declared_encoding - 1);
-    *(char *)mempcpy(xml->declared_encoding, name.data, size) = 0;
-}
-
 // The tag is given without its "<" and ">".
-static void read_tag(struct xml *xml, struct span tag, struct xml_token *token) {
+static void read_tag(struct xml *xml, struct span tag, bool is_prolog, struct xml_token *token) {
     char first = tag.data[0];
-    bool is_marked = first == '/' || first == '!' || first == '?';
-    struct span name = leading_name(span_after(tag, is_marked));
+    struct span name = leading_name(span_after(tag, is_name_character(first) ? 0 : 1));
     const char *colon = memchr(name.data, ':', name.size);
-    *token = (struct xml_token){
-        .kind = is_marked ? XML_OTHER : XML_START,
-        .prefix = span_between(name.data, colon ? colon : name.data),
-        .name = colon ? span_between(colon + 1, span_end(name)) : name,
-        .text = span_between(span_end(name), span_end(tag)),
-    };
-    bool is_prolog = xml->depth == 0 && xml->source_depth == 0;
-    if (first == '/') {
+    token->whole_name = name;
+    token->name = colon ? span_between(colon + 1, span_end(name)) : name;
+    token->text = span_between(span_end(name), span_end(tag));
+    if (is_name_character(first)) {
+        token->kind = XML_START;
+        token->is_empty = tag.data[tag.size - 1] == '/';
+        token->text.size -= token->is_empty;
+    } else if (first == '/') {
         token->kind = XML_END;
-    } else if (!is_marked && tag.data[tag.size - 1] == '/') {
-        token->is_empty = true;
-        token->text.size--;
     } else if (first == '?' && span_equal(name, span_of("xml"))) {
         token->kind = XML_DECLARATION;
-        note_encoding(xml, token);
+        xml_read_attribute(xml, token, "encoding", &xml->scratch);
+        name = leading_name(trim(buffer_span(&xml->scratch.text)));
+        size_t size = MIN(name.size, sizeof xml->declared_encoding - 1);
+        *(char *)mempcpy(xml->declared_encoding, name.data, size) = 0;
     } else if (first == '!' && is_prolog && span_equal(name, span_of("ENTITY"))) {
         declare_entity(xml, token->text);
     } else if (first == '!' && is_prolog && span_equal(name, span_of("DOCTYPE"))) {
@@ -603,55 +570,54 @@ static void read_tag(struct xml *xml, struct span tag, struct xml_token *token) 
     }
 }
 
-static size_t find_markup(struct xml *xml, struct span source, struct xml_token *token) {
+static size_t find_token(struct xml *xml, struct span source, bool is_in_root, bool is_whole,
+                         struct xml_token *token) {
+    *token = (struct xml_token){.kind = XML_OTHER};
+    if (xml->section_end) {
+        return find_section(xml, source, token);
+    }
+    if (source.size == 0 || span_equal(source, span_of("<"))) {
+        return 0;
+    }
+    if (source.data[0] != '<' || !begins_markup(source.data[1])) {
+        token->kind = XML_TEXT;
+        token->text = (struct span){source.data, find_text(xml, source, is_in_root, is_whole)};
+        return token->text.size;
+    }
     bool is_comment = span_starts_with(source, "<!--");
     if (is_comment || span_starts_with(source, "<![CDATA[")) {
         xml->section_end = is_comment ? "-->" : "]]>";
-        *token = (struct xml_token){.kind = XML_OTHER};
         return is_comment ? strlen("<!--") : strlen("<![CDATA[");
     }
-    size_t size = find_tag_end(xml, source);
+    bool is_prolog = !is_in_root && xml->source_depth == 0;
+    size_t size = find_tag_end(xml, source, is_prolog && span_starts_with(source, "<!ENTITY"));
     if (MAX(size, xml->searched_size) > MAX_TAG_SIZE) {
         xml->refusal = "a tag in the XML is longer than 8 MiB";
     } else if (size > 0) {
         bool is_closed = source.data[size - 1] == '>';
-        read_tag(xml, (struct span){source.data + 1, size - 1 - is_closed}, token);
+        read_tag(xml, (struct span){source.data + 1, size - 1 - is_closed}, is_prolog, token);
     }
     return size;
 }
 
-static size_t find_token(struct xml *xml, struct span source, bool is_whole,
-                         struct xml_token *token) {
-    if (xml->section_end) {
-        return find_section(xml, source, token);
-    }
-    if (source.size == 0 || (source.size == 1 && source.data[0] == '<')) {
-        return 0;
-    }
-    if (source.data[0] == '<' && begins_markup(source.data[1])) {
-        return find_markup(xml, source, token);
-    }
-    return find_text(xml, source, is_whole, token);
-}
-
-bool xml_next(struct xml *xml, bool is_last, struct xml_token *token) {
+bool xml_next(struct xml *xml, bool is_in_root, bool is_last, struct xml_token *token) {
     while (!xml->refusal) {
         struct span *source = &xml->sources[xml->source_depth];
-        if (xml->source_depth == 0) {
+        bool is_entity = xml->source_depth > 0;
+        if (!is_entity) {
             xml->token_start = xml->input.size - source->size;
         }
-        size_t size = find_token(xml, *source, is_last || xml->source_depth > 0, token);
-        if (size == 0 && xml->source_depth == 0) {
+        size_t size = find_token(xml, *source, is_in_root, is_last || is_entity, token);
+        if (size == 0 && !is_entity) {
             return false;
         }
         xml->searched_size = 0;
         xml->quote = 0;
-        xml->is_url_line = false;
         // An entity may hold elements, so its text is cut into tokens like the input.
         if (size == 0) {
             xml->source_depth--;
             xml->section_end = NULL;
-        } else if (token->kind != XML_TEXT || xml->depth == 0 || !enter_entity(xml)) {
+        } else if (token->kind != XML_TEXT || !is_in_root || !enter_entity(xml)) {
             *source = span_after(*source, size);
             return !xml->refusal;
         }
@@ -717,12 +683,8 @@ uint64_t xml_hash(struct span text) {
     return XXH3_64bits(text.data, text.size);
 }
 
-static uint64_t name_hash(const struct xml_token *token) {
-    return xml_hash(span_between(token->prefix.data, span_end(token->name)));
-}
-
-static void bind(struct xml *xml, struct span prefix, struct span uri) {
-    struct element *element = &xml->elements[xml->depth];
+static void bind(struct xml *xml, struct span prefix, struct span uri,
+                 struct xml_element *element) {
     if (element->binding_count == MAX_BINDINGS) {
         xml->refusal = "the XML declares more than 256 namespaces at once";
         return;
@@ -732,60 +694,35 @@ static void bind(struct xml *xml, struct span prefix, struct span uri) {
         xml_hash(prefix), xml_hash(xml->scratch.fault ? uri : buffer_span(&xml->scratch.text))};
 }
 
-static void set_base(struct xml *xml, struct span text) {
+static void set_base(struct xml *xml, struct span text, struct xml_element *element) {
     xml_decode(xml, text, XML_START, xml_cleared(&xml->scratch));
     struct buffer base = {0};
-    xml_resolve(xml_base(xml), trim(buffer_span(&xml->scratch.text)), &base);
-    struct element *element = &xml->elements[xml->depth];
-    if (text.size > XML_MAX_VALUE_SIZE || element->base_end + base.size > XML_MAX_BASE_SIZE) {
+    xml_resolve(element->base, trim(buffer_span(&xml->scratch.text)), &base);
+    size_t start = (size_t)(span_end(element->base) - xml->bases);
+    if (text.size > XML_MAX_VALUE_SIZE || start + base.size > XML_MAX_BASE_SIZE) {
         xml->refusal = "the values of xml:base are longer than 4 KiB";
-    } else if (!xml->scratch.fault) {
-        xml->bases.size = element->base_start = element->base_end;
-        append(&xml->bases, buffer_span(&base));
-        element->base_end = xml->bases.size;
+    } else if (!xml->scratch.fault && base.size > 0) {
+        element->base = (struct span){memcpy(xml->bases + start, base.data, base.size), base.size};
     }
     buffer_free(&base);
 }
 
-void xml_open(struct xml *xml, const struct xml_token *start) {
-    struct element *element = &xml->elements[++xml->depth];
-    *element = element[-1];
-    element->name = name_hash(start);
+void xml_open(struct xml *xml, const struct xml_token *tag, struct xml_element *element) {
+    element->name = xml_hash(tag->whole_name);
     struct span name;
     struct span value;
-    for (struct span rest = start->text; !xml->refusal && take_attribute(&rest, &name, &value);) {
+    for (struct span rest = tag->text; !xml->refusal && take_attribute(&rest, &name, &value);) {
         if (span_equal(name, span_of("xmlns")) || span_starts_with(name, "xmlns:")) {
-            bind(xml, span_after(name, MIN(name.size, strlen("xmlns:"))), value);
+            bind(xml, span_after(name, MIN(name.size, strlen("xmlns:"))), value, element);
         } else if (span_equal(name, span_of("xml:base"))) {
-            set_base(xml, value);
+            set_base(xml, value, element);
         }
     }
-    uint64_t prefix = xml_hash(start->prefix);
+    size_t prefix_size = tag->whole_name.size - tag->name.size; // with its colon
+    uint64_t prefix = xml_hash((struct span){tag->whole_name.data, MAX(prefix_size, 1) - 1});
     size_t count = element->binding_count;
     while (count > 0 && xml->bindings[count - 1].prefix != prefix) {
         count--;
     }
     element->namespace = count > 0 ? xml->bindings[count - 1].namespace : prefix;
-}
-
-void xml_close(struct xml *xml) {
-    xml->depth--;
-}
-
-size_t xml_depth_of(const struct xml *xml, const struct xml_token *end) {
-    uint64_t name = name_hash(end);
-    size_t depth = xml->depth;
-    while (depth > 0 && xml->elements[depth].name != name) {
-        depth--;
-    }
-    return depth;
-}
-
-uint64_t xml_namespace(const struct xml *xml) {
-    return xml->elements[xml->depth].namespace;
-}
-
-struct span xml_base(const struct xml *xml) {
-    const struct element *element = &xml->elements[xml->depth];
-    return span_between(xml->bases.data + element->base_start, xml->bases.data + element->base_end);
 }

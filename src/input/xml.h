@@ -9,12 +9,12 @@
 
 #include "base/buffer.h"
 
-#define XML_MAX_DEPTH 256
 #define XML_MAX_VALUE_SIZE (64 * KIB)
 #define XML_MAX_BASE_SIZE (4 * KIB)
 #define XML_MAX_MEMORY (14 * MIB)
 #define XML_ATOM "http://www.w3.org/2005/Atom"
 #define XML_DUBLIN_CORE "http://purl.org/dc/elements/1.1/"
+#define XML_MEDIA "http://search.yahoo.com/mrss/"
 
 enum xml_kind {
     XML_TEXT, // outside a root, no more than a line
@@ -28,10 +28,10 @@ enum xml_kind {
 // Its spans last until the next xml_next() or xml_add().
 struct xml_token {
     enum xml_kind kind;
-    struct span prefix; // of a tag's name; may be empty
-    struct span name;   // without the prefix
-    struct span text;   // of a tag: its attributes
-    bool is_empty;      // the tag ends in "/>"
+    struct span whole_name; // of a tag
+    struct span name;       // without its prefix
+    struct span text;       // of a tag: its attributes
+    bool is_empty;          // the tag ends in "/>"
 };
 
 // Decoded text, in UTF-8.
@@ -40,13 +40,23 @@ struct xml_value {
     const char *fault; // why it cannot be read, such as "is longer than 64 KiB"; or NULL
 };
 
-struct xml *xml_new(void);
+// The caller keeps the open elements, since it knows how to mend their nesting. Names and
+// namespaces are compared by their hashes.
+struct xml_element {
+    uint64_t name;
+    uint64_t namespace; // a prefix that is not declared stands for itself, but for the usual three
+    struct span base;   // from xml:base; may be empty or relative
+    size_t binding_count; // of prefixes, with those of the elements around it
+};
+
+// Also gives what stands for the element around a root.
+struct xml *xml_new(struct xml_element *outside);
 void xml_free(struct xml *xml);
 
 void xml_add(struct xml *xml, struct span piece);
 
 // False if it needs another piece, or has refused the input. `is_last` says that none will come.
-bool xml_next(struct xml *xml, bool is_last, struct xml_token *token);
+bool xml_next(struct xml *xml, bool is_in_root, bool is_last, struct xml_token *token);
 
 // Which limit the input has passed, or NULL.
 const char *xml_refusal(const struct xml *xml);
@@ -58,29 +68,22 @@ bool xml_is_in_token(const struct xml *xml);
 // Where the last token starts, from 1.
 uint64_t xml_line(struct xml *xml);
 
+// At a root. Values are now in the encoding that was last declared, unless `is_utf8`.
+void xml_begin_document(struct xml *xml, bool is_utf8);
+
+// Turns a copy of the innermost open element into that of this start tag.
+void xml_open(struct xml *xml, const struct xml_token *tag, struct xml_element *element);
+
 struct xml_value *xml_cleared(struct xml_value *value);
 
-// These two add to a value. The second returns false if the tag has no such attribute.
+// Adds the text of a token of this kind to the value.
 void xml_decode(struct xml *xml, struct span text, enum xml_kind kind, struct xml_value *value);
-bool xml_read_attribute(struct xml *xml, const struct xml_token *token, const char *name,
+
+// Sets the value; to the empty text, and returns false, if the tag has no such attribute.
+bool xml_read_attribute(struct xml *xml, const struct xml_token *tag, const char *name,
                         struct xml_value *value);
 
-// The caller says which elements are open, since it knows which of them begins a document. The
-// first is the root, and takes the encoding that was last declared, unless `is_utf8`.
-void xml_begin_document(struct xml *xml, bool is_utf8);
-void xml_open(struct xml *xml, const struct xml_token *start); // below XML_MAX_DEPTH
-void xml_close(struct xml *xml);
-
-// The depth of the innermost open element that this tag can end, from 1; or 0.
-size_t xml_depth_of(const struct xml *xml, const struct xml_token *end);
-
-// Namespaces are compared by their hashes. A prefix that is not declared stands for itself, but
-// "atom" and "dc" have their usual meanings.
 uint64_t xml_hash(struct span text);
-
-// These two are of the innermost open element. Its xml:base may be empty or relative.
-uint64_t xml_namespace(const struct xml *xml);
-struct span xml_base(const struct xml *xml);
 
 // Appends the link, resolved as in RFC 3986 if it is relative and the base is not empty.
 void xml_resolve(struct span base, struct span link, struct buffer *into);

@@ -1,5 +1,7 @@
 #include "reading_checks.h"
 
+#include "key/normal.h"
+
 #define SITEMAP KEYED(.source = KEY_SITEMAP)
 #define DATED KEYED(.source = KEY_SITEMAP, .selectors = {"lastmod"})
 #define BY_ID KEYED(.source = KEY_SITEMAP, .selectors = {"id"})
@@ -160,6 +162,7 @@ TEST(a_sitemap_may_be_a_plain_list) {
               ITEM(LINK("e"))) "\nhttp://f",
           EXPECT(.keys = "http://a/?x&amp;y|http://b/<c>|http://d|e|http://f|",
                  .reports = AT "4: the line is not a URL|"));
+    check(SITEMAP, DECLARATION "http://a\n", EXPECT(.keys = "http://a|"));
 }
 
 TEST(an_enclosure_stands_in_for_a_link_or_is_asked_for) {
@@ -178,6 +181,14 @@ TEST(rarer_places_of_a_link_are_read) {
               ENTRY("<id>http://d</id>") "<entry><link href='e'/></entry>"
                                          "<rdf:RDF><item rdf:about='http://f'/></rdf:RDF>",
           EXPECT(.keys = "a|b|c|http://d|e|http://f|"));
+    check(SITEMAP,
+          RSS(ITEM("<media:content url='a.mp4'/>") ITEM("<media:content url='b.jpg'/>" LINK("b"))),
+          EXPECT(.keys = "a.mp4|b|"));
+    check(
+        SITEMAP,
+        "<sitemapindex><sitemap>\n http://a?x&amp;y <lastmod>1</lastmod>\n</sitemap>"
+        "<sitemap>http://x<loc>b</loc></sitemap><url>http://c</url><url>text</url></sitemapindex>",
+        EXPECT(.keys = "http://a?x&y|b|http://c|", .reports = AT "3: the entry has no <loc>|"));
 }
 
 TEST(an_atom_entry_gives_its_page) {
@@ -207,9 +218,24 @@ TEST(ids_tell_entries_apart_if_asked_to) {
     check(BY_ID, ENTRY("<source><id>x</id></source><id> urn:a </id><link href='a'/>"),
           EXPECT(.texts = "a|", .keys = "urn:a|"));
 
+    check(BY_ID,
+          RSS(ITEM(LINK("http://a/") "<guid>1</guid>"))
+              RSS(ITEM(LINK("http://a/") "<guid>1</guid>") LINK("http://late/")),
+          EXPECT(.keys = "a 1|late 1|"));
+
     const char *bad_id = RSS(ITEM(LINK("a") "<guid>\x08</guid>"));
     check(SITEMAP, bad_id, EXPECT(.keys = "a|"));
     check(BY_ID, bad_id, EXPECT(.reports = AT "1: the id holds a control character|"));
+}
+
+TEST(links_that_differ_only_in_their_fragments_get_the_hint_too) {
+    const char *feed = "<feed><entry><link href='http://a/#1'/><id>urn:1</id></entry>"
+                       "<entry><link href='http://a/#2'/><id>urn:2</id></entry></feed>";
+    struct reader_options by_url = SITEMAP;
+    struct reader_options by_id = BY_ID;
+    by_url.key.normal_form = by_id.key.normal_form = NORMAL_DEFAULT;
+    check(by_url, feed, EXPECT(.keys = "http://a/|http://a/|", .hints = ID_HINT));
+    check(by_id, feed, EXPECT(.texts = "http://a/#1|http://a/#2|", .keys = "urn:1|urn:2|"));
 }
 
 TEST(a_true_repeat_gets_no_hint) {
@@ -290,6 +316,15 @@ TEST(a_date_counts_only_if_asked_for) {
     check(DATED, URLSET PAGE("a") "</urlset>", EXPECT(.keys = "a|"));
 }
 
+// Filters of release 2 hold these keys.
+TEST(an_empty_value_leaves_the_keys_as_they_were_stored) {
+    check(DATED, ENTRY("<link href='a'/><published>1</published><updated/>"), EXPECT(.keys = "a|"));
+    check(SITEMAP, RSS(ITEM("<guid>17</guid><guid>http://a</guid><enclosure url='x'/>")),
+          EXPECT(.keys = "http://a|"));
+    check(SITEMAP, RSS(ITEM("<atom:link href='a'/><link/><guid>http://b</guid>")),
+          EXPECT(.texts = "a|", .keys = "http://b|"));
+}
+
 TEST(documents_may_follow_blanks_and_one_another) {
     check(
         SITEMAP,
@@ -349,6 +384,9 @@ TEST(a_cut_document_does_not_cost_the_next) {
 TEST(other_input_is_named) {
     check(SITEMAP, "<urlset/>\n{\"items\": []}",
           EXPECT(.reports = AT "2: other data follows the XML|"));
+    static const char then_utf16[] = "<urlset></urlset>\n\0<\0r\0s\0s\0>";
+    check_bytes(SITEMAP, (struct span){then_utf16, sizeof then_utf16 - 1},
+                EXPECT(.reports = AT "2: other data follows the XML|"));
     check(SITEMAP, "\nNot Found\n",
           EXPECT(.reports = AT "2: " NO_FEED "it is neither XML nor a list of URLs|"));
     check(SITEMAP, "<urlset/><!doctype html><HTML><p>\nhttp://x\n</HTML>",
@@ -463,10 +501,12 @@ int main(void) {
         cmocka_unit_test(rarer_places_of_a_link_are_read),
         cmocka_unit_test(an_atom_entry_gives_its_page),
         cmocka_unit_test(ids_tell_entries_apart_if_asked_to),
+        cmocka_unit_test(links_that_differ_only_in_their_fragments_get_the_hint_too),
         cmocka_unit_test(a_true_repeat_gets_no_hint),
         cmocka_unit_test(relative_links_are_resolved_against_the_link_of_their_feed),
         cmocka_unit_test(links_are_resolved_against_xml_base),
         cmocka_unit_test(a_date_counts_only_if_asked_for),
+        cmocka_unit_test(an_empty_value_leaves_the_keys_as_they_were_stored),
         cmocka_unit_test(documents_may_follow_blanks_and_one_another),
         cmocka_unit_test(declared_encodings_become_utf8),
         cmocka_unit_test(a_cut_anywhere_gives_whole_entries_and_an_error),
