@@ -12,7 +12,7 @@ for target in "${@:-test}"; do
     case $target in
     test | test-sanitized) packages="$packages $for_tests" ;;
     test-scrapy | soak) packages="$packages $for_tests $for_crawls" ;;
-    bench) packages="$packages $for_tests gawk expat python3-redis" ;;
+    bench) packages="$packages $for_tests gawk python3-redis" ;;
     fuzz) packages="$packages $for_tests clang libclang-rt-dev" ;;
     test-all) packages="$packages $for_tests $for_crawls clang libclang-rt-dev" ;;
     lint) packages="$packages $for_tests clang-format clang-tidy shellcheck mandoc flake8 mypy" ;;

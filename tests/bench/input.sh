@@ -36,7 +36,6 @@ json_round() {
 sitemap_round() {
     time_reading --sitemap --sitemap sitemap
     expect_new $NEW
-    time_once xmlwf xmlwf sitemap
 }
 
 start_main_server
@@ -49,5 +48,6 @@ ratio "--json on $(($(wc -c <records) / RECORDS))-byte records, times their bare
 rm records
 
 as_sitemap <urls >sitemap
-in_warm_rounds sitemap_round
-ratio "--sitemap, times xmlwf's time" --sitemap xmlwf '<=' 1.5
+in_warm_rounds each_version sitemap_round
+ratio "--sitemap, times its bare URLs' time" --sitemap 'bare URLs'
+ratio "--sitemap, times the baseline's time" --sitemap "--sitemap$OF_BASELINE" '<=' 1
