@@ -85,8 +85,9 @@ static bool session_begin(struct session *session, struct error *error) {
     compose_drop_command(session);
     if (options->local) {
         enum verb verb = options->verb;
-        bool only_reads = verb == VERB_CONTAINS || verb == VERB_INFO || verb == VERB_LIST ||
-                          verb == VERB_EXPORT || options->is_dry_run || options->is_inverted;
+        bool only_reads = verb == VERB_CONTAINS || verb == VERB_EXPLAIN || verb == VERB_INFO ||
+                          verb == VERB_LIST || verb == VERB_EXPORT || options->is_dry_run ||
+                          options->is_inverted;
         session->filter.store = local_store_open(options->local, !only_reads, &session->retry);
         return true;
     }

@@ -14,6 +14,7 @@
 const struct verb_spec verb_specs[VERB_COUNT] = {
     {"filter", "[FILE...]", "print and remember each new line (the default)"},
     {"contains", "[URL...]", "print those already seen; change nothing"},
+    {"explain", "[URL...]", "say seen, busy or new, and show what is compared"},
     {"insert", "[URL...]", "remember them; print nothing"},
     {"forget", "[URL...]", "make them new again"},
     {"create", "", "make an empty filter"},
@@ -154,9 +155,17 @@ static bool take_stats(struct options *options, const char *value, struct error 
     return fail(error, "'%s' is not text, json or none", value);
 }
 
-static bool take_timeout(struct options *options, const char *value, struct error *error) {
-    return duration_parse(value, &options->timeout) ||
+static bool take_time(int64_t *time, const char *value, struct error *error) {
+    return duration_parse(value, time) ||
            fail(error, "'%s' is not a time, such as 500ms, 30s or 5m", value);
+}
+
+static bool take_timeout(struct options *options, const char *value, struct error *error) {
+    return take_time(&options->timeout, value, error);
+}
+
+static bool take_delay(struct options *options, const char *value, struct error *error) {
+    return take_time(&options->job_delay, value, error);
 }
 
 // K, M, G and T are powers of 1024, with or without "B" or "iB" after them.
@@ -183,10 +192,10 @@ static bool take_wait(struct options *options, const char *value, struct error *
 
 #define VERB(name) (1U << VERB_##name)
 #define ALL (~0U)
-#define STREAMS (VERB(FILTER) | VERB(CONTAINS) | VERB(INSERT) | VERB(FORGET))
+#define STREAMS (VERB(FILTER) | VERB(CONTAINS) | VERB(EXPLAIN) | VERB(INSERT) | VERB(FORGET))
 #define SELECTING (VERB(FILTER) | VERB(CONTAINS))
 #define CREATING (VERB(FILTER) | VERB(INSERT) | VERB(CREATE))
-#define READING (VERB(CONTAINS) | VERB(INFO) | VERB(LIST) | VERB(EXPORT))
+#define READING (VERB(CONTAINS) | VERB(EXPLAIN) | VERB(INFO) | VERB(LIST) | VERB(EXPORT))
 #define FIELD(name) .field = offsetof(struct options, name)
 #define SETTING(function) ALL, .ignored_by = VERB(LIST) | VERB(DROP), .take = (function)
 
@@ -205,6 +214,8 @@ const struct option_spec option_specs[] = {
      OPTION_TAKES_THE_REST, .take = take_exec, .heading = "What happens to new lines"},
     {"jobs", 'j', "N", "run N of those at once (1)", VERB(FILTER), .needs = "exec",
      .take = take_jobs},
+    {"delay", 0, "TIME", "start them at least this far apart: 2s, 250ms", VERB(FILTER),
+     .needs = "exec", .take = take_delay},
     {"pipe", 0, "COMMAND...", "feed them all to it; remember them if it succeeds", VERB(FILTER),
      OPTION_TAKES_THE_REST, .take = take_pipe},
     {"only-url", 'o', NULL, "print only the URL of each record", SELECTING, FIELD(prints_only_url)},
@@ -289,8 +300,7 @@ const struct option_spec *option_named(struct span name) {
 
 static const char introduction[] =
     "Usage: bfdedup [COMMAND] [OPTION...] [ARGUMENT...]\n"
-    "Prints the lines that it has not seen before, and remembers them in a Bloom\n"
-    "filter, in Redis or in a file.\n"
+    "Prints new lines, and remembers them in a Bloom filter, in Redis or in a file.\n"
     "\n"
     "Examples:\n"
     "  In a pipe           crawler | bfdedup -k crawl >>new.txt\n"

@@ -8,6 +8,7 @@
 enum verb {
     VERB_FILTER,
     VERB_CONTAINS,
+    VERB_EXPLAIN,
     VERB_INSERT,
     VERB_FORGET,
     VERB_CREATE,
@@ -59,7 +60,8 @@ struct options {
     enum command_mode command_mode;
     char *const *command; // with its arguments, then NULL
     unsigned job_count;   // from 1 to MAX_JOBS
-    uint64_t max_count;   // may be 0
+    int64_t job_delay;
+    uint64_t max_count; // may be 0
     bool has_max_count;
     bool is_coprocess;
 

@@ -7,6 +7,7 @@
 
 #include <getopt.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define DEFAULT_REDIS "127.0.0.1:6379"
@@ -156,7 +157,6 @@ static bool place_stream_operands(struct options *options, struct error *error) 
         options->input.literals = operands;
         options->input.literal_count = count;
     }
-    options->input.text = options->prints_only_url ? TEXT_URL : TEXT_WHOLE;
     options->input.paths = words_in(&options->inputs);
     options->input.path_count = word_count(&options->inputs);
     return key_options_check(&options->input.key, error);
@@ -262,6 +262,12 @@ static bool apply(struct parser *parser, const struct option_spec *spec, const c
     return true;
 }
 
+// Scripts are older than the command explain, and may read a file of that name.
+static bool is_file_named_explain(const char *word) {
+    struct stat file;
+    return strcmp(word, "explain") == 0 && stat(word, &file) == 0 && !S_ISDIR(file.st_mode);
+}
+
 // The first word is a command if it names one, and otherwise the first file to filter. A mistake
 // must not pass for a missing file, or the other files would be remembered for good.
 static bool take_word(struct parser *parser, const char *word, struct error *error) {
@@ -269,7 +275,7 @@ static bool take_word(struct parser *parser, const char *word, struct error *err
     const struct option_spec *previous = parser->previous;
     bool is_first = !parser->has_verb && options->operands.size == 0;
     parser->previous = NULL;
-    if (is_first && verb_named(word, &options->verb)) {
+    if (is_first && !is_file_named_explain(word) && verb_named(word, &options->verb)) {
         parser->has_verb = true;
         return true;
     }

@@ -96,9 +96,9 @@ void quote_without_passwords(struct buffer *into, const char *text) {
 #define CLEAR_LINE "\r\033[K"
 
 void report_begin(struct report *report, const struct options *options) {
-    bool is_contains = options->verb == VERB_CONTAINS;
-    bool prints_lines = options->verb == VERB_FILTER || is_contains;
-    enum stats_form usual = is_contains ? STATS_NONE : STATS_TEXT;
+    bool only_asks = options->verb == VERB_CONTAINS || options->verb == VERB_EXPLAIN;
+    bool prints_lines = options->verb == VERB_FILTER || only_asks;
+    enum stats_form usual = only_asks ? STATS_NONE : STATS_TEXT;
     report->form = options->is_quiet ? STATS_NONE : options->stats ? options->stats : usual;
     // A command, or the program above a coprocess, has its own use for the terminal.
     bool shares_terminal = options->command_mode != COMMAND_NONE || options->is_coprocess;

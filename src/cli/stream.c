@@ -1,5 +1,5 @@
-// The commands that read lines: filter, contains, insert and forget. They turn the options into a
-// run (run.h), after making sure that no file has two parts in it, such as input and output.
+// The commands that read lines: filter, contains, explain, insert and forget. They turn the options
+// into a run (run.h), after making sure that no file has two parts in it, such as input and output.
 #include "cli/commands.h"
 
 #include "base/file.h"
@@ -242,6 +242,9 @@ static void warn_of_missed_url(struct report *report, char *const *command, bool
 }
 
 static enum destination destination_of(const struct options *options) {
+    if (options->verb == VERB_EXPLAIN) {
+        return TO_EXPLANATION;
+    }
     if (options->verb != VERB_FILTER) {
         return options->verb == VERB_CONTAINS && !options->is_quiet ? TO_OUTPUT : TO_NOWHERE;
     }
@@ -258,12 +261,14 @@ static struct run_options plan_run(struct session *session) {
         .destination = destination_of(options),
         .command = options->command,
         .job_count = options->job_count,
+        .job_delay = options->job_delay,
         .max_count = options->has_max_count ? options->max_count : NO_MAX_COUNT,
         .memory = options->memory,
         .is_temporary = options->is_temporary,
         .idle_interval = session->report.shows_progress ? PROGRESS_INTERVAL : 0,
         .input = options->input,
     };
+    run.input.text = options->prints_only_url ? TEXT_URL : TEXT_WHOLE;
     run.input.context = &session->report;
     run.input.report = report_problem;
     run.input.hint = options->is_quiet ? NULL : report_hint;
@@ -273,6 +278,10 @@ static struct run_options plan_run(struct session *session) {
     } else if (options->verb == VERB_CONTAINS) {
         run.task = TASK_LOOK;
         run.selected = options->is_inverted ? VERDICT_NEW : VERDICT_SEEN;
+    } else if (options->verb == VERB_EXPLAIN) {
+        run.task = TASK_PREVIEW;
+        run.selected = VERDICT_NEW;
+        run.input.text = TEXT_NORMAL_FORM;
     } else {
         run.task = options->verb == VERB_INSERT ? TASK_INSERT : TASK_FORGET;
     }
@@ -323,13 +332,13 @@ bool command_stream(struct session *session, struct error *error) {
     if (run.destination == TO_EXEC) {
         warn_of_missed_url(report, run.command, session->options.is_quiet);
     }
-    bool prints = run.destination == TO_OUTPUT || run.destination == TO_COPROCESS;
+    bool prints = run.destination != TO_NOWHERE && !run.command;
     if (!open_rejects(&run.input, error) || !check_clashes(&session->options, prints, error) ||
         !check_stats_file(&session->options, error) || !start_rejects(&run, error) ||
         !open_filter(session, run.task, error)) {
         return false;
     }
-    bool lacks_filter = run.task == TASK_LOOK && !session->filter.exists;
+    bool lacks_filter = session->options.verb != VERB_FILTER && !session->filter.exists;
     if (lacks_filter) {
         fail_missing(&session->filter, error);
         report_notice(report, error->message);

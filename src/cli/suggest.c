@@ -67,6 +67,7 @@ static const char *command_for_synonym(struct span typed) {
         {"filter", "dedup dedupe deduplicate uniq unique run"},
         {"contains", "check query has exists exist mexists test lookup find search get seen member "
                      "ismember iscontains match ask verify peek diff"},
+        {"explain", "why"},
         {"insert", "add madd put set append push mark remember store update"},
         {"merge", "union join combine"},
         {"forget", "remove rm delete del unset erase discard"},

@@ -180,6 +180,30 @@ untidy_list() {
     expect 1 '' bfdedup contains b c
 }
 
+@test "explain gives each line's verdict and normal form, and changes nothing" {
+    expect 0 $'new\thttp://a.example/' bfdedup explain --normalize HTTP://A.example
+    has "$errors" "does not exist"
+    refuses "does not exist" bfdedup explain --no-create a
+    bfdedup insert --normalize http://a.example/
+    start_live bfdedup --coprocess
+    say 'claim held'
+    until_true has_lines out 1
+    local before
+    before=$(info '')
+    expect 0 "$(printf '%s\t%s\n' seen http://a.example/ busy held new other new other)" \
+        bfdedup explain 'HTTP://A.example/?utm_source=x#top' held other other
+    equal "$errors" ''
+    expect 3 $'seen\thttp://a.example/' bfdedup explain -q --column url <<<$'n,url\n1,http://A.example\n2,'
+    bfdedup explain -z $'a\nb' | cmp - <(printf 'new\ta\nb\0')
+    equal "$(info '')" "$before"
+}
+
+@test "explain keeps the order of a long input" {
+    urls 40000 >in
+    sed -n 'p;n' in | bfdedup insert
+    bfdedup explain -i in | cmp - <(sed 's/^/seen\t/; n; s/^/new\t/' in)
+}
+
 @test "info keeps lifetime counts" {
     expect 3 "a 1" bfdedup --field 2 <<<$'a 1\nb 1\nc'
     bfdedup insert 1 2

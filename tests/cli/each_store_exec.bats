@@ -71,6 +71,12 @@ setup() {
 # A command for --exec: it notes its start, and ends when a file says so.
 HELD=(sh -c 'echo "$1" >>started; until [ -e "end.$1" ]; do sleep 0.02; done' sh)
 
+# has_counted PID COUNT: the run that writes to err has dealt with so many lines.
+has_counted() {
+    kill -USR1 "$1"
+    grep -q "$2 read" err
+}
+
 @test "only what runs is claimed, and jobs end in any order" {
     start_live bfdedup -j 2 --exec "${HELD[@]}"
     say a b c d
@@ -85,6 +91,44 @@ HELD=(sh -c 'echo "$1" >>started; until [ -e "end.$1" ]; do sleep 0.02; done' sh
     hang_up
     ends_with 0
     equal "$(sort started)" "$(joined a b c)"
+}
+
+@test "--delay spaces the starts, and a line is not claimed until its turn" {
+    local start=${EPOCHREALTIME/./}
+    expect 0 "$(seq 4)" bfdedup -j 4 --delay 200ms --exec echo < <(seq 4)
+    within $((${EPOCHREALTIME/./} - start)) 600000 60000000
+    # Neither duplicates nor the end of the input wait for a turn.
+    expect 0 5 bfdedup --delay 1h --exec echo < <(seq 5 && seq 4)
+    start_live bfdedup -j 2 --delay 1h --exec echo
+    say a b
+    until_true bfdedup contains -q a
+    expect 0 $'new\tb' bfdedup explain b
+    kill -TERM "$PID"
+    ends_with 143
+    equal "$(<out)" a
+}
+
+@test "a job ends only its own claim, when its URL is forgotten and comes again" {
+    local first
+    for first in 0 1; do
+        # Job N waits for the file end.N, which holds its status.
+        start_live bfdedup -j 2 --exec sh -c 'echo >>started; n=$(wc -l <started); touch "runs.$n"
+            until [ -s "end.$n" ]; do sleep 0.02; done; exit "$(cat "end.$n")"' sh
+        say x
+        until_true test -e runs.1
+        bfdedup forget x
+        say x
+        until_true test -e runs.2
+        echo $first >end.1
+        until_true has_counted "$PID" 1
+        expect 0 $'busy\tx' bfdedup explain x
+        echo $((1 - first)) >end.2
+        hang_up
+        ends_with 3
+        expect 0 "$( ((first == 0)) && echo new || echo seen)"$'\tx' bfdedup explain x
+        bfdedup drop --yes
+        rm started runs.* end.*
+    done
 }
 
 @test "a signal is passed on, starts no more, and remembers the jobs that still succeed" {

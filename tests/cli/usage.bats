@@ -35,6 +35,13 @@ help_commands() {
     expect 3 '' bfdedup filter query
 }
 
+@test "a file named explain is still read as a file, but a folder is not" {
+    echo a >explain
+    expect 0 a bfdedup explain
+    rm explain && mkdir explain
+    expect 0 $'seen\ta' bfdedup explain a
+}
+
 @test "an address in the wrong place does not show its password" {
     local place
     for place in import --local --timeout --input filter; do

@@ -81,6 +81,7 @@ TEST(a_bad_value_is_refused_with_its_option) {
         {"--seeds", "a", "1,"},
         {"--stats", "xml"},
         {"--timeout", "soon"},
+        {"--delay", "-1s", "2x"},
         {"--wait", "-1"},
         {"--memory", "255M", "512", "-1G", "2X", "2Gx", "nan"},
         {"--normalize", "colour", "www,"},
@@ -98,7 +99,7 @@ TEST(a_bad_value_is_refused_with_its_option) {
         for (const char *const *value = &cases[i][1]; *value; value++) {
             char line[64];
             snprintf(line, sizeof line, "%s=%s%s", cases[i][0], *value,
-                     strcmp(cases[i][0], "--jobs") == 0 ? " --exec true" : "");
+                     strstr("--jobs --delay", cases[i][0]) ? " --exec true" : "");
             refuse_line(line, cases[i][0]);
         }
     }
@@ -147,6 +148,8 @@ TEST(what_does_not_go_together_is_refused) {
         {"-o --exec true", "--exec and --only-url"},
         {"-j 2", "--jobs needs --exec"},
         {"-j 2 --pipe cat", "--jobs needs --exec"},
+        {"--delay 1s --pipe cat", "--delay needs --exec"},
+        {"explain -v", "does not go with explain"},
         {"--cert-key k", "--cert-key needs --cert"},
         {"--json a --field 1", "only one of"},
         {"--sitemap --json a", "only one of"},

@@ -3,6 +3,7 @@
 local -a verbs=(
     'filter:print and remember each line not seen before'
     'contains:print those already seen'
+    'explain:say seen, busy or new, and show what is compared'
     'insert:remember URLs'
     'forget:make URLs new again'
     'create:make an empty filter'
@@ -40,6 +41,7 @@ _arguments -s -S \
     '--rejects=[append the records that are errors to a file]:file:_files' \
     '(- *)--exec[run a command on each new URL]:*::command:_normal' \
     '(-j --jobs)'{-j+,--jobs=}'[run this many commands at once]:count:' \
+    '--delay=[start commands at least this far apart]:time:' \
     '(- *)--pipe[feed the new lines to a command]:*::command:_normal' \
     '(-o --only-url)'{-o,--only-url}'[print only the URL of each record]' \
     '(-m --max-count)'{-m+,--max-count=}'[stop after this many new lines]:count:' \
