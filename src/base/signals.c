@@ -8,16 +8,19 @@
 #include <sys/eventfd.h>
 #include <sys/param.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 static volatile sig_atomic_t first_stop;
 static volatile sig_atomic_t latest_stop;
 static volatile sig_atomic_t stop_count;
+static volatile sig_atomic_t is_latest_stop_typed;
 static volatile sig_atomic_t has_query;
 static int wake_fd = -1; // readable once a signal has come, even just before a wait
 static int64_t tick_interval;
 static int64_t deferred_since;
 
-static void note(int number) {
+static void note(int number, siginfo_t *info, void *context) {
+    (void)context;
     if (number == SIGALRM) {
         return;
     }
@@ -26,6 +29,7 @@ static void note(int number) {
     } else if (number != SIGCHLD) {
         first_stop = first_stop ? first_stop : number;
         latest_stop = number;
+        is_latest_stop_typed = number == SIGINT && info->si_code == SI_KERNEL;
         stop_count++;
     }
     int saved = errno;
@@ -34,7 +38,7 @@ static void note(int number) {
 }
 
 static void watch(int number, int flags) {
-    struct sigaction action = {.sa_handler = note, .sa_flags = flags};
+    struct sigaction action = {.sa_sigaction = note, .sa_flags = SA_SIGINFO | flags};
     sigfillset(&action.sa_mask);
     sigaction(number, &action, NULL);
 }
@@ -79,8 +83,11 @@ int signals_stop(void) {
     return first_stop;
 }
 
-int signals_latest_stop(void) {
-    return latest_stop;
+// A terminal sends Ctrl-C to the whole process group, and a second could force a command to stop.
+void signals_pass_stop(pid_t pid) {
+    if (!is_latest_stop_typed || getpgid(pid) != getpgrp()) {
+        kill(pid, latest_stop);
+    }
 }
 
 int signals_stop_count(void) {

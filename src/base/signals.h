@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 // Notes SIGINT, SIGTERM, SIGHUP and SIGUSR1, and turns SIGPIPE and SIGXFSZ into write errors.
 // The first three stay ignored if they are. False, with errno, if it cannot.
@@ -12,10 +13,12 @@ bool signals_watch(void);
 // Lets the end of a child process end signals_wait().
 void signals_watch_children(void);
 
-// The first and the latest signal that asked for an end, or 0; and how many have.
+// The first signal that asked for an end, or 0; and how many have.
 int signals_stop(void);
-int signals_latest_stop(void);
 int signals_stop_count(void);
+
+// Sends the latest of them to a child, unless that has had it from the terminal.
+void signals_pass_stop(pid_t pid);
 
 // While delivered lines are being recorded, it takes a second signal to end a wait.
 void signals_defer_stop(bool defers);

@@ -1,9 +1,8 @@
 // What the command line and the environment ask for. One table drives parsing and help.
 #pragma once
 
-#include "filter/filter.h"
-#include "input/reader.h"
 #include "redis/client.h"
+#include "run/run.h"
 
 enum verb {
     VERB_FILTER,
@@ -27,7 +26,6 @@ enum stats_form {
     STATS_NONE,
 };
 
-#define MAX_JOBS 512
 #define LEAST_MEMORY (256 * MIB) // and the default
 
 // What is done with the new lines, other than printing them.

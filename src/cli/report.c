@@ -66,15 +66,17 @@ void quote_for_shell(struct buffer *into, const char *text) {
     buffer_printf(into, "%s", is_plain ? "" : "'");
 }
 
-// The size of what leads up to a secret at `text`, or 0.
+// The size of what leads up to a secret at `text`, or 0. People leave even a slash unescaped in the
+// password of a Redis address.
 static size_t lead_size(const char *text, const char **secret_end) {
-    static const char *const schemes[] = {"redis", "valkey", "unix"};
     size_t size = strspn(text, "abcdefghijklmnopqrstuvwxyz+");
-    for (size_t i = 0; i < COUNT_OF(schemes); i++) {
-        if (strncmp(text, schemes[i], strlen(schemes[i])) == 0 &&
-            strncmp(text + size, "://", 3) == 0 && (*secret_end = strrchr(text, '@'))) {
-            return size + 3;
-        }
+    if (size > 0 && strncmp(text + size, "://", 3) == 0) {
+        struct span scheme = {text, size};
+        bool is_redis = span_starts_with(scheme, "redis") || span_starts_with(scheme, "valkey") ||
+                        span_starts_with(scheme, "unix");
+        size += 3;
+        *secret_end = memrchr(text + size, '@', strcspn(text + size, is_redis ? "" : "/?# "));
+        return *secret_end ? size : 0;
     }
     size = strlen("password=");
     *secret_end = text + strcspn(text, "& ");
@@ -93,6 +95,7 @@ void quote_without_passwords(struct buffer *into, const char *text) {
 
 #define SHOWN_PROBLEMS 10
 #define FIRST_PROGRESS SECOND
+#define SHARED_PROGRESS_INTERVAL (5 * SECOND) // each is a line of its own
 #define CLEAR_LINE "\r\033[K"
 
 void report_begin(struct report *report, const struct options *options) {
@@ -100,11 +103,10 @@ void report_begin(struct report *report, const struct options *options) {
     bool prints_lines = options->verb == VERB_FILTER || only_asks;
     enum stats_form usual = only_asks ? STATS_NONE : STATS_TEXT;
     report->form = options->is_quiet ? STATS_NONE : options->stats ? options->stats : usual;
-    // A command, or the program above a coprocess, has its own use for the terminal.
-    bool shares_terminal = options->command_mode != COMMAND_NONE || options->is_coprocess;
+    report->shares_terminal = options->command != NULL;
+    bool prints_there = prints_lines && !options->command && isatty(STDOUT_FILENO);
     report->shows_progress = is_stream_verb(options->verb) && !options->is_quiet &&
-                             !shares_terminal && isatty(STDERR_FILENO) &&
-                             !(prints_lines && isatty(STDOUT_FILENO));
+                             !options->is_coprocess && isatty(STDERR_FILENO) && !prints_there;
     report->counts.progress = -1;
     report->started = clock_steady();
     report->next_progress = report->started + FIRST_PROGRESS;
@@ -188,16 +190,19 @@ static void show_counts(struct report *report) {
 static void show_progress(struct report *report, int64_t now) {
     struct buffer line = {0};
     format_counts(&report->counts, false, &line);
-    double seconds = (double)(now - report->started) / SECOND;
-    buffer_printf(&line, ", %.0f/s", (double)read_count(&report->counts) / seconds);
-    if (report->counts.progress >= 0) {
+    double rate = (double)read_count(&report->counts) * SECOND / (double)(now - report->started);
+    buffer_printf(&line, ", %.*f/s", report->shares_terminal && rate < 10, rate);
+    // The input is read far ahead of commands, so the share that is read would mislead.
+    if (report->shares_terminal) {
+        buffer_printf(&line, ", %" PRIu64 " under way", report->counts.open_count);
+    } else if (report->counts.progress >= 0) {
         buffer_printf(&line, ", %.0f%%", 100 * report->counts.progress);
     }
     // A line that wraps cannot be drawn over; its end matters most.
     struct winsize window = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     size_t shown = window.ws_col > 1 ? MIN(line.size, window.ws_col - 1U) : line.size;
-    show(report, span_after(buffer_span(&line), line.size - shown), true);
+    show(report, span_after(buffer_span(&line), line.size - shown), !report->shares_terminal);
     buffer_free(&line);
 }
 
@@ -207,7 +212,8 @@ void report_tick(struct report *report) {
     }
     int64_t now = report->shows_progress ? clock_steady() : 0;
     if (now >= report->next_progress) {
-        report->next_progress = now + PROGRESS_INTERVAL;
+        report->next_progress =
+            now + (report->shares_terminal ? SHARED_PROGRESS_INTERVAL : PROGRESS_INTERVAL);
         pid_t foreground = tcgetpgrp(STDERR_FILENO);
         if (foreground < 0 || foreground == getpgrp()) {
             show_progress(report, now);

@@ -12,6 +12,7 @@
 struct report {
     enum stats_form form;
     bool shows_progress;
+    bool shares_terminal; // with commands, whose output must not be drawn over
     struct counts counts;
 
     int64_t started;
@@ -48,5 +49,5 @@ void quote_for_json(struct buffer *into, const char *text);
 // One word for a shell, in quotes if it needs them.
 void quote_for_shell(struct buffer *into, const char *text);
 
-// Whatever looks like the credentials of a Redis address becomes "***".
+// Whatever looks like the credentials in a URL becomes "***".
 void quote_without_passwords(struct buffer *into, const char *text);

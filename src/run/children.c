@@ -1,37 +1,18 @@
 #include "run/children.h"
 
-#include "base/memory.h"
+#include "base/buffer.h"
 #include "base/signals.h"
 
 #include <errno.h>
 #include <signal.h>
-#include <stdlib.h>
+#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-void children_init(struct children *children, unsigned slot_count) {
-    *children =
-        (struct children){.pids = allocate(slot_count, sizeof(pid_t)), .slot_count = slot_count};
-    signals_watch_children();
-    sigset_t signals;
-    posix_spawnattr_init(&children->attributes);
-    sigemptyset(&signals);
-    posix_spawnattr_setsigmask(&children->attributes, &signals);
-    sigfillset(&signals);
-    sigdelset(&signals, SIGHUP); // nohup holds for them too
-    posix_spawnattr_setsigdefault(&children->attributes, &signals);
-    posix_spawnattr_setflags(&children->attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-}
-
-void children_free(struct children *children) {
-    posix_spawnattr_destroy(&children->attributes);
-    free(children->pids);
-}
-
-// The number of slots if it is in none.
+// MAX_JOBS if it is in none.
 static unsigned slot_of(const struct children *children, pid_t pid) {
     unsigned slot = 0;
-    while (slot < children->slot_count && children->pids[slot] != pid) {
+    while (slot < MAX_JOBS && children->pids[slot] != pid) {
         slot++;
     }
     return slot;
@@ -41,21 +22,54 @@ unsigned children_free_slot(const struct children *children) {
     return slot_of(children, 0);
 }
 
-bool children_start(struct children *children, unsigned slot, char *const *arguments, int input_fd,
-                    struct error *error) {
+// Returns 0 or an errno. The command ignores the signals that bfdedup was started to ignore, as
+// under nohup, and not those that it ignores for its own sake.
+static int spawn(pid_t *pid, char *const *arguments, int input_fd) {
+    sigset_t signals;
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(&attributes, &signals);
+    sigaddset(&signals, SIGPIPE);
+    sigaddset(&signals, SIGXFSZ);
+    posix_spawnattr_setsigdefault(&attributes, &signals);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    pid_t pid = 0;
     int cause = posix_spawn_file_actions_adddup2(&actions, input_fd, STDIN_FILENO);
     if (cause == 0) {
-        cause =
-            posix_spawnp(&pid, arguments[0], &actions, &children->attributes, arguments, environ);
+        cause = posix_spawnp(pid, arguments[0], &actions, &attributes, arguments, environ);
     }
     posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return cause;
+}
+
+// The shell runs a script that has no #! line. The arguments are not part of its own script.
+static int spawn_by_shell(pid_t *pid, char *const *arguments, int input_fd) {
+    static const char *const shell[] = {"/bin/sh", "-c", "exec \"$0\" \"$@\""};
+    struct buffer words = {0};
+    buffer_append(&words, shell, sizeof shell);
+    do {
+        buffer_append(&words, arguments, sizeof *arguments);
+    } while (*arguments++);
+    int cause = spawn(pid, (char **)words.data, input_fd);
+    buffer_free(&words);
+    return cause;
+}
+
+bool children_start(struct children *children, unsigned slot, char *const *arguments, int input_fd,
+                    struct error *error) {
+    pid_t pid = 0;
+    int cause = spawn(&pid, arguments, input_fd);
+    cause = cause == ENOEXEC ? spawn_by_shell(&pid, arguments, input_fd) : cause;
     if (cause != 0) {
         fail(error, "cannot run '%s': %s", arguments[0], strerror(cause));
         errno = cause;
         return false;
+    }
+    if (signals_stop() == SIGINT) {
+        kill(pid, SIGINT); // it may have started just too late for a Ctrl-C
     }
     children->pids[slot] = pid;
     children->count++;
@@ -66,7 +80,7 @@ bool children_reap(struct children *children, unsigned *slot, int *status) {
     // A shell that became this process may have left it children of its own.
     for (pid_t pid; children->count > 0 && (pid = waitpid(-1, status, WNOHANG)) > 0;) {
         *slot = slot_of(children, pid);
-        if (*slot < children->slot_count) {
+        if (*slot < MAX_JOBS) {
             children->pids[*slot] = 0;
             children->count--;
             return true;
@@ -77,17 +91,12 @@ bool children_reap(struct children *children, unsigned *slot, int *status) {
 
 void children_pass_signal(struct children *children) {
     int signal_count = signals_stop_count();
-    for (unsigned slot = 0; slot < children->slot_count; slot++) {
+    for (unsigned slot = 0; slot < MAX_JOBS; slot++) {
         if (children->pids[slot] && signal_count > children->passed_signal_count) {
-            kill(children->pids[slot], signals_latest_stop());
+            signals_pass_stop(children->pids[slot]);
         }
     }
     children->passed_signal_count = signal_count;
-}
-
-void children_wait(struct children *children, struct run *run) {
-    children_pass_signal(children);
-    run_linger(run);
 }
 
 bool fail_command(struct error *error, const char *command, int status) {

@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -21,6 +22,7 @@ struct job {
     uint64_t fingerprint;
     const char *file_name;
     uint64_t line_number;
+    char url[1024]; // for a message; a longer one is cut
 
     // The record with its terminator. A long one lies in a scratch file.
     size_t record_size;
@@ -85,6 +87,10 @@ static bool job_begin(struct job *job, const struct batch *batch, uint32_t line,
     job->record_fd = -1;
     job->file_name = batch->origins[line].file_name;
     job->line_number = batch->origins[line].line;
+    struct span url = batch->origins[line].url;
+    size_t shown = MIN(url.size, sizeof job->url - sizeof "...");
+    snprintf(job->url, sizeof job->url, "%.*s%s", (int)shown, url.data,
+             shown < url.size ? "..." : "");
     struct span text = batch_line(batch, line);
     job->record_size = text.size + 1;
     if (job->record_size <= sizeof job->record) {
@@ -169,7 +175,8 @@ static bool note_failure(struct exec_sink *self, const struct job *job, const st
     }
     run_count_errors(run, 1);
     struct buffer message = {0};
-    buffer_printf(&message, "%s:%" PRIu64 ": %s", job->file_name, job->line_number, cause->message);
+    buffer_printf(&message, "%s:%" PRIu64 ": %s: %s", job->file_name, job->line_number,
+                  cause->message, job->url);
     run->options->input.report(run->options->input.context, message.data);
     buffer_free(&message);
     return job_reject(job, &self->rejects, error);
@@ -219,7 +226,8 @@ static bool run_line(struct exec_sink *self, const struct batch *batch, uint32_t
 
 static void update_room(struct exec_sink *self) {
     struct sink *sink = &self->sink;
-    sink->room = self->children.slot_count - self->children.count;
+    self->run->counts->open_count = self->children.count;
+    sink->room = self->run->options->job_count - self->children.count;
     sink->room_at = 0;
     if (self->run->options->job_delay > 0 && sink->room > 0) {
         sink->room = clock_steady() >= self->next_start;
@@ -283,11 +291,11 @@ static void close_sink(struct sink *sink) {
             run_fail(self->run, &error);
         }
         if (self->children.count > 0) {
-            children_wait(&self->children, self->run);
+            children_pass_signal(&self->children);
+            run_linger(self->run);
         }
     }
     free(self->jobs);
-    children_free(&self->children);
     buffer_free(&self->arguments);
     entries_free(&self->failed);
     rejects_finish(&self->rejects);
@@ -304,7 +312,7 @@ struct sink *exec_sink_open(struct run *run) {
                                .memory = jobs_size + entries_memory_for(MOST_FAILED_URLS),
                                .may_be_slow = true};
     self->run = run;
-    children_init(&self->children, options->job_count);
+    signals_watch_children();
     self->jobs = allocate(options->job_count, sizeof *self->jobs);
     update_room(self);
     rejects_init(&self->rejects, options->input.rejects_path, options->input.rejects_fd,

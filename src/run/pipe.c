@@ -74,12 +74,13 @@ static bool end_command(struct pipe_sink *self, struct error *error) {
     close(self->output.fd);
     output_close(&self->output);
     while (!has_ended(self)) {
-        children_wait(&self->children, run);
+        children_pass_signal(&self->children);
+        run_linger(run);
     }
     bool ok = check_command(self, false, error) &&
               run_settle(run, self->claims, self->claim_count, error);
     run->counts->new_count += ok ? self->claim_count : 0;
-    self->claim_count = 0;
+    run->counts->open_count = self->claim_count = 0;
     close(self->reading_fd);
     self->is_open = false;
     return ok;
@@ -118,6 +119,7 @@ static bool write_lines(struct pipe_sink *self, struct printing *printing, struc
             }
         }
         run_count_duplicates(self->run, &lines);
+        self->run->counts->open_count = self->claim_count;
     }
     return ok;
 }
@@ -144,7 +146,6 @@ static void close_sink(struct sink *sink) {
         run_fail(self->run, &error);
     }
     pages_free(self->claims, sink->memory);
-    children_free(&self->children);
     free(self);
 }
 
@@ -157,6 +158,6 @@ struct sink *pipe_sink_open(struct run *run) {
                                .may_be_slow = true};
     self->run = run;
     self->claims = pages_allocate(self->sink.memory);
-    children_init(&self->children, 1);
+    signals_watch_children();
     return &self->sink;
 }

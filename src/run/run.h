@@ -21,7 +21,8 @@ struct counts {
     uint64_t busy_count; // those of the duplicates that another process had only claimed
     uint64_t error_count;
     uint64_t blank_count;
-    double progress; // from 0 to 1; negative if unknown
+    uint64_t open_count; // lines that running commands have, which no other count holds yet
+    double progress;     // from 0 to 1; negative if unknown
 };
 
 // Where the selected lines go. The last three need TASK_CLAIM.
@@ -35,6 +36,7 @@ enum destination {
 };
 
 #define NO_MAX_COUNT UINT64_MAX
+#define MAX_JOBS 512
 
 struct run_options {
     enum task task;

@@ -16,7 +16,7 @@ setup() {
     for scheme in blocked simplehash; do
         expect 3 "$(joined good bad killed last)" bfdedup --scheme $scheme in --rejects rejects \
             --exec sh -c 'echo "$1"; case $1 in bad) exit 7 ;; killed) kill -9 $$ ;; esac' sh
-        has "$errors" "in:2: 'sh' exited with status 7" "in:6: 'sh' was killed by signal 9" \
+        has "$errors" "in:2: 'sh' exited with status 7: bad" "in:6: 'sh' was killed by signal 9" \
             "7 read, 2 new, 2 duplicate, 2 errors, 1 blank"
         equal "$(<rejects)" "$(joined bad killed)"
         equal "$(info lifetime | jq -c '[.new, .duplicate, .error]')" '[2,2,2]'
@@ -65,7 +65,25 @@ setup() {
 @test "a command gets plain signals and no descriptor of bfdedup's" {
     local script='grep -E "^Sig(Blk|Ign)" /proc/self/status | cut -c1-7,18-; ls /proc/self/fd'
     expect 0 "$(env --default-signal sh -c "$script" </dev/null)" \
-        bfdedup --rejects rejects --exec sh -c "$script" <<<a
+        env --default-signal bfdedup --rejects rejects --exec sh -c "$script" <<<a
+    expect 0 "$(env --ignore-signal=INT,QUIT,HUP sh -c "$script" </dev/null)" \
+        env --ignore-signal=INT,QUIT,HUP bfdedup --pipe sh -c "read -r line; $script" <<<b
+}
+
+@test "a script with no #! is run, also from PATH, and its URL stays text" {
+    mkdir bin
+    echo 'echo "$# $1"; cat' >bin/fetch
+    chmod +x bin/fetch
+    expect 0 "$(joined '1 $(touch made); a' '$(touch made); a')" bfdedup --exec bin/fetch <<<'$(touch made); a'
+    PATH=$PWD/bin:$PATH expect 0 "$(joined '1 x' b)" bfdedup --pipe fetch x <<<b
+    [[ ! -e made ]]
+}
+
+@test "a failed job is shown with its URL, short of a password, and cut if it is very long" {
+    printf '{"url":"%s"}\n' https://a.example/@x https://me:s3cret@a.example/ '\u001b[2J' "$(printf %02000d 1)" >in
+    expect 3 '' bfdedup --json url in --exec false
+    has "$errors" "in:1: 'false' exited with status 1: https://a.example/@x" \
+        ": https://***@a.example/" ': \033[2J' "$(printf ': %01020d...' 0)"
 }
 
 # A command for --exec: it notes its start, and ends when a file says so.

@@ -148,6 +148,44 @@ bash_completions() {
     has "$(<screen)" $'\r\033[Kbfdedup: 1 read, 1 new, 0 duplicate, 0 errors\r'
 }
 
+@test "beside commands, progress comes in whole lines, and counts what is under way" {
+    joined a b c >in
+    echo 'until [ -e end ]; do sleep 0.02; done; cat >/dev/null' >job
+    for command in '-j 3 --exec' --pipe; do
+        start_live script -qefc "bfdedup --temp in $command sh job" screen
+        until_true grep -qs $'0 new, .* 3 under way\r$' screen
+        touch end
+        hang_up
+        ends_with 0
+        has "$(<screen)" "3 read, 3 new"
+        lacks "$(<screen)" $'\033'
+        rm end screen
+    done
+}
+
+# Signals that come close together merge, so it also counts those that bfdedup sends.
+@test "one Ctrl-C at a terminal reaches a command once, also one that has left the process group" {
+    echo a >in
+    cat >job <<'END'
+trap 'echo >>interrupted' INT
+touch started
+until [ -e end ]; do sleep 0.02; done
+END
+    for command in --exec --pipe '--exec setsid' '--pipe setsid'; do
+        start_live env ASAN_OPTIONS=detect_leaks=0 script -qefc \
+            "exec strace -DD -qq -o trace -e kill env --default-signal bfdedup --temp in $command sh job" screen
+        until_true test -e started
+        printf '\003' >&7
+        until_true test -e interrupted
+        touch end
+        hang_up
+        ends_with 130
+        equal "$(wc -l <interrupted)" 1
+        equal "$(grep -c '^kill(.*SIGINT' trace)" "$(grep -c setsid <<<"$command")"
+        rm started interrupted end
+    done
+}
+
 @test "what has no effect gets a warning, and the run goes on" {
     BFDEDUP_KEY=crawl expect 0 a bfdedup <<<a
     has "$errors" "warning: BFDEDUP_KEY is for Redis"
