@@ -141,18 +141,13 @@ static const struct url_scheme {
     {"unix://", .is_plain = true, .is_unix = true},
     {"redis+sentinel://", .is_sentinel = true},
     {"rediss+sentinel://", .is_tls = true, .is_sentinel = true},
+    {.prefix = ""}, // HOST:PORT, or a path
 };
-
-static const struct url_scheme no_scheme = {.prefix = ""};
 
 // Ends `text` at `separator`, and returns what followed it, or NULL.
 static char *cut(char *text, char separator) {
-    char *found = strchr(text, separator);
-    if (!found) {
-        return NULL;
-    }
-    *found = '\0';
-    return found + 1;
+    strsep(&text, (char[]){separator, '\0'});
+    return text;
 }
 
 // A password may hold a bare '?', so only one that is followed by "name=" starts the query.
@@ -238,7 +233,7 @@ static bool parse_sentinels(char *hosts, char *master, struct redis_address *add
 static bool parse_location(char *text, const struct url_scheme *scheme,
                            struct redis_address *address, struct error *error) {
     address->endpoint_count = 1;
-    if (scheme->is_unix || (scheme == &no_scheme && *text == '/')) {
+    if (scheme->is_unix || (!*scheme->prefix && *text == '/')) {
         return parse_socket_path(text, &address->endpoints[0], error);
     }
     char *path = cut(text, '/');
@@ -257,12 +252,11 @@ static bool parse_location(char *text, const struct url_scheme *scheme,
 }
 
 static const struct url_scheme *find_scheme(const char *url) {
-    for (size_t i = 0; i < COUNT_OF(schemes); i++) {
-        if (strncasecmp(url, schemes[i].prefix, strlen(schemes[i].prefix)) == 0) {
-            return &schemes[i];
-        }
+    const struct url_scheme *scheme = schemes;
+    while (strncasecmp(url, scheme->prefix, strlen(scheme->prefix)) != 0) {
+        scheme++;
     }
-    return !*url || strstr(url, "://") ? NULL : &no_scheme;
+    return *scheme->prefix || (*url && !strstr(url, "://")) ? scheme : NULL;
 }
 
 static void add_ambient_password(struct credentials *credentials, const char *password) {

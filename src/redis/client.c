@@ -88,10 +88,11 @@ static bool is_acknowledged(const struct redis_client *client, const redisReply 
                        "%lld replicas acknowledged a write, and --wait asks for %u", reply->integer,
                        client->options.replica_count);
     }
-    if (is_passing(client, reply)) {
-        return refusal_not_ready(reply, server, error);
-    }
     refusal_explain(reply, server, error);
+    if (is_passing(client, reply)) {
+        error->kind = ERROR_TRANSIENT;
+        return false;
+    }
     return error_append(error, "; --wait needs the command WAIT");
 }
 
@@ -138,8 +139,8 @@ static bool review(struct redis_client *client, struct pipeline *pipeline, bool 
             client->is_cluster = *needs_more = true;
             command_reset(command);
         } else if (is_redirect || is_passing(client, reply)) {
-            ok =
-                refusal_not_ready(reply, client->cluster.nodes[command->node].endpoint.name, error);
+            ok = redis_unexpected(client, command, error);
+            error->kind = ERROR_TRANSIENT;
             command_reset(command);
         }
     }

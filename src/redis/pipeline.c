@@ -6,6 +6,8 @@
 // for a string of any size.
 #include "redis/pipeline.h"
 
+#include <ctype.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 #define MAX_REPLY_SIZE (8 * MIB)
@@ -53,6 +55,7 @@ static void add_word(struct pipeline *pipeline, struct span copied, struct span 
     command->size = pipeline->wire.size - command->start;
     command->payload = payload;
     command->word_count++;
+    pipeline->payload_size += payload.size;
 }
 
 void pipeline_bytes(struct pipeline *pipeline, struct span argument) {
@@ -81,7 +84,7 @@ void pipeline_clear(struct pipeline *pipeline) {
     for (size_t i = 0; i < pipeline_count(pipeline); i++) {
         command_reset(pipeline_at(pipeline, i));
     }
-    pipeline->wire.size = pipeline->commands.size = 0;
+    pipeline->wire.size = pipeline->commands.size = pipeline->payload_size = 0;
     pipeline->needs_replicas = false;
 }
 
@@ -92,9 +95,7 @@ void pipeline_free(struct pipeline *pipeline) {
 }
 
 void command_reset(struct command *command) {
-    if (command->reply) {
-        freeReplyObject(command->reply);
-    }
+    freeReplyObject(command->reply);
     command->reply = NULL;
     command->sunk_size = 0;
     command->is_answered = false;
@@ -106,22 +107,14 @@ struct line {
     long long count; // of a bulk string's bytes or an array's elements; -1 for nil
 };
 
+// The '\r' after the digits ends the conversion.
 static bool parse_count(struct span digits, long long *count) {
-    if (span_equal(digits, span_of("-1"))) {
-        *count = -1;
-        return true;
-    }
-    *count = 0;
-    if (digits.size == 0 || digits.size > 10) {
+    if (digits.size > 10 || (digits.data[0] != '-' && !isdigit((unsigned char)digits.data[0]))) {
         return false;
     }
-    for (size_t i = 0; i < digits.size; i++) {
-        if (digits.data[i] < '0' || digits.data[i] > '9') {
-            return false;
-        }
-        *count = *count * 10 + (digits.data[i] - '0');
-    }
-    return true;
+    char *end;
+    *count = strtoll(digits.data, &end, 10);
+    return end == digits.data + digits.size && *count >= -1;
 }
 
 static enum decoding take_line(struct span *input, struct line *line) {
@@ -246,9 +239,7 @@ enum decoding decoder_take(struct decoder *decoder, struct span *input, struct c
 }
 
 void decoder_free(struct decoder *decoder) {
-    if (decoder->reader) {
-        redisReaderFree(decoder->reader);
-    }
+    redisReaderFree(decoder->reader);
     *decoder = (struct decoder){0};
 }
 
@@ -268,11 +259,6 @@ bool reply_is_error(const redisReply *reply, const char *code) {
     return strncmp(text, code, size) == 0 && (text[size] == '\0' || text[size] == ' ');
 }
 
-static const char *const passing[] = {
-    "LOADING",    "BUSY",       "TRYAGAIN",  "CLUSTERDOWN",
-    "MASTERDOWN", "NOREPLICAS", "UNBLOCKED", "ERR max number of clients",
-};
-
 static const struct {
     const char *code;
     enum error_kind kind;
@@ -286,16 +272,16 @@ static const struct {
 };
 
 bool refusal_is_passing(const redisReply *reply) {
-    for (size_t i = 0; i < COUNT_OF(passing); i++) {
-        if (reply_is_error(reply, passing[i])) {
+    static const char *const codes[] = {
+        "LOADING",    "BUSY",       "TRYAGAIN",  "CLUSTERDOWN",
+        "MASTERDOWN", "NOREPLICAS", "UNBLOCKED", "ERR max number of clients",
+    };
+    for (size_t i = 0; i < COUNT_OF(codes); i++) {
+        if (reply_is_error(reply, codes[i])) {
             return true;
         }
     }
     return false;
-}
-
-bool refusal_not_ready(const redisReply *reply, const char *server, struct error *error) {
-    return fail_as(error, ERROR_TRANSIENT, "Redis at %s is not ready (%.200s)", server, reply->str);
 }
 
 bool refusal_explain(const redisReply *reply, const char *server, struct error *error) {
@@ -303,7 +289,8 @@ bool refusal_explain(const redisReply *reply, const char *server, struct error *
         return fail(error, "Redis at %s sent a malformed reply", server);
     }
     if (refusal_is_passing(reply)) {
-        return refusal_not_ready(reply, server, error);
+        return fail_as(error, ERROR_TRANSIENT, "Redis at %s is not ready (%.200s)", server,
+                       reply->str);
     }
     for (size_t i = 0; i < COUNT_OF(lasting); i++) {
         if (reply_is_error(reply, lasting[i].code)) {

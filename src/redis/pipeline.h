@@ -26,6 +26,7 @@ struct command {
 struct pipeline {
     struct buffer wire;
     struct buffer commands; // of struct command
+    size_t payload_size;    // of all its commands
     bool needs_replicas;    // it writes, and --wait applies to it
 };
 
@@ -100,9 +101,6 @@ bool reply_is_error(const redisReply *reply, const char *code);
 
 // Whether it is an error that passes by itself, such as LOADING.
 bool refusal_is_passing(const redisReply *reply);
-
-// Fills in a transient error that quotes an error reply. Returns false.
-bool refusal_not_ready(const redisReply *reply, const char *server, struct error *error);
 
 // Fills in the error for an error reply, or for any reply of the wrong shape. Returns false.
 bool refusal_explain(const redisReply *reply, const char *server, struct error *error);

@@ -145,7 +145,7 @@ static bool authenticate(struct link *link, const struct credentials *credential
         return reply != NULL;
     }
     if (refusal_is_passing(reply)) {
-        return refusal_not_ready(reply, link_name(link), error);
+        return refusal_explain(reply, link_name(link), error);
     }
     if (reply_is_error(reply, "ERR AUTH")) {
         return credentials->is_ambient ||

@@ -10,17 +10,14 @@
 #define FIRST_DELAY (10 * MILLISECOND)
 #define LONGEST_DELAY (500 * MILLISECOND)
 
-// After this, a new connection has the better chance: the master may have changed.
+// After a silence this long a new connection has the better chance: the master may have changed.
 #define LONGEST_SILENCE (3 * SECOND)
 // What any reply may take, even after a signal or the timeout.
 #define SHORTEST_SILENCE (500 * MILLISECOND)
 
-// So many conflicts are ordinary, and neither paused for nor timed.
+// Up to this many conflicts in a row are ordinary: they bring no pause, and the timeout does not
+// run.
 #define ORDINARY_CONFLICTS 8
-
-static void notify(const struct retry *retry, const char *message) {
-    retry->observer->notice(retry->observer->context, message);
-}
 
 static bool has_expired(void *context, int64_t silence) {
     struct retry *retry = context;
@@ -50,7 +47,7 @@ static bool give_up(const struct retry *retry, struct error *error) {
 bool retry_again(struct retry *retry, bool has_succeeded, struct error *error) {
     if (has_succeeded) {
         if (retry->has_warned) {
-            notify(retry, "the store is back; carrying on");
+            retry->observer->notice(retry->observer->context, "the store is back; carrying on");
         }
         retry->failing_since = retry->delay = 0;
         retry->has_warned = retry->was_cut_short = false;
@@ -63,7 +60,7 @@ bool retry_again(struct retry *retry, bool has_succeeded, struct error *error) {
     retry->failing_since = retry->failing_since ? retry->failing_since : now;
     int64_t remaining = retry->failing_since + retry->timeout - now;
     if (remaining <= 0) {
-        // Silence for the timeout's last moments says less than the failure before it.
+        // If the timeout itself ended the last attempt, the failure before that says more.
         *error = retry->was_cut_short && retry->has_warned ? retry->last_failure : *error;
         return give_up(retry, error);
     }
@@ -71,7 +68,7 @@ bool retry_again(struct retry *retry, bool has_succeeded, struct error *error) {
     if (!retry->has_warned) {
         retry->has_warned = true;
         error_append(error, "; retrying for up to %s", duration_text(retry->timeout).text);
-        notify(retry, error->message);
+        retry->observer->notice(retry->observer->context, error->message);
     }
     // The jitter keeps many workers from coming back in step.
     int64_t pause = retry->delay + arc4random_uniform((uint32_t)retry->delay / 4 + 1);
@@ -166,7 +163,7 @@ bool store_set_bits(struct store *store, const uint32_t *offsets, size_t count,
 }
 
 int64_t store_now(struct store *store) {
-    return store->operations->now(store);
+    return store->operations->now ? store->operations->now(store) : clock_wall();
 }
 
 bool store_read_config(struct store *store, struct server_config *config, struct error *error) {

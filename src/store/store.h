@@ -182,7 +182,7 @@ bool store_sync(struct store *store, struct error *error);
 bool store_trim(struct store *store, struct error *error);
 void store_close(struct store *store);
 
-// What a kind of store provides: one try at each of the above. The last three can be NULL.
+// What a kind of store provides: one try at each of the above. The last four can be NULL.
 struct store_operations {
     __typeof__(store_find) *find;
     __typeof__(store_begin) *begin;
@@ -194,8 +194,8 @@ struct store_operations {
     __typeof__(store_commit) *commit;
     __typeof__(store_exchange) *exchange;
     __typeof__(store_set_bits) *set_bits;
-    __typeof__(store_now) *now;
     __typeof__(store_close) *close;
+    __typeof__(store_now) *now;
     __typeof__(store_read_config) *read_config;
     __typeof__(store_sync) *sync;
     __typeof__(store_trim) *trim;

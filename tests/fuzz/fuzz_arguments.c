@@ -24,7 +24,7 @@ static void try_word(const char *word) {
     struct settings settings = {.scheme = SCHEME_BLOCKED, .shard_count = 64};
     bool has_owner = key_owner(span_of(key_of_head(&keys, &settings, 1)), &text);
     assert(!*word || (has_owner && strcmp(text.data, word) == 0));
-    keys_free(&keys);
+    buffer_free(&keys.text);
 
     text.size = 0;
     quote_for_terminal(&text, word);

@@ -125,7 +125,7 @@ TEST(any_name_keeps_a_shard_in_one_slot_and_can_be_read_back) {
         assert_false(key_owner(span_of("50%:{1}:head"), &owner));
         assert_false(key_owner((struct span){"plain:{1}:head\0er", 17}, &owner));
         buffer_free(&owner);
-        keys_free(&keys);
+        buffer_free(&keys.text);
     }
 }
 

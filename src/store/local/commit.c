@@ -82,7 +82,8 @@ static bool place_parts(struct local_store *local, struct plan *plan, struct err
     return true;
 }
 
-// The spare half is reserved already, so a commit of patches gets through a full disk.
+// The next directory goes into the spare half of the pair, if it fits. That has its room on the
+// disk already, so a commit of patches gets through a full disk.
 static bool place_directory(struct local_store *local, struct plan *plan, struct error *error) {
     struct directory *next = &plan->next;
     directory_encode(next, &plan->record);
@@ -160,7 +161,8 @@ static bool write_part(const struct local_store *local, const struct write *writ
     return ok;
 }
 
-// Whatever is appended to the old place from now on does not count, and so need not be copied.
+// Marks the journal's pointer before a segment is copied. An append to the old place from then on
+// does not count, so the copy cannot miss one.
 static bool freeze(struct local_store *local, struct plan *plan, struct error *error) {
     struct commit *commit = plan->commit;
     uint64_t expected = commit->stamp;
@@ -199,8 +201,12 @@ static bool for_each_good(bool (*step)(struct local_store *, struct plan *, stru
     return ok;
 }
 
-static bool run_plans(struct local_store *local, struct plan *plans, size_t count,
-                      struct error *error) {
+static bool try_commits(struct local_store *local, struct commit *commits, size_t count,
+                        bool moves_segment, struct error *error) {
+    struct plan *plans = allocate(count, sizeof *plans);
+    for (size_t i = 0; i < count; i++) {
+        plans[i] = (struct plan){&commits[i], moves_segment, .is_good = !commits[i].is_done};
+    }
     local->table.gaps.size = 0;
     local->has_freed_room = true;
     bool ok = local_check_file(local, error) && local_note_writing(local, error);
@@ -217,23 +223,14 @@ static bool run_plans(struct local_store *local, struct plan *plans, size_t coun
         free(plans[i].placements);
         buffer_free(&plans[i].record);
     }
-    return ok;
-}
-
-static bool try_commits(struct local_store *local, struct commit *commits, size_t count,
-                        struct error *error) {
-    struct plan *plans = allocate(count, sizeof *plans);
-    for (size_t i = 0; i < count; i++) {
-        plans[i] = (struct plan){.commit = &commits[i], .is_good = !commits[i].is_done};
-    }
-    bool ok = run_plans(local, plans, count, error);
     free(plans);
     return ok;
 }
 
 bool local_commit(struct store *store, struct commit *commits, size_t count, struct error *error) {
-    return try_commits(as_local(store), commits, count, error) ||
-           (error->kind == ERROR_NO_ROOM && try_commits(as_local(store), commits, count, error));
+    struct local_store *local = as_local(store);
+    return try_commits(local, commits, count, false, error) ||
+           (error->kind == ERROR_NO_ROOM && try_commits(local, commits, count, false, error));
 }
 
 bool local_move_segment(struct local_store *local, uint64_t pointer, uint32_t part, uint64_t size,
@@ -241,6 +238,5 @@ bool local_move_segment(struct local_store *local, uint64_t pointer, uint32_t pa
     struct write write = {.part = part, .size = size};
     struct commit commit = {journal_shard(&local->settings), pointer, .writes = &write,
                             .write_count = 1};
-    return run_plans(local, &(struct plan){&commit, .moves_segment = true, .is_good = true}, 1,
-                     error);
+    return try_commits(local, &commit, 1, true, error);
 }

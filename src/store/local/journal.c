@@ -14,7 +14,7 @@
 #define MARK_SIZE sizeof(uint64_t)
 #define FIRST_READ_SIZE KIB
 
-// A holder that takes longer is stopped or stuck.
+// A process that keeps the segment pinned for longer is stopped or stuck.
 #define LONGEST_PIN_WAIT SECOND
 #define TURNS_OFFSET (SOURCE_ID_OFFSET + 8) // bytes that are only locked
 #define TURN_COUNT 16
@@ -26,7 +26,7 @@
 #define GROWTH_FACTOR 4
 #define MOST_GROWTH (48 * MIB)
 
-// Of a large record, so that the next sync has less to wait for.
+// A record this large starts on its way to the disk at once, so that the next sync waits less.
 #define MIN_WRITTEN_BACK_SIZE (256 * KIB)
 
 static uint64_t chained(uint64_t checksum, uint64_t mark) {
@@ -152,7 +152,7 @@ static bool read_and_append(struct local_store *local, struct pending_append *pe
     }
     uint64_t needed_size = exchange->cursor.offset + exchange->record->size +
                            (exchange->is_essential ? 0 : RESERVE_SIZE);
-    // The holder of a segment that grows is slow, but not stuck.
+    // Another process has the pin, but is still appending: read on, rather than move the segment.
     if (!pending->is_pinned && exchange->buffer->size > SEGMENT_HEADER_SIZE) {
         exchange->has_more = true;
         return true;
@@ -165,7 +165,7 @@ static bool read_and_append(struct local_store *local, struct pending_append *pe
            check_pointer(local, pending, error);
 }
 
-// A busy journal is likely to need again what it has needed before.
+// A segment that must grow gets room to spare, and at least as much as an earlier one needed.
 static bool move_segment(struct local_store *local, const struct pending_append *pending,
                          struct error *error) {
     uint64_t least = MAX(pending->needed_size, pending->extent.size);
@@ -179,7 +179,8 @@ static bool move_segment(struct local_store *local, const struct pending_append 
             local_move_segment(local, pending->pointer, pending->extent.part, least, error));
 }
 
-// Of those that wait, one may pass the holder after a second, one more after two, four and so on.
+// Whether to stop waiting for the pin, and move the segment away from its holder. So that not all
+// who wait do that at once, one may after a second, one more after two, after four and so on.
 static bool may_pass_holder(struct local_store *local, int64_t waited) {
     for (uint64_t turn = 0; turn < TURN_COUNT && waited > LONGEST_PIN_WAIT << turn; turn++) {
         if (range_lock(local->fd, TURNS_OFFSET + turn, 1)) {
@@ -252,7 +253,8 @@ bool local_exchange(struct store *store, struct exchange *exchange, struct error
     return true;
 }
 
-// A journal that ends before this point has been damaged, and not just cut off by a power cut.
+// Writes into the segment's header how far it is synced. If it later ends before that point, it has
+// been damaged, and not just cut off by a power cut.
 void local_note_synced(struct local_store *local) {
     struct error ignored;
     struct pending_append pending;

@@ -1,5 +1,4 @@
 // The life of a local file: finding, making, publishing and dropping it. And reading from it.
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "store/local/parts.h"
@@ -18,10 +17,12 @@
 #define ROOT_ID_OFFSET 24
 #define NO_REPLACING 1 // RENAME_NOREPLACE
 
-// Each may touch a page of its own, which counts as the process's memory until it is unmapped.
+// Each bit may touch a page of its own, which counts as the process's memory until it is unmapped.
 #define BITS_PER_MAPPING 4096
 
-static void close_file(struct local_store *local) {
+// A file that was never published is removed.
+static void close_file(struct store *store) {
+    struct local_store *local = as_local(store);
     if (local->temporary.size > 0) {
         unlink(local->temporary.data);
     }
@@ -68,7 +69,7 @@ static bool read_root(struct local_store *local, uint64_t *source_id, struct err
 
 static bool find(struct store *store, struct finding *finding, struct error *error) {
     struct local_store *local = as_local(store);
-    close_file(local);
+    close_file(store);
     *finding = (struct finding){.kind = FOUND_NOTHING};
     if (!local->path) {
         return true;
@@ -158,7 +159,7 @@ static bool trim(struct store *store, struct error *error) {
     return !local->has_freed_room || !local->path || space_trim(&local->table, error);
 }
 
-// Its first part lies in one sector, so a change of state is all or nothing.
+// The root's first part lies in one sector, so a change of state is all or nothing.
 static bool write_root(struct local_store *local, const struct settings *settings,
                        struct error *error) {
     struct buffer root = {0};
@@ -176,7 +177,7 @@ static bool write_root(struct local_store *local, const struct settings *setting
 static bool begin(struct store *store, const struct settings *settings, bool *is_ours,
                   struct error *error) {
     struct local_store *local = as_local(store);
-    close_file(local);
+    close_file(store);
     if (local->path) {
         buffer_printf(&local->temporary, "%s.%08" PRIx32 ".tmp", local->path,
                       (uint32_t)random_id());
@@ -234,10 +235,6 @@ static bool change_root(struct store *store, const struct settings *settings, bo
         return false;
     }
     return local->temporary.size > 0 ? publish(local, is_ours, error) : local_barrier(local, error);
-}
-
-static void abandon(struct store *store) {
-    close_file(as_local(store));
 }
 
 static bool drop(struct store *store, bool takes_bitmap, bool *has_dropped, struct error *error) {
@@ -332,13 +329,8 @@ static bool set_bits(struct store *store, const uint32_t *offsets, size_t count,
     return ok;
 }
 
-static int64_t now(struct store *store) {
-    (void)store;
-    return clock_wall();
-}
-
 static void close_store(struct store *store) {
-    close_file(as_local(store));
+    close_file(store);
     buffer_free(&as_local(store)->description);
     free(store);
 }
@@ -348,14 +340,13 @@ static const struct store_operations operations = {
     .find = find,
     .begin = begin,
     .change_root = change_root,
-    .abandon = abandon,
+    .abandon = close_file,
     .drop = drop,
     .read_heads = read_heads,
     .read_ranges = read_ranges,
     .commit = local_commit,
     .exchange = local_exchange,
     .set_bits = set_bits,
-    .now = now,
     .close = close_store,
     .sync = sync_file,
     .trim = trim,

@@ -45,7 +45,7 @@ uint64_t table_params_offset(uint32_t shard_count) {
     return POINTERS_OFFSET + ((uint64_t)shard_count + 1) * sizeof(uint64_t);
 }
 
-// For every shard count this is where format 1 began, too.
+// Format 1 began its extents at the same place, whatever the shard count.
 uint64_t table_data_start(uint32_t shard_count) {
     return roundup(table_params_offset(shard_count) + IGNORED_PARAMS_SIZE, 4 * KIB);
 }
@@ -373,7 +373,8 @@ bool space_reserve(const struct table *table, const struct extent *extent, struc
     return code == 0 || fail_errno(error, "cannot extend %s", table->description);
 }
 
-// The gaps are only a hint, but for the extents that this process has taken: those are cut off.
+// The list of gaps may be out of date, so each place is checked once it is pinned. That check
+// cannot see this process's own pins, so what is taken is cut off its gap.
 bool space_take(struct table *table, uint64_t size, struct extent *extent, struct error *error) {
     if (table->gaps.size == 0 && !find_gaps(table, error)) {
         return false;
@@ -399,7 +400,8 @@ bool space_take(struct table *table, uint64_t size, struct extent *extent, struc
     return fail_as(error, ERROR_TRANSIENT, "another process has locked the end of the file");
 }
 
-// The hole is punched first, so that the end of the file is pinned for as short a time as can be.
+// Punches a hole where the gap is, and shortens the file if it is the last. The hole comes first,
+// so that the end of the file, which others need to grow it, is pinned only for a moment.
 static bool give_back(struct table *table, const struct extent *gap, uint64_t file_size,
                       struct error *error) {
     struct extent hole = {gap->offset, .capacity = MIN(gap->capacity, file_size - gap->offset)};

@@ -142,8 +142,8 @@ static void queue_commit(struct redis_store *redis, const struct commit *commit)
     }
 }
 
-// The commit's commands in the pipeline are from `first` to `script`. A stage goes astray while its
-// slot migrates, and is of no use to a user who may not PERSIST.
+// Reads the replies to a commit, whose commands in the pipeline are from `first` to `script`. The
+// script can miss a stage while their slot migrates, or if the user may not PERSIST it.
 static bool take_outcome(struct redis_store *redis, struct commit *commit, size_t first,
                          size_t script, bool *has_lost_stage, struct error *error) {
     if (!pipeline_at(&redis->pipeline, script)->is_answered) {
@@ -173,14 +173,6 @@ static bool take_outcome(struct redis_store *redis, struct commit *commit, size_
     return true;
 }
 
-static size_t sent_size(const struct pipeline *pipeline) {
-    size_t size = pipeline->wire.size;
-    for (size_t i = 0; i < pipeline_count(pipeline); i++) {
-        size += pipeline_at(pipeline, i)->payload.size;
-    }
-    return size;
-}
-
 // Sends the commits that are not done, as many on each trip as the pipeline may hold.
 static bool send_commits(struct redis_store *redis, struct commit *commits, size_t count,
                          bool *has_lost_stage, struct error *error) {
@@ -189,7 +181,6 @@ static bool send_commits(struct redis_store *redis, struct commit *commits, size
     *has_lost_stage = false;
     for (size_t first = 0, next = 0; ok && first < count; first = next) {
         struct pipeline *pipeline = redis_start(redis);
-        pipeline->needs_replicas = true;
         for (; next < count && pipeline->wire.size < MOST_COPIED_SIZE; next++) {
             if (!commits[next].is_done) {
                 queue_commit(redis, &commits[next]);
@@ -204,7 +195,7 @@ static bool send_commits(struct redis_store *redis, struct commit *commits, size
                   take_outcome(redis, &commits[i], i == first ? 0 : ends[i - 1], ends[i] - 1,
                                has_lost_stage, ok ? error : &later);
         }
-        redis_pace(redis, ok ? sent_size(pipeline) : 0);
+        redis_pace(redis, ok ? pipeline->wire.size + pipeline->payload_size : 0);
     }
     free(ends);
     return ok;
@@ -251,7 +242,6 @@ bool redis_set_bits(struct store *store, const uint32_t *offsets, size_t count,
             append_decimal(&text, "", offsets[i], " ");
         }
         struct pipeline *pipeline = redis_start(redis);
-        pipeline->needs_replicas = true;
         redis_queue_script(redis, bits_script, 2, redis->keys.name);
         pipeline_text(pipeline, key_of_head(&redis->keys, &redis->settings, 0));
         pipeline_number(pipeline, simplehash_size(&redis->settings));

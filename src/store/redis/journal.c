@@ -76,7 +76,6 @@ static void queue_append(struct redis_store *redis, const struct exchange *excha
         pipeline_number(pipeline, exchange->is_essential || is_large);
         pipeline_bytes(pipeline, is_large ? checksum_bytes(bytes) : span_of(""));
     }
-    pipeline->needs_replicas = true;
 }
 
 // Leaves in `stored_tail` what the segment holds from the cursor's mark on.

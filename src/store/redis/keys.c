@@ -14,10 +14,6 @@ void keys_init(struct redis_keys *keys, const char *name) {
     keys->prefix_size = keys->text.size;
 }
 
-void keys_free(struct redis_keys *keys) {
-    buffer_free(&keys->text);
-}
-
 static const char *tagged_key(struct redis_keys *keys, uint32_t tag, const char *suffix) {
     keys->text.size = keys->prefix_size;
     append_decimal(&keys->text, ":{", tag, suffix);

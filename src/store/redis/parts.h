@@ -8,13 +8,12 @@
 // prefix is the name with braces and percent signs escaped. A key lasts until the next is made.
 struct redis_keys {
     const char *name;
-    struct buffer text; // the prefix, and the rest of the last key
+    struct buffer text; // the prefix, and the rest of the last key; free it
     size_t prefix_size;
     uint32_t side_tag; // one with the slot of the name itself, once that has been needed
 };
 
 void keys_init(struct redis_keys *keys, const char *name);
-void keys_free(struct redis_keys *keys);
 
 // With simplehash the name is the bitmap, so the root and the one shard stand beside it.
 const char *key_of_root(struct redis_keys *keys, enum scheme scheme);
@@ -52,6 +51,7 @@ struct redis_store {
     struct pipeline pipeline;
     struct settings settings;  // as in the root
     bool has_root;             // so its loss in mid-run is an error
+    bool has_root_at_name;     // even a damaged one; so the name is no bitmap of the user's
     int64_t clock_offset;      // the server's time less the steady clock
     bool avoids_staging;       // after a staged value went astray
     size_t unpaced_size;       // written since replicas were last waited for
@@ -84,8 +84,7 @@ void redis_pace(struct redis_store *redis, size_t size);
 
 // root.c
 __typeof__(store_find) redis_find;
-__typeof__(store_begin) redis_begin;
-__typeof__(store_change_root) redis_change_root;
+__typeof__(store_change_root) redis_write_root;
 __typeof__(store_abandon) redis_abandon;
 __typeof__(store_drop) redis_drop;
 // Sends, and on the same trip reads the server's time and checks the root.

@@ -34,6 +34,7 @@ static bool is_no_root(const redisReply *reply) {
 
 static bool take_root(struct redis_store *redis, const redisReply *reply, enum scheme scheme,
                       struct finding *finding, struct error *error) {
+    redis->has_root_at_name = scheme == SCHEME_BLOCKED;
     if (!store_decode_root(&redis->store, reply_span(reply), &redis->settings, error)) {
         return false;
     }
@@ -43,13 +44,15 @@ static bool take_root(struct redis_store *redis, const redisReply *reply, enum s
            fail_as(error, ERROR_DAMAGED, "its settings are in the wrong key");
 }
 
-static bool look_for_remains(struct redis_store *redis, bool *has_remains, struct error *error) {
+// Looks for the keys that the first shards would have, under either scheme.
+static bool probe_shards(struct redis_store *redis, uint32_t count, bool *has_remains,
+                         struct error *error) {
     struct redis_keys *keys = &redis->keys;
     struct pipeline *pipeline = redis_start(redis);
-    struct settings any = {.scheme = SCHEME_SIMPLEHASH, .shard_count = PROBED_SHARDS};
+    struct settings any = {.scheme = SCHEME_SIMPLEHASH, .shard_count = count};
     redis_queue(redis, WORDS("EXISTS", key_of_head(keys, &any, 0)));
     any.scheme = SCHEME_BLOCKED;
-    for (uint32_t shard = 0; shard < PROBED_SHARDS; shard++) {
+    for (uint32_t shard = 0; shard < count; shard++) {
         redis_queue(redis, WORDS("EXISTS", key_of_head(keys, &any, shard)));
         redis_queue(redis, WORDS("EXISTS", key_of_part(keys, &any, shard, PART_FIRST_LAYER)));
     }
@@ -65,7 +68,7 @@ static bool look_for_remains(struct redis_store *redis, bool *has_remains, struc
 static bool find_elsewhere(struct redis_store *redis, struct finding *finding,
                            struct error *error) {
     bool has_remains;
-    if (!look_for_remains(redis, &has_remains, error)) {
+    if (!probe_shards(redis, PROBED_SHARDS, &has_remains, error)) {
         return false;
     }
     redis_start(redis);
@@ -102,7 +105,7 @@ static bool find_elsewhere(struct redis_store *redis, struct finding *finding,
 bool redis_find(struct store *store, struct finding *finding, struct error *error) {
     struct redis_store *redis = as_redis(store);
     *finding = (struct finding){.kind = FOUND_NOTHING};
-    redis->has_root = false;
+    redis->has_root = redis->has_root_at_name = false;
     redis_start(redis);
     queue_root_read(redis, SCHEME_BLOCKED);
     if (!redis_send(redis, error)) {
@@ -115,16 +118,18 @@ bool redis_find(struct store *store, struct finding *finding, struct error *erro
            take_root(redis, redis_reply(redis, 0), SCHEME_BLOCKED, finding, error);
 }
 
-// `from` is NULL for a new filter.
-static bool swap_root(struct redis_store *redis, const struct settings *from,
-                      const struct settings *to, bool *is_ours, struct error *error) {
+// A filter begins in one of two states. Any other replaces the root that this store knows.
+bool redis_write_root(struct store *store, const struct settings *to, bool *is_ours,
+                      struct error *error) {
+    struct redis_store *redis = as_redis(store);
+    bool is_change = to->state != FILTER_CREATING && to->state != FILTER_IMPORTING;
     struct buffer record = {0};
     struct pipeline *pipeline = redis_start(redis);
-    pipeline->needs_replicas = true;
     bool is_simplehash = to->scheme == SCHEME_SIMPLEHASH;
-    redis_queue_script(redis, root_script, from ? 1 : 2, key_of_root(&redis->keys, to->scheme));
-    if (from) {
-        root_encode(from, &record);
+    redis_queue_script(redis, root_script, is_change ? 1 : 2,
+                       key_of_root(&redis->keys, to->scheme));
+    if (is_change) {
+        root_encode(&redis->settings, &record);
     } else {
         enum scheme rival = is_simplehash ? SCHEME_BLOCKED : SCHEME_SIMPLEHASH;
         pipeline_text(pipeline, key_of_root(&redis->keys, rival));
@@ -142,16 +147,6 @@ static bool swap_root(struct redis_store *redis, const struct settings *from,
         redis->has_root = true;
     }
     return ok;
-}
-
-bool redis_begin(struct store *store, const struct settings *settings, bool *is_ours,
-                 struct error *error) {
-    return swap_root(as_redis(store), NULL, settings, is_ours, error);
-}
-
-bool redis_change_root(struct store *store, const struct settings *settings, bool *is_ours,
-                       struct error *error) {
-    return swap_root(as_redis(store), &as_redis(store)->settings, settings, is_ours, error);
 }
 
 static bool check_root(struct redis_store *redis, size_t index, struct error *error) {
@@ -208,16 +203,6 @@ static bool visit_page(const redisReply *reply, key_visitor *visit, void *contex
     return true;
 }
 
-// A Cluster that will not tell its slots shows its masters only by redirecting.
-static bool meet_masters(struct redis_store *redis, struct error *error) {
-    struct settings any = {.shard_count = MAX_SHARDS};
-    redis_start(redis);
-    for (uint32_t shard = 0; shard < MAX_SHARDS; shard++) {
-        redis_queue(redis, WORDS("EXISTS", key_of_head(&redis->keys, &any, shard)));
-    }
-    return redis_send(redis, error);
-}
-
 #define SCAN_WORDS(cursor, pattern) WORDS("SCAN", cursor, "MATCH", pattern, "COUNT", "2000")
 
 // Visits every key that matches and has the form of a filter's, a page of each master at a time.
@@ -225,7 +210,8 @@ static bool meet_masters(struct redis_store *redis, struct error *error) {
 static bool scan(struct redis_store *redis, const char *pattern, key_visitor *visit, void *context,
                  struct error *error) {
     struct pipeline pages = {0};
-    bool ok = meet_masters(redis, error) &&
+    // A Cluster that will not tell its slots shows its masters only by redirecting the probes.
+    bool ok = probe_shards(redis, MAX_SHARDS, &(bool){false}, error) &&
               redis_queue_for_masters(redis->client, &pages, SCAN_WORDS("0", pattern), error);
     redis_start(redis);
     while (ok && pipeline_count(&pages) > 0) {
@@ -284,35 +270,21 @@ static bool delete_filter(struct redis_store *redis, bool takes_name, bool *has_
     return ok && send_deletions(redis, error);
 }
 
-// Whether the name of a damaged filter is the filter's to delete.
-static bool owns_name(struct redis_store *redis, bool takes_bitmap, bool *is_owned,
-                      struct error *error) {
-    redis_start(redis);
-    redis_queue(redis, WORDS("TYPE", redis->keys.name));
-    bool ok = redis_send(redis, error);
-    const char *type = reply_span(redis_reply(redis, 0)).data;
-    *is_owned = strcmp(type, "hash") == 0 || (takes_bitmap && strcmp(type, "string") == 0);
-    return ok;
-}
-
 static bool mark_dropping(struct redis_store *redis, struct error *error) {
     struct settings dropping = redis->settings;
     dropping.state = FILTER_DROPPING;
     bool is_ours;
-    return swap_root(redis, &redis->settings, &dropping, &is_ours, error) &&
+    return redis_write_root(&redis->store, &dropping, &is_ours, error) &&
            (is_ours || fail_as(error, ERROR_TRANSIENT, "%s is changing", redis->store.description));
 }
 
 bool redis_drop(struct store *store, bool takes_bitmap, bool *has_dropped, struct error *error) {
     struct redis_store *redis = as_redis(store);
     struct finding finding;
-    bool takes_name;
     if (!redis_find(store, &finding, error)) {
-        if (error->kind != ERROR_DAMAGED || !owns_name(redis, takes_bitmap, &takes_name, error)) {
-            return false;
-        }
-        *has_dropped = true;
-        return delete_filter(redis, takes_name, has_dropped, error);
+        *has_dropped |= error->kind == ERROR_DAMAGED;
+        return error->kind == ERROR_DAMAGED &&
+               delete_filter(redis, redis->has_root_at_name || takes_bitmap, has_dropped, error);
     }
     if (finding.kind == FOUND_BITMAP && !takes_bitmap) {
         return fail(error,
@@ -323,7 +295,7 @@ bool redis_drop(struct store *store, bool takes_bitmap, bool *has_dropped, struc
     if (finding.kind == FOUND_FILTER && !mark_dropping(redis, error)) {
         return false;
     }
-    takes_name = finding.kind != FOUND_NOTHING;
+    bool takes_name = finding.kind != FOUND_NOTHING;
     *has_dropped |= takes_name;
     return delete_filter(redis, takes_name, has_dropped, error);
 }

@@ -30,11 +30,12 @@ void redis_queue(struct redis_store *redis, const char *const *words) {
     pipeline_begin(&redis->pipeline, key_slot(words[1]), words);
 }
 
-// A script always goes as its source. EVALSHA would save the server a few microseconds, and can be
-// denied, or find the script gone.
+// A script always goes as its source. EVALSHA would save the server very little, and can
+// be denied, or find the script gone. Every script writes.
 void redis_queue_script(struct redis_store *redis, const char *script, size_t key_count,
                         const char *first_key) {
     pipeline_begin(&redis->pipeline, key_slot(first_key), WORDS("EVAL", script));
+    redis->pipeline.needs_replicas = true;
     pipeline_number(&redis->pipeline, key_count);
     pipeline_text(&redis->pipeline, first_key);
 }
@@ -195,7 +196,7 @@ static int64_t now(struct store *store) {
 }
 
 static void close_store(struct store *store) {
-    keys_free(&as_redis(store)->keys);
+    buffer_free(&as_redis(store)->keys.text);
     buffer_free(&as_redis(store)->description);
     pipeline_free(&as_redis(store)->pipeline);
     buffer_free(&as_redis(store)->stored_tail);
@@ -205,8 +206,8 @@ static void close_store(struct store *store) {
 // Persistence is the server's job, so there is nothing to sync or to trim.
 static const struct store_operations operations = {
     .find = redis_find,
-    .begin = redis_begin,
-    .change_root = redis_change_root,
+    .begin = redis_write_root,
+    .change_root = redis_write_root,
     .abandon = redis_abandon,
     .drop = redis_drop,
     .read_heads = read_heads,
