@@ -79,7 +79,7 @@ static bool session_begin(struct session *session, struct error *error) {
         line += size + 1;
     }
     if (options->is_temporary) {
-        session->filter.store = local_store_scratch(&session->retry);
+        session->filter.store = local_store_open(NULL, true, &session->retry);
         return true;
     }
     compose_drop_command(session);
@@ -98,7 +98,7 @@ static bool session_begin(struct session *session, struct error *error) {
         .sentinel_password = environment_value("BFDEDUP_SENTINEL_PASSWORD"),
         .tls = options->tls,
         .replica_count = options->replica_count,
-        .wait_policy = retry_wait_policy(&session->retry),
+        .wait_policy = {retry_has_expired, &session->retry},
     };
     if (!(session->client = redis_open(&redis, error))) {
         return false;

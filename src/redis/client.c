@@ -186,7 +186,7 @@ static bool run_rounds(struct redis_client *client, struct pipeline *pipeline,
 bool redis_run(struct redis_client *client, struct pipeline *pipeline, struct error *error) {
     bool ok = topology_refresh(client, error) && run_rounds(client, pipeline, error);
     client->is_current = ok;
-    if (ok && pipeline->needs_replicas && pipeline_count(pipeline) > 0) {
+    if (ok && pipeline->needs_replicas) {
         client->has_written |= !reply_is(pipeline_at(pipeline, 0)->reply, REDIS_REPLY_ERROR);
     }
     return ok;

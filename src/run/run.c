@@ -23,8 +23,8 @@ static bool makes_claims(const struct run *run) {
 // Simplehash's verdicts depend on old and new bits together, so its scratch filter is a copy.
 static bool open_scratch(struct run *run, struct filter *filter, struct error *error) {
     struct filter *scratch = &run->scratch_filter;
-    *scratch =
-        (struct filter){local_store_scratch(filter->store->retry), .settings = filter->settings};
+    *scratch = (struct filter){local_store_open(NULL, true, filter->store->retry),
+                               .settings = filter->settings};
     scratch->settings.window = 0;
     scratch->settings.capacity = DEFAULT_CAPACITY;
     scratch->settings.error_rate *= filter->exists ? SCRATCH_RATE_SHARE : 1;

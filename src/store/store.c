@@ -19,7 +19,7 @@
 // run.
 #define ORDINARY_CONFLICTS 8
 
-static bool has_expired(void *context, int64_t silence) {
+bool retry_has_expired(void *context, int64_t silence) {
     struct retry *retry = context;
     if (silence < SHORTEST_SILENCE) {
         return false;
@@ -33,10 +33,6 @@ static bool has_expired(void *context, int64_t silence) {
     retry->failing_since = since;
     retry->was_cut_short = silence < LONGEST_SILENCE;
     return true;
-}
-
-struct wait_policy retry_wait_policy(struct retry *retry) {
-    return (struct wait_policy){has_expired, retry};
 }
 
 static bool give_up(const struct retry *retry, struct error *error) {

@@ -25,8 +25,8 @@ struct retry {
 //     do { ok = attempt(error); } while (retry_again(retry, ok, error));
 bool retry_again(struct retry *retry, bool has_succeeded, struct error *error);
 
-// For the waits inside an attempt.
-struct wait_policy retry_wait_policy(struct retry *retry);
+// The wait_policy for the waits inside an attempt. Its context is the retry.
+bool retry_has_expired(void *context, int64_t silence);
 
 // Attempts in a row that another process's work has undone. All zero before the first.
 struct conflicts {
@@ -133,11 +133,10 @@ struct store {
     bool is_scratch;
 };
 
-// A filter in one file, shared by the processes of one machine. In all that follow, the arguments
-// must outlive the store, and nothing is touched until it is used.
+// A filter in one file, shared by the processes of one machine. Without a path it is a scratch
+// file, which ends with the process and is never synced. In all that follow, the arguments must
+// outlive the store, and nothing is touched until it is used.
 struct store *local_store_open(const char *path, bool is_writable, struct retry *retry);
-// One in a file without a name, which ends with the process and is never synced.
-struct store *local_store_scratch(struct retry *retry);
 // A target for an export. It finds nothing, and publishing replaces what is there, if the file is
 // an earlier export of the filter `source_id` that nobody has written to since.
 struct store *local_store_export(const char *path, uint64_t source_id, struct retry *retry);

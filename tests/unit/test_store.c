@@ -313,7 +313,7 @@ int main(void) {
         return cmocka_run_group_tests(tests, NULL, NULL) +
                cmocka_run_group_tests(file_tests, NULL, NULL);
     }
-    struct redis_options options = {url, .wait_policy = retry_wait_policy(&retry)};
+    struct redis_options options = {url, .wait_policy = {retry_has_expired, &retry}};
     if (!(client = redis_open(&options, &error))) {
         return 1;
     }

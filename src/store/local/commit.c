@@ -98,7 +98,8 @@ static bool place_directory(struct local_store *local, struct plan *plan, struct
         }
         offset = next->pair.offset;
     }
-    next->pointer = pointer_after(next->pointer, offset);
+    next->pointer =
+        offset / EXTENT_ALIGNMENT << SEQUENCE_BITS | (next->pointer + 1) % (1 << SEQUENCE_BITS);
     directory_encode(next, &plan->record);
     return true;
 }

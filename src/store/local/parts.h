@@ -16,6 +16,10 @@
 #define POINTERS_OFFSET 256
 #define EXTENT_ALIGNMENT ((uint64_t)64)
 
+// A pointer is a directory's offset and, in its low bits, a count of the shard's commits. That
+// keeps a pointer from coming back when its offset does.
+#define SEQUENCE_BITS 24
+
 // In the journal's pointer: a segment is being moved, and takes no appends until that is done.
 #define POINTER_FROZEN ((uint64_t)1 << 63)
 
@@ -54,8 +58,6 @@ const struct extent *directory_find(const struct directory *directory, uint32_t 
 void directory_encode(const struct directory *directory, struct buffer *record);
 void directory_free(struct directory *directory);
 
-// The pointer for a directory at `offset` that follows the one at `previous`.
-uint64_t pointer_after(uint64_t previous, uint64_t offset);
 uint64_t pointer_offset(uint64_t pointer);
 
 struct table {

@@ -36,11 +36,6 @@ static void close_file(struct store *store) {
     local->last_read = local->synced = (struct journal_cursor){0};
 }
 
-static bool open_table(struct local_store *local, struct error *error) {
-    return table_open(&local->table, local->fd, local->store.description,
-                      local->settings.shard_count, local->is_writable, error);
-}
-
 static bool read_root(struct local_store *local, uint64_t *source_id, struct error *error) {
     struct stat status;
     if (fstat(local->fd, &status) != 0 || !S_ISREG(status.st_mode)) {
@@ -96,7 +91,8 @@ static bool find(struct store *store, struct finding *finding, struct error *err
         return fail_as(error, ERROR_DAMAGED, "it was never finished");
     }
     *finding = (struct finding){FOUND_FILTER, .settings = local->settings};
-    return open_table(local, error);
+    return table_open(&local->table, local->fd, store->description, local->settings.shard_count,
+                      local->is_writable, error);
 }
 
 // A file that has lost its name was dropped, and one with another id was written over.
@@ -199,7 +195,9 @@ static bool begin(struct store *store, const struct settings *settings, bool *is
     if (errno != 0 || !write_all_at(local->fd, &source_id, sizeof source_id, SOURCE_ID_OFFSET)) {
         return fail_errno(error, "cannot create %s", store->description);
     }
-    return write_root(local, settings, error) && open_table(local, error);
+    return write_root(local, settings, error) &&
+           table_open(&local->table, local->fd, store->description, settings->shard_count, true,
+                      error);
 }
 
 // Not every C library has renameat2(), and not every file system its flag.
@@ -358,10 +356,6 @@ struct store *local_store_open(const char *path, bool is_writable, struct retry 
     buffer_printf(&local->description, "filter %s", path ? path : "for scratch work in $TMPDIR");
     local->store = (struct store){&operations, local->description.data, retry, .is_scratch = !path};
     return &local->store;
-}
-
-struct store *local_store_scratch(struct retry *retry) {
-    return local_store_open(NULL, true, retry);
 }
 
 struct store *local_store_export(const char *path, uint64_t source_id, struct retry *retry) {

@@ -12,7 +12,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define SEQUENCE_BITS 24
 #define MAX_OFFSET (EXTENT_ALIGNMENT << (63 - SEQUENCE_BITS))
 #define MAX_DIRECTORY_SIZE (4 * MIB)
 #define MAX_EXTENTS (MAX_LAYERS + PART_FIRST_LAYER)
@@ -131,11 +130,6 @@ bool table_set_bits(const struct table *table, const struct extent *bitmap, cons
     bus_error_exit = NULL;
     munmap(file, extent_end(bitmap));
     return true;
-}
-
-// The sequence number keeps a pointer from coming back when its offset does.
-uint64_t pointer_after(uint64_t previous, uint64_t offset) {
-    return offset / EXTENT_ALIGNMENT << SEQUENCE_BITS | (previous + 1) % (1 << SEQUENCE_BITS);
 }
 
 uint64_t pointer_offset(uint64_t pointer) {
