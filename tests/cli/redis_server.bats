@@ -53,6 +53,7 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
     bfdedup --scheme simplehash </dev/null
     cli config set slowlog-log-slower-than 0
     cli config set slowlog-max-len 100000
+    cli slowlog reset
     start_live bfdedup --scheme simplehash
     say a b
     until_true says "$PORT" 1 getbit bfdedup 98
