@@ -75,7 +75,7 @@ test: $(PROGRAM) $(UNIT_TESTS) $(TOOLS)
 	@$(WITH_BUILD) tests/run.sh $(ONLY)
 
 test-scrapy: $(PROGRAM) $(TOOLS)
-	@$(WITH_BUILD) tests/run.sh cli/scrapy.bats
+	@$(WITH_BUILD) tests/run.sh scrapy
 
 test-all: | $(AFTER_DEPS)
 	@$(if $(ONLY),$(MAKE) --no-print-directory test SLOW=1,.ci/all.sh)

@@ -9,6 +9,7 @@ stage make test
 export SLOW=1
 stage make test
 stage make test-sanitized
+stage make test-scrapy
 stage make fuzz
 stage make soak
 on_other_versions

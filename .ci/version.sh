@@ -1,6 +1,7 @@
 #!/bin/bash
 # Runs the Redis tests with a server or a hiredis from conda-forge: .ci/version.sh PACKAGE=VERSION
-# It takes a few of their files, or all with SLOW=1.
+# It takes a few of their files, or all with SLOW=1. For the package python, it runs the Python
+# tests, with the newest Scrapy that suits it.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -11,10 +12,15 @@ export STORES=redis
 
 name=${1%%=*}
 prefix=$PWD/.build/versions/${1/=/-}
-[[ -d $prefix/conda-meta ]] ||
-    micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$1"
+packages=("$1")
+[[ $name != python ]] || packages+=(scrapy redis-py aiohttp gevent)
+[[ -d $prefix/conda-meta ]] || micromamba create --quiet --yes --prefix "$prefix" \
+    --override-channels --channel conda-forge "${packages[@]}"
 
-if [[ $name == libhiredis ]]; then
+if [[ $name == python ]]; then
+    "$prefix/bin/python" -m scrapy version --verbose | grep -E '^(Scrapy|Python)'
+    TEST_PYTHON=$prefix/bin/python make test ONLY='python scrapy'
+elif [[ $name == libhiredis ]]; then
     export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
     version=$(pkg-config --modversion hiredis)
     echo "hiredis $version"

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Runs test files side by side: tests/run.sh [PART...], for those whose paths contain a part.
-# scrapy.bats runs only when it is named.
+# The files with "scrapy" in their names run only when a part has that word too.
 #
 #   SLOW=1      adds the files named slow_*, and gives the others their full workloads
 #   VERBOSE=1   shows every test with its time
@@ -17,8 +17,9 @@ export COUNTS
 is_wanted() {
     local part
     [[ $1 != cli/slow_* || -n ${SLOW:-} ]] || return
+    [[ $1 != *scrapy* || ${*:2} == *scrapy* ]] || return
     for part in "${@:2}"; do [[ $1 == *"$part"* ]] && return; done
-    (($# == 1)) && [[ $1 != cli/scrapy.bats ]]
+    (($# == 1))
 }
 
 # The kinds that take longest come first, so that no core is idle at the end.

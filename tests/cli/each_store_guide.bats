@@ -167,13 +167,12 @@ stand_in() {
 
 @test "wrong seeds or bits" {
     [[ $STORE == redis ]] || return 0
-    export server=redis://$BFDEDUP_REDIS key=bfdedup bits=25
     cli setbit bfdedup 97 1
     bfdedup insert --scheme simplehash --seeds 1,2 --bits 26 b
     refuses 'RENAME the key back; see "Wrong seeds or bits"' bfdedup --seeds 5,7
     refuses 'RENAME the key back' bfdedup --bits 25
-    sh -c "$(guide_example 'Wrong seeds or bits')"
-    sh -c "$(guide_example 'Wrong seeds or bits' 2)"
+    server=redis://$BFDEDUP_REDIS key=bfdedup bits=25 \
+        sh -ec "$(guide_example 'Wrong seeds or bits' && guide_example 'Wrong seeds or bits' 2)"
     expect 0 c bfdedup --scheme simplehash --seeds 5,7 <<<$'a\nc'
 }
 

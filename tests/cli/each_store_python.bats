@@ -1,20 +1,13 @@
 #!/usr/bin/env bats
-# The Python module, by the scripts in tests/python.
+# The Python package with only the standard library, by the scripts in tests/python.
 
-# shellcheck source=tests/cli/helpers.bash
-source "$BATS_TEST_DIRNAME/helpers.bash"
+# shellcheck source=tests/cli/python.bash
+source "$BATS_TEST_DIRNAME/python.bash"
 # shellcheck source=tests/site.sh
 source "$BATS_TEST_DIRNAME/../site.sh"
 
 setup() {
-    use_store
-    export PYTHONPATH=$ROOT/src/python PYTHONDONTWRITEBYTECODE=1
-    if [[ $STORE == redis ]]; then cli config set save '3600 1'; fi # or each start warns
-}
-
-# script NAME [ARGUMENT...]
-script() {
-    python3 "$ROOT/tests/python/$1.py" "${@:2}"
+    use_python
 }
 
 @test "the original script's main loop prints 1, in the filter that it names" {
@@ -47,4 +40,16 @@ script() {
 
 @test "a coprocess ends with its filter or its program, and stays with the parent of a fork" {
     script test_module Lifetime
+}
+
+@test "what Python has inserted is seen by all, and a filter can be passed to any worker" {
+    script test_module Sharing
+}
+
+@test "after an outage, Python's calls work again" {
+    [[ $STORE == local ]] || script test_module Outage
+}
+
+@test "asyncio gets the same answers, shares round trips, and gives up cancelled claims" {
+    script test_async Asking
 }

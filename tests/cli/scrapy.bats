@@ -1,51 +1,33 @@
 #!/usr/bin/env bats
-# DupeFilter under Debian's Scrapy, on both stores. Only `make test-scrapy` runs this.
+# The package with Scrapy, aiohttp and gevent, on Redis. Only `make test-scrapy` runs this.
 
-# shellcheck source=tests/cli/helpers.bash
-source "$BATS_TEST_DIRNAME/helpers.bash"
-# shellcheck source=tests/site.sh
-source "$BATS_TEST_DIRNAME/../site.sh"
-
-PAGES=200
+# shellcheck source=tests/cli/python.bash
+source "$BATS_TEST_DIRNAME/python.bash"
 
 setup() {
-    enter_scratch
-    start_site $PAGES
+    STORE=redis use_python
 }
 
-# crawl OPTIONS: with the log in the file `log`.
-crawl() {
-    PYTHONPATH=$ROOT/src/python PYTHONDONTWRITEBYTECODE=1 \
-        /usr/bin/python3 -m scrapy runspider "$ROOT/tests/python/spider.py" -a "first=$SITE/0" \
-        -s TELNETCONSOLE_ENABLED=0 -s DUPEFILTER_CLASS=bfdedup.DupeFilter \
-        -s "BFDEDUP_OPTIONS=$1" 2>log
+@test "DupeFilter fetches each page once, and its settings are checked" {
+    script test_dupefilter Basics
 }
 
-# crawls_once OPTION...
-crawls_once() {
-    local expected
-    expected=$({ seq -f /%.0f 0 $((PAGES - 1)) && joined /0/form /0/form; } | sort)
-    crawl "$*"
-    equal "$(site_requests | sort)" "$expected"
-    has "$(<log)" dupefilter/filtered
-
-    # The next crawl fetches only what has been forgotten.
-    bfdedup "$@" forget "$SITE/0"
-    crawl "$*"
-    equal "$(site_requests | sort)" "$(joined "$expected" /0 | sort)"
+@test "with no saved queue, redirects, failures, stops and outages lose no page" {
+    script test_dupefilter NoQueue
 }
 
-@test "Scrapy fetches each page once, on Redis" {
-    start_redis
-    crawls_once --redis "127.0.0.1:$PORT" --key site
+@test "with JOBDIR, they lose no page, and the crawl resumes" {
+    script test_dupefilter JobDir
 }
 
-@test "Scrapy fetches each page once, on a local file" {
-    crawls_once --local seen.bf --normalize=default,www
+@test "DeltaFetch remembers a page only when all that it gave is safe" {
+    script test_deltafetch Rules
 }
 
-@test "a wrong option stops Scrapy before it fetches, with bfdedup's message" {
-    crawl '--local seen.bf --capacity plenty' || true # its status varies with its version
-    has "$(<log)" 'bfdedup.Error: bfdedup: ' --capacity
-    equal "$(site_requests)" ''
+@test "200 aiohttp tasks fetch each page once, and their loop runs while Redis is paused" {
+    script test_async Aiohttp
+}
+
+@test "greenlets share a filter under gevent" {
+    script test_module Gevent
 }

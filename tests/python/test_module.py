@@ -1,5 +1,6 @@
-"""The Python module, on the store that the environment names."""
+"""BloomFilter, on the store that the environment names."""
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -7,8 +8,10 @@ import threading
 import time
 import unittest
 from pathlib import Path
+from unittest import mock
 
 from bfdedup import BloomFilter, Error
+from network import Cable
 
 
 def coprocess_ids():
@@ -95,6 +98,71 @@ class Asking(WithFilter):
         self.assertTrue(seen.add(self.url, "old"))
 
 
+class Sharing(WithFilter):
+    def test_what_is_inserted_is_seen_at_once(self):
+        other = self.open()
+        for number in range(500):
+            url = f"{self.url}/{number}"
+            other.isContains(url)
+            self.seen.insert(url)
+            self.assertTrue(other.isContains(url), number)
+
+    def test_insert_waits_for_another_that_is_adding_the_same(self):
+        other = self.open()
+        rival = other.claim(self.url)
+        rival.__enter__()
+        with mock.patch("time.sleep", lambda _: rival.__exit__(None, None, None)):
+            self.seen.insert(self.url)
+        self.assertTrue(self.seen.isContains(self.url))
+
+    def test_add_leaves_a_lasting_claim_alone(self):
+        with self.seen.claim(self.url):
+            self.assertFalse(self.seen.add(self.url))
+
+    def test_pickled(self):
+        self.seen.add(self.url)
+        with pickle.loads(pickle.dumps(self.seen)) as copy:
+            self.assertEqual(copy.add_many([self.url, self.url + "2"]), [False, True])
+        copy = pickle.loads(pickle.dumps(self.open("--temp")))
+        self.assertRaisesRegex(Error, "--temp", copy.add, self.url)
+
+    def test_start_methods(self):
+        for method in "fork", "forkserver", "spawn":
+            command = [sys.executable, Path(__file__).with_name("pool.py"), method]
+            self.assertEqual(subprocess.check_output(command, text=True), "1 1 8\n", method)
+
+
+class Outage(WithFilter):
+    def test_calls_work_again_afterwards(self):
+        cable = Cable()
+        self.addCleanup(cable.close)
+        seen = self.open("--redis", cable.address, "--timeout", "2s")
+        with self.assertRaisesRegex(Error, "status 2"), seen.claim(self.url):
+            cable.cut()
+            with self.assertLogs("bfdedup"), self.assertRaisesRegex(Error, cable.address):
+                seen.add(self.url + "2")
+            cable.mend()
+            self.assert_in_step(seen)
+        self.assertTrue(seen.add(self.url))
+
+
+class Gevent(unittest.TestCase):
+    def test_greenlets_share_a_filter(self):
+        for is_patched_first in True, False:
+            lines = ["from bfdedup import BloomFilter", "monkey.patch_all()"]
+            code = "import gevent; from gevent import monkey\n%s\n%s" % (
+                tuple(reversed(lines) if is_patched_first else lines)) + f"""
+seen = BloomFilter()
+urls = [f"https://a.example/{is_patched_first}/{{number}}" for number in range(20000)]
+def work(start):
+    return sum(map(seen.add, urls[start:start + 50])) + sum(seen.add_many(urls))
+workers = [gevent.spawn(work, start) for start in (0, 10, 20)]
+print(sum(worker.get() for worker in workers))
+"""
+            printed = subprocess.check_output([sys.executable, "-c", code], timeout=200)
+            self.assertIn(int(printed), range(19998, 20001))  # but for false positives
+
+
 class Interruption(WithFilter):
     def test_ctrl_c_spares_the_coprocess(self):
         result = run_python("""
@@ -103,11 +171,11 @@ os.setpgid(0, 0)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 seen = BloomFilter()
 try:
-    with seen.claim("a"):
+    with seen.claim("Ctrl-C"):
         os.killpg(0, signal.SIGINT)
         time.sleep(60)
 except KeyboardInterrupt:
-    print(seen.add("a"), seen.add("a"))
+    print(seen.add("Ctrl-C"), seen.add("Ctrl-C"))
 """)
         self.assertEqual((result.stdout, result.stderr), ("True False\n", ""))
 
@@ -145,8 +213,13 @@ class Death(WithFilter):
     def test_killed_with_a_claim_open(self):
         with self.assertRaisesRegex(Error, "signal 9"), self.seen.claim(self.url):
             os.kill(*coprocess_ids(), signal.SIGKILL)
-        self.seen.close()
         self.assertTrue(self.seen.add(self.url))
+
+    def test_the_next_call_starts_another(self):
+        self.seen.add(self.url)
+        os.kill(*coprocess_ids(), signal.SIGKILL)
+        self.assertRaisesRegex(Error, "signal 9", self.seen.add, self.url)
+        self.assertFalse(self.seen.add(self.url))
 
     def test_no_binary(self):
         result = run_python("import os; os.environ['PATH'] = '.'; BloomFilter().add('a')")

@@ -2,10 +2,12 @@
 # Eight workers read one list while they are killed and stopped, their connections are cut, and the
 # server is restarted. Each round takes a new list, and ends with a pass that delivers what is
 # missing. The workers print it, or with --exec fetch it from a site, failing at random.
+# Other rounds have a Scrapy crawl killed, stopped and cut off, with and without JOBDIR.
 #
 #   SOAK_SECONDS=180   SOAK_SEED=1
 set -euo pipefail
 
+ROOT=$(cd "$(dirname "$0")/../.." && pwd)
 SCRATCH=$(mktemp -d)
 # shellcheck source=tests/servers.sh
 source "$(dirname "$0")/../servers.sh"
@@ -17,11 +19,11 @@ cd "$SCRATCH"
 URLS_PER_ROUND=300000
 PAGES_PER_ROUND=250
 JOBS=2
-ROUNDS_OF_ALL_KINDS=6
+ROUNDS_OF_ALL_KINDS=8
 RANDOM=${SOAK_SEED:-1}
 declare -A FAULTS=([kill]=0 [term]=0 [stop]=0 [restart]=0)
 WORKERS=() OUTPUTS=()
-runs=0 lost=0 repeated=0
+runs=0 crawls=0 lost=0 repeated=0
 
 give_up() {
     tail -5 log
@@ -121,6 +123,16 @@ fetch_round() {
     lost=$((lost + PAGES_PER_ROUND - pages)) repeated=$((repeated + requests - pages))
 }
 
+# The script causes the faults, and compares the pages with those of stock Scrapy.
+crawl_round() {
+    local store=BFDEDUP_LOCAL=filter.bf
+    [[ ${STORE[0]} == -l ]] || store=BFDEDUP_REDIS=127.0.0.1:$PORT
+    env "$store" FAULT_SEED="$RANDOM" PATH="${BFDEDUP%/*}:$PATH" PYTHONPATH="$ROOT/src/python" \
+        TMPDIR="$SCRATCH" PYTHONDONTWRITEBYTECODE=1 "${TEST_PYTHON:-/usr/bin/python3}" \
+        "$ROOT/tests/python/test_dupefilter.py" Faults 2>crawl.log || give_up "$(<crawl.log)"
+    crawls=$((crawls + 2))
+}
+
 start_site $PAGES_PER_ROUND
 start_redis --appendonly yes --appendfsync always
 start_proxy cut "${SOAK_SEED:-1}" 400
@@ -130,14 +142,16 @@ for ((round = 0; round < ROUNDS_OF_ALL_KINDS || SECONDS < ${SOAK_SECONDS:-180}; 
     0) print_round term stop restart term term ;;
     1) print_round kill term stop restart kill kill term term ;;
     2) fetch_round kill term stop restart kill kill ;;
+    3) crawl_round ;;
     esac
-    rm out.*
+    rm -f out.*
     "$BFDEDUP" "${STORE[@]}" drop --yes 2>>log
 done
 
 FAULTS[cut]=$(grep -c cut "$PROXY_LOG" || true)
 echo "faults survived in $round rounds: ${FAULTS[kill]} kill -9, ${FAULTS[term]} SIGTERM," \
     "${FAULTS[stop]} stops, ${FAULTS[cut]} cuts, ${FAULTS[restart]} restarts"
+echo "Scrapy crawls that were killed, stopped and cut off, and missed no page: $crawls"
 echo "URLs lost: $lost"
 echo "URLs repeated: $repeated (all by kill -9, or in jobs that a signal cut short)"
 for kind in "${!FAULTS[@]}"; do

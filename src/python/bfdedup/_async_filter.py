@@ -17,7 +17,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 from ._coprocess import Coprocess, Exchange, check, start_thread
-from ._filter import Client, open_client, several
+from ._filter import BUSY_PAUSES, Client, busy_places, open_client, several
 
 # The coprocess asks the store once for each run of one verb, so calls are sorted by verb. Claims
 # end first, since a cancelled task may claim again without waiting for its release.
@@ -35,7 +35,7 @@ class _Call:
     def __init__(self, verb: bytes, texts: list[str], name: str | None,
                  claim: _Call | None = None) -> None:
         self.verb, self.texts, self.name, self.claim = verb, texts, name, claim
-        self.loop = claim.loop if claim else asyncio.get_running_loop()
+        self.loop: asyncio.AbstractEventLoop = claim.loop if claim else asyncio.get_running_loop()
         self.ended: asyncio.Future[None] = self.loop.create_future()
         # The thread fills these in.
         self.coprocess: Coprocess | None = None
@@ -141,11 +141,19 @@ class AsyncBloomFilter:
 
     async def add(self, text: str, name: str | None = None) -> bool:
         """Remembers it. True if it is new, which only one of all workers is told."""
-        return await self._submit(b"add", [text], name).result() == [b"new"]
+        return (await self.add_many([text], name))[0]
 
     async def add_many(self, texts: Iterable[str], name: str | None = None) -> list[bool]:
         """As `add` for each, in order, without waiting for the replies one by one."""
-        replies = await self._submit(b"add", list(several(texts)), name).result()
+        listed = list(several(texts))
+        replies = await self._submit(b"add", listed, name).result()
+        for pause in BUSY_PAUSES:
+            if not (places := busy_places(replies)):
+                break
+            await asyncio.sleep(pause)
+            again = await self._submit(b"add", [listed[i] for i in places], name).result()
+            for place, reply in zip(places, again):
+                replies[place] = reply
         return [reply == b"new" for reply in replies]
 
     async def forget(self, text: str, name: str | None = None) -> None:

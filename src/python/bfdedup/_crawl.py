@@ -1,5 +1,5 @@
 """What DupeFilter and DeltaFetch need of Scrapy's engine: how each request ends, whether the crawl
-came to its end, and a way to stop it. All use of Scrapy's private names is here.
+came to its end, and a way to stop it.
 """
 
 from __future__ import annotations
@@ -26,11 +26,14 @@ class Outcome(enum.Enum):
         return self in (Outcome.ANSWERED, Outcome.REPLACED)
 
 
-def scheduler_of(crawler: Any) -> Any:
-    """None if no engine is running, as in a project's unit tests."""
+_OnEnd = Callable[[Any, Outcome], object]
+_OnRest = Callable[[bool], object]
+
+
+def slot_of(crawler: Any) -> Any:
+    """It has the scheduler. None if no engine is running, as in a project's unit tests."""
     engine = getattr(crawler, "engine", None)
-    slot = getattr(engine, "_slot", None) or getattr(engine, "slot", None)  # before Scrapy 2.13
-    return slot and slot.scheduler
+    return getattr(engine, "_slot", None) or getattr(engine, "slot", None)  # before Scrapy 2.13
 
 
 def crawl_of(crawler: Any) -> Crawl:
@@ -46,16 +49,12 @@ class Crawl:
         from scrapy import signals
 
         self._crawler = crawler
-        # Called with each request that Scrapy has finished with: all its links have been
-        # scheduled, and its items have left the pipelines.
-        self.on_end: list[Callable[[Any, Outcome], None]] = []
-        # Called when the spider has run out of work, but stays open to wait for more.
-        self.on_rest: list[Callable[[], None]] = []
+        self._listeners: list[tuple[SpiderFilter, _OnEnd, _OnRest]] = []
         self._retry_statuses = {int(code) for code in crawler.settings.getlist("RETRY_HTTP_CODES")}
         self._outcomes: dict[Any, Outcome] = {}  # of the requests whose results are being handled
         self._replaced: Any = None
         self._is_idle = False
-        self.is_stopped = False  # and then neither of those is called
+        self.is_stopped = False  # and then no listener is called
 
         # No signal marks the end of a request. The engine hands each result to this method.
         self._handle_result = crawler.engine._handle_downloader_output
@@ -63,6 +62,12 @@ class Crawl:
         crawler.signals.connect(self._on_spider_error, signals.spider_error)
         crawler.signals.connect(self._on_schedule, signals.request_scheduled)
         crawler.signals.connect(self._on_idle, signals.spider_idle)
+
+    def listen(self, seen: SpiderFilter, on_end: _OnEnd, on_rest: _OnRest) -> None:
+        """`on_end` gets each request that Scrapy has finished with: its links are scheduled, and
+        its items have left the pipelines. `on_rest(True)` is called when the spider has run out
+        of work, but stays open to wait for more. An error of `seen` in either stops the crawl."""
+        self._listeners.append((seen, on_end, on_rest))
 
     def has_finished(self, reason: str) -> bool:
         """A spider that has run out of work may close with a reason of its own."""
@@ -134,9 +139,10 @@ class Crawl:
 
         outcome = self._outcomes.pop(request, Outcome.FAILED)
         self._flush_feeds()
-        for function in self.on_end:
-            if not self.is_stopped:
-                function(request, Outcome.FAILED if isinstance(handled, Failure) else outcome)
+        for seen, on_end, _ in self._listeners:
+            with self.stopping_on_error(seen):
+                if not self.is_stopped:
+                    on_end(request, Outcome.FAILED if isinstance(handled, Failure) else outcome)
         return handled
 
     def _flush_feeds(self) -> None:
@@ -159,9 +165,10 @@ class Crawl:
         """The first time, other handlers of the signal may still come up with more work."""
         from scrapy.exceptions import DontCloseSpider
 
-        for function in self.on_rest:
-            if self._is_idle and not self.is_stopped:
-                function()
+        for seen, _, on_rest in self._listeners:
+            with self.stopping_on_error(seen):
+                if self._is_idle and not self.is_stopped:
+                    on_rest(True)
         if self.is_stopped:
             raise DontCloseSpider  # as "finished"
         self._is_idle = self._crawler.engine.spider_is_idle()

@@ -118,13 +118,10 @@ class DeltaFetch:
         return self._in_flight[request]
 
     def _on_open(self) -> None:
-        crawl = crawl_of(self._crawler)
-        crawl.on_end.append(self._on_end)
-        crawl.on_rest.append(self._remember_open_pages)
+        crawl_of(self._crawler).listen(self._seen, self._on_end, self._settle)
 
     def _on_close(self, reason: str) -> None:
-        if crawl_of(self._crawler).has_finished(reason):
-            self._remember_open_pages()
+        self._settle(crawl_of(self._crawler).has_finished(reason))
         self._seen.close()
 
     def _on_item(self, response: Any) -> None:
@@ -161,9 +158,9 @@ class DeltaFetch:
             self._remember(self._open_pages.pop(page.id, page))
             page = self._open_pages.get(page.source_id or "")
 
-    def _remember_open_pages(self) -> None:
-        """Their other links ended unseen: in another worker, or dropped by a middleware."""
-        while self._open_pages:
+    def _settle(self, has_finished: bool) -> None:
+        """The open pages' links ended unseen: in another worker, or dropped by a middleware."""
+        while has_finished and self._open_pages:
             self._remember(self._open_pages.popitem()[1])
 
     def _remember(self, page: _Page) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 from ._coprocess import logger
-from ._crawl import Crawl, Outcome, crawl_of, scheduler_of
+from ._crawl import Crawl, crawl_of, slot_of
 from ._held import HeldRequests
 from ._ledger import JobLedger, RedisLedger
 from ._saved import SavedRequests
@@ -28,14 +28,13 @@ class DupeFilter:
     def __init__(self, crawler: Any) -> None:
         self._crawler = crawler
         self._seen = SpiderFilter(crawler, self._has_shared_queue)
-        self._held = HeldRequests(self._seen, can_hold=not self._has_shared_queue)
+        self._job = None if self._has_shared_queue else JobLedger.of(crawler)
         self._crawl: Crawl | None = None
-        self._saved: SavedRequests | None = None
-        self._ledger: JobLedger | RedisLedger | None = None
+        self._requests: HeldRequests | SavedRequests | None = None
+        # What the scheduler is taking in. A subclass may ask about an altered copy of it.
+        self._offered: Any = None
+        self._is_accepted = False
         self._has_logged = False
-        folder = crawler.settings.get("JOBDIR")
-        if folder and getattr(crawler, "engine", None) and not self._has_shared_queue:
-            self._ledger = JobLedger(folder)
 
     @classmethod
     def from_crawler(cls: type[_Filter], crawler: Any) -> _Filter:
@@ -56,30 +55,36 @@ class DupeFilter:
 
     def open(self) -> None:
         self._seen.open()
-        scheduler = scheduler_of(self._crawler)
-        if scheduler is None or self._crawl:
+        slot = slot_of(self._crawler)
+        if not slot or self._crawl:
             return
         self._crawl = crawl_of(self._crawler)
-        self._crawl.on_end.append(self._on_end)
-        self._crawl.on_rest.append(lambda: self._settle(has_finished=True))
-        if self._has_shared_queue and RedisLedger.suits(scheduler):
-            self._ledger = RedisLedger(scheduler, self._seen.wait_for_store)
-        if self._ledger:
-            self._saved = SavedRequests(self._crawler, self._seen, self._held, self._ledger)
-            if isinstance(self._ledger, JobLedger):
-                self._saved.repair_job(self._ledger)
-        elif not self._has_shared_queue:
-            from scrapy import signals
-            self._crawler.signals.connect(self._on_schedule, signals.request_scheduled)
+        scheduler = slot.scheduler
+        self._enqueue = scheduler.enqueue_request
+        ledger = RedisLedger.of(scheduler, self._seen) if self._has_shared_queue else self._job
+        if self._has_shared_queue and not ledger:
+            return  # the queue is of an unknown kind, and is trusted to keep its requests
+        requests: HeldRequests | SavedRequests = HeldRequests(self._crawl, self._seen)
+        if ledger:
+            requests = SavedRequests(self._crawler, self._seen, ledger, self._offer)
+            self._enqueue = ledger.patient(self._enqueue)
+        self._requests = requests
+        self._crawl.listen(self._seen, requests.end, requests.settle)
+        scheduler.enqueue_request = self._enqueue_request
+        if isinstance(requests, SavedRequests):
+            requests.open()
 
     def request_seen(self, request: Any) -> bool:
-        if not self._crawl:
-            return self._seen.ask(b"add", [self._seen.key(request)]) != [b"new"]
-        if self._saved and request is self._saved.restored:
+        if self._is_accepted:
             return False
+        key = self._seen.key(request)
+        if self._requests and self._offered is not None:
+            self._is_accepted = self._accept(self._requests, self._offered, key)
+            return not self._is_accepted
+        if not self._crawl:
+            return self._seen.ask(b"add", [key]) != [b"new"]
         with self._crawl.stopping_on_error(self._seen):
-            if not self._crawl.is_stopped:
-                return not self._accept(self._crawl, request)
+            return not self._crawl.is_stopped and self._seen.ask(b"add", [key]) != [b"new"]
         return False
 
     def log(self, request: Any, spider: Any) -> None:
@@ -93,51 +98,44 @@ class DupeFilter:
 
     def clear(self) -> None:
         """Drops the filter. scrapy-redis calls this when it empties its queue."""
-        self._held.clear()
-        if self._saved and isinstance(self._ledger, RedisLedger):
-            self._saved.clear()
-            self._ledger.clear()
+        if self._requests:
+            self._requests.clear()
         self._seen.drop()
 
     def close(self, reason: str = "") -> None:
-        if self._crawl and not self._crawl.is_stopped:
-            self._settle(self._crawl.has_finished(reason))
-        if self._crawl and self._ledger:
-            self._ledger.close(is_queue_whole=not self._crawl.is_stopped)
-            self._ledger = None
+        requests, self._requests = self._requests, None
+        if requests and self._crawl:
+            with self._crawl.stopping_on_error(self._seen):
+                if not self._crawl.is_stopped:
+                    requests.settle(self._crawl.has_finished(reason))
+        if isinstance(requests, SavedRequests):
+            requests.close()
         self._seen.close()
 
-    def _accept(self, crawl: Crawl, request: Any) -> bool:
-        key = self._seen.key(request)
+    def _enqueue_request(self, request: Any) -> bool:
+        """Comes between the engine and the scheduler. Once the crawl is stopped, the page that
+        gave the request is not finished with, and so gives it again in the next run."""
+        crawl = crawl_of(self._crawler)
+        with crawl.stopping_on_error(self._seen):
+            if self._requests and not crawl.is_stopped:
+                # An unfiltered request is not remembered, but may lead to others that are.
+                if request.dont_filter:
+                    self._requests.add(request, self._seen.key(request), is_claimed=False)
+                return self._offer(request, is_accepted=False)
+        return False
+
+    def _offer(self, request: Any, is_accepted: bool) -> bool:
+        self._offered, self._is_accepted = request, is_accepted
+        try:
+            return bool(self._enqueue(request))
+        finally:
+            self._offered, self._is_accepted = None, False
+
+    def _accept(self, requests: HeldRequests | SavedRequests, request: Any, key: str) -> bool:
         [verdict] = self._seen.ask(b"claim", [key])
-        is_claimed = verdict == b"new"
-        if not is_claimed and not self._seen.is_respelled_redirect(request):
-            if self._saved and verdict == b"busy":
-                self._saved.ask_later(request)
-            return False
-        if self._saved:
-            self._saved.add(request, key, is_claimed)
-        elif self._has_shared_queue:  # of a kind that has no room for a ledger
-            self._seen.ask(b"done", [key] if is_claimed else [])
-        else:
-            self._held.add(key, map(self._seen.key, crawl.sources(request)), is_claimed)
-        return True
-
-    def _on_schedule(self, request: Any) -> None:
-        """An unfiltered request is not remembered, but may be the way to others that are."""
-        if request.dont_filter and self._crawl:
-            sources = map(self._seen.key, self._crawl.sources(request))
-            self._held.add(self._seen.key(request), sources, is_claimed=False)
-
-    def _on_end(self, request: Any, outcome: Outcome) -> None:
-        with crawl_of(self._crawler).stopping_on_error(self._seen):
-            if self._saved:
-                self._saved.end(request, outcome)
-            else:
-                self._held.end(self._seen.key(request), outcome)
-
-    def _settle(self, has_finished: bool) -> None:
-        with crawl_of(self._crawler).stopping_on_error(self._seen):
-            coming_again = self._held.settle(has_finished)
-            if self._saved:
-                self._saved.settle(coming_again)
+        if verdict == b"new" or self._seen.is_respelled_redirect(request, key):
+            requests.add(request, key, is_claimed=verdict == b"new")
+            return True
+        if verdict == b"busy" and isinstance(requests, SavedRequests):
+            requests.ask_later(request)
+        return False

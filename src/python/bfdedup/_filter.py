@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 import traceback
 import weakref
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,10 @@ _MAX_TEXT_SIZE = 32 << 20
 
 # Adding takes a claim for each text, and a coprocess holds only so many.
 _MOST_ADDED_AT_ONCE = 16384
+
+# A text that another process is adding is busy for a moment, and not yet seen. So adding it here
+# asks again after each of these pauses. A claim that outlasts them is at work on the text.
+BUSY_PAUSES = [0.0005 * 2 ** step for step in range(10)]
 
 _Filter = TypeVar("_Filter", bound="BloomFilter")
 
@@ -50,7 +55,9 @@ class Client:
         replies = []
         for start in range(0, len(claims), _MOST_ADDED_AT_ONCE):
             replies += self.ask(b"".join(claims[start:start + _MOST_ADDED_AT_ONCE]), name, True)
-        return replies
+        granted = {claim for claim, reply in zip(claims, replies) if reply == b"new"}
+        return [b"seen" if reply == b"busy" and claim in granted else reply
+                for claim, reply in zip(claims, replies)]
 
     def ask(self, requests: bytes, name: str | None = None, adds: bool = False) -> list[bytes]:
         try:
@@ -122,6 +129,10 @@ def several(texts: Iterable[str]) -> Iterable[str]:
     return texts
 
 
+def busy_places(replies: list[bytes]) -> list[int]:
+    return [place for place, reply in enumerate(replies) if reply == b"busy"]
+
+
 class BloomFilter:
     """Takes bfdedup's own options, a word each. Threads and greenlets can share it. In a forked
     child, or where it is unpickled, it starts coprocesses of its own.
@@ -146,11 +157,19 @@ class BloomFilter:
 
     def add(self, text: str, name: str | None = None) -> bool:
         """Remembers it. True if it is new, which only one of all workers is told."""
-        return self._client.ask(self._client.request(b"claim", text), name, True) == [b"new"]
+        [reply] = self._client.ask(self._client.request(b"claim", text), name, True)
+        return self.add_many([text], name)[0] if reply == b"busy" else reply == b"new"
 
     def add_many(self, texts: Iterable[str], name: str | None = None) -> list[bool]:
         """As `add` for each, in order, without waiting for the replies one by one."""
-        replies = self._client.add(self._client.requests(b"claim", several(texts)), name)
+        claims = self._client.requests(b"claim", several(texts))
+        replies = self._client.add(claims, name)
+        for pause in BUSY_PAUSES:
+            if not (places := busy_places(replies)):
+                break
+            time.sleep(pause)
+            for place, reply in zip(places, self._client.add([claims[i] for i in places], name)):
+                replies[place] = reply
         return [reply == b"new" for reply in replies]
 
     def forget(self, text: str, name: str | None = None) -> None:

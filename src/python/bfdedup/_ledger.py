@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from ._coprocess import Error
+from ._spider_filter import SpiderFilter
 
 WAITING = "waiting"
 POSTPONED = "postponed"
@@ -35,6 +36,18 @@ class JobLedger:
     """In JOBDIR/bfdedup.sqlite. Make it before the scheduler opens its queue."""
 
     serializer = pickle
+
+    @classmethod
+    def of(cls, crawler: Any) -> JobLedger | None:
+        """None unless Scrapy's own scheduler is about to open a queue under JOBDIR."""
+        from scrapy.core.scheduler import Scheduler
+        from scrapy.utils.misc import load_object
+
+        folder = crawler.settings.get("JOBDIR")
+        if not folder or not getattr(crawler, "engine", None):
+            return None
+        is_standard = Scheduler in load_object(crawler.settings["SCHEDULER"]).__mro__
+        return cls(folder) if is_standard else None
 
     def __init__(self, folder: str) -> None:
         import sqlite3
@@ -63,8 +76,8 @@ class JobLedger:
             shutil.rmtree(self._queue, ignore_errors=True)
             os.rename(self._backup, self._queue)
 
-    def call(self, function: Callable[..., _Result], *arguments: object) -> _Result:
-        return function(*arguments)
+    def patient(self, function: Callable[..., _Result]) -> Callable[..., _Result]:
+        return function
 
     def start_work(self) -> None:
         pass  # a JOBDIR has one worker
@@ -77,12 +90,14 @@ class JobLedger:
 
     def adopt(self, requests: Iterator[bytes]) -> None:
         """Takes over a queue that was saved under another filter. Reading it destroys it, so a
-        backup stands in until `open`."""
+        backup stands in until the ledger has it all."""
         shutil.copytree(self._queue, self._backup + ".new", dirs_exist_ok=True)
         os.rename(self._backup + ".new", self._backup)
-        self._run(f"DELETE FROM {WAITING}")
+        self._run("BEGIN")
         for request in requests:
             self.put(WAITING, request)
+        self._run("PRAGMA user_version = 1")
+        self._run("COMMIT")
         self.has_lost_queue = True
 
     def open(self) -> None:
@@ -93,6 +108,9 @@ class JobLedger:
         if is_queue_whole:
             self._run("PRAGMA user_version = 0")
         self._database.close()
+
+    def clear(self) -> None:
+        self._run(f"DELETE FROM {POSTPONED}")
 
     def put(self, table: str, request: bytes) -> int:
         self._last_number += 1
@@ -138,11 +156,12 @@ class RedisLedger:
     here was in flight in a worker that died.
     """
 
-    @staticmethod
-    def suits(scheduler: Any) -> bool:
-        """Whether it is scrapy-redis's, or is built like that."""
-        return (hasattr(getattr(scheduler, "server", None), "pubsub")
-                and hasattr(getattr(scheduler, "queue", None), "key"))
+    @classmethod
+    def of(cls, scheduler: Any, seen: SpiderFilter) -> RedisLedger | None:
+        """None unless the scheduler is scrapy-redis's, or is built like that."""
+        suits = (hasattr(getattr(scheduler, "server", None), "pubsub")
+                 and hasattr(getattr(scheduler, "queue", None), "key"))
+        return cls(scheduler, seen.wait_for_store) if suits else None
 
     def __init__(self, scheduler: Any, wait_for_store: Callable[[], None]) -> None:
         from redis.exceptions import RedisError
@@ -155,7 +174,10 @@ class RedisLedger:
         self._error_kind = RedisError
         self._subscription: Any = None
 
-    def call(self, function: Callable[..., _Result], *arguments: object) -> _Result:
+    def patient(self, function: Callable[..., _Result]) -> Callable[..., _Result]:
+        return lambda *arguments: self._call(function, *arguments)
+
+    def _call(self, function: Callable[..., _Result], *arguments: object) -> _Result:
         """redis-py gives up at once, so the filter's patience carries it over a short outage."""
         try:
             return function(*arguments)
@@ -170,11 +192,11 @@ class RedisLedger:
 
     def start_work(self) -> None:
         if not self._subscription:
-            self.call(self._subscribe)
+            self._call(self._subscribe)
 
     def stop_work(self) -> list[tuple[int, bytes]]:
         """Returns the entries that dead workers have left, if this was the last one at work."""
-        return self.call(self._unsubscribe_and_look)
+        return self._call(self._unsubscribe_and_look)
 
     def close(self, is_queue_whole: bool) -> None:
         if self._subscription:
@@ -182,12 +204,12 @@ class RedisLedger:
 
     def clear(self) -> None:
         """The count of numbers stays, since other workers may still hold some."""
-        self.call(self._server.delete, self._prefix + WAITING, self._prefix + POSTPONED)
+        self._call(self._server.delete, self._prefix + WAITING, self._prefix + POSTPONED)
 
     def put(self, table: str, request: bytes) -> int:
         self.start_work()
-        number = int(self.call(self._server.incr, self._prefix + "numbers"))
-        self.call(self._server.hset, self._prefix + table, number, request)
+        number = int(self._call(self._server.incr, self._prefix + "numbers"))
+        self._call(self._server.hset, self._prefix + table, number, request)
         return number
 
     def move(self, source: str, number: int, target: str, request: bytes) -> int | None:
@@ -203,14 +225,14 @@ class RedisLedger:
         return new_number if is_ours else None
 
     def read(self, table: str, number: int) -> bytes | None:
-        request: bytes | None = self.call(self._server.hget, self._prefix + table, number)
+        request: bytes | None = self._call(self._server.hget, self._prefix + table, number)
         return request
 
     def remove(self, table: str, number: int) -> None:
-        self.call(self._server.hdel, self._prefix + table, number)
+        self._call(self._server.hdel, self._prefix + table, number)
 
     def entries(self, table: str) -> Iterator[tuple[int, bytes]]:
-        found = self.call(self._server.hgetall, self._prefix + table)
+        found = self._call(self._server.hgetall, self._prefix + table)
         return iter(_in_order(found))
 
     def _subscribe(self) -> None:

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ._coprocess import logger
-from ._crawl import Outcome, crawl_of, scheduler_of
+from ._crawl import Outcome, crawl_of, slot_of
 from ._held import HeldRequests
 from ._ledger import POSTPONED, WAITING, JobLedger, RedisLedger
 from ._spider_filter import SpiderFilter
@@ -28,40 +28,41 @@ _LAPSE_SECONDS = 15
 
 
 class SavedRequests:
-    """Make it once the scheduler has its queue. It comes between the engine and the scheduler."""
+    """`offer(request, is_accepted)` gives a request to the scheduler. One that is accepted
+    already passes the filter unasked."""
 
-    def __init__(self, crawler: Any, seen: SpiderFilter, held: HeldRequests,
-                 ledger: JobLedger | RedisLedger) -> None:
-        from scrapy import signals
-
+    def __init__(self, crawler: Any, seen: SpiderFilter, ledger: JobLedger | RedisLedger,
+                 offer: Callable[[Any, bool], bool]) -> None:
         self._crawler = crawler
         self._crawl = crawl_of(crawler)
         self._seen = seen
-        self._held = held
         self._ledger = ledger
+        self._offer = offer
+        self._scheduler = slot_of(crawler).scheduler
+        self._dequeue = ledger.patient(self._scheduler.next_request)
+        self._is_open = False
+
         self._in_flight: dict[Any, int] = {}
+        self._held = HeldRequests(self._crawl, seen)
         self._with_held_links: set[Any] = set()  # of those in flight
         self._unanswered_keys: list[str] = []
         # Postponed entries that `settle` strikes out, unless the page of that key must come again.
         self._provisional: list[tuple[int, str | None]] = []
         self._busy: list[tuple[int, bytes]] = []
         self._busy_until = 0.0
-        self.restored: Any = None  # the request that is coming back, and must pass the filter
 
-        self._scheduler = scheduler = scheduler_of(crawler)
-        self._enqueue, scheduler.enqueue_request = scheduler.enqueue_request, self._enqueue_request
-        self._dequeue, scheduler.next_request = scheduler.next_request, self._next_request
-        crawler.signals.connect(self._on_open, signals.spider_opened)
-        crawler.signals.connect(self._on_idle, signals.spider_idle)
+    def open(self) -> None:
+        from scrapy import signals
 
-    def repair_job(self, ledger: JobLedger) -> None:
-        """Makes the queue under JOBDIR agree with its ledger."""
-        if not ledger.has_lost_queue and ledger.count_waiting() != len(self._scheduler):
-            ledger.adopt(self._drain_queue())
-        ledger.open()
-        for number, entry in ledger.entries(WAITING) if ledger.has_lost_queue else ():
-            if request := self._decode(entry)[0]:
-                self._bring_back(request, number, self._enqueue)
+        if isinstance(self._ledger, JobLedger):
+            self._repair_job(self._ledger)
+        self._scheduler.next_request = self._next_request
+        self._crawler.signals.connect(self._on_open, signals.spider_opened)
+        self._crawler.signals.connect(self._on_idle, signals.spider_idle)
+        self._is_open = True
+
+    def close(self) -> None:
+        self._ledger.close(is_queue_whole=self._is_open and not self._crawl.is_stopped)
 
     def add(self, request: Any, key: str, is_claimed: bool) -> None:
         request.meta.pop(_NUMBER, None)
@@ -70,9 +71,8 @@ class SavedRequests:
             if is_claimed:
                 self._seen.ask(b"done", [key])
         else:
-            sources = self._crawl.sources(request)
-            self._with_held_links.update(sources)
-            self._held.add(key, map(self._seen.key, sources), is_claimed)
+            self._with_held_links.update(self._crawl.sources(request))
+            self._held.add(request, key, is_claimed)
 
     def ask_later(self, request: Any) -> None:
         """For one that another process has claimed, and may have died before it could save."""
@@ -85,14 +85,15 @@ class SavedRequests:
         has_held_links = request in self._with_held_links
         self._with_held_links.discard(request)
         if number is None:
-            self._held.end(self._seen.key(request), outcome)
+            self._held.end(request, outcome)
         elif outcome.is_answer and not has_held_links:
             self._ledger.remove(WAITING, number)
         else:
             self._postpone(number, self._seen.key(request), outcome)
 
-    def settle(self, coming_again: set[str]) -> None:
+    def settle(self, has_finished: bool) -> None:
         """Forgetting waits until now, or each further link to a dead page would try it anew."""
+        coming_again = self._held.settle(has_finished)
         self._seen.forget(self._unanswered_keys)
         for number, key in self._provisional:
             if key not in coming_again:
@@ -100,7 +101,9 @@ class SavedRequests:
         self._unanswered_keys, self._provisional = [], []
 
     def clear(self) -> None:
+        self._held.clear()
         self._unanswered_keys, self._provisional, self._busy = [], [], []
+        self._ledger.clear()
 
     def _postpone(self, number: int, key: str, outcome: Outcome) -> None:
         entry = self._ledger.read(WAITING, number)
@@ -110,34 +113,40 @@ class SavedRequests:
         if new_number and outcome is not Outcome.FAILED:
             self._provisional.append((new_number, key if outcome.is_answer else None))
 
-    def _enqueue_request(self, request: Any) -> bool:
-        """After a stop the page that gave the request stays in the ledger, and gives it again."""
-        with self._crawl.stopping_on_error(self._seen):
-            if not self._crawl.is_stopped:
-                if request.dont_filter and request is not self.restored:
-                    self.add(request, self._seen.key(request), is_claimed=False)
-                return bool(self._ledger.call(self._enqueue, request))
-        return False
-
     def _next_request(self) -> Any:
-        request = None
         with self._crawl.stopping_on_error(self._seen):
             if not self._crawl.is_stopped:
                 self._ledger.start_work()
-                request = self._ledger.call(self._dequeue)
-        if request is not None and _NUMBER in request.meta:
-            self._in_flight[request] = request.meta.pop(_NUMBER)
-        return request
+                request = self._dequeue()
+                if request is not None and request not in self._held:
+                    if _NUMBER not in request.meta:  # it was queued under another filter
+                        self.add(request, self._seen.key(request), is_claimed=False)
+                    if _NUMBER in request.meta:
+                        self._in_flight[request] = request.meta.pop(_NUMBER)
+                return request
+        return None
+
+    def _repair_job(self, ledger: JobLedger) -> None:
+        """Makes the queue under JOBDIR agree with its ledger."""
+        if not ledger.has_lost_queue and ledger.count_waiting() != len(self._scheduler):
+            ledger.adopt(self._drain_queue())
+        ledger.open()
+        for number, entry in ledger.entries(WAITING) if ledger.has_lost_queue else ():
+            if request := self._decode(entry)[0]:
+                self._bring_back(request, number)
+            else:
+                ledger.move(WAITING, number, POSTPONED, entry)
 
     def _drain_queue(self) -> Iterator[bytes]:
+        """Gives the requests that the ledger lacks."""
         while (request := self._dequeue()) is not None:
-            request.meta.pop(_NUMBER, None)
-            if entry := self._encode(request):
-                yield entry
+            if not self._ledger.read(WAITING, request.meta.pop(_NUMBER, 0)):
+                if entry := self._encode(request):
+                    yield entry
 
     def _on_open(self) -> None:
         with self._crawl.stopping_on_error(self._seen):
-            self._restore(POSTPONED, self._ledger.entries(POSTPONED), self._enqueue_request)
+            self._restore(POSTPONED, self._ledger.entries(POSTPONED))
 
     def _on_idle(self) -> None:
         from scrapy.exceptions import DontCloseSpider
@@ -145,34 +154,34 @@ class SavedRequests:
         busy, busy_until = self._busy, self._busy_until
         self._busy = []
         with self._crawl.stopping_on_error(self._seen):
-            self._restore(POSTPONED, busy, self._crawler.engine.crawl)
+            self._restore(POSTPONED, busy)
             if not self._in_flight:
-                self._restore(WAITING, self._ledger.stop_work(), self._crawler.engine.crawl)
+                self._restore(WAITING, self._ledger.stop_work())
         self._busy_until = busy_until  # asking again does not prolong the wait
         if self._crawl.is_stopped or (self._busy and time.monotonic() < busy_until):
             raise DontCloseSpider
 
-    def _restore(self, table: str, entries: Iterable[tuple[int, bytes]],
-                 schedule: Callable[[Any], object]) -> None:
+    def _restore(self, table: str, entries: Iterable[tuple[int, bytes]]) -> None:
         for number, entry in entries:
             request, is_accepted = self._decode(entry)
             if request and is_accepted:
                 if new_number := self._ledger.move(table, number, WAITING, entry):
-                    self._bring_back(request, new_number, schedule)
+                    self._bring_back(request, new_number)
             elif request:
-                schedule(request)
-                if not self._crawl.is_stopped:
-                    self._ledger.remove(table, number)
+                self._schedule(request, is_accepted=False)
+                self._ledger.remove(table, number)
 
-    def _bring_back(self, request: Any, number: int, schedule: Callable[[Any], object]) -> None:
+    def _bring_back(self, request: Any, number: int) -> None:
         request.meta[_NUMBER] = number
         # The filter may have forgotten it, or its worker may have died before that was told.
         is_retry = request.meta.pop("retry_times", None)
         if is_retry or not request.dont_filter:
             self._seen.ask(b"add", [self._seen.key(request)])
-        self.restored = request
-        schedule(request)
-        self.restored = None
+        self._schedule(request, is_accepted=True)
+
+    def _schedule(self, request: Any, is_accepted: bool) -> None:
+        if self._offer(request, is_accepted) and self._crawler.engine.running:
+            slot_of(self._crawler).nextcall.schedule()  # or an idle engine would sleep for seconds
 
     def _encode(self, request: Any, is_accepted: bool = True) -> bytes | None:
         try:

@@ -108,13 +108,12 @@ class SpiderFilter:
             return str(urldefrag(request.url).url)
         return str(fingerprinter.fingerprint(request).hex())
 
-    def is_respelled_redirect(self, request: Any) -> bool:
+    def is_respelled_redirect(self, request: Any, key: str) -> bool:
         """Whether it follows a redirect from another spelling of its own URL, such as /dir for
         /dir/. The filter then knows it, although its page has not been fetched."""
         sources = [urldefrag(url).url for url in request.meta.get("redirect_urls", [])]
         if not sources or urldefrag(request.url).url in sources:
             return False
-        key = self.key(request)
         keys = [self.key(request.replace(url=url)) for url in sources]
         if key in keys or "://" not in key:
             return key in keys

@@ -1,0 +1,100 @@
+"""DeltaFetch, on a shop that gains items from night to night."""
+import json
+import signal
+import unittest
+from pathlib import Path
+
+from crawls import MOST_IN_FLIGHT, STOCK_FILTER, CrawlTest, info, wait_until
+
+ENTRANCES = {"sitemap": ["/sitemap.xml"], "listing": ["/0", "/more"]}
+
+
+def item_paths(start, end):
+    return [f"/item/{number}" for number in range(start, end)]
+
+
+def stored_items():
+    return Path("items").read_text().split() if Path("items").exists() else []
+
+
+class Shop(CrawlTest):
+    def setUp(self):
+        super().setUp()
+        self.serve({})
+        self.settings.update(
+            DUPEFILTER_CLASS=STOCK_FILTER, SPIDER_MIDDLEWARES={"bfdedup.DeltaFetch": 100},
+            ITEM_PIPELINES={"project.SlowPipeline": 1})
+
+    def stock(self, count):
+        paths = item_paths(0, count)
+        entries = "".join(f"<url><loc>{self.site.url}{path}</loc></url>" for path in paths)
+        self.site.pages = {
+            "/sitemap.xml": f'<?xml version="1.0"?><urlset>{entries}</urlset>',
+            "/0": ["/more", *paths[::2]], "/more": paths[1::2], **{path: [] for path in paths}}
+
+
+class Nights(Shop):
+    def go_through_nights(self, spider):
+        self.stock(60)
+        log = self.interrupt(35, signal.SIGKILL, spider, FEEDS={"feed.jl": {"format": "jsonlines"}})
+        log += self.finish(spider, FEEDS={"feed.jl": {"format": "jsonlines"}})
+        self.assertEqual(set(stored_items()), set(item_paths(0, 60)))
+        feed = {json.loads(line)["path"] for line in Path("feed.jl").read_text().splitlines()}
+        self.assertEqual(feed, set(item_paths(0, 60)))
+        self.assertLessEqual(sum(log[path] - 1 for path in item_paths(0, 60)), MOST_IN_FLIGHT)
+
+        self.stock(65)
+        log = self.finish(spider)
+        self.assert_each_once(log, ENTRANCES[spider] + item_paths(60, 65))
+        self.assertIn("'deltafetch/skipped': 60", self.last.log)
+
+    def test_sitemap(self):
+        self.go_through_nights("sitemap")
+
+    def test_listing(self):
+        self.go_through_nights("listing")
+
+
+class Rules(Shop):
+    def test_items_must_pass_the_pipelines(self):
+        self.stock(5)
+        crawl = self.start("listing", SCRAPER_SLOT_MAX_ACTIVE_SIZE=10 ** 6, PIPELINE_FAULTS={
+            "/item/0": "drop", "/item/1": "fail", "/item/2": "hang"})
+        wait_until(lambda: len(stored_items()) == 2 and len(self.site.log) == 7)
+        wait_until(lambda: info()["items"] == 2)
+        crawl.kill()
+        self.site.take_log()
+        self.assert_each_once(self.finish("listing"), ENTRANCES["listing"] + item_paths(0, 3))
+
+    def test_meta_keys_redirects_and_failed_links(self):
+        self.site.pages = {
+            "/0": ["/item/a#unfiltered", "/item/b#disabled", "/item/c#keyed", "/moved", "/item/e"],
+            "/moved": ("redirect", "/item/d"), "/item/e": ["/item/f"],
+            **{f"/item/{name}": [] for name in "abcdf"}}
+        self.site.faults["/item/f"] = [503] * 3
+        self.finish("listing")
+        self.site.pages["/0"] += ["/item/renamed#keyed", "/item/d"]
+        self.assert_each_once(self.finish("listing"), ["/0", *(f"/item/{name}" for name in "abef")])
+
+    def test_beside_dupefilter(self):
+        self.use_shared_queue()
+        self.settings.update(DUPEFILTER_CLASS="bfdedup.DupeFilter", SCHEDULER_PERSIST=False)
+        self.stock(4)
+        self.finish("listing")
+        self.stock(6)
+        self.assert_each_once(self.finish("listing"), ENTRANCES["listing"] + item_paths(4, 6))
+        self.assertEqual(info("--key", "listing:bfdedup:deltafetch")["items"], 6)
+
+    def test_outage(self):
+        self.stock(40)
+        self.use_cable(timeout="1s")
+        self.site.after(10, self.cable.cut)
+        self.assert_ended(self.start("listing").wait(),
+                          f"bfdedup cannot use Redis at {self.cable.address}")
+        self.cable.mend()
+        self.finish("listing", BFDEDUP_OPTIONS=[])
+        self.assertEqual(set(stored_items()), set(item_paths(0, 40)))
+
+
+if __name__ == "__main__":
+    unittest.main()

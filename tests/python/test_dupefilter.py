@@ -1,0 +1,299 @@
+"""DupeFilter under Scrapy. The classes NoQueue, JobDir and SharedQueue run the same tests on each
+kind of queue."""
+import os
+import random
+import signal
+import subprocess
+import threading
+import unittest
+from collections import Counter
+from pathlib import Path
+
+from crawls import MOST_IN_FLIGHT, STOCK_FILTER, CrawlTest, bfdedup, example, info, wait_until
+from network import HANG_UP, NEVER, tree
+
+
+def tangled(count):
+    """A tree in which many links are redirects, and some are dead."""
+    def spelling(path):
+        return [path, path + "?utm_source=x", path + "/", "/old" + path][int(path[1:]) % 4]
+
+    pages = {}
+    for path, links in tree(count).items():
+        pages[spelling(path)] = "redirect", path
+        pages[path] = [*map(spelling, links), f"/dead/{int(path[1:]) % 5}"]
+    return pages
+
+
+class Basics(CrawlTest):
+    def test_each_page_once_and_for_good(self):
+        self.serve(tree(40))
+        self.settings["BFDEDUP_OPTIONS"] = "--local 'the %(spider)s.bf' --normalize=default,www"
+        self.assert_each_once(self.finish("forms"), [*tree(40), "/form", "/form"])
+        self.assertEqual(self.last.log.count("Filtered duplicate request"), 1)
+        self.assertIn("dupefilter/filtered", self.last.log)
+
+        bfdedup("forget", "--local", "the forms.bf", self.site.url + "/0")
+        self.assert_each_once(self.finish("forms", DUPEFILTER_DEBUG=True), ["/0"])
+        self.assertGreater(self.last.log.count("Filtered duplicate request"), 1)
+        lifetime = info("--local", "the forms.bf")["lifetime"]
+        self.assertEqual((lifetime["new"], lifetime["error"]), (43, 0))
+
+    def test_wrong_settings_stop_it_at_the_start(self):
+        self.serve(tree(1))
+        option = self.start(BFDEDUP_OPTIONS="--capacity plenty")
+        fingerprint = self.start(BFDEDUP_FINGERPRINT="sha1")
+        self.assertRegex(option.wait().log, "bfdedup.Error: bfdedup: .*--capacity")
+        self.assertIn("must be one of url, scrapy, scrapy-redis", fingerprint.wait().log)
+        self.assertEqual(self.site.take_log(), {})
+
+    def test_simplehash_with_urls_gets_a_warning(self):
+        self.serve(tree(1))
+        bfdedup("create", "--scheme", "simplehash")
+        self.finish()
+        self.assertRegex(self.last.log, "WARNING: .*simplehash.*BFDEDUP_FINGERPRINT")
+
+    def test_redirect_to_the_same_fingerprint(self):
+        self.serve({"/0": ["/p?b=1&a=2", "/loop"], "/p?b=1&a=2": ("redirect", "/p?a=2&b=1"),
+                    "/p?a=2&b=1": [], "/loop": ("redirect", "/loop")})
+        self.assert_each_once(self.finish(BFDEDUP_FINGERPRINT="scrapy"), self.site.pages)
+
+    def test_too_many_requests_to_hold(self):
+        self.serve(tree(40))
+        self.site.faults["/39"] = [503]
+        log = self.finish(code="import bfdedup._held; bfdedup._held._MOST_HELD_CLAIMS = 10",
+                          RETRY_ENABLED=False)
+        self.assert_each_once(log, tree(40))
+        self.assertEqual(self.last.log.count("needs JOBDIR"), 1)
+        urls = [self.site.url + path for path in tree(40)]
+        self.assertEqual(bfdedup("contains", "-v", *urls).split(), [self.site.url + "/39"])
+
+    def test_a_spider_that_stays_open_has_its_pages_remembered(self):
+        self.serve(tree(10))
+        bfdedup("create")
+        Path("go").touch()
+        self.start("waiting")
+        wait_until(lambda: info()["items"] == 10)
+
+    def test_requests_that_jobdir_cannot_save(self):
+        self.serve(tree(60))
+        self.use_jobdir()
+        log = self.interrupt(20, signal.SIGINT, "lambdas")
+        log += self.interrupt(15, signal.SIGKILL, "lambdas")
+        self.assertEqual(sorted(log + self.finish("lambdas")), sorted(tree(60)))
+
+
+class OnEachQueue:
+    is_saved = True
+    key = []
+
+    def test_redirects(self):
+        self.serve(tangled(24))
+        self.site.pages["/8"] += ["/again"]
+        self.site.pages["/again"] = "redirect", "/0"
+        self.options += ["--normalize=default,slash"]
+        self.assert_each_once(self.finish(), [*self.site.pages, *(f"/dead/{n}" for n in range(5))])
+
+    def test_failures_come_again(self):
+        self.serve(tree(31))
+        self.site.pages["/20"] += ["/dead"]
+        self.site.pages["/18"], good_page = "unparsable", self.site.pages["/18"]
+        self.site.faults = {"/7": [503] * 3, "/17": [HANG_UP] * 3, "/2": [429, 500]}
+        self.assertEqual(self.finish()["/7"], 3)
+
+        self.site.pages["/18"] = good_page
+        parents = [] if self.is_saved else ["/0", "/1", "/3", "/8"]
+        self.assert_each_once(self.finish(), ["/7", "/15", "/16", "/17", "/18", *parents])
+        self.assertEqual(self.finish(), {})
+
+    def test_early_stops(self):
+        self.serve(tree(207))
+        self.assert_ended(self.start(CLOSESPIDER_PAGECOUNT=30).wait(), "closespider_pagecount")
+        log = self.site.take_log() + self.interrupt(20, signal.SIGINT)
+        if self.is_saved:
+            self.assertEqual(set(log.values()), {1})
+        log += self.interrupt(20, signal.SIGKILL)
+        if self.is_saved:
+            self.assert_resumed(log + self.finish(), MOST_IN_FLIGHT)
+        else:
+            self.assert_each_once(self.finish(), tree(207))
+
+    def test_outage(self):
+        self.serve(tree(100))
+        self.use_cable(timeout="2s")
+        self.site.after(27, self.cable.cut)
+        crawl = self.start().wait()
+        self.assertRegex(crawl.reason, f"^bfdedup cannot use Redis at .*{self.cable.address}$")
+        self.cable.mend()
+        log = self.finish(BFDEDUP_OPTIONS=[*self.options, "--timeout", "1m"])
+        self.assert_resumed(log, MOST_IN_FLIGHT if self.is_saved else 100)
+
+    def test_a_subclass_that_asks_about_another_url(self):
+        self.serve({**tree(10), "/9": ["/0?again"]})
+        self.assert_each_once(self.finish(DUPEFILTER_CLASS="project.QueryBlindFilter"), tree(10))
+        self.assertEqual(info(*self.key)["items"], 10)
+
+
+class NoQueue(OnEachQueue, CrawlTest):
+    is_saved = False
+
+    def test_a_timeout_comes_again(self):
+        self.serve(tree(3))
+        self.site.faults["/2"] = [NEVER]
+        self.finish(RETRY_ENABLED=False, DOWNLOAD_TIMEOUT=1)
+        self.assertIn("/2", self.finish())
+
+
+class JobDir(OnEachQueue, CrawlTest):
+    def setUp(self):
+        super().setUp()
+        self.use_jobdir()
+
+
+class SharedQueue(OnEachQueue, CrawlTest):
+    key = ["--key", "site:bfdedup"]
+
+    def setUp(self):
+        super().setUp()
+        self.use_shared_queue()
+
+
+class Workers(CrawlTest):
+    def setUp(self):
+        super().setUp()
+        self.use_shared_queue()
+        self.serve(tree(300))
+
+    def start_three(self):
+        for path in [*Path().glob("ready.*"), Path("go"), Path("over")]:
+            path.unlink(missing_ok=True)
+        workers = [self.start("waiting", DOWNLOAD_DELAY=0.005) for _ in range(3)]
+        wait_until(lambda: len(list(Path().glob("ready.*"))) == 3)
+        return workers
+
+    def let_finish(self, workers):
+        Path("go").touch()
+        wait_until(lambda: len(set(self.site.log)) == 300)
+        Path("over").touch()
+        for worker in workers:
+            self.assert_ended(worker.wait(), "finished")
+
+    def test_three_fetch_each_page_once_across_a_stop(self):
+        workers = self.start_three()
+        self.site.after(100, lambda: [worker.process.terminate() for worker in workers])
+        Path("go").touch()
+        for worker in workers:
+            self.assert_ended(worker.wait(), "shutdown")
+        self.assertLess(len(self.site.log), 300)
+        again = self.start_three()
+        self.let_finish(again)
+        self.assert_each_once(self.site.take_log(), tree(300))
+        self.assertGreater(sum("Crawled (200)" in worker.log for worker in workers + again), 3)
+        self.assertEqual(info("--key", "waiting:bfdedup")["items"], 300)
+        self.assertFalse(self.redis.exists("waiting:requests:bfdedup:waiting"))
+
+    def test_the_others_take_over_from_a_killed_one(self):
+        killed, *others = self.start_three()
+        self.site.after(60, killed.process.kill)
+        self.let_finish(others)
+        self.assert_resumed(self.site.take_log(), MOST_IN_FLIGHT)
+
+    def test_a_short_outage_costs_nothing(self):
+        self.use_cable(timeout="1m")
+        self.site.after(30, lambda: (self.cable.cut(), threading.Timer(1, self.cable.mend).start()))
+        self.assert_resumed(self.finish(), 1)
+
+    def test_flushing_drops_the_filter(self):
+        self.site.pages = tree(5)
+        self.finish()
+        log = self.finish(SCHEDULER_FLUSH_ON_START=True, SCHEDULER_PERSIST=False)
+        self.assert_each_once(log, tree(5))
+        self.assertEqual(self.redis.keys(), [b"site:requests:bfdedup:numbers"])
+
+
+class Switching(CrawlTest):
+    """By the guide's recipes."""
+
+    def switch(self, heading, has_command, code="", **former_settings):
+        self.serve(tree(60))
+        crawl = self.start(CLOSESPIDER_PAGECOUNT=20, **former_settings).wait()
+        self.assert_ended(crawl, "closespider_pagecount")
+        if has_command:
+            variables = {"server": self.settings.get("REDIS_URL", ""), "spider": "site"}
+            subprocess.run(["sh", "-c", example("bfdedup-guide.7", heading)], check=True,
+                           env={**os.environ, **variables}, capture_output=True)
+        code += example("bfdedup-guide.7", heading, int(has_command))
+        self.assert_each_once(self.finish(code=code, DUPEFILTER_CLASS=None), tree(60))
+        self.assertNotRegex(self.last.log, "WARNING: .*BFDEDUP_FINGERPRINT")
+
+    def switch_in_redis(self, heading, former, code=""):
+        self.use_shared_queue()
+        self.switch(heading, not former[2], code, FORMER=former,
+                    DUPEFILTER_CLASS=os.getenv("FORMER_FILTER", "project.FormerFilter"))
+
+    def test_from_jobdir(self):
+        self.use_jobdir()
+        self.switch("Moving from Scrapy's own filter", True, DUPEFILTER_CLASS=STOCK_FILTER)
+
+    def test_from_a_set(self):
+        self.switch_in_redis("Moving from scrapy-redis", ["site:dupefilter", False, 0, []])
+
+    def test_from_a_bitmap_of_30_bits(self):
+        self.switch_in_redis("Moving from ScrapyRedisBloomFilter",
+                             ["site:bloomfilter", False, 30, [0, 1, 2, 3, 4, 5]])
+
+    def test_from_a_bitmap_of_31_bits(self):
+        self.switch_in_redis("Moving from Scrapy_Redis_Bloomfilter",
+                             ["site:dupefilter0", True, 31, [5, 7, 11, 13, 31]],
+                             example("bfdedup-guide.7", "Scrapy's older fingerprint"))
+
+
+class Faults(CrawlTest):
+    """FAULT_SEED chooses the order and the moments."""
+
+    stock_paths = None
+
+    def serve_flaky(self):
+        self.serve(tangled(90))
+        self.site.faults = {f"/{n}": [503, HANG_UP][:1 + n % 2] for n in range(3, 90, 7)}
+
+    def cut_off(self, crawl):
+        """Nothing lies between a process and its local filter but the coprocess."""
+        if os.getenv("BFDEDUP_REDIS"):
+            self.cable.cut()
+        else:
+            os.kill(crawl.coprocess_id(), signal.SIGKILL)
+
+    def crawl_with_faults(self):
+        if not Faults.stock_paths:
+            self.serve_flaky()
+            Faults.stock_paths = sorted(self.finish(DUPEFILTER_CLASS=STOCK_FILTER, JOBDIR=None))
+        self.serve_flaky()
+        self.options += ["--normalize=default,slash"]
+        if os.getenv("BFDEDUP_REDIS"):
+            self.use_cable(timeout="1s")
+        chance = random.Random(os.getenv("FAULT_SEED", "1") + self.id())
+        faults = [lambda crawl: crawl.process.kill(), lambda crawl: crawl.process.terminate(),
+                  self.cut_off]
+        log = Counter()
+        for fault in chance.sample(faults, 3):
+            crawl = self.start()
+            self.site.after(chance.randint(1, 35), lambda: fault(crawl))
+            self.assertNotEqual(crawl.wait().reason, "finished")
+            log += self.site.take_log()
+            if os.getenv("BFDEDUP_REDIS"):
+                self.cable.mend()
+        log += self.finish(BFDEDUP_OPTIONS=[*self.options, "--timeout", "1m"])
+        self.assertEqual(sorted(log), Faults.stock_paths)
+        self.assertEqual([path for path, left in self.site.faults.items() if left], [])
+
+    def test_without_jobdir(self):
+        self.crawl_with_faults()
+
+    def test_with_jobdir(self):
+        self.use_jobdir()
+        self.crawl_with_faults()
+
+
+if __name__ == "__main__":
+    unittest.main()
