@@ -56,7 +56,11 @@ static const struct loads *loads_for(double rate) {
         double high = 4 * WORD_BITS;
         while (high > low * 1.001) {
             double middle = sqrt(low * high);
-            *(block_error_rate(middle, groups) > rate ? &high : &low) = middle;
+            if (block_error_rate(middle, groups) > rate) {
+                high = middle;
+            } else {
+                low = middle;
+            }
         }
         loads.by_group_count[groups] = low;
     }

@@ -28,14 +28,20 @@ void cache_release(struct cache *cache, struct cached_layer *layer, bool is_soun
     }
 }
 
+void cache_release_shard(struct cache *cache, struct shard *shard, bool is_sound) {
+    for (uint32_t i = 0; i < shard->layer_count; i++) {
+        cache_release(cache, &shard->layers[i], is_sound);
+    }
+}
+
 void cache_drop_absorbed(struct cache *cache) {
     for (uint32_t index = 0; index < cache->settings->shard_count; index++) {
         struct shard *shard = &cache->shards[index];
-        for (uint32_t i = 0; shard->stored_next_part && i < shard->layer_count; i++) {
-            cache_release(cache, &shard->layers[i], false);
+        if (shard->stored_next_part) {
+            cache_release_shard(cache, shard, false);
+            shard->stamp = 0;
+            shard->stored_next_part = 0;
         }
-        shard->stamp = shard->stored_next_part ? 0 : shard->stamp;
-        shard->stored_next_part = 0;
     }
     cache->absorbing_count = 0;
     cache->has_lost_absorbed = false;
@@ -69,9 +75,7 @@ void cache_set_keep_limit(struct cache *cache, size_t limit) {
         cache->working_area = NULL;
     }
     for (uint32_t index = cache->settings->shard_count; cache->kept_size > limit && index-- > 0;) {
-        for (uint32_t i = 0; i < cache->shards[index].layer_count; i++) {
-            cache_release(cache, &cache->shards[index].layers[i], false);
-        }
+        cache_release_shard(cache, &cache->shards[index], false);
     }
 }
 
@@ -151,8 +155,11 @@ static bool serve_reads(struct cache *cache, struct range_read *short_read, stru
     size_t count = cache->reads.size / sizeof *reads;
     bool ok = store_read_ranges(cache->store, reads, count, error);
     *short_read = (struct range_read){0};
-    for (size_t i = count; ok && i-- > 0;) {
-        *short_read = reads[i].is_short ? reads[i] : *short_read;
+    for (size_t i = 0; ok && i < count; i++) {
+        if (reads[i].is_short) {
+            *short_read = reads[i];
+            break;
+        }
     }
     cache->reads.size = cache->queued_size = cache->working_size = 0;
     return ok;
@@ -287,14 +294,14 @@ bool cache_keep_shard(struct cache *cache, uint32_t index, struct error *error) 
     struct shard *shard = &cache->shards[index];
     cache->keeps_at_once = true;
     for (uint32_t i = 0; i < shard->layer_count; i++) {
-        cache_want(cache, index, i, &(struct digest){0}, NULL, is_unread(&shard->layers[i]));
+        if (is_unread(&shard->layers[i])) {
+            cache_want(cache, index, i, &(struct digest){0}, NULL, 1);
+        }
     }
     cache->keeps_at_once = false;
     bool is_short;
     bool ok = cache_load(cache, &is_short, error);
-    for (uint32_t i = 0; i < shard->layer_count; i++) {
-        cache_release(cache, &shard->layers[i], ok && !is_short);
-    }
+    cache_release_shard(cache, shard, ok && !is_short);
     cache->has_untrusted_heads |= is_short;
     return ok;
 }

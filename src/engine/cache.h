@@ -86,8 +86,9 @@ uint32_t cache_first_unread_shard(const struct cache *cache);
 // Reads copies of that shard's layers. All layers must fit within the limit.
 bool cache_keep_shard(struct cache *cache, uint32_t index, struct error *error);
 
-// Ends the use of a layer. Unless `is_sound`, a kept copy goes too.
+// Ends the use of a layer, or of all of a shard's. Unless `is_sound`, a kept copy goes too.
 void cache_release(struct cache *cache, struct cached_layer *layer, bool is_sound);
+void cache_release_shard(struct cache *cache, struct shard *shard, bool is_sound);
 
 // Forgets the shards that have absorbed entries.
 void cache_drop_absorbed(struct cache *cache);

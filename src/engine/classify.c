@@ -38,7 +38,9 @@ static bool is_dead(struct lookup *lookup, const struct segment *segment, uint32
         const struct worker_state *worker = segment_worker(segment, index);
         bool has_ended = owner_takes_for_dead(lookup->owner, worker, lookup->query->now);
         lookup->livenesses[index] = has_ended ? LIVENESS_DEAD : LIVENESS_ALIVE;
-        buffer_append(lookup->dead, worker, has_ended ? sizeof *worker : 0);
+        if (has_ended) {
+            buffer_append(lookup->dead, worker, sizeof *worker);
+        }
     }
     return lookup->livenesses[index] == LIVENESS_DEAD;
 }
@@ -81,8 +83,11 @@ static void search(struct lookup *lookup, const struct segment *segment, struct 
     uint8_t *presences = query->presences;
     uint32_t *lines = query->lines;
     size_t count = query->count;
-    size_t kept = entries.count > 0 ? 0 : count;
-    for (size_t first = kept, end; first < count; first = end) {
+    if (entries.count == 0) {
+        return;
+    }
+    size_t kept = 0;
+    for (size_t first = 0, end; first < count; first = end) {
         uint32_t likely[ROUND_SIZE];
         size_t likely_count = 0;
         end = MIN(first + ROUND_SIZE, count);
@@ -465,6 +470,8 @@ static void keep_pending(struct classifier *classifier, const struct call *call,
     classifier->pending.size = kept * sizeof *lines;
 }
 
+// After a lookup in a journal that was not current, only "seen" is final, and only if nothing has
+// been forgotten or folded since.
 static bool run_pass(struct classifier *classifier, struct call *call, struct error *error) {
     const struct mirror *mirror = classifier->mirror;
     if (!prepare(classifier, call->query.task, error) ||

@@ -107,7 +107,9 @@ size_t engine_wanted_memory(const struct engine *engine) {
     return engine->cache.layer_size + journal_memory(engine, limit);
 }
 
-// The journal comes first, since its length is not up to this process alone.
+// Divides the limit between the journal and copies of the layers. The journal comes first, since
+// its length is not up to this process alone; but its segments are made shorter if all the layers
+// then fit.
 static void share_memory(void *context) {
     struct engine *engine = context;
     uint64_t layer_size = engine->cache.layer_size;
@@ -117,10 +119,10 @@ static void share_memory(void *context) {
     while (fits && !absorbs && layer_size + journal_memory(engine, limit) > engine->memory_limit) {
         limit = MAX(limit - limit / 8, shortest_limit(engine));
     }
-    limit = engine->fold.entry_limit =
-        MIN(limit, engine->memory_limit / LEAST_MEMORY_PER_ENTRY + 8);
-    size_t working = engine->cache.working_limit = working_limit(engine->memory_limit);
-    size_t taken = journal_memory(engine, absorbs ? 0 : limit) + (fits ? 0 : 2 * working);
+    engine->fold.entry_limit = MIN(limit, engine->memory_limit / LEAST_MEMORY_PER_ENTRY + 8);
+    engine->cache.working_limit = working_limit(engine->memory_limit);
+    size_t taken = journal_memory(engine, absorbs ? 0 : engine->fold.entry_limit);
+    taken += fits ? 0 : 2 * engine->cache.working_limit;
     cache_set_keep_limit(&engine->cache, engine->memory_limit - MIN(taken, engine->memory_limit));
 }
 
@@ -148,9 +150,13 @@ struct engine *engine_open(const struct engine_options *options, struct error *e
         .store = options->store,
         .owner = *options->owner,
         .writes = options->writes,
-        .mirror = {options->store, options->settings, options->owner->id, options->has_no_journal,
+        .mirror = {.store = options->store,
+                   .settings = options->settings,
+                   .worker = options->owner->id,
+                   .is_optional = options->has_no_journal,
                    .claims = {options->owner->id, options->scheme->detail_size(options->settings)},
-                   share_memory, engine},
+                   .on_growth = share_memory,
+                   .context = engine},
         .writer = {.mirror = &engine->mirror},
         .fold = {&engine->mirror, &engine->cache, &engine->writer, .owner = &engine->owner},
         .classifier = {&engine->mirror, &engine->cache, options->writes ? &engine->writer : NULL,

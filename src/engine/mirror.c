@@ -79,7 +79,8 @@ static bool replay_tail(struct mirror *mirror, struct span tail, bool *is_broken
         struct span record = {tail.data, record_size(tail)};
         struct record_header header;
         struct span operations = record_read(record, &header);
-        if ((*is_broken = needs_dropped_entries(mirror, &header, operations))) {
+        if (needs_dropped_entries(mirror, &header, operations)) {
+            *is_broken = true;
             return true;
         }
         bool is_awaited = mirror->awaited && header.worker == mirror->worker &&
@@ -109,7 +110,8 @@ static bool read_on(struct mirror *mirror, struct outgoing *outgoing, bool *is_b
         if (!store_exchange(mirror->store, &exchange, error)) {
             return false;
         }
-        if ((*is_broken = exchange.is_broken)) {
+        if (exchange.is_broken) {
+            *is_broken = true;
             return true;
         }
         mirror->cursor = exchange.cursor;
@@ -174,7 +176,8 @@ static bool try_load(struct mirror *mirror, bool *is_broken, struct error *error
     if (!read_head(mirror, &head, error)) {
         return false;
     }
-    if (!(mirror->exists = mirror->head_stamp != 0)) {
+    mirror->exists = mirror->head_stamp != 0;
+    if (!mirror->exists) {
         return true;
     }
     struct buffer checkpoint = {0};

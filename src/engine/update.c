@@ -315,14 +315,14 @@ static bool apply_change(struct shard_change *change, const struct update *updat
 static void end_change(struct shard_change *change, struct cache *cache,
                        const struct commit *commit) {
     struct shard *shard = &cache->shards[change->shard];
-    for (uint32_t i = 0; i < shard->layer_count; i++) {
-        shard->layers[i].has_absorbed &= !commit->is_done;
-        cache_release(cache, &shard->layers[i], commit->is_done);
-    }
     if (commit->is_done && shard->stored_next_part) {
+        for (uint32_t i = 0; i < shard->layer_count; i++) {
+            shard->layers[i].has_absorbed = false;
+        }
         shard->stored_next_part = 0;
         cache->absorbing_count--;
     }
+    cache_release_shard(cache, shard, commit->is_done);
     shard->stamp = commit->is_done ? commit->stamp : 0;
     cache->has_untrusted_heads |= !commit->is_done;
     buffer_free(&shard->record);
@@ -560,9 +560,7 @@ static void absorb_change(struct shard_change *change, struct cache *cache, bool
     cache->has_lost_absorbed |= !is_loaded;
     cache->absorbing_count += shard->stored_next_part == 0;
     shard->stored_next_part = change->first_new_part;
-    for (uint32_t i = 0; i < shard->layer_count; i++) {
-        cache_release(cache, &shard->layers[i], is_loaded);
-    }
+    cache_release_shard(cache, shard, is_loaded);
     free_change(change);
 }
 

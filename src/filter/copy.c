@@ -127,12 +127,13 @@ static bool copy_all(struct copy *copy, const struct mirror *mirror, const struc
         ok = settings->scheme == SCHEME_SIMPLEHASH ? copy_bitmap(copy, error)
                                                    : copy_layers(copy, error);
     }
-    return ok &&
-           (!mirror_has_sealed(mirror) ||
-            update_target(copy, update_of_segment(&mirror->sealed, mirror->sealed.next_id),
-                          error)) &&
-           (!mirror->exists ||
-            update_target(copy, update_of_segment(&mirror->open, random_id()), error));
+    if (ok && mirror_has_sealed(mirror)) {
+        ok = update_target(copy, update_of_segment(&mirror->sealed, mirror->sealed.next_id), error);
+    }
+    if (ok && mirror->exists) {
+        ok = update_target(copy, update_of_segment(&mirror->open, random_id()), error);
+    }
+    return ok;
 }
 
 static bool begin_target(const struct filter *source, struct filter *target, uint64_t size,

@@ -230,7 +230,8 @@ static bool open_stored(struct filter *filter, const struct requested_settings *
         return false;
     }
     if (state == FILTER_CREATING && access != ACCESS_WRITE_OR_CREATE) {
-        return *is_decided = true;
+        *is_decided = true;
+        return true;
     }
     if (access != ACCESS_READ &&
         (filter->settings.format < FORMAT_VERSION || state == FILTER_UPGRADING)) {

@@ -64,7 +64,8 @@ struct totals format1_totals(const struct cache *cache) {
     struct totals totals = {0};
     for (uint32_t shard = 0; shard < cache->settings->shard_count; shard++) {
         struct format1_head old;
-        for (size_t i = format1_describe(cache, shard, &old) ? COUNTER_COUNT : 0; i-- > 0;) {
+        bool is_old = format1_describe(cache, shard, &old);
+        for (size_t i = 0; is_old && i < COUNTER_COUNT; i++) {
             totals.counts[i] += old.counts[i];
         }
     }

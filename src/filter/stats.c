@@ -153,29 +153,27 @@ static void assess_layer(const struct cache *cache, const struct layer *layer,
     stats->error_rate += fmin(error_rate, 1) / cache->settings->shard_count;
 }
 
-static bool is_sampled(const struct cache *cache, const struct layer *layer, int64_t now) {
-    return layer->kind == LAYER_BLOOM && layer->epoch >= first_live_epoch(cache->settings, now);
-}
-
 // Of the shards from `first` up to `end`, in one trip.
 static bool sample_layers(const struct cache *cache, uint32_t first, uint32_t end,
                           struct filter_stats *stats, struct error *error) {
-    int64_t now = store_now(cache->store);
+    int64_t first_live = first_live_epoch(cache->settings, store_now(cache->store));
     struct buffer reads = {0};
     struct buffer layers = {0};
     for (uint32_t shard = first; shard < end; shard++) {
         const struct head *head = &cache->shards[shard].head;
         for (const struct layer *layer = head->layers; layer < head->layers + head->layer_count;
              layer++) {
+            if (layer->kind != LAYER_BLOOM || layer->epoch < first_live) {
+                continue;
+            }
             size_t size = MIN(layer_size(layer), SAMPLE_SIZE);
-            for (size_t i = 0; i < SAMPLE_COUNT && is_sampled(cache, layer, now); i++) {
+            for (size_t i = 0; i < SAMPLE_COUNT; i++) {
                 size_t offset = (layer_size(layer) - size) * i / (SAMPLE_COUNT - 1);
                 struct range_read read = {shard,          layer->part,       (uint32_t)offset,
                                           (uint32_t)size, allocate(size, 1), false};
                 buffer_append(&reads, &read, sizeof read);
             }
-            buffer_append(&layers, &layer,
-                          is_sampled(cache, layer, now) ? sizeof(struct layer *) : 0);
+            buffer_append(&layers, &layer, sizeof(struct layer *));
         }
     }
     struct range_read *samples = (struct range_read *)reads.data;

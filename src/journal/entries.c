@@ -90,10 +90,10 @@ void entries_reuse(struct entries *entries, struct entries *old) {
     if (slot_count(old) > slot_count(entries)) {
         entries_clear(old);
         struct entries moved = *old;
-        if ((moved.count = entries->count) > 0) {
+        moved.count = entries->count;
+        if (moved.count > 0) {
             memcpy(moved.items, entries->items, moved.count * sizeof *moved.items);
         }
-
         fill_index(&moved);
         *old = *entries;
         *entries = moved;

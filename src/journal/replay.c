@@ -189,8 +189,7 @@ static inline struct entry entry_of_item(const char *item, struct entry pattern,
 }
 
 // Nearly all of a journal is URLs that it has not had yet. Takes those from `first` on, and returns
-// where they end. It works on a copy of the list, which no store to an entry can be taken to
-// change.
+// how many. It works on a copy of the list, so that the compiler can keep that in registers.
 static size_t take_unknown(struct entries *list, const struct operation *operation, size_t first,
                            struct entry pattern, uint32_t shard_mask) {
     struct entries entries = *list;
@@ -209,7 +208,7 @@ static size_t take_unknown(struct entries *list, const struct operation *operati
     }
     size_t count = entries.count - list->count;
     list->count = entries.count;
-    return first + count;
+    return count;
 }
 
 static void take_digests(const struct replaying *replaying, const struct operation *operation) {
@@ -233,11 +232,12 @@ static void take_digests(const struct replaying *replaying, const struct operati
         entries_prefetch(&segment->entries, load_u64(operation->items + i * DIGEST_ITEM_SIZE));
     }
     for (size_t i = 0; i < operation->count; i++) {
-        size_t end = kind == OP_FORGET
-                         ? i
-                         : take_unknown(&segment->entries, operation, i, pattern, shard_mask);
-        count_claims(replaying, kind == OP_CLAIM ? end - i : 0);
-        if ((i = end) == operation->count) {
+        if (kind != OP_FORGET) {
+            size_t taken_count = take_unknown(&segment->entries, operation, i, pattern, shard_mask);
+            count_claims(replaying, kind == OP_CLAIM ? taken_count : 0);
+            i += taken_count;
+        }
+        if (i == operation->count) {
             break;
         }
         struct entry next =
