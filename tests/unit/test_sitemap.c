@@ -427,8 +427,9 @@ static void check_limit(const char *before, const char *piece, size_t count, con
 }
 
 TEST(limits_are_stated) {
-    check_limit("<urlset>", "<url>", 256, "",
-                AT "1: the entries in the XML lie too deep, or are never closed|");
+    const char *too_open = AT "1: the entries in the XML lie too deep, or are never closed|";
+    check_limit("<rss>", "<item>", 256, "", too_open);
+    check_limit("<rss>", "<item><link>a</link><x>", 110, "", too_open);
     check_limit("<urlset><url><loc>", "x", 64 * KIB + 1, "</loc></url></urlset>",
                 AT "1: the URL is longer than 64 KiB|");
     check_limit("http://a/", "x", 64 * KIB, "", AT "1: the URL is longer than 64 KiB|");
