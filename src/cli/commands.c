@@ -3,12 +3,11 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "cli/report.h"
 #include "filter/stats.h"
 #include "key/normal.h"
-#include "store/store.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -38,14 +37,13 @@ static bool warn_of_settings(struct session *session, struct error *error) {
         return false;
     }
     if (config.evicting_policy[0]) {
-        report_message(&session->report,
-                       "warning: with maxmemory-policy %s, Redis may evict parts of the filter; "
+        report_message("warning: with maxmemory-policy %s, Redis may evict parts of the filter; "
                        "use noeviction",
                        config.evicting_policy);
     }
     if (config.lacks_persistence) {
-        report_message(&session->report, "warning: this Redis has no persistence (neither save nor "
-                                         "appendonly), so a restart loses the filter");
+        report_message("warning: this Redis has no persistence (neither save nor "
+                       "appendonly), so a restart loses the filter");
     }
     return true;
 }
@@ -56,15 +54,14 @@ static bool command_create(struct session *session, struct error *error) {
 }
 
 // One that cannot be used is named on standard error, with the reason.
-static bool list_filter(struct session *session, struct store *store, const char *name,
-                        struct error *error) {
+static bool list_filter(struct store *store, const char *name, struct error *error) {
     struct filter filter = {.store = store};
     if (!filter_open(&filter, &(struct requested_settings){0}, ACCESS_READ, error)) {
         if (error->kind != ERROR_DAMAGED && error->kind != ERROR_FATAL) {
             return false;
         }
         filter_explain(&filter, error);
-        report_notice(&session->report, error->message);
+        report_message("%s", error->message);
     } else if (filter.exists) {
         print_quoted("", quote_for_terminal, name, "\n");
     }
@@ -73,13 +70,13 @@ static bool list_filter(struct session *session, struct store *store, const char
 
 static bool command_list(struct session *session, struct error *error) {
     if (!session->client) {
-        return list_filter(session, session->filter.store, session->options.local, error);
+        return list_filter(session->filter.store, session->options.local, error);
     }
     struct buffer names = {0};
     bool ok = redis_store_list(session->filter.store, &names, error);
     for (size_t at = 0; ok && at < names.size; at += strlen(names.data + at) + 1) {
         struct store *store = redis_store_open(session->client, names.data + at, &session->retry);
-        ok = list_filter(session, store, names.data + at, error);
+        ok = list_filter(store, names.data + at, error);
         store_close(store);
     }
     buffer_free(&names);
@@ -125,70 +122,27 @@ static const char simplehash_warning[] =
     "that end alike are taken for one and dropped. It never grows, and its real error rate is far "
     "above the one shown.";
 
-// The values that both forms show as text.
-struct texts {
-    const char *name;
-    struct buffer rules;
-    struct buffer seeds;
-    char created[32];
-};
-
-static uint64_t lifetime_read(const uint64_t *counts) {
-    return counts[COUNTER_NEW] + counts[COUNTER_DUPLICATE] + counts[COUNTER_ERROR];
-}
-
-static void print_text(const struct settings *settings, const struct filter_stats *stats,
-                       const struct texts *texts) {
-    bool is_blocked = settings->scheme == SCHEME_BLOCKED;
-    print_quoted("name:               ", quote_for_terminal, texts->name, "\n");
-    printf("scheme:             %s\n", scheme_name(settings->scheme));
-    printf("format:             %u\n", settings->format);
-    if (texts->created[0]) {
-        printf("created:            %s\n", texts->created);
-    }
-    if (is_blocked) {
-        printf("capacity:           %" PRIu64 "\n", settings->capacity);
-        printf("error rate:         %g\n", settings->error_rate);
-        printf("window:             %s\n",
-               settings->window ? duration_text(settings->window).text : "forever");
-    } else {
-        printf("bits:               %u\n", settings->bits);
-        printf("seeds:              %s\n", texts->seeds.data);
-    }
-    printf("normalize:          %s\n", texts->rules.data);
-    if (normal_rules_revision(settings->normal_form) > 0) {
-        printf("rules' revision:    %u\n", normal_rules_revision(settings->normal_form));
-    }
-    if (settings->ignored_params[0]) {
-        print_quoted("ignored parameters: ", quote_for_terminal, settings->ignored_params, "\n");
-    }
-    printf("items:              %" PRIu64 "%s\n", stats->item_count,
-           is_blocked ? "" : " (estimated)");
-    if (is_blocked) {
-        printf("grows at:           %" PRIu64 "\n", stats->room);
-        printf("shards:             %u\n", settings->shard_count);
-        printf("layers:             %u\n", stats->most_layers);
-        printf("forgotten:          %" PRIu64 "\n", stats->forgotten_count);
-    }
-    printf("in flight:          %" PRIu64 "\n", stats->claimed_count);
-    printf("fill:               %.2f%%\n", 100 * stats->fill);
-    printf("present error rate: %.2g\n", stats->error_rate);
-    printf("memory:             %s\n", size_text(stats->size).text);
-    const uint64_t *counts = stats->totals.counts;
-    printf("lifetime:           %" PRIu64 " read, %" PRIu64 " new, %" PRIu64 " duplicate, %" PRIu64
-           " errors, %" PRIu64 " forgotten\n",
-           lifetime_read(counts), counts[COUNTER_NEW], counts[COUNTER_DUPLICATE],
-           counts[COUNTER_ERROR], counts[COUNTER_FORGOTTEN]);
-    if (!is_blocked) {
-        printf("warning:            %s\n", simplehash_warning);
+// A line of text with this label, or a member of the JSON object with this key, after the first.
+// One of the two is NULL for a value that only the other form has.
+PRINTF_LIKE(4)
+static void print_value(bool is_json, const char *label, const char *key, const char *format, ...) {
+    if (is_json ? key : label) {
+        printf(is_json ? ",\"%s\":" : "\n%-20s", is_json ? key : label);
+        va_list args;
+        va_start(args, format);
+        vprintf(format, args);
+        va_end(args);
     }
 }
 
-static void print_json_params(const struct settings *settings) {
+static void print_ignored_params(bool is_json, const char *params) {
+    if (!is_json) {
+        print_quoted(params[0] ? "\nignored parameters: " : "", quote_for_terminal, params, "");
+        return;
+    }
     char names[IGNORED_PARAMS_SIZE];
-    memcpy(names, settings->ignored_params, sizeof names);
-    printf(",\"normalize_revision\":%u,\"ignored_params\":[",
-           normal_rules_revision(settings->normal_form));
+    memcpy(names, params, sizeof names);
+    printf(",\"ignored_params\":[");
     for (char *rest = names[0] ? names : NULL; rest;) {
         const char *name = strsep(&rest, "&");
         print_quoted("", quote_for_json, name, rest ? "," : "");
@@ -196,56 +150,88 @@ static void print_json_params(const struct settings *settings) {
     printf("]");
 }
 
-static void print_json(const struct settings *settings, const struct filter_stats *stats,
-                       const struct texts *texts) {
-    print_quoted("{\"name\":", quote_for_json, texts->name, ",");
-    printf("\"scheme\":\"%s\",\"format\":%u", scheme_name(settings->scheme), settings->format);
-    if (texts->created[0]) {
-        printf(",\"created\":\"%s\"", texts->created);
+static void print_settings(bool is_json, const struct filter *filter) {
+    const struct settings *settings = &filter->settings;
+    print_value(is_json, "scheme:", "scheme", is_json ? "\"%s\"" : "%s",
+                scheme_name(settings->scheme));
+    print_value(is_json, "format:", "format", "%u", settings->format);
+    struct tm created;
+    if (!filter->is_bare && gmtime_r(&(time_t){settings->created / SECOND}, &created)) {
+        char date[32];
+        strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%SZ", &created);
+        print_value(is_json, "created:", "created", is_json ? "\"%s\"" : "%s", date);
     }
+    struct buffer text = {0};
     if (settings->scheme == SCHEME_BLOCKED) {
-        printf(",\"capacity\":%" PRIu64 ",\"error_rate\":%.12g,\"window_seconds\":%.12g"
-               ",\"grows_at\":%" PRIu64 ",\"shards\":%u,\"layers\":%u,\"forgotten\":%" PRIu64,
-               settings->capacity, settings->error_rate, (double)settings->window / SECOND,
-               stats->room, settings->shard_count, stats->most_layers, stats->forgotten_count);
+        print_value(is_json, "capacity:", "capacity", "%" PRIu64, settings->capacity);
+        print_value(is_json, "error rate:", "error_rate", "%.12g", settings->error_rate);
+        print_value(is_json, "window:", NULL, "%s",
+                    settings->window ? duration_text(settings->window).text : "forever");
+        print_value(is_json, NULL, "window_seconds", "%.12g", (double)settings->window / SECOND);
     } else {
-        printf(",\"bits\":%u,\"seeds\":[%s],\"warning\":\"%s\"", settings->bits, texts->seeds.data,
-               simplehash_warning);
+        print_value(is_json, "bits:", "bits", "%u", settings->bits);
+        seeds_format(&settings->seeds, &text);
+        print_value(is_json, "seeds:", "seeds", is_json ? "[%s]" : "%s", text.data);
     }
-    print_json_params(settings);
-    printf(",\"normalize\":\"%s\",\"items\":%" PRIu64 ",\"in_flight\":%" PRIu64
-           ",\"fill\":%.4g,\"present_error_rate\":%.3g,\"memory_bytes\":%" PRIu64,
-           texts->rules.data, stats->item_count, stats->claimed_count, stats->fill,
-           stats->error_rate, stats->size);
+    text.size = 0;
+    normal_rules_format(settings->normal_form, &text);
+    print_value(is_json, "normalize:", "normalize", is_json ? "\"%s\"" : "%s", text.data);
+    buffer_free(&text);
+    unsigned revision = normal_rules_revision(settings->normal_form);
+    print_value(is_json, revision ? "rules' revision:" : NULL, "normalize_revision", "%u",
+                revision);
+    print_ignored_params(is_json, settings->ignored_params);
+}
+
+static void print_stats(bool is_json, const struct settings *settings,
+                        const struct filter_stats *stats) {
+    bool is_blocked = settings->scheme == SCHEME_BLOCKED;
+    print_value(is_json, "items:", "items", "%" PRIu64 "%s", stats->item_count,
+                is_blocked || is_json ? "" : " (estimated)");
+    if (is_blocked) {
+        print_value(is_json, "grows at:", "grows_at", "%" PRIu64, stats->room);
+        print_value(is_json, "shards:", "shards", "%u", settings->shard_count);
+        print_value(is_json, "layers:", "layers", "%u", stats->most_layers);
+        print_value(is_json, "forgotten:", "forgotten", "%" PRIu64, stats->forgotten_count);
+    }
+    print_value(is_json, "in flight:", "in_flight", "%" PRIu64, stats->claimed_count);
+    print_value(is_json, "fill:", NULL, "%.2f%%", 100 * stats->fill);
+    print_value(is_json, NULL, "fill", "%.4g", stats->fill);
+    print_value(is_json, "present error rate:", "present_error_rate", is_json ? "%.3g" : "%.2g",
+                stats->error_rate);
+    print_value(is_json, "memory:", NULL, "%s", size_text(stats->size).text);
+    print_value(is_json, NULL, "memory_bytes", "%" PRIu64, stats->size);
     const uint64_t *counts = stats->totals.counts;
-    printf(",\"lifetime\":{\"read\":%" PRIu64 ",\"new\":%" PRIu64 ",\"duplicate\":%" PRIu64
-           ",\"error\":%" PRIu64 ",\"forgotten\":%" PRIu64 "}}\n",
-           lifetime_read(counts), counts[COUNTER_NEW], counts[COUNTER_DUPLICATE],
-           counts[COUNTER_ERROR], counts[COUNTER_FORGOTTEN]);
+    print_value(is_json, "lifetime:", "lifetime",
+                is_json ? "{\"read\":%" PRIu64 ",\"new\":%" PRIu64 ",\"duplicate\":%" PRIu64
+                          ",\"error\":%" PRIu64 ",\"forgotten\":%" PRIu64 "}"
+                        : "%" PRIu64 " read, %" PRIu64 " new, %" PRIu64 " duplicate, %" PRIu64
+                          " errors, %" PRIu64 " forgotten",
+                counts[COUNTER_NEW] + counts[COUNTER_DUPLICATE] + counts[COUNTER_ERROR],
+                counts[COUNTER_NEW], counts[COUNTER_DUPLICATE], counts[COUNTER_ERROR],
+                counts[COUNTER_FORGOTTEN]);
+    if (!is_blocked) {
+        print_value(is_json, "warning:", "warning", is_json ? "\"%s\"" : "%s", simplehash_warning);
+    }
 }
 
 static bool command_info(struct session *session, struct error *error) {
     const struct options *options = &session->options;
     struct filter_stats stats;
-    if (!open_existing(&session->filter, &session->options, error) ||
+    if (!open_existing(&session->filter, options, error) ||
         !stats_read(&session->filter, &stats, error)) {
         return false;
     }
-    const struct settings *settings = &session->filter.settings;
-    struct texts texts = {.name = options->local ? options->local : options->key};
-    normal_rules_format(settings->normal_form, &texts.rules);
-    seeds_format(&settings->seeds, &texts.seeds);
-    struct tm created;
-    if (!session->filter.is_bare && gmtime_r(&(time_t){settings->created / SECOND}, &created)) {
-        strftime(texts.created, sizeof texts.created, "%Y-%m-%dT%H:%M:%SZ", &created);
-    }
-    (options->stats == STATS_JSON ? print_json : print_text)(settings, &stats, &texts);
-    buffer_free(&texts.rules);
-    buffer_free(&texts.seeds);
+    bool is_json = options->stats == STATS_JSON;
+    print_quoted(is_json ? "{\"name\":" : "name:               ",
+                 is_json ? quote_for_json : quote_for_terminal,
+                 options->local ? options->local : options->key, "");
+    print_settings(is_json, &session->filter);
+    print_stats(is_json, &session->filter.settings, &stats);
+    puts(is_json ? "}" : "");
     fflush(stdout);
     if (stats.altered_count > 0) {
-        report_message(&session->report,
-                       "warning: the bits of %u of the filter's layers do not fit their number of "
+        report_message("warning: the bits of %u of the filter's layers do not fit their number of "
                        "URLs, so something else has written to them; import a backup",
                        stats.altered_count);
     }

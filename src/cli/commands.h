@@ -1,9 +1,7 @@
-// The commands, and the session that each works with: the options, the report, and their filter.
+// The commands, and the session that each works with: the options, the counts, and their filter.
 #pragma once
 
 #include "cli/report.h"
-#include "redis/client.h"
-#include "store/store.h"
 
 enum status {
     STATUS_DONE = 0,
@@ -14,7 +12,7 @@ enum status {
 
 struct session {
     struct options options;
-    struct report report;
+    struct counts counts;
     struct observer observer;
     bool has_explained_wait;
     struct retry retry;

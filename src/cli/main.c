@@ -18,10 +18,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/signals.h"
-#include "cli/options.h"
-#include "cli/report.h"
 #include "run/output.h"
-#include "store/store.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -42,14 +39,10 @@ static void compose_drop_command(struct session *session) {
     session->filter.drop_command = command->data;
 }
 
-static void notice(void *context, const char *message) {
-    report_notice(&((struct session *)context)->report, message);
-}
-
 // One signal ends any wait, but for the one in which delivered lines are recorded.
 static bool may_go_on(void *context) {
     struct session *session = context;
-    report_tick(&session->report);
+    report_tick();
     int64_t since = signals_deferred_since();
     if (!signals_stop() || !since) {
         return !signals_stop();
@@ -59,8 +52,8 @@ static bool may_go_on(void *context) {
     }
     if (!signals_must_stop() && !session->has_explained_wait) {
         session->has_explained_wait = true;
-        notice(session, "waiting for the store to note what was printed; "
-                        "another signal ends the wait, and those lines may come again");
+        report_message("waiting for the store to note what was printed; "
+                       "another signal ends the wait, and those lines may come again");
     }
     return !signals_must_stop();
 }
@@ -71,24 +64,21 @@ static bool session_begin(struct session *session, struct error *error) {
     if (!signals_watch()) {
         return fail_errno(error, "cannot watch for signals");
     }
-    session->observer = (struct observer){notice, may_go_on, session};
+    session->observer = (struct observer){report_notice, may_go_on, session};
     session->retry = (struct retry){.timeout = options->timeout, .observer = &session->observer};
     for (const char *line = options->is_quiet ? NULL : options->warnings.data; line && *line;) {
         int size = (int)strcspn(line, "\n");
-        report_message(&session->report, "warning: %.*s", size, line);
+        report_message("warning: %.*s", size, line);
         line += size + 1;
     }
-    if (options->is_temporary) {
+    if (options->run.is_temporary) {
         session->filter.store = local_store_open(NULL, true, &session->retry);
         return true;
     }
     compose_drop_command(session);
     if (options->local) {
-        enum verb verb = options->verb;
-        bool only_reads = verb == VERB_CONTAINS || verb == VERB_EXPLAIN || verb == VERB_INFO ||
-                          verb == VERB_LIST || verb == VERB_EXPORT || options->is_dry_run ||
-                          options->is_inverted;
-        session->filter.store = local_store_open(options->local, !only_reads, &session->retry);
+        bool writes = task_writes(options->run.task);
+        session->filter.store = local_store_open(options->local, writes, &session->retry);
         return true;
     }
     const char *password = environment_value("BFDEDUP_PASSWORD");
@@ -131,7 +121,7 @@ static void session_fail(struct session *session, struct error *error) {
         error_append(error, "; start Redis, name another with --redis, keep the filter in a "
                             "file with --local PATH, or keep none with --temp");
     }
-    report_notice(&session->report, error->message);
+    report_message("%s", error->message);
 }
 
 static void exit_for_memory(void) {
@@ -167,9 +157,9 @@ static bool finish_output(struct error *error) {
 }
 
 static void run_and_report(struct session *session) {
-    const struct options *options = &session->options;
+    struct options *options = &session->options;
     struct error error;
-    report_begin(&session->report, options);
+    options->run.idle_interval = report_begin(options, &session->counts);
     if (!session_begin(session, &error) || !command_run(session, &error) ||
         !finish_output(&error)) {
         session_fail(session, &error);
@@ -178,13 +168,13 @@ static void run_and_report(struct session *session) {
         session_fail(session, &error);
     }
     if (is_stream_verb(options->verb)) {
-        report_closing_counts(&session->report);
+        report_closing_counts();
     }
 }
 
 int main(int argc, char **argv) {
     prepare_process();
-    struct session session = {0};
+    struct session session = {.counts.progress = -1};
     struct error error;
     if (!options_parse(argc, argv, &session.options, &error)) {
         error_append(&error, " (see 'bfdedup --help')");

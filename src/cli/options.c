@@ -12,164 +12,126 @@
 #include <stdio.h>
 
 const struct verb_spec verb_specs[VERB_COUNT] = {
-    {"filter", "[FILE...]", "print and remember each new line (the default)"},
-    {"contains", "[URL...]", "print those already seen; change nothing"},
-    {"explain", "[URL...]", "say seen, busy or new, and show what is compared"},
-    {"insert", "[URL...]", "remember them; print nothing"},
-    {"forget", "[URL...]", "make them new again"},
-    {"create", "", "make an empty filter"},
-    {"info", "", "show settings, items, false-positive rate and memory"},
-    {"list", "", "name the filters in this Redis"},
-    {"drop", "--yes", "delete a filter"},
-    {"export", "FILE", "copy a filter to FILE, which also works with --local"},
-    {"import", "FILE", "copy FILE in as a new filter"},
+    {"filter", "[FILE...]", "print and remember each new line (the default)", TASK_CLAIM,
+     TO_OUTPUT},
+    {"contains", "[URL...]", "print those already seen; change nothing", TASK_LOOK, TO_OUTPUT},
+    {"explain", "[URL...]", "say seen, busy or new, and show what is compared", TASK_PREVIEW,
+     TO_EXPLANATION},
+    {"insert", "[URL...]", "remember them; print nothing", TASK_INSERT, TO_NOWHERE},
+    {"forget", "[URL...]", "make them new again", TASK_FORGET, TO_NOWHERE},
+    {"create", "", "make an empty filter", TASK_INSERT, TO_NOWHERE},
+    {"info", "", "show settings, items, false-positive rate and memory", TASK_LOOK, TO_NOWHERE},
+    {"list", "", "name the filters in this Redis", TASK_LOOK, TO_NOWHERE},
+    {"drop", "--yes", "delete a filter", TASK_FORGET, TO_NOWHERE},
+    {"export", "FILE", "copy a filter to FILE, which also works with --local", TASK_LOOK,
+     TO_NOWHERE},
+    {"import", "FILE", "copy FILE in as a new filter", TASK_INSERT, TO_NOWHERE},
 };
 
-bool verb_named(const char *name, enum verb *verb) {
-    for (enum verb each = 0; each < VERB_COUNT; each++) {
-        if (strcmp(name, verb_specs[each].name) == 0) {
-            *verb = each;
-            return true;
-        }
-    }
-    return false;
-}
-
-static bool take_capacity(struct options *options, const char *value, struct error *error) {
-    uint64_t *capacity = &options->requested.settings.capacity;
+static bool take_capacity(void *field, const char *value, struct error *error) {
+    uint64_t *capacity = field;
     return (count_parse(value, capacity) && *capacity > 0 && *capacity <= MAX_CAPACITY) ||
            fail(error, "'%s' is not a count from 1 to 100G, such as 5000, 10M or 1e9", value);
 }
 
-static bool take_error_rate(struct options *options, const char *value, struct error *error) {
+static bool take_error_rate(void *field, const char *value, struct error *error) {
     char *end;
-    double rate = options->requested.settings.error_rate = strtod(value, &end);
+    double rate = *(double *)field = strtod(value, &end);
     return (!*end && rate >= MIN_ERROR_RATE && rate <= MAX_ERROR_RATE) ||
            fail(error, "'%s' is not a number from %g to %g", value, MIN_ERROR_RATE, MAX_ERROR_RATE);
 }
 
-static bool take_scheme(struct options *options, const char *value, struct error *error) {
-    options->requested.has_scheme = true;
+static bool take_scheme(void *field, const char *value, struct error *error) {
     for (enum scheme scheme = SCHEME_BLOCKED; scheme <= SCHEME_SIMPLEHASH; scheme++) {
         if (strcmp(value, scheme_name(scheme)) == 0) {
-            options->requested.settings.scheme = scheme;
+            *(enum scheme *)field = scheme;
             return true;
         }
     }
     return fail(error, "'%s' is neither blocked nor simplehash", value);
 }
 
-static bool take_bits(struct options *options, const char *value, struct error *error) {
-    options->requested.settings.bits =
-        (uint32_t)strtonum(value, MIN_SIMPLEHASH_BITS, MAX_SIMPLEHASH_BITS, NULL);
-    return options->requested.settings.bits > 0 ||
+static bool take_bits(void *field, const char *value, struct error *error) {
+    uint32_t *bits = field;
+    *bits = (uint32_t)strtonum(value, MIN_SIMPLEHASH_BITS, MAX_SIMPLEHASH_BITS, NULL);
+    return *bits > 0 ||
            fail(error, "'%s' is not an exponent from %d to %d; the script's is 25, for 2^25 bits",
                 value, MIN_SIMPLEHASH_BITS, MAX_SIMPLEHASH_BITS);
 }
 
-static bool take_seeds(struct options *options, const char *value, struct error *error) {
-    struct seeds seeds = {0};
+static bool take_seeds(void *field, const char *value, struct error *error) {
+    struct seeds *seeds = field;
     char *list = copy_text(value, strlen(value));
+    char *rest = list;
     const char *problem = NULL;
-    for (char *rest = list; rest && !problem;) {
-        if (seeds.count == MAX_SEEDS) {
-            problem = "too many";
-        } else {
-            seeds.values[seeds.count++] =
-                (uint32_t)strtonum(strsep(&rest, ","), 0, UINT32_MAX, &problem);
-        }
+    for (*seeds = (struct seeds){0}; rest && !problem && seeds->count < MAX_SEEDS; seeds->count++) {
+        seeds->values[seeds->count] =
+            (uint32_t)strtonum(strsep(&rest, ","), 0, UINT32_MAX, &problem);
     }
+    bool ok = !problem && !rest;
     free(list);
-    options->requested.settings.seeds = seeds;
-    return !problem ||
+    return ok ||
            fail(error, "'%s' is not a list of up to %d numbers, such as 5,7,11", value, MAX_SEEDS);
 }
 
-static bool take_window(struct options *options, const char *value, struct error *error) {
-    int64_t *window = &options->requested.settings.window;
-    options->requested.has_window = true;
+static bool take_window(void *field, const char *value, struct error *error) {
+    int64_t *window = field;
     *window = 0;
     return strcmp(value, "forever") == 0 ||
            (duration_parse(value, window) && *window >= MIN_WINDOW && *window <= MAX_WINDOW) ||
            fail(error, "'%s' is not a time from 1s to 100 years, such as 90s, 12h or 7d", value);
 }
 
-static bool take_normalize(struct options *options, const char *value, struct error *error) {
-    options->requested.has_normal_form = true;
-    return normal_rules_parse(value ? value : "default", &options->requested.settings.normal_form,
-                              error);
+static bool take_normalize(void *field, const char *value, struct error *error) {
+    return normal_rules_parse(value ? value : "default", field, error);
 }
 
-static bool take_ignore_param(struct options *options, const char *value, struct error *error) {
-    return ignored_params_add(options->requested.settings.ignored_params, value, error);
+static bool take_ignore_param(void *field, const char *value, struct error *error) {
+    return ignored_params_add(field, value, error);
 }
 
-static bool take_delimiter(struct options *options, const char *value, struct error *error) {
+static bool take_delimiter(void *field, const char *value, struct error *error) {
     bool is_tab = strcmp(value, "\\t") == 0 || strcmp(value, "tab") == 0;
-    options->input.key.delimiter = is_tab ? '\t' : value[0];
+    *(char *)field = is_tab ? '\t' : value[0];
     return is_tab || !value[1] || fail(error, "'%s' is neither one byte nor \\t", value);
 }
 
-static bool take_input(struct options *options, const char *value, struct error *error) {
+static bool take_input(void *field, const char *value, struct error *error) {
     (void)error;
-    buffer_append(&options->inputs, &value, sizeof value);
+    buffer_append(field, &value, sizeof value);
     return true;
 }
 
-static bool take_command(struct options *options, enum command_mode mode, const char *program,
-                         struct error *error) {
-    options->command_mode = mode;
-    return program[0] != '-' ||
-           fail(error, "the command must come next; bfdedup's own options go before");
+static bool take_jobs(void *field, const char *value, struct error *error) {
+    unsigned *count = field;
+    *count = (unsigned)strtonum(value, 1, MAX_JOBS, NULL);
+    return *count > 0 || fail(error, "'%s' is not a number from 1 to %d", value, MAX_JOBS);
 }
 
-static bool take_exec(struct options *options, const char *value, struct error *error) {
-    return take_command(options, COMMAND_EXEC, value, error);
-}
-
-static bool take_pipe(struct options *options, const char *value, struct error *error) {
-    return take_command(options, COMMAND_PIPE, value, error);
-}
-
-static bool take_jobs(struct options *options, const char *value, struct error *error) {
-    options->job_count = (unsigned)strtonum(value, 1, MAX_JOBS, NULL);
-    return options->job_count > 0 ||
-           fail(error, "'%s' is not a number from 1 to %d", value, MAX_JOBS);
-}
-
-static bool take_max_count(struct options *options, const char *value, struct error *error) {
-    options->has_max_count = true;
-    return count_parse(value, &options->max_count) ||
+static bool take_max_count(void *field, const char *value, struct error *error) {
+    return count_parse(value, field) ||
            fail(error, "'%s' is not a count, such as 100 or 5k", value);
 }
 
-static bool take_stats(struct options *options, const char *value, struct error *error) {
+static bool take_stats(void *field, const char *value, struct error *error) {
     static const char *const names[] = {
         [STATS_TEXT] = "text", [STATS_JSON] = "json", [STATS_NONE] = "none"};
     for (enum stats_form form = STATS_TEXT; form <= STATS_NONE; form++) {
         if (strcmp(value, names[form]) == 0) {
-            options->stats = form;
+            *(enum stats_form *)field = form;
             return true;
         }
     }
     return fail(error, "'%s' is not text, json or none", value);
 }
 
-static bool take_time(int64_t *time, const char *value, struct error *error) {
-    return duration_parse(value, time) ||
+static bool take_time(void *field, const char *value, struct error *error) {
+    return duration_parse(value, field) ||
            fail(error, "'%s' is not a time, such as 500ms, 30s or 5m", value);
 }
 
-static bool take_timeout(struct options *options, const char *value, struct error *error) {
-    return take_time(&options->timeout, value, error);
-}
-
-static bool take_delay(struct options *options, const char *value, struct error *error) {
-    return take_time(&options->job_delay, value, error);
-}
-
 // K, M, G and T are powers of 1024, with or without "B" or "iB" after them.
-static bool take_memory(struct options *options, const char *value, struct error *error) {
+static bool take_memory(void *field, const char *value, struct error *error) {
     static const char units[] = "BKMGT";
     char *end;
     double size = strtod(value, &end);
@@ -180,13 +142,13 @@ static bool take_memory(struct options *options, const char *value, struct error
         return fail(error, "'%s' is not a size of 256M or more, such as 2G", value);
     }
     // It is a ceiling, so a lower one keeps it, and sums of its shares cannot overflow.
-    options->memory = (uint64_t)fmin(size, fmin(0x1p44, (double)(SIZE_MAX / 2)));
+    *(size_t *)field = (size_t)fmin(size, fmin(0x1p44, (double)(SIZE_MAX / 2)));
     return true;
 }
 
-static bool take_wait(struct options *options, const char *value, struct error *error) {
+static bool take_wait(void *field, const char *value, struct error *error) {
     const char *problem;
-    options->replica_count = (unsigned)strtonum(value, 0, 1000, &problem);
+    *(unsigned *)field = (unsigned)strtonum(value, 0, 1000, &problem);
     return !problem || fail(error, "'%s' is not a number of replicas", value);
 }
 
@@ -197,7 +159,9 @@ static bool take_wait(struct options *options, const char *value, struct error *
 #define CREATING (VERB(FILTER) | VERB(INSERT) | VERB(CREATE))
 #define READING (VERB(CONTAINS) | VERB(EXPLAIN) | VERB(INFO) | VERB(LIST) | VERB(EXPORT))
 #define FIELD(name) .field = offsetof(struct options, name)
-#define SETTING(function) ALL, .ignored_by = VERB(LIST) | VERB(DROP), .take = (function)
+#define TAKE(name, function) FIELD(name), .take = (function)
+#define SETTING(name, function)                                                                    \
+    ALL, .ignored_by = VERB(LIST) | VERB(DROP), TAKE(requested.settings.name, function)
 
 const struct option_spec option_specs[] = {
     {"redis", 'r', "URL", "in this Redis (127.0.0.1:6379)", ALL, FIELD(redis),
@@ -206,28 +170,27 @@ const struct option_spec option_specs[] = {
      .ignored_by = VERB(LIST), FIELD(key)},
     {"local", 'l', "PATH", "in a file, with no server", ALL, FIELD(local)},
     {"temp", 0, NULL, "only until this run ends, with no server", VERB(FILTER),
-     FIELD(is_temporary)},
+     FIELD(run.is_temporary)},
     {"no-create", 0, NULL, "fail if it does not exist yet", ALL & ~VERB(CREATE) & ~VERB(IMPORT),
      FIELD(must_exist)},
 
     {"exec", 0, "COMMAND...", "run it on each new URL; remember those that succeed", VERB(FILTER),
-     OPTION_TAKES_THE_REST, .take = take_exec, .heading = "What happens to new lines"},
+     OPTION_TAKES_THE_REST, .heading = "What happens to new lines"},
     {"jobs", 'j', "N", "run N of those at once (1)", VERB(FILTER), .needs = "exec",
-     .take = take_jobs},
+     TAKE(run.job_count, take_jobs)},
     {"delay", 0, "TIME", "start them at least this far apart: 2s, 250ms", VERB(FILTER),
-     .needs = "exec", .take = take_delay},
+     .needs = "exec", TAKE(run.job_delay, take_time)},
     {"pipe", 0, "COMMAND...", "feed them all to it; remember them if it succeeds", VERB(FILTER),
-     OPTION_TAKES_THE_REST, .take = take_pipe},
-    {"only-url", 'o', NULL, "print only the URL of each record", SELECTING, FIELD(prints_only_url)},
-    {"max-count", 'm', "N", "stop after N of them", SELECTING, .take = take_max_count},
-    {"dry-run", 'n', NULL, "print them, but remember nothing", SELECTING, FIELD(is_dry_run)},
-    {"invert", 'v', NULL, "print the other lines, and remember nothing", SELECTING,
-     FIELD(is_inverted)},
-    {"coprocess", 0, NULL, "answer has, add, claim, done, release and forget", VERB(FILTER),
-     FIELD(is_coprocess)},
+     .traits = OPTION_TAKES_THE_REST},
+    {"only-url", 'o', NULL, "print only the URL of each record", .verbs = SELECTING},
+    {"max-count", 'm', "N", "stop after N of them", SELECTING, TAKE(run.max_count, take_max_count)},
+    {"dry-run", 'n', NULL, "print them, but remember nothing", .verbs = SELECTING},
+    {"invert", 'v', NULL, "print the other lines, and remember nothing", .verbs = SELECTING},
+    {"coprocess", 0, NULL, "answer has, add, claim, done, release and forget",
+     .verbs = VERB(FILTER)},
 
     {"input", 'i', "FILE", "read FILE, which may be compressed or an archive", STREAMS,
-     OPTION_ADDS_UP, .take = take_input,
+     OPTION_ADDS_UP, TAKE(inputs, take_input),
      .heading = "Input (repeat --json, --column or --field to compare on several)"},
     {"json", 0, "PATH", "compare this JSON value, such as request.endpoint", STREAMS,
      OPTION_ADDS_UP, .source = KEY_JSON},
@@ -238,30 +201,31 @@ const struct option_spec option_specs[] = {
     {"sitemap", 0, "[=LIST]", "read a sitemap or feed; LIST: lastmod, id, enclosure", STREAMS,
      OPTION_ADDS_UP, .source = KEY_SITEMAP},
     {"delimiter", 'd', "CHAR", "the separator for --column or --field", STREAMS,
-     .take = take_delimiter},
-    {"null", 'z', NULL, "records end in NUL", STREAMS, FIELD(input.null_terminated)},
-    {"raw", 0, NULL, "exact bytes: no trimming or decoding", STREAMS, FIELD(input.raw)},
+     TAKE(run.input.key.delimiter, take_delimiter)},
+    {"null", 'z', NULL, "records end in NUL", STREAMS, FIELD(run.input.null_terminated)},
+    {"raw", 0, NULL, "exact bytes: no trimming or decoding", STREAMS, FIELD(run.input.raw)},
     {"rejects", 0, "FILE", "append the records that are errors to FILE", STREAMS,
-     FIELD(input.rejects_path)},
+     FIELD(run.input.rejects_path)},
 
     {"normalize", 0, "[=RULES]", "treat the spellings of one URL as the same",
-     SETTING(take_normalize), .heading = "Settings, which a new filter keeps"},
+     SETTING(normal_form, take_normalize), .heading = "Settings, which a new filter keeps"},
     {"ignore-param", 0, "NAME", "leave this query parameter out; NAME may end in *",
-     SETTING(take_ignore_param), .traits = OPTION_ADDS_UP},
-    {"window", 0, "TIME", "remember a URL this long: 90s, 12h, 7d (forever)", SETTING(take_window)},
+     SETTING(ignored_params, take_ignore_param), .traits = OPTION_ADDS_UP},
+    {"window", 0, "TIME", "remember a URL this long: 90s, 12h, 7d (forever)",
+     SETTING(window, take_window)},
     {"capacity", 0, "N", "distinct URLs to expect; it grows past that (1M)", ALL,
-     .ignored_by = ~CREATING, .take = take_capacity},
+     .ignored_by = ~CREATING, TAKE(requested.settings.capacity, take_capacity)},
     {"error-rate", 0, "P", "false-positive rate: new URLs dropped as seen (1e-6)",
-     SETTING(take_error_rate)},
+     SETTING(error_rate, take_error_rate)},
     {"scheme", 0, "NAME", "blocked, or simplehash to share a Python crawler's bits", ALL,
-     .ignored_by = VERB(LIST), .take = take_scheme},
-    {"bits", 0, "N", "simplehash: 2^N bits (25)", SETTING(take_bits)},
-    {"seeds", 0, "LIST", "simplehash: its seeds (5,7,11,13,31,37,61)", SETTING(take_seeds)},
+     .ignored_by = VERB(LIST), TAKE(requested.settings.scheme, take_scheme)},
+    {"bits", 0, "N", "simplehash: 2^N bits (25)", SETTING(bits, take_bits)},
+    {"seeds", 0, "LIST", "simplehash: its seeds (5,7,11,13,31,37,61)", SETTING(seeds, take_seeds)},
 
-    {"timeout", 0, "TIME", "keep trying a lost server this long (30s)", ALL, .take = take_timeout,
-     .heading = "Connection"},
+    {"timeout", 0, "TIME", "keep trying a lost server this long (30s)", ALL,
+     TAKE(timeout, take_time), .heading = "Connection"},
     {"wait", 0, "N", "print only once N replicas have acknowledged", ALL, OPTION_REDIS_ONLY,
-     .ignored_by = READING, .take = take_wait},
+     .ignored_by = READING, TAKE(replica_count, take_wait)},
     {"cacert", 0, "FILE", "TLS: the CA to trust (the system's)", ALL, OPTION_REDIS_ONLY,
      FIELD(tls.authority)},
     {"cert", 0, "FILE", "TLS: the client certificate", ALL, OPTION_REDIS_ONLY,
@@ -272,9 +236,9 @@ const struct option_spec option_specs[] = {
      FIELD(tls.is_insecure)},
 
     {"memory", 0, "SIZE", "use at most this; more speeds up a large filter (256M)", ALL,
-     .take = take_memory, .heading = "Other"},
+     TAKE(run.memory, take_memory), .heading = "Other"},
     {"stats", 0, "FORM", "closing counts as text, json or none", ALL,
-     .ignored_by = ~(STREAMS | VERB(INFO)), .take = take_stats},
+     .ignored_by = ~(STREAMS | VERB(INFO)), TAKE(stats, take_stats)},
     {"stats-file", 0, "FILE", "write them to FILE as JSON, even after a failure", STREAMS,
      FIELD(stats_path)},
     {"quiet", 'q', NULL, "no counts or progress; for contains, no lines", ALL, FIELD(is_quiet)},
@@ -285,15 +249,6 @@ const struct option_spec option_specs[] = {
 
 const size_t option_spec_count = COUNT_OF(option_specs);
 _Static_assert(COUNT_OF(option_specs) <= MAX_OPTION_SPECS, "the parser has room for each");
-
-const struct option_spec *option_named(struct span name) {
-    for (size_t i = 0; i < option_spec_count; i++) {
-        if (span_equal(name, span_of(option_specs[i].name))) {
-            return &option_specs[i];
-        }
-    }
-    return NULL;
-}
 
 #define HELP_COLUMN 25
 #define HELP_WIDTH 80

@@ -20,7 +20,6 @@ enum verb {
 };
 
 enum stats_form {
-    STATS_UNSET,
     STATS_TEXT,
     STATS_JSON,
     STATS_NONE,
@@ -28,24 +27,16 @@ enum stats_form {
 
 #define LEAST_MEMORY (256 * MIB) // and the default
 
-// What is done with the new lines, other than printing them.
-enum command_mode {
-    COMMAND_NONE,
-    COMMAND_EXEC, // one run of the command for each
-    COMMAND_PIPE, // all on its standard input
-};
-
 struct options {
     enum verb verb;
-    struct buffer operands; // this and the next are arrays of strings, which `input` points into
+    struct buffer operands; // this and the next are arrays of strings, for `run.input`
     struct buffer inputs;
     struct buffer warnings; // lines, of what was given and has no effect
     const char *copy_path;  // the file of export or import
 
-    // Exactly one of these three is set.
+    // One of these two is set, unless the run is temporary.
     const char *redis;
     const char *local;
-    bool is_temporary;
     bool has_store_flag; // the store is not from the environment, nor the default
     const char *key;
     struct tls_files tls;
@@ -53,23 +44,11 @@ struct options {
     unsigned replica_count;
 
     struct requested_settings requested;
-    struct reader_options input;
+    struct run_options run; // of the other commands, only the task counts: whether they write
 
-    enum command_mode command_mode;
-    char *const *command; // with its arguments, then NULL
-    unsigned job_count;   // from 1 to MAX_JOBS
-    int64_t job_delay;
-    uint64_t max_count; // may be 0
-    bool has_max_count;
-    bool is_coprocess;
-
-    uint64_t memory; // the most bytes that the process may use
     enum stats_form stats;
     const char *stats_path;
     bool must_exist;
-    bool prints_only_url;
-    bool is_dry_run;
-    bool is_inverted;
     bool is_quiet;
     bool is_confirmed;
     bool wants_help;
@@ -80,6 +59,8 @@ struct verb_spec {
     const char *name;
     const char *operands;
     const char *help;
+    enum task task;
+    enum destination destination;
 };
 
 enum option_trait {
@@ -99,10 +80,11 @@ struct option_spec {
     unsigned ignored_by; // a bit for each verb that accepts it, and has no use for it
     const char *needs;   // another option that must be given, or NULL
     const char *heading; // in the help, of the group that starts here
-    // Takes the value; its message leaves out the option's name. NULL to store it as it is.
-    bool (*take)(struct options *options, const char *value, struct error *error);
+    size_t field;        // where in the options it is stored; 0 if it only has to be given
+    // Reads the value into that field, which without this is a string, or for a switch a bool. Its
+    // message leaves out the option's name.
+    bool (*take)(void *field, const char *value, struct error *error);
     enum key_source source; // for an option that says which value of a record is compared
-    size_t field;           // where it is stored: a string, or for a switch a bool
 };
 
 #define MAX_OPTION_SPECS 64
@@ -110,12 +92,6 @@ struct option_spec {
 extern const struct verb_spec verb_specs[VERB_COUNT];
 extern const struct option_spec option_specs[];
 extern const size_t option_spec_count;
-
-// False if no command has this name.
-bool verb_named(const char *name, enum verb *verb);
-
-// NULL if no option has exactly this long name.
-const struct option_spec *option_named(struct span name);
 
 static inline bool option_needs_value(const struct option_spec *spec) {
     return spec->value && spec->value[0] != '[';

@@ -33,16 +33,31 @@ struct parser {
     bool has_verb;
 };
 
-static void words_add(struct buffer *words, const char *word) {
-    buffer_append(words, &word, sizeof word);
-}
-
 static size_t word_count(const struct buffer *words) {
     return words->size / sizeof(const char *);
 }
 
 static const char *const *words_in(const struct buffer *words) {
     return (const char *const *)words->data;
+}
+
+// VERB_COUNT if no command has this name.
+static enum verb verb_named(const char *name) {
+    enum verb verb = 0;
+    while (verb < VERB_COUNT && strcmp(name, verb_specs[verb].name) != 0) {
+        verb++;
+    }
+    return verb;
+}
+
+// NULL if no option has exactly this long name.
+static const struct option_spec *option_named(struct span name) {
+    for (size_t i = 0; i < option_spec_count; i++) {
+        if (span_equal(name, span_of(option_specs[i].name))) {
+            return &option_specs[i];
+        }
+    }
+    return NULL;
 }
 
 static bool is_given(const struct parser *parser, const char *name) {
@@ -102,7 +117,7 @@ static bool check_conflicts(const struct parser *parser, struct error *error) {
 }
 
 static bool choose_store(struct options *options, struct error *error) {
-    options->has_store_flag = options->redis || options->local || options->is_temporary;
+    options->has_store_flag = options->redis || options->local || options->run.is_temporary;
     if (!options->has_store_flag) {
         options->redis = environment_value("BFDEDUP_REDIS");
         options->local = environment_value("BFDEDUP_LOCAL");
@@ -125,15 +140,41 @@ static bool choose_store(struct options *options, struct error *error) {
     return true;
 }
 
-static bool choose_memory(struct options *options, struct error *error) {
-    const char *value = environment_value("BFDEDUP_MEMORY");
+static bool choose_memory(const struct parser *parser, struct error *error) {
+    const char *value = is_given(parser, "memory") ? NULL : environment_value("BFDEDUP_MEMORY");
     struct error cause;
-    if (!options->memory && value &&
-        !option_named(span_of("memory"))->take(options, value, &cause)) {
-        return fail(error, "BFDEDUP_MEMORY: %s", cause.message);
+    return !value ||
+           option_named(span_of("memory"))->take(&parser->options->run.memory, value, &cause) ||
+           fail(error, "BFDEDUP_MEMORY: %s", cause.message);
+}
+
+// Fills in what follows from the command, and from the mere presence of options.
+static void plan_run(const struct parser *parser) {
+    struct options *options = parser->options;
+    struct run_options *run = &options->run;
+    bool is_inverted = is_given(parser, "invert");
+    run->task = verb_specs[options->verb].task;
+    run->destination = verb_specs[options->verb].destination;
+    run->selected = (options->verb == VERB_CONTAINS) != is_inverted ? VERDICT_SEEN : VERDICT_NEW;
+    // An inverted filter prints no new line, so it may remember none.
+    if (run->task == TASK_CLAIM && (is_inverted || is_given(parser, "dry-run"))) {
+        run->task = TASK_PREVIEW;
+    } else if (run->command) {
+        run->destination = is_given(parser, "exec") ? TO_EXEC : TO_PIPE;
+    } else if (is_given(parser, "coprocess")) {
+        run->destination = TO_COPROCESS;
+    } else if (options->verb == VERB_CONTAINS && options->is_quiet) {
+        run->destination = TO_NOWHERE;
     }
-    options->memory = options->memory ? options->memory : LEAST_MEMORY;
-    return true;
+    run->input.text = is_given(parser, "only-url") ? TEXT_URL : TEXT_WHOLE;
+    run->input.text = options->verb == VERB_EXPLAIN ? TEXT_NORMAL_FORM : run->input.text;
+    if (!is_given(parser, "stats") &&
+        (options->verb == VERB_CONTAINS || options->verb == VERB_EXPLAIN)) {
+        options->stats = STATS_NONE;
+    }
+    options->requested.has_scheme = is_given(parser, "scheme");
+    options->requested.has_window = is_given(parser, "window");
+    options->requested.has_normal_form = is_given(parser, "normalize");
 }
 
 static bool is_redis_url(const char *word) {
@@ -144,7 +185,7 @@ static bool is_redis_url(const char *word) {
 static bool place_stream_operands(struct options *options, struct error *error) {
     const char *const *operands = words_in(&options->operands);
     size_t count = word_count(&options->operands);
-    if (options->is_coprocess && count > 0) {
+    if (options->run.destination == TO_COPROCESS && count > 0) {
         return fail(error, "--coprocess reads requests from standard input, and takes no files");
     }
     if (options->verb == VERB_FILTER || (count == 1 && strcmp(operands[0], "-") == 0)) {
@@ -157,12 +198,12 @@ static bool place_stream_operands(struct options *options, struct error *error) 
     } else if (count > 0 && options->inputs.size > 0) {
         return fail(error, "give URLs as arguments or with --input, not both");
     } else {
-        options->input.literals = operands;
-        options->input.literal_count = count;
+        options->run.input.literals = operands;
+        options->run.input.literal_count = count;
     }
-    options->input.paths = words_in(&options->inputs);
-    options->input.path_count = word_count(&options->inputs);
-    return key_options_check(&options->input.key, error);
+    options->run.input.paths = words_in(&options->inputs);
+    options->run.input.path_count = word_count(&options->inputs);
+    return key_options_check(&options->run.input.key, error);
 }
 
 static bool place_operands(struct options *options, struct error *error) {
@@ -191,7 +232,8 @@ static bool resolve(const struct parser *parser, struct error *error) {
             return false;
         }
     }
-    return choose_memory(options, error) && place_operands(options, error);
+    plan_run(parser);
+    return choose_memory(parser, error) && place_operands(options, error);
 }
 
 // Finding what a mistaken word was meant to be
@@ -237,15 +279,6 @@ static void consider(struct suggestion *suggestion, const char *word) {
         suggestion->best = word;
         suggestion->distance = distance;
     }
-}
-
-// The name of a long option, or NULL if none is close.
-static const char *suggest_option(struct span typed) {
-    struct suggestion suggestion = {.typed = typed};
-    for (size_t i = 0; i < option_spec_count; i++) {
-        consider(&suggestion, option_specs[i].name);
-    }
-    return suggestion.best;
 }
 
 // Takes the text up to the next separator, and that separator.
@@ -361,27 +394,13 @@ static void build_getopt_tables(char *letters, struct option *names) {
 
 // Only the name is shown: what follows it can hold a password. An abbreviation, which
 // getopt_long() would take, is unknown too, since a later option could make it ambiguous.
-static const struct option_spec *find_long(const char *text, struct error *error) {
-    struct span name = {text, strcspn(text, "=")};
-    const struct option_spec *spec = option_named(name);
-    if (!spec) {
-        const char *meant = suggest_option(name);
-        fail(error, "unknown option --%.*s", (int)strcspn(text, "=: "), text);
-        if (meant) {
-            error_append(error, "; did you mean --%s?", meant);
-        }
-    }
-    return spec;
-}
-
-static const struct option_spec *find_short(int letter, struct error *error) {
+static bool fail_unknown(const char *text, struct error *error) {
+    struct suggestion suggestion = {.typed = {text, strcspn(text, "=")}};
     for (size_t i = 0; i < option_spec_count; i++) {
-        if (option_specs[i].letter == letter) {
-            return &option_specs[i];
-        }
+        consider(&suggestion, option_specs[i].name);
     }
-    fail(error, "unknown option -%c", letter);
-    return NULL;
+    fail(error, "unknown option --%.*s", (int)strcspn(text, "=: "), text);
+    return suggestion.best && error_append(error, "; did you mean --%s?", suggestion.best);
 }
 
 static bool apply(struct parser *parser, const struct option_spec *spec, const char *value,
@@ -399,20 +418,21 @@ static bool apply(struct parser *parser, const struct option_spec *spec, const c
         parser->is_replaced[index] = !(spec->traits & OPTION_ADDS_UP);
     }
     parser->previous = spec;
-    if (spec->take || spec->source) {
-        struct error cause;
-        bool ok = spec->take
-                      ? spec->take(parser->options, value, &cause)
-                      : key_options_add(&parser->options->input.key, spec->source, value, &cause);
-        return ok || fail(error, "--%s: %s", spec->name, cause.message);
-    }
     char *field = (char *)parser->options + spec->field;
-    if (spec->value) {
+    struct error cause;
+    bool ok = true;
+    if (spec->take) {
+        ok = spec->take(field, value, &cause);
+    } else if (spec->source) {
+        ok = key_options_add(&parser->options->run.input.key, spec->source, value, &cause);
+    } else if (spec->field && spec->value) {
         memcpy(field, &value, sizeof value);
-    } else {
+    } else if (spec->field) {
         *(bool *)field = true;
+    } else if ((spec->traits & OPTION_TAKES_THE_REST) && value && value[0] == '-') {
+        ok = fail(&cause, "the command must come next; bfdedup's own options go before");
     }
-    return true;
+    return ok || fail(error, "--%s: %s", spec->name, cause.message);
 }
 
 // Scripts are older than the command explain, and may read a file of that name.
@@ -428,11 +448,12 @@ static bool take_word(struct parser *parser, const char *word, struct error *err
     const struct option_spec *previous = parser->previous;
     bool is_first = !parser->has_verb && options->operands.size == 0;
     parser->previous = NULL;
-    if (is_first && !is_file_named_explain(word) && verb_named(word, &options->verb)) {
+    if (is_first && !is_file_named_explain(word) && verb_named(word) < VERB_COUNT) {
+        options->verb = verb_named(word);
         parser->has_verb = true;
         return true;
     }
-    words_add(&options->operands, word);
+    buffer_append(&options->operands, &word, sizeof word);
     if (access(word, F_OK) == 0) {
         return true;
     }
@@ -446,17 +467,25 @@ static bool take_word(struct parser *parser, const char *word, struct error *err
         options->wants_help |= strcmp(word, "help") == 0;
         return check_not_meant_as_command(word, error);
     }
-    return parser->has_verb || !verb_named(word, &(enum verb){0}) ||
+    return parser->has_verb || verb_named(word) == VERB_COUNT ||
            fail(error, "'%s' is not a file; a command goes before the files", word);
 }
 
 static bool take_option(struct parser *parser, const char *argument, int found,
                         struct error *error) {
-    bool is_long = argument[1] == '-';
+    if (argument[1] == '-') {
+        const char *name = argument + 2;
+        const struct option_spec *spec = option_named((struct span){name, strcspn(name, "=")});
+        return spec ? apply(parser, spec, optarg, error) : fail_unknown(name, error);
+    }
     int letter = found == FOUND_UNKNOWN || found == FOUND_NO_VALUE ? optopt : found;
-    const struct option_spec *spec =
-        is_long ? find_long(argument + 2, error) : find_short(letter, error);
-    return spec && apply(parser, spec, spec->value || is_long ? optarg : NULL, error);
+    for (const struct option_spec *spec = option_specs; spec < option_specs + option_spec_count;
+         spec++) {
+        if (spec->letter == letter) {
+            return apply(parser, spec, spec->value ? optarg : NULL, error);
+        }
+    }
+    return fail(error, "unknown option -%c", letter);
 }
 
 static bool parse_arguments(struct parser *parser, int count, char **words, struct error *error) {
@@ -480,18 +509,19 @@ static bool parse_arguments(struct parser *parser, int count, char **words, stru
         }
         if (parser->previous && (parser->previous->traits & OPTION_TAKES_THE_REST)) {
             words[optind - 1] = optarg; // which may have been attached with "="
-            parser->options->command = &words[optind - 1];
+            parser->options->run.command = &words[optind - 1];
             return true;
         }
     }
-    for (int at = optind; at < count; at++) {
-        words_add(&parser->options->operands, words[at]); // those after "--"
-    }
+    size_t rest = (size_t)MAX(count - optind, 0); // the words after "--"
+    buffer_append(&parser->options->operands, words + optind, rest * sizeof *words);
     return true;
 }
 
 bool options_parse(int count, char **words, struct options *options, struct error *error) {
-    *options = (struct options){.timeout = DEFAULT_TIMEOUT, .job_count = 1};
+    *options = (struct options){
+        .timeout = DEFAULT_TIMEOUT,
+        .run = {.job_count = 1, .max_count = NO_MAX_COUNT, .memory = LEAST_MEMORY}};
     struct parser parser = {.options = options};
     if (!parse_arguments(&parser, count, words, error)) {
         return false;

@@ -3,13 +3,13 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/signals.h"
-#include "base/span.h"
 
 #define LIBBSD_NETBSD_VIS // either would do, but the header warns unless one is chosen
 #include <bsd/vis.h>
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
@@ -83,7 +83,8 @@ static size_t lead_size(const char *text, const char **secret_end) {
     return strncmp(text, "password=", size) == 0 ? size : 0;
 }
 
-void quote_without_passwords(struct buffer *into, const char *text) {
+// Whatever looks like the credentials in a URL becomes "***".
+static void quote_without_passwords(struct buffer *into, const char *text) {
     while (*text) {
         const char *secret_end;
         size_t size = lead_size(text, &secret_end);
@@ -95,80 +96,93 @@ void quote_without_passwords(struct buffer *into, const char *text) {
 
 #define SHOWN_PROBLEMS 10
 #define FIRST_PROGRESS SECOND
+#define PROGRESS_INTERVAL (250 * MILLISECOND)
 #define SHARED_PROGRESS_INTERVAL (5 * SECOND) // each is a line of its own
 #define CLEAR_LINE "\r\033[K"
 
-void report_begin(struct report *report, const struct options *options) {
-    bool only_asks = options->verb == VERB_CONTAINS || options->verb == VERB_EXPLAIN;
-    bool prints_lines = options->verb == VERB_FILTER || only_asks;
-    enum stats_form usual = only_asks ? STATS_NONE : STATS_TEXT;
-    report->form = options->is_quiet ? STATS_NONE : options->stats ? options->stats : usual;
-    report->shares_terminal = options->command != NULL;
-    bool prints_there = prints_lines && !options->command && isatty(STDOUT_FILENO);
-    report->shows_progress = is_stream_verb(options->verb) && !options->is_quiet &&
-                             !options->is_coprocess && isatty(STDERR_FILENO) && !prints_there;
-    report->counts.progress = -1;
-    report->started = clock_steady();
-    report->next_progress = report->started + FIRST_PROGRESS;
+static struct {
+    const struct counts *counts;
+    enum stats_form form;
+    bool shares_terminal; // with commands, whose output must not be drawn over
+    int64_t started;
+    int64_t next_progress;  // 0 if none is shown
+    bool is_progress_shown; // guarded by the lock of stderr
+    atomic_uint problem_count;
+} report;
+
+int64_t report_begin(const struct options *options, const struct counts *counts) {
+    enum destination destination = options->run.destination;
+    report.counts = counts;
+    report.form = options->is_quiet ? STATS_NONE : options->stats;
+    report.shares_terminal = options->run.command != NULL;
+    report.started = clock_steady();
+    bool prints = destination == TO_OUTPUT || destination == TO_EXPLANATION;
+    if (!is_stream_verb(options->verb) || options->is_quiet || destination == TO_COPROCESS ||
+        !isatty(STDERR_FILENO) || (prints && isatty(STDOUT_FILENO))) {
+        return 0;
+    }
+    report.next_progress = report.started + FIRST_PROGRESS;
+    return PROGRESS_INTERVAL;
 }
 
 // One write, so that the lines of workers that share standard error do not mix.
-static void show(struct report *report, struct span text, bool is_progress) {
+static void show(struct span text, bool is_progress) {
     struct buffer line = {0};
     flockfile(stderr);
-    buffer_printf(&line, "%s%.*s%s", report->is_progress_shown ? CLEAR_LINE : "", (int)text.size,
+    buffer_printf(&line, "%s%.*s%s", report.is_progress_shown ? CLEAR_LINE : "", (int)text.size,
                   text.data, is_progress || text.size == 0 ? "" : "\n");
     write_all(STDERR_FILENO, line.data, line.size);
-    report->is_progress_shown = is_progress;
+    report.is_progress_shown = is_progress;
     funlockfile(stderr);
     buffer_free(&line);
 }
 
 void report_notice(void *context, const char *message) {
+    (void)context;
     // Messages repeat arguments, and an address may have been given in the wrong place.
     struct buffer harmless = {0};
     quote_without_passwords(&harmless, message);
     struct buffer line = {0};
     buffer_printf(&line, "bfdedup: ");
     quote_for_terminal(&line, harmless.data);
-    show(context, buffer_span(&line), false);
+    show(buffer_span(&line), false);
     buffer_free(&harmless);
     buffer_free(&line);
 }
 
-void report_message(struct report *report, const char *format, ...) {
+void report_message(const char *format, ...) {
     char message[2 * sizeof(struct error)];
     va_list args;
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
-    report_notice(report, message);
+    report_notice(NULL, message);
 }
 
 void report_problem(void *context, const char *message) {
-    struct report *report = context;
-    if (report->problem_count <= SHOWN_PROBLEMS) {
-        report_notice(report, report->problem_count++ < SHOWN_PROBLEMS
-                                  ? message
-                                  : "further errors are counted, but not shown");
+    if (report.problem_count <= SHOWN_PROBLEMS) {
+        bool is_shown = report.problem_count++ < SHOWN_PROBLEMS;
+        report_notice(context, is_shown ? message : "further errors are counted, but not shown");
     }
 }
 
 void report_hint(void *context, const char *message) {
-    report_message(context, "hint: %s", message);
+    (void)context;
+    report_message("hint: %s", message);
 }
 
 static uint64_t read_count(const struct counts *counts) {
     return counts->new_count + counts->duplicate_count + counts->error_count + counts->blank_count;
 }
 
-void format_counts(const struct counts *counts, bool is_json, struct buffer *line) {
+void format_counts(const struct counts *counts, bool is_json, const char *more,
+                   struct buffer *line) {
     if (is_json) {
         buffer_printf(line,
                       "{\"read\":%" PRIu64 ",\"new\":%" PRIu64 ",\"duplicate\":%" PRIu64
-                      ",\"error\":%" PRIu64 ",\"blank\":%" PRIu64 ",\"busy\":%" PRIu64 "}",
+                      ",\"error\":%" PRIu64 ",\"blank\":%" PRIu64 ",\"busy\":%" PRIu64 "%s}",
                       read_count(counts), counts->new_count, counts->duplicate_count,
-                      counts->error_count, counts->blank_count, counts->busy_count);
+                      counts->error_count, counts->blank_count, counts->busy_count, more);
         return;
     }
     buffer_printf(
@@ -180,51 +194,51 @@ void format_counts(const struct counts *counts, bool is_json, struct buffer *lin
     }
 }
 
-static void show_counts(struct report *report) {
+static void show_counts(void) {
     struct buffer line = {0};
-    format_counts(&report->counts, report->form == STATS_JSON, &line);
-    show(report, buffer_span(&line), false);
+    format_counts(report.counts, report.form == STATS_JSON, "", &line);
+    show(buffer_span(&line), false);
     buffer_free(&line);
 }
 
-static void show_progress(struct report *report, int64_t now) {
+static void show_progress(int64_t now) {
     struct buffer line = {0};
-    format_counts(&report->counts, false, &line);
-    double rate = (double)read_count(&report->counts) * SECOND / (double)(now - report->started);
-    buffer_printf(&line, ", %.*f/s", report->shares_terminal && rate < 10, rate);
+    format_counts(report.counts, false, "", &line);
+    double rate = (double)read_count(report.counts) * SECOND / (double)(now - report.started);
+    buffer_printf(&line, ", %.*f/s", report.shares_terminal && rate < 10, rate);
     // The input is read far ahead of commands, so the share that is read would mislead.
-    if (report->shares_terminal) {
-        buffer_printf(&line, ", %" PRIu64 " under way", report->counts.open_count);
-    } else if (report->counts.progress >= 0) {
-        buffer_printf(&line, ", %.0f%%", 100 * report->counts.progress);
+    if (report.shares_terminal) {
+        buffer_printf(&line, ", %" PRIu64 " under way", report.counts->open_count);
+    } else if (report.counts->progress >= 0) {
+        buffer_printf(&line, ", %.0f%%", 100 * report.counts->progress);
     }
     // A line that wraps cannot be drawn over; its end matters most.
     struct winsize window = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     size_t shown = window.ws_col > 1 ? MIN(line.size, window.ws_col - 1U) : line.size;
-    show(report, span_after(buffer_span(&line), line.size - shown), !report->shares_terminal);
+    show(span_after(buffer_span(&line), line.size - shown), !report.shares_terminal);
     buffer_free(&line);
 }
 
-void report_tick(struct report *report) {
+void report_tick(void) {
     if (signals_take_query()) {
-        show_counts(report);
+        show_counts();
     }
-    int64_t now = report->shows_progress ? clock_steady() : 0;
-    if (now >= report->next_progress) {
-        report->next_progress =
-            now + (report->shares_terminal ? SHARED_PROGRESS_INTERVAL : PROGRESS_INTERVAL);
+    int64_t now = report.next_progress ? clock_steady() : 0;
+    if (now > report.next_progress) {
+        report.next_progress =
+            now + (report.shares_terminal ? SHARED_PROGRESS_INTERVAL : PROGRESS_INTERVAL);
         pid_t foreground = tcgetpgrp(STDERR_FILENO);
         if (foreground < 0 || foreground == getpgrp()) {
-            show_progress(report, now);
+            show_progress(now);
         }
     }
 }
 
-void report_closing_counts(struct report *report) {
-    if (report->form == STATS_NONE) {
-        show(report, span_of(""), false);
+void report_closing_counts(void) {
+    if (report.form == STATS_NONE) {
+        show(span_of(""), false);
     } else {
-        show_counts(report);
+        show_counts();
     }
 }

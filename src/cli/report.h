@@ -1,42 +1,27 @@
 // Everything that goes to standard error: messages, progress and counts.
 #pragma once
 
-#include "base/clock.h"
 #include "cli/options.h"
-#include "run/run.h"
 
-#include <stdatomic.h>
+// The counts are read whenever they are shown. Returns how often report_tick() wants to be called
+// while nothing happens, or 0.
+int64_t report_begin(const struct options *options, const struct counts *counts);
 
-#define PROGRESS_INTERVAL (250 * MILLISECOND)
+void report_message(const char *format, ...) PRINTF_LIKE(1);
 
-struct report {
-    enum stats_form form;
-    bool shows_progress;
-    bool shares_terminal; // with commands, whose output must not be drawn over
-    struct counts counts;
-
-    int64_t started;
-    int64_t next_progress;
-    bool is_progress_shown; // guarded by the lock of stderr
-    atomic_uint problem_count;
-};
-
-void report_begin(struct report *report, const struct options *options);
-
-void report_message(struct report *report, const char *format, ...) PRINTF_LIKE(2);
-
-// These take the report as their context, and work on any thread. Only the first problems show.
+// These need no context, and work on any thread. Only the first problems show.
 void report_notice(void *context, const char *message);
 void report_problem(void *context, const char *message);
 void report_hint(void *context, const char *message);
 
 // Shows the progress if it is due, and the counts if a signal has asked for them.
-void report_tick(struct report *report);
+void report_tick(void);
 
-// Appends them as one line, without its end.
-void format_counts(const struct counts *counts, bool is_json, struct buffer *line);
+// Appends them as one line, without its end. In JSON, `more` is text for after the last member.
+void format_counts(const struct counts *counts, bool is_json, const char *more,
+                   struct buffer *line);
 
-void report_closing_counts(struct report *report);
+void report_closing_counts(void);
 
 // These make users' text safe for where it goes. All leave a NUL after what they append.
 
@@ -48,6 +33,3 @@ void quote_for_json(struct buffer *into, const char *text);
 
 // One word for a shell, in quotes if it needs them.
 void quote_for_shell(struct buffer *into, const char *text);
-
-// Whatever looks like the credentials in a URL becomes "***".
-void quote_without_passwords(struct buffer *into, const char *text);

@@ -1,11 +1,10 @@
-// The commands that read lines: filter, contains, explain, insert and forget. They turn the options
-// into a run (run.h), after making sure that no file has two parts in it, such as input and output.
+// The commands that read lines: filter, contains, explain, insert and forget. They start a run
+// (run.h), after making sure that no file has two parts in it, such as input and output.
 #include "cli/commands.h"
 
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/signals.h"
-#include "cli/report.h"
 #include "run/output.h"
 
 #include <bsd/stdlib.h>
@@ -50,13 +49,14 @@ static const char *input_that_is(const struct reader_options *input, const char 
 // A file that is written while it is read would grow for ever.
 static bool check_not_read(const struct options *options, const char *path, const char *part,
                            struct error *error) {
-    const char *input = input_that_is(&options->input, path);
+    const char *input = input_that_is(&options->run.input, path);
     return !input || fail(error, "%s: the input is also %s", input, part);
 }
 
-// Of the inputs, standard output if the run `prints` there, the rejects and the filter.
-static bool check_clashes(const struct options *options, bool prints, struct error *error) {
-    const char *rejects_path = options->input.rejects_path;
+// Of the inputs, standard output, the rejects and the filter.
+static bool check_clashes(const struct options *options, struct error *error) {
+    bool prints = options->run.destination != TO_NOWHERE && !options->run.command;
+    const char *rejects_path = options->run.input.rejects_path;
     if (is_same_file(options->local, "-") || is_same_file(options->local, rejects_path)) {
         return fail(error, "%s: the filter's file is also an output", options->local);
     }
@@ -99,8 +99,9 @@ static bool check_stats_file(const struct options *options, struct error *error)
     }
     // For this option "-" is a file's name. The filter is also known by name, as it may be missing.
     const char *name = strcmp(options->stats_path, "-") == 0 ? "./-" : options->stats_path;
-    const char *use = is_same_file(options->input.rejects_path, name) ? "the rejects file" : NULL;
-    use = input_that_is(&options->input, name) ? "an input" : use;
+    const char *use =
+        is_same_file(options->run.input.rejects_path, name) ? "the rejects file" : NULL;
+    use = input_that_is(&options->run.input, name) ? "an input" : use;
     if (options->local &&
         (strcmp(options->local, options->stats_path) == 0 || is_same_file(options->local, name))) {
         use = "the filter's file";
@@ -144,11 +145,12 @@ bool write_stats_file(const struct session *session, struct error *error) {
     if (!path || !check_stats_file(options, &(struct error){0})) {
         return true; // the run has failed for that
     }
-    struct buffer text = {0};
-    format_counts(&session->report.counts, true, &text);
-    text.size--;                                                               // its closing brace
     int status = signals_stop() ? 128 + signals_stop() : (int)session->status; // as a shell has it
-    buffer_printf(&text, ",\"status\":%d,\"time\":%lld}\n", status, (long long)time(NULL));
+    char more[64];
+    snprintf(more, sizeof more, ",\"status\":%d,\"time\":%lld", status, (long long)time(NULL));
+    struct buffer text = {0};
+    format_counts(&session->counts, true, more, &text);
+    buffer_printf(&text, "\n");
     char *replaced = replaced_path(path);
     bool ok =
         replaced ? replace(replaced, buffer_span(&text)) : write_in_place(path, buffer_span(&text));
@@ -158,37 +160,33 @@ bool write_stats_file(const struct session *session, struct error *error) {
     return ok;
 }
 
-// It stays open until the process ends. Without blocking, a signal can end a write to a full pipe.
-static bool open_rejects(struct reader_options *input, struct error *error) {
-    if (!input->rejects_path) {
-        return true;
+// The rejects file is made first, so that the checks know it. It stays open until the process ends.
+// Without blocking, a signal can end a write to a full pipe.
+static bool prepare_files(struct options *options, struct error *error) {
+    const char *path = options->run.input.rejects_path;
+    int fd = path ? open(path, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY | O_CLOEXEC, 0666) : -1;
+    if (path && (fd < 0 || fcntl(fd, F_SETFL, O_APPEND | O_NONBLOCK) != 0)) {
+        return fail_errno(error, "cannot open the rejects file %s", path);
     }
-    input->rejects_fd =
-        open(input->rejects_path, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY | O_CLOEXEC, 0666);
-    return (input->rejects_fd >= 0 &&
-            fcntl(input->rejects_fd, F_SETFL, O_APPEND | O_NONBLOCK) == 0) ||
-           fail_errno(error, "cannot open the rejects file %s", input->rejects_path);
+    options->run.input.rejects_fd = fd;
+    if (!check_clashes(options, error) || !check_stats_file(options, error)) {
+        return false;
+    }
+    return !path || end_half_line(fd, run_terminator(&options->run)) ||
+           fail_errno(error, "cannot write the rejects file %s", path);
 }
 
-static bool start_rejects(const struct run_options *run, struct error *error) {
-    const struct reader_options *input = &run->input;
-    return !input->rejects_path || end_half_line(input->rejects_fd, run_terminator(run)) ||
-           fail_errno(error, "cannot write the rejects file %s", input->rejects_path);
-}
-
-static void warn_of_misplaced_input(struct report *report, const struct reader_options *input) {
+static void warn_of_misplaced_input(const struct reader_options *input) {
     for (size_t i = 0; i < input->literal_count; i++) {
         if (access(input->literals[i], F_OK) == 0) {
-            report_message(report,
-                           "warning: '%s' is taken as a URL; to read that file, use -i FILE",
+            report_message("warning: '%s' is taken as a URL; to read that file, use -i FILE",
                            input->literals[i]);
         }
     }
     for (size_t i = 0; i < input->path_count; i++) {
         if (strstr(input->paths[i], "://") && access(input->paths[i], F_OK) != 0) {
-            report_notice(report,
-                          "warning: a URL is given in place of a file, but nothing is fetched; "
-                          "to read what it holds, use: curl -fsSL URL | bfdedup ...");
+            report_message("warning: a URL is given in place of a file, but nothing is fetched; "
+                           "to read what it holds, use: curl -fsSL URL | bfdedup ...");
             return;
         }
     }
@@ -221,7 +219,7 @@ static bool matches(const char *pattern, const char *word) {
 
 // A command that misses its URL can succeed for every line, and then all are remembered. A script
 // may rest on that, so it is only warned of; even with -q if a shell is given {}, a sure mistake.
-static void warn_of_missed_url(struct report *report, char *const *command, bool is_quiet) {
+static void warn_of_missed_url(char *const *command, bool is_quiet) {
     bool is_for_shell = false;
     for (char *const *word = command + 1; *word; word++) {
         is_for_shell |= matches("*sh", word[-1]);
@@ -234,58 +232,11 @@ static void warn_of_missed_url(struct report *report, char *const *command, bool
             fault = is_quiet ? NULL : "$1 is empty without a word after the script";
         }
         if (fault) {
-            report_message(report, "warning: %s; a script gets the URL with: %s", fault,
+            report_message("warning: %s; a script gets the URL with: %s", fault,
                            "--exec sh -c 'get \"$1\"' sh");
             return;
         }
     }
-}
-
-static enum destination destination_of(const struct options *options) {
-    if (options->verb == VERB_EXPLAIN) {
-        return TO_EXPLANATION;
-    }
-    if (options->verb != VERB_FILTER) {
-        return options->verb == VERB_CONTAINS && !options->is_quiet ? TO_OUTPUT : TO_NOWHERE;
-    }
-    if (options->command_mode != COMMAND_NONE) {
-        return options->command_mode == COMMAND_EXEC ? TO_EXEC : TO_PIPE;
-    }
-    return options->is_coprocess ? TO_COPROCESS : TO_OUTPUT;
-}
-
-// An inverted filter prints no new line, so it may remember none.
-static struct run_options plan_run(struct session *session) {
-    const struct options *options = &session->options;
-    struct run_options run = {
-        .destination = destination_of(options),
-        .command = options->command,
-        .job_count = options->job_count,
-        .job_delay = options->job_delay,
-        .max_count = options->has_max_count ? options->max_count : NO_MAX_COUNT,
-        .memory = options->memory,
-        .is_temporary = options->is_temporary,
-        .idle_interval = session->report.shows_progress ? PROGRESS_INTERVAL : 0,
-        .input = options->input,
-    };
-    run.input.text = options->prints_only_url ? TEXT_URL : TEXT_WHOLE;
-    run.input.context = &session->report;
-    run.input.report = report_problem;
-    run.input.hint = options->is_quiet ? NULL : report_hint;
-    if (options->verb == VERB_FILTER) {
-        run.task = options->is_dry_run || options->is_inverted ? TASK_PREVIEW : TASK_CLAIM;
-        run.selected = options->is_inverted ? VERDICT_SEEN : VERDICT_NEW;
-    } else if (options->verb == VERB_CONTAINS) {
-        run.task = TASK_LOOK;
-        run.selected = options->is_inverted ? VERDICT_NEW : VERDICT_SEEN;
-    } else if (options->verb == VERB_EXPLAIN) {
-        run.task = TASK_PREVIEW;
-        run.selected = VERDICT_NEW;
-        run.input.text = TEXT_NORMAL_FORM;
-    } else {
-        run.task = options->verb == VERB_INSERT ? TASK_INSERT : TASK_FORGET;
-    }
-    return run;
 }
 
 static bool check_forgetting(enum task task, const struct settings *settings, struct error *error) {
@@ -307,15 +258,6 @@ static bool open_filter(struct session *session, enum task task, struct error *e
            check_forgetting(task, &filter->settings, error);
 }
 
-// The closing counts call them new, which would not tell a user that a URL was misspelt.
-static void report_unknown(struct report *report) {
-    uint64_t count = report->counts.new_count;
-    if (count > 0 && report->form == STATS_TEXT) {
-        report_message(report, "%" PRIu64 " %s not known", count,
-                       count == 1 ? "URL was" : "URLs were");
-    }
-}
-
 // A coprocess has told of each error in its reply.
 static enum status status_of(const struct run_options *run, const struct counts *counts) {
     uint64_t selected = run->selected == VERDICT_NEW ? counts->new_count : counts->duplicate_count;
@@ -326,35 +268,34 @@ static enum status status_of(const struct run_options *run, const struct counts 
 }
 
 bool command_stream(struct session *session, struct error *error) {
-    struct run_options run = plan_run(session);
-    struct report *report = &session->report;
-    warn_of_misplaced_input(report, &run.input);
-    if (run.destination == TO_EXEC) {
-        warn_of_missed_url(report, run.command, session->options.is_quiet);
+    struct options *options = &session->options;
+    struct run_options *run = &options->run;
+    run->input.report = report_problem;
+    run->input.hint = options->is_quiet ? NULL : report_hint;
+    warn_of_misplaced_input(&run->input);
+    if (run->destination == TO_EXEC) {
+        warn_of_missed_url(run->command, options->is_quiet);
     }
-    bool prints = run.destination != TO_NOWHERE && !run.command;
-    if (!open_rejects(&run.input, error) || !check_clashes(&session->options, prints, error) ||
-        !check_stats_file(&session->options, error) || !start_rejects(&run, error) ||
-        !open_filter(session, run.task, error)) {
+    if (!prepare_files(options, error) || !open_filter(session, run->task, error)) {
         return false;
     }
-    bool lacks_filter = session->options.verb != VERB_FILTER && !session->filter.exists;
+    bool lacks_filter = options->verb != VERB_FILTER && !session->filter.exists;
     if (lacks_filter) {
-        fail_missing(&session->filter, error);
-        report_notice(report, error->message);
+        report_message("%s does not exist", session->filter.store->description);
     }
-    bool can_select = !lacks_filter || run.selected == VERDICT_NEW;
-    if (can_select && !run_stream(&session->filter, &run, &report->counts, error)) {
+    bool can_select = !lacks_filter || run->selected == VERDICT_NEW;
+    if (can_select && !run_stream(&session->filter, run, &session->counts, error)) {
         return false;
     }
-    if (run.task == TASK_FORGET) {
-        report_unknown(report);
+    // The closing counts call them new, which would not tell a user that a URL was misspelt.
+    uint64_t unknown = run->task == TASK_FORGET ? session->counts.new_count : 0;
+    if (unknown > 0 && options->stats == STATS_TEXT && !options->is_quiet) {
+        report_message("%" PRIu64 " %s not known", unknown, unknown == 1 ? "URL was" : "URLs were");
     }
-    if (session->options.verb == VERB_FILTER && run.input.hint &&
-        leaves_standard_input(&run.input)) {
-        report_hint(report, "standard input was not read, since a file is named; add - to read it "
-                            "too, or see \"Moving from anew\" in bfdedup-guide(7)");
+    if (options->verb == VERB_FILTER && !options->is_quiet && leaves_standard_input(&run->input)) {
+        report_message("hint: standard input was not read, since a file is named; add - to read it "
+                       "too, or see \"Moving from anew\" in bfdedup-guide(7)");
     }
-    session->status = status_of(&run, &report->counts);
+    session->status = status_of(run, &session->counts);
     return true;
 }

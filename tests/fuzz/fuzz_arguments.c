@@ -47,9 +47,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     assert(ok || error.message[0]);
     assert(!ok || (options.requested.settings.capacity <= MAX_CAPACITY && options.timeout >= 0));
     if (ok && !options.wants_help && !options.wants_version) {
-        assert(!!options.redis + !!options.local + options.is_temporary == 1);
-        assert(options.command_mode == COMMAND_NONE ? !options.command : options.command[0][0]);
-        assert(options.job_count >= 1 && options.job_count <= MAX_JOBS);
+        assert(!!options.redis + !!options.local + options.run.is_temporary == 1);
+        bool runs = options.run.destination == TO_EXEC || options.run.destination == TO_PIPE;
+        assert(runs ? options.run.command[0][0] : !options.run.command);
+        assert(options.run.job_count >= 1 && options.run.job_count <= MAX_JOBS);
     }
     options_free(&options);
     free(line);

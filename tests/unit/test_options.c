@@ -219,43 +219,44 @@ TEST(a_mistake_does_not_pass_for_a_missing_file) {
 
 TEST(options_stand_anywhere_whatever_posix_says) {
     accept_line("POSIXLY_CORRECT=1 -qzlf.bf a.txt --raw - --rejects --x -d- --field -1 -- -v --");
-    assert_true(options.is_quiet && options.input.null_terminated && options.input.raw);
-    assert_false(options.is_inverted);
+    assert_true(options.is_quiet && options.run.input.null_terminated && options.run.input.raw);
+    assert_int_equal(options.run.selected, VERDICT_NEW);
     assert_string_equal(options.local, "f.bf");
-    assert_string_equal(options.input.rejects_path, "--x");
-    assert_int_equal(options.input.key.delimiter, '-');
-    assert_words(options.input.paths, options.input.path_count, "a.txt|-|-v|--");
+    assert_string_equal(options.run.input.rejects_path, "--x");
+    assert_int_equal(options.run.input.key.delimiter, '-');
+    assert_words(options.run.input.paths, options.run.input.path_count, "a.txt|-|-v|--");
 }
 
-static void check_command(const char *line, enum command_mode mode, const char *expected) {
+static void check_command(const char *line, enum destination destination, const char *expected) {
     accept_line(line);
-    assert_int_equal(options.command_mode, mode);
+    assert_int_equal(options.run.destination, destination);
     size_t count = 0;
-    while (options.command[count]) {
+    while (options.run.command[count]) {
         count++;
     }
-    assert_words((const char *const *)options.command, count, expected);
+    assert_words((const char *const *)options.run.command, count, expected);
 }
 
 TEST(all_after_exec_or_pipe_is_the_command) {
-    check_command("-j512 a.txt --exec curl -q --help -- {} --pipe", COMMAND_EXEC,
+    check_command("-j512 a.txt --exec curl -q --help -- {} --pipe", TO_EXEC,
                   "curl|-q|--help|--|{}|--pipe");
-    assert_int_equal(options.job_count, 512);
+    assert_int_equal(options.run.job_count, 512);
     assert_false(options.is_quiet || options.wants_help);
-    assert_words(options.input.paths, options.input.path_count, "a.txt");
-    check_command("--pipe=mail -s  root", COMMAND_PIPE, "mail|-s||root");
-    assert_int_equal(options.job_count, 1);
+    assert_words(options.run.input.paths, options.run.input.path_count, "a.txt");
+    check_command("--pipe=mail -s  root", TO_PIPE, "mail|-s||root");
+    assert_int_equal(options.run.job_count, 1);
     accept_line("-- --exec a");
-    assert_int_equal(options.command_mode, COMMAND_NONE);
+    assert_int_equal(options.run.destination, TO_OUTPUT);
 }
 
 TEST(values_reach_their_fields) {
     accept_line("BFDEDUP_REDIS=:1 BFDEDUP_LOCAL=x --temp -m 0 --stats-file s");
-    assert_true(options.is_temporary && !options.redis && !options.local);
-    assert_true(options.has_max_count && options.max_count == 0);
+    assert_true(options.run.is_temporary && !options.redis && !options.local);
+    assert_int_equal(options.run.max_count, 0);
     assert_string_equal(options.stats_path, "s");
     accept_line("--coprocess -z --raw --insecure --ignore-param b* --ignore-param a");
-    assert_true(options.is_coprocess && options.tls.is_insecure && !options.has_max_count);
+    assert_true(options.run.destination == TO_COPROCESS && options.tls.is_insecure);
+    assert_int_equal(options.run.max_count, NO_MAX_COUNT);
     assert_string_equal(options.requested.settings.ignored_params, "a&b*");
 }
 
@@ -273,7 +274,7 @@ TEST(memory_is_counted_in_powers_of_1024) {
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         accept_line(cases[i].line);
-        assert_int_equal(options.memory, cases[i].mebibytes * MIB);
+        assert_int_equal(options.run.memory, cases[i].mebibytes * MIB);
     }
     refuse_line("BFDEDUP_MEMORY=1M", "BFDEDUP_MEMORY: '1M' is not a size of 256M or more");
 }
