@@ -25,7 +25,7 @@ stage() {
 
 on_other_versions() {
     local package packages=(redis-server=6.2 redis-server=8 valkey-server=9 libhiredis=1)
-    [[ -z ${SLOW:-} ]] || packages+=(kvrocks=2.14 python python=3.9)
+    [[ -z ${SLOW:-} ]] || packages+=(kvrocks=2.14 scrapy python python=3.9)
     if command -v micromamba >/dev/null; then
         for package in "${packages[@]}"; do stage .ci/version.sh "$package"; done
     else

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Runs the Redis tests with a server or a hiredis from conda-forge: .ci/version.sh PACKAGE=VERSION
-# It takes a few of their files, or all with SLOW=1. For the package python, it runs the Python
-# tests, with the newest Scrapy that suits it.
+# It takes a few of their files, or all with SLOW=1. With scrapy or python, it runs the Python
+# tests. The newest Python, which is plain `python`, may be too new for Scrapy, and goes without.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -13,11 +13,14 @@ export STORES=redis
 name=${1%%=*}
 prefix=$PWD/.build/versions/${1/=/-}
 packages=("$1")
-[[ $name != python ]] || packages+=(scrapy redis-py aiohttp gevent)
+[[ $1 != scrapy && $1 != python=* ]] || packages+=(scrapy redis-py aiohttp gevent)
 [[ -d $prefix/conda-meta ]] || micromamba create --quiet --yes --prefix "$prefix" \
     --override-channels --channel conda-forge "${packages[@]}"
 
-if [[ $name == python ]]; then
+if [[ $1 == python ]]; then
+    "$prefix/bin/python" --version
+    TEST_PYTHON=$prefix/bin/python make test ONLY=python
+elif [[ $name == scrapy || $name == python ]]; then
     "$prefix/bin/python" -m scrapy version --verbose | grep -E '^(Scrapy|Python)'
     TEST_PYTHON=$prefix/bin/python make test ONLY='python scrapy'
 elif [[ $name == libhiredis ]]; then

@@ -17,6 +17,10 @@ setup() {
     script test_dupefilter Workers
 }
 
+@test "the filter lies where scrapy-redis's settings say, unless its options name a store" {
+    script test_dupefilter Settings
+}
+
 @test "the guide's recipes switch a half-done crawl over, and fetch no page again" {
     script test_dupefilter Switching
 }

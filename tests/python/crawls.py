@@ -15,8 +15,6 @@ from pathlib import Path
 
 from network import Cable, Website
 
-HERE = Path(__file__).absolute().parent
-
 # Scrapy has this many requests under way at most: in the downloader, and as many just answered.
 CONCURRENT_REQUESTS = 4
 MOST_IN_FLIGHT = 3 * CONCURRENT_REQUESTS
@@ -45,14 +43,6 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.01)
-
-
-def example(manual, heading, index=0):
-    """One of the fenced texts under a heading of that page in man/."""
-    text = (HERE.parents[1] / "man" / manual).read_text()
-    section = re.split(rf"(?m)^\.S[hs] {heading}$", text)[1]
-    fenced = re.findall(r"(?ms)^\.Bd [^\n]*\n(.*?)^\.Ed", section)[index]
-    return fenced.replace(r"\(aq", "'").replace(r"\e", "\\")
 
 
 def bfdedup(*words):

@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 from bfdedup import AsyncBloomFilter, BloomFilter, Error, _coprocess
+from manuals import example
 from network import Website, tree
 
 
@@ -37,6 +38,12 @@ class Asking(WithFilter):
         self.assertEqual(await self.seen.add_many([self.url, "", self.url]), [True, False, False])
         async with pickle.loads(pickle.dumps(self.seen)) as copy:
             self.assertFalse(await copy.add(self.url))
+
+    async def test_the_manual_example(self):
+        names = {"asyncio": asyncio, "fetch": mock.AsyncMock()}
+        exec(example("bfdedup-python.7", "ASYNCBLOOMFILTER"), names)
+        await names["crawl"]("cdc")
+        self.assertCountEqual(names["fetch"].await_args_list, [mock.call("c"), mock.call("d")])
 
     async def test_a_bad_text_fails_only_its_own_call(self):
         results = await asyncio.gather(

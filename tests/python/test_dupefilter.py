@@ -9,7 +9,9 @@ import unittest
 from collections import Counter
 from pathlib import Path
 
-from crawls import MOST_IN_FLIGHT, STOCK_FILTER, CrawlTest, bfdedup, example, info, wait_until
+from bfdedup import DupeFilter
+from crawls import MOST_IN_FLIGHT, STOCK_FILTER, CrawlTest, bfdedup, info, wait_until
+from manuals import example
 from network import HANG_UP, NEVER, tree
 
 
@@ -209,6 +211,33 @@ class Workers(CrawlTest):
         log = self.finish(SCHEDULER_FLUSH_ON_START=True, SCHEDULER_PERSIST=False)
         self.assert_each_once(log, tree(5))
         self.assertEqual(self.redis.keys(), [b"site:requests:bfdedup:numbers"])
+
+
+class Settings(CrawlTest):
+    """With no engine, as in a project's own unit tests."""
+
+    def test_the_server_and_the_key_under_scrapy_redis(self):
+        from scrapy import Request, Spider
+        from scrapy.utils.test import get_crawler
+
+        self.redis.execute_command("acl", "setuser", "crawler", "on", ">p@ss", "~*", "+@all")
+        address = os.environ["BFDEDUP_REDIS"]
+        host, port = address.split(":")
+        login = {"username": "crawler", "password": "p@ss"}
+        for settings, place in [
+            ({"REDIS_URL": f"redis://crawler:p%40ss@{address}/1"}, "/1 --key shop:bfdedup"),
+            ({"REDIS_HOST": host, "REDIS_PORT": port, "REDIS_DB": 2, "REDIS_PARAMS": login,
+              "BFDEDUP_OPTIONS": "--key %(spider)s-urls"}, "/2 --key shop-urls"),
+            ({"REDIS_URL": f"redis://{address}/1", "BFDEDUP_OPTIONS": f"-r redis://{address}/3"},
+             "/3 --key shop:bfdedup"),
+        ]:
+            crawler = get_crawler(settings_dict={"TWISTED_REACTOR": None, **settings})
+            crawler.spider = Spider.from_crawler(crawler, "shop")
+            seen = DupeFilter.from_spider(crawler.spider)
+            verdicts = [seen.request_seen(Request("https://a.example/")) for _ in range(2)]
+            seen.close()
+            self.assertEqual(verdicts, [False, True])
+            self.assertEqual(info("-r", *f"redis://{address}{place}".split())["items"], 1)
 
 
 class Switching(CrawlTest):

@@ -11,6 +11,7 @@ from pathlib import Path
 from unittest import mock
 
 from bfdedup import BloomFilter, Error
+from manuals import example
 from network import Cable
 
 
@@ -65,6 +66,11 @@ class Asking(WithFilter):
         with other.claim(self.url) as is_theirs:
             self.assertTrue(is_theirs)
         self.assertTrue(self.seen.isContains(self.url))
+
+    def test_the_manual_example(self):
+        fetched = []
+        exec(example("bfdedup-python.7", "BLOOMFILTER"), {"urls": "aba", "fetch": fetched.append})
+        self.assertEqual(fetched, ["a", "b"])
 
     def test_names_are_filters_apart(self):
         names = ["one", "../two", "-z", None]
