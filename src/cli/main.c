@@ -1,8 +1,8 @@
 // bfdedup prints each URL once, ever. Each folder includes only those above it here:
 //
 //   base/     spans, buffers, errors, time, signals
-//   key/      from a record to the text that is compared: field, column, JSON, normal form
-//   input/    from bytes to records: files, archives, encodings, lines, CSV, JSON, XML
+//   key/      what is compared: the options for it, JSON paths, URLs and their normal form
+//   input/    from bytes to records and their keys: files, archives, lines, CSV, JSON, XML
 //   bloom/    settings, digests, layers, sizing and bit probes; no I/O
 //   journal/  records, and their replay into "settled, claimed, forgotten"; no I/O
 //   redis/    addresses, transport, TLS, Cluster, Sentinel; knows nothing of filters

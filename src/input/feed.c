@@ -383,8 +383,7 @@ static void give_entry(struct feed *feed) {
     struct span id = dequeue(feed, entry.sizes[2]);
     struct span date = dequeue(feed, entry.sizes[3]);
     struct span compared_id = feed->choices & SITEMAP_ID ? give_id(feed, id, url) : span_of("");
-    struct span key = key_make_of_entry(feed->records->key_maker, url, link, compared_id, date);
-    records_add_keyed(feed->records, (struct record){url, key}, entry.line);
+    struct span key = records_add_entry(feed->records, url, link, compared_id, date, entry.line);
     if (id.size > compared_id.size) {
         check_repeat(feed, key, id);
     }
@@ -703,4 +702,4 @@ static size_t feed_memory(size_t text_capacity) {
     return XML_MAX_MEMORY + 10 * MIB;
 }
 
-const struct record_format SITEMAP_FORMAT = {open_feed, take_feed, feed_memory, close_feed};
+const struct record_format SITEMAP_FORMAT = {open_feed, take_feed, feed_memory, close_feed, NULL};

@@ -87,11 +87,6 @@ struct span framer_take_piece(struct framer *framer, size_t limit) {
     return piece;
 }
 
-void framer_give_back(struct framer *framer, const struct span *lines, size_t count) {
-    framer->text.start = framer->searched = (size_t)(lines[0].data - framer->text.data);
-    framer->line_count -= count;
-}
-
 struct span framer_first_line(const struct framer *framer, struct span text) {
     text = span_between(text.data, span_find(text, framer->ending == ENDS_IN_NUL ? 0 : '\n'));
     return framer->ending == ENDS_IN_CR_OR_LF ? span_between(text.data, span_find(text, '\r'))

@@ -35,11 +35,12 @@ void framer_restart(struct framer *framer);
 // FLOW_END, but not after FLOW_FAILED.
 size_t framer_split(struct framer *framer, struct span *lines, size_t limit);
 
+static inline bool framer_next_line(struct framer *framer, struct span *line) {
+    return framer_split(framer, line, 1) == 1;
+}
+
 // Gives up to `limit` bytes, without counting the lines in them; the next line is what remains.
 struct span framer_take_piece(struct framer *framer, size_t limit);
-
-// Takes back the last `count` lines that were given, which start at `lines`.
-void framer_give_back(struct framer *framer, const struct span *lines, size_t count);
 
 // These four are for a format whose records need not be lines.
 
@@ -60,6 +61,12 @@ void framer_advance(struct framer *framer, size_t size);
 
 static inline struct place framer_next_place(const struct framer *framer) {
     return (struct place){framer->dropped + framer->text.start, framer->line_count};
+}
+
+// Of the line that was given last.
+static inline struct place framer_place_of(const struct framer *framer, struct span line) {
+    return (struct place){framer->dropped + (size_t)(line.data - framer->text.data),
+                          framer->line_count - 1};
 }
 
 // The place must still be held.

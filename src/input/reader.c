@@ -40,22 +40,13 @@ struct reader {
 
     // The present text.
     struct stream *text; // NULL between texts
-    const struct record_format *format;
-    void *format_state;
     struct records records;
-};
-
-static const struct record_format *const FORMATS[] = {
-    [KEY_WHOLE_RECORD] = &LINE_FORMAT, [KEY_FIELD] = &LINE_FORMAT,      [KEY_COLUMN] = &CSV_FORMAT,
-    [KEY_JSON] = &JSON_FORMAT,         [KEY_SITEMAP] = &SITEMAP_FORMAT,
 };
 
 // Tells the caller of all that is held once the framer has this capacity, if that is more than
 // ever.
 static void announce_memory(struct reader *reader, size_t text_capacity) {
-    size_t memory = FIXED_MEMORY + text_capacity +
-                    key_maker_memory(reader->records.key_maker, text_capacity) +
-                    (reader->format->memory ? reader->format->memory(text_capacity) : 0) +
+    size_t memory = FIXED_MEMORY + records_memory(&reader->records, text_capacity) +
                     (reader->unpack ? reader->unpack->memory : 0) + reader->member_names.capacity;
     if (memory > MAX(reader->announced_memory, READER_BASE_MEMORY) && reader->options.will_hold) {
         reader->announced_memory = memory;
@@ -169,18 +160,18 @@ static void begin_text(struct reader *reader, struct stream *text, const char *n
     records->file_name = reader->options.wants_origins ? lasting_name(reader, name) : name;
     records->is_transcoded = reader->unpack && reader->unpack->is_transcoded;
     announce_memory(reader, records->framer.text.capacity);
-    reader->format_state = reader->format->open ? reader->format->open(records) : NULL;
+    records->state = records->format->open(records);
 }
 
 // What a long record took is given back, so that it does not add to what the next file takes.
 static void end_text(struct reader *reader) {
-    if (reader->format_state) {
-        reader->format->close(reader->format_state);
+    struct records *records = &reader->records;
+    if (reader->text) {
+        records->format->close(records->state);
     }
-    reader->format_state = NULL;
     reader->text = NULL;
-    framer_restart(&reader->records.framer);
-    key_maker_restart(reader->records.key_maker, reader->records.framer.text.capacity);
+    framer_restart(&records->framer);
+    buffer_free(&records->kept);
     if (reader->unpack) {
         reader->unpack->text = NULL;
     } else {
@@ -238,29 +229,18 @@ static enum flow add_text(struct reader *reader) {
     return FLOW_MORE;
 }
 
-static enum records_status take_records(struct reader *reader) {
-    struct records *records = &reader->records;
-    if (records->is_skipping) {
-        return records_skip_line(records);
-    }
-    key_maker_restart(records->key_maker, records->framer.text.capacity);
-    enum records_status status = reader->format->take(records, reader->format_state);
-    records->has_given_record |= records->chunk->count > 0;
-    return status;
-}
-
 // False if it must wait for the file. Text is added only while the chunk has no records, which
 // point into it.
 static bool advance_text(struct reader *reader) {
     struct framer *framer = &reader->records.framer;
-    enum records_status status = take_records(reader);
+    enum records_status status = records_take(&reader->records);
     if (status == RECORDS_NEED_TEXT && !flow_is_over(framer->flow)) {
         framer->flow = add_text(reader);
         if (framer->flow != FLOW_WAIT) {
             return true;
         }
         // A format may put work off for as long as text keeps coming.
-        status = take_records(reader);
+        status = records_take(&reader->records);
         if (status == RECORDS_NEED_TEXT) {
             return false;
         }
@@ -296,7 +276,6 @@ struct reader *reader_open(const struct reader_options *options, struct error *e
     struct reader *reader = allocate(1, sizeof *reader);
     reader->options = *options;
     reader->fd = -1;
-    reader->format = FORMATS[options->key.source];
     records_init(&reader->records, &reader->options);
     if (options->literal_count > 0) {
         reader->options.path_count = 0;
@@ -327,6 +306,17 @@ static bool is_done(const struct reader *reader) {
     return !reader->file_name && reader->next_path == reader->options.path_count;
 }
 
+static void check_schemes(struct records *records) {
+    if (records->has_normalized && !records->has_met_scheme &&
+        !(records->normalizer.rules & NORMAL_BARE)) {
+        records_advise(
+            records,
+            "no URL has a scheme such as https://, so none was normalized; the rule bare does "
+            "that, in a filter made with --normalize=default,bare");
+    }
+    records->has_normalized = false; // so that the hint is given once
+}
+
 enum reader_status reader_next(struct reader *reader, struct chunk *chunk, struct error *error) {
     chunk->count = 0;
     chunk->blank_count = 0;
@@ -334,7 +324,7 @@ enum reader_status reader_next(struct reader *reader, struct chunk *chunk, struc
     reader->records.chunk = chunk;
     enum reader_status status = READER_MORE;
     if (is_done(reader)) {
-        records_check_schemes(&reader->records);
+        check_schemes(&reader->records);
         status = READER_END;
     } else if (!reader->file_name) {
         open_file(reader, reader->options.paths[reader->next_path++]);

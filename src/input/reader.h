@@ -1,8 +1,5 @@
 // Turns a list of files into records, each with the text that is compared. This is the only
 // header of src/input that src/run and src/cli include. One thread uses a reader at a time.
-//
-// A URL that comes by another way gets the key of a line from key/key.h alone: trim() it, unless
-// -z or --raw is given, then call key_maker_restart() and key_make() with KEY_WHOLE_RECORD.
 #pragma once
 
 #include "base/error.h"

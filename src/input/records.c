@@ -1,20 +1,27 @@
 #include "input/records.h"
 
+#include "base/xxh3.h"
+#include "key/url.h"
+
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
-static enum line_ending ending_for(const struct reader_options *options) {
-    if (options->null_terminated) {
-        return ENDS_IN_NUL;
-    }
-    return options->raw ? ENDS_IN_LF : ENDS_IN_CR_OR_LF;
-}
+static const struct record_format *const FORMATS[] = {
+    [KEY_WHOLE_RECORD] = &LINE_FORMAT, [KEY_FIELD] = &LINE_FORMAT,      [KEY_COLUMN] = &CSV_FORMAT,
+    [KEY_JSON] = &JSON_FORMAT,         [KEY_SITEMAP] = &SITEMAP_FORMAT,
+};
 
 void records_init(struct records *records, const struct reader_options *options) {
+    const struct key_options *key = &options->key;
     *records = (struct records){
         .options = options,
-        .framer.ending = ending_for(options),
-        .key_maker = key_maker_new(&options->key, options->raw),
+        .format = FORMATS[key->source],
+        .value_count = key_selector_count(key),
+        .normalizer = {.rules = key->normal_form, .ignored_params = key->ignored_params},
+        .framer.ending = options->null_terminated ? ENDS_IN_NUL
+                         : options->raw           ? ENDS_IN_LF
+                                                  : ENDS_IN_CR_OR_LF,
     };
     framer_restart(&records->framer);
     rejects_init(&records->rejects, options->rejects_path, options->rejects_fd,
@@ -24,44 +31,30 @@ void records_init(struct records *records, const struct reader_options *options)
 void records_free(struct records *records) {
     rejects_finish(&records->rejects);
     free(records->framer.text.data);
-    key_maker_free(records->key_maker);
-    buffer_free(&records->message);
+    normalizer_free(&records->normalizer);
     buffer_free(&records->header);
+    buffer_free(&records->kept);
 }
 
-struct span records_trim(const struct records *records, struct span line, char delimiter) {
-    if (records->framer.ending != ENDS_IN_CR_OR_LF) {
-        return line;
+// Errors and hints
+
+static void tell(const struct records *records, void (*listener)(void *, const char *),
+                 uint64_t line, const char *text) {
+    struct buffer message = {0};
+    if (line > 0) {
+        buffer_printf(&message, "%s:%" PRIu64 ": %s", records->file_name, line, text);
+    } else {
+        buffer_printf(&message, "%s: %s", records->file_name, text);
     }
-    struct span trimmed = trim(line);
-    bool may_have_lost_delimiter = is_blank(delimiter) && trimmed.size < line.size;
-    return may_have_lost_delimiter && trimmed.size > 0 ? trim_except(line, delimiter) : trimmed;
+    if (listener) {
+        listener(records->options->context, message.data);
+    }
+    buffer_free(&message);
 }
 
 void records_report(struct records *records, uint64_t line, const char *cause) {
-    struct buffer *message = &records->message;
-    message->size = 0;
-    if (line > 0) {
-        buffer_printf(message, "%s:%" PRIu64 ": %s", records->file_name, line, cause);
-    } else {
-        buffer_printf(message, "%s: %s", records->file_name, cause);
-    }
     records->chunk->error_count++;
-    if (records->options->report) {
-        records->options->report(records->options->context, message->data);
-    }
-}
-
-void records_advise(const struct records *records, const char *advice) {
-    if (records->options->hint) {
-        records->options->hint(records->options->context, advice);
-    }
-}
-
-void records_hint(struct records *records, const char *advice) {
-    records->message.size = 0;
-    buffer_printf(&records->message, "%s: %s", records->file_name, advice);
-    records_advise(records, records->message.data);
+    tell(records, records->options->report, line, cause);
 }
 
 void records_reject(struct records *records, struct span text, uint64_t line, const char *cause) {
@@ -69,27 +62,14 @@ void records_reject(struct records *records, struct span text, uint64_t line, co
     rejects_add(&records->rejects, text);
 }
 
-enum records_status records_await_line(struct records *records) {
-    if (!framer_is_full(&records->framer)) {
-        return RECORDS_NEED_TEXT;
-    }
-    records_report(records, records->framer.line_count + 1, RECORD_TOO_LONG);
-    records->is_skipping = true;
-    return RECORDS_MORE;
+void records_hint(struct records *records, const char *advice) {
+    tell(records, records->options->hint, 0, advice);
 }
 
-enum records_status records_skip_line(struct records *records) {
-    struct framer *framer = &records->framer;
-    struct span rest = span_of("");
-    if (framer_split(framer, &rest, 1) == 0) {
-        rejects_add_piece(&records->rejects, framer_take_piece(framer, SIZE_MAX));
-        if (!flow_is_over(framer->flow)) {
-            return RECORDS_NEED_TEXT;
-        }
+void records_advise(const struct records *records, const char *advice) {
+    if (records->options->hint) {
+        records->options->hint(records->options->context, advice);
     }
-    rejects_add(&records->rejects, rest);
-    records->is_skipping = false;
-    return RECORDS_MORE;
 }
 
 // A document shows what it is this early in its file.
@@ -148,61 +128,165 @@ void records_check_document(struct records *records) {
     }
 }
 
-void records_check_schemes(struct records *records) {
-    if (!records->has_checked_schemes && key_maker_lacks_bare_rule(records->key_maker)) {
-        records_advise(
-            records,
-            "no URL has a scheme such as https://, so none was normalized; the rule bare does "
-            "that, in a filter made with --normalize=default,bare");
-    }
-    records->has_checked_schemes = true;
+// Filling a chunk
+
+// The last record that a chunk takes adds its unescaped URL, the normal form, and the digests.
+static size_t kept_capacity(const struct records *records, size_t record_size) {
+    bool unescapes = records->format == &JSON_FORMAT || records->format == &CSV_FORMAT;
+    bool normalizes = normalizer_is_on(&records->normalizer);
+    return RECORDS_KEPT_LIMIT + (unescapes ? record_size : 0) +
+           (normalizes ? MIN(record_size, URL_MAX_SIZE) + 1 : 0) +
+           KEY_MAX_VALUES * sizeof(XXH128_canonical_t);
 }
 
-// Each line is a record.
+size_t records_memory(const struct records *records, size_t text_capacity) {
+    return text_capacity + kept_capacity(records, text_capacity) +
+           normalizer_memory(&records->normalizer, text_capacity) +
+           (records->format->memory ? records->format->memory(text_capacity) : 0);
+}
 
-// The hot path: each line is its own key.
-static void add_plain_lines(struct records *records, const struct span *lines, size_t line_count) {
-    struct chunk *chunk = records->chunk;
-    bool trims = records->framer.ending == ENDS_IN_CR_OR_LF;
+enum records_status records_take(struct records *records) {
+    size_t capacity = kept_capacity(records, records->framer.text.capacity);
+    if (records->kept.capacity < capacity) {
+        buffer_free(&records->kept);
+        buffer_reserve(&records->kept, capacity);
+    }
+    records->kept.size = 0;
+    enum records_status status = records->format->take(records, records->state);
+    records->has_given_record |= records->chunk->count > 0;
+    return status;
+}
+
+// False if the line's end has not come yet.
+static bool skip_line(struct records *records) {
+    struct framer *framer = &records->framer;
+    struct span rest;
+    bool has_ended = framer_next_line(framer, &rest);
+    rejects_add_piece(&records->rejects, has_ended ? rest : framer_take_piece(framer, SIZE_MAX));
+    if (has_ended || flow_is_over(framer->flow)) {
+        rejects_add(&records->rejects, span_of(""));
+        records->is_skipping = false;
+    }
+    return !records->is_skipping;
+}
+
+enum records_status records_take_steps(struct records *records,
+                                       bool (*step)(struct records *records, void *state)) {
     size_t count = 0;
-    for (size_t i = 0; i < line_count; i++) {
-        struct span text = trims ? trim(lines[i]) : lines[i];
-        chunk->records[count] = (struct record){text, text};
-        count += text.size > 0;
+    while (count < RECORDS_PER_CHUNK && records_have_room(records) &&
+           (records->is_skipping ? skip_line(records) : step(records, records->state))) {
+        count++;
     }
-    chunk->count = count;
-    chunk->blank_count += line_count - count;
+    if (count > 0) {
+        return RECORDS_MORE;
+    }
+    if (!framer_is_full(&records->framer)) {
+        return RECORDS_NEED_TEXT;
+    }
+    records_report(records, records->framer.line_count + 1, RECORD_TOO_LONG);
+    records->is_skipping = true;
+    return RECORDS_MORE;
 }
 
-static void add_keyed_lines(struct records *records, const struct span *lines, size_t line_count) {
-    uint64_t first_line = records->framer.line_count - line_count + 1;
-    for (size_t i = 0; i < line_count; i++) {
-        if (!records_have_room(records)) {
-            framer_give_back(&records->framer, lines + i, line_count - i);
-            return;
+struct span records_trim(const struct records *records, struct span line, char delimiter) {
+    if (records->framer.ending != ENDS_IN_CR_OR_LF) {
+        return line;
+    }
+    struct span trimmed = trim(line);
+    bool may_have_lost_delimiter = is_blank(delimiter) && trimmed.size < line.size;
+    return may_have_lost_delimiter && trimmed.size > 0 ? trim_except(line, delimiter) : trimmed;
+}
+
+// Keys
+
+static struct span keep(struct records *records, const void *data, size_t size) {
+    assert(size <= records->kept.capacity - records->kept.size);
+    return (struct span){memcpy(buffer_extend(&records->kept, size), data, size), size};
+}
+
+static inline struct span normal_form(struct records *records, struct span url) {
+    if (!normalizer_is_on(&records->normalizer)) {
+        return url;
+    }
+    records->has_normalized = true;
+    records->has_met_scheme = records->has_met_scheme || url_scheme_size(url) > 0;
+    struct span form = normalize(&records->normalizer, url);
+    return form.data == url.data ? url : keep(records, form.data, form.size);
+}
+
+static XXH128_canonical_t digest_of(struct span value) {
+    XXH128_canonical_t digest;
+    XXH128_canonicalFromHash(&digest, XXH3_128bits(value.data, value.size));
+    return digest;
+}
+
+// An unescaped URL is kept. Any other unescaped value lasts only until the next call.
+static inline bool find_value(struct records *records, size_t index, struct span record,
+                              struct span *value, struct error *error) {
+    char *scratch = records->kept.data + records->kept.size;
+    if (!records->format->find(records->state, index, record, scratch, value, error)) {
+        return false;
+    }
+    if (index == 0 && value->data == scratch) {
+        records->kept.size += value->size;
+    }
+    *value = records->options->raw ? *value : trim(*value);
+    const struct key_options *key = &records->options->key;
+    return index > 0 || value->size > 0 ||
+           fail(error, "%s \"%s\" is empty", key->source == KEY_COLUMN ? "column" : "field",
+                key->selectors[0]);
+}
+
+static inline void add_to_chunk(struct records *records, struct record record, struct span url,
+                                struct span form, uint64_t line) {
+    struct chunk *chunk = records->chunk;
+    if (records->options->wants_origins) {
+        chunk->origins[chunk->count] = (struct origin){url, records->file_name, line};
+    }
+    if (records->options->text != TEXT_WHOLE) {
+        record.text = records->options->text == TEXT_URL ? url : form;
+    }
+    chunk->records[chunk->count++] = record;
+}
+
+bool records_add(struct records *records, struct span text, uint64_t line, struct error *error) {
+    // The URL comes last, since the other values borrow the room in which it may be kept.
+    size_t count = records->value_count;
+    XXH128_canonical_t digests[KEY_MAX_VALUES];
+    for (size_t i = 1; i < count; i++) {
+        struct span value;
+        if (!find_value(records, i, text, &value, error)) {
+            return false;
         }
-        struct span text = records_trim(records, lines[i], records->options->key.delimiter);
-        struct error error;
-        if (text.size == 0) {
-            records->chunk->blank_count++;
-        } else if (!records_add(records, text, first_line + i, &error)) {
-            records_reject(records, lines[i], first_line + i, error.message);
-        }
+        digests[i] = digest_of(value);
     }
+    struct span url = text;
+    if (count > 0 && !find_value(records, 0, text, &url, error)) {
+        return false;
+    }
+    char terminator = records->rejects.terminator;
+    if (records->options->text != TEXT_WHOLE && span_has(url, terminator)) {
+        return fail(error, "the URL holds a %s, and would be printed as two",
+                    terminator ? "line feed" : "NUL");
+    }
+    struct span form = normal_form(records, url);
+    struct span key = form;
+    if (count > 1) {
+        digests[0] = digest_of(form);
+        key = keep(records, digests, count * sizeof digests[0]);
+    }
+    add_to_chunk(records, (struct record){text, key}, url, form, line);
+    return true;
 }
 
-static enum records_status take_lines(struct records *records, void *state) {
-    (void)state;
-    const struct reader_options *options = records->options;
-    struct span lines[RECORDS_PER_CHUNK];
-    size_t count = framer_split(&records->framer, lines, COUNT_OF(lines));
-    if (options->key.source == KEY_WHOLE_RECORD && !key_is_normalized(&options->key) &&
-        !options->wants_origins) {
-        add_plain_lines(records, lines, count);
-    } else {
-        add_keyed_lines(records, lines, count);
+struct span records_add_entry(struct records *records, struct span url, struct span link,
+                              struct span id, struct span date, uint64_t line) {
+    struct span form = id.size > 0 ? id : normal_form(records, link);
+    struct span key = form;
+    if (date.size > 0) {
+        XXH128_canonical_t digests[] = {digest_of(form), digest_of(date)};
+        key = keep(records, digests, sizeof digests);
     }
-    return count > 0 ? RECORDS_MORE : records_await_line(records);
+    add_to_chunk(records, (struct record){url, key}, url, form, line);
+    return key;
 }
-
-const struct record_format LINE_FORMAT = {.take = take_lines};

@@ -455,15 +455,6 @@ void json_path_free(struct json_path *path) {
     free(path->steps);
 }
 
-bool json_path_starts_with_index(const char *selector) {
-    struct json_path path;
-    json_path_parse(selector, &path);
-    size_t index = 0;
-    bool is_index = parse_digits((struct span){path.steps, strcspn(path.steps, ".")}, &index);
-    json_path_free(&path);
-    return is_index;
-}
-
 bool json_explain(struct json_scan scan, struct error *error) {
     switch (scan.outcome) {
     case JSON_TOO_DEEP:

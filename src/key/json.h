@@ -82,8 +82,6 @@ struct json_path {
 bool json_path_parse(const char *selector, struct json_path *path);
 void json_path_free(struct json_path *path);
 
-bool json_path_starts_with_index(const char *selector);
-
 // Finds a string, decoded, or a number or boolean as it is written. The whole record must be valid,
 // but for fields before an object, as in CDXJ. The value is a part of the record, or text at
 // `scratch`, which must be as large as the record.

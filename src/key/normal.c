@@ -795,7 +795,7 @@ static struct span rewrite(struct normalizer *normalizer, struct span text,
     if (!split(text, params.rules, &url)) {
         return text;
     }
-    char *start = buffer_reserve(&normalizer->form, normal_size_limit(normalizer, text.size));
+    char *start = buffer_reserve(&normalizer->form, text.size + strlen("/"));
     char *tail = put_normal_authority(start, &url, params.rules);
     char *end = put_tail(tail, &url, params, normalizer);
     if (params.rules & NORMAL_ESCAPES) {
@@ -808,20 +808,17 @@ static struct span rewrite(struct normalizer *normalizer, struct span text,
 
 struct span normalize(struct normalizer *normalizer, struct span text) {
     struct param_rules params = {normalizer->rules, NULL};
-    if (normalizer->ignored_params && normalizer->ignored_params[0]) {
+    if (normalizer_ignores_params(normalizer)) {
         params = (struct param_rules){params.rules | NORMAL_REVISION_2, normalizer->ignored_params};
     }
-    return is_plainly_normal(text, params) ? text : rewrite(normalizer, text, params);
+    return params.rules == 0 || is_plainly_normal(text, params) ? text
+                                                                : rewrite(normalizer, text, params);
 }
 
-size_t normal_size_limit(const struct normalizer *normalizer, size_t text_size) {
-    return text_size + (normalizer->rules & NORMAL_SYNTAX ? strlen("/") : 0); // of an empty path
-}
-
-size_t normalizer_memory(size_t text_size) {
+size_t normalizer_memory(const struct normalizer *normalizer, size_t text_size) {
     const size_t copies = 2;    // the form and the tail
     const size_t for_query = 8; // its positions, and the copy of them that sorting makes
-    return (copies + for_query) * MIN(text_size, URL_MAX_SIZE);
+    return normalizer_is_on(normalizer) ? (copies + for_query) * MIN(text_size, URL_MAX_SIZE) : 0;
 }
 
 void normalizer_free(struct normalizer *normalizer) {

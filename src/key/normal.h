@@ -62,14 +62,20 @@ struct normalizer {
     struct buffer query_scratch;
 };
 
-// Gives the text itself if it is not a URL or is plainly normal. Any other result lasts until the
-// next call, and must not be that call's argument.
+static inline bool normalizer_ignores_params(const struct normalizer *normalizer) {
+    return normalizer->ignored_params && normalizer->ignored_params[0];
+}
+
+// Whether it may change any URL.
+static inline bool normalizer_is_on(const struct normalizer *normalizer) {
+    return normalizer->rules != 0 || normalizer_ignores_params(normalizer);
+}
+
+// Gives the text itself if it is not a URL or is plainly normal. Any other result is one byte
+// longer at most, lasts until the next call, and must not be that call's argument.
 struct span normalize(struct normalizer *normalizer, struct span text);
 
-// The longest normal form of a text of this size. It is one byte more at most, under any rules.
-size_t normal_size_limit(const struct normalizer *normalizer, size_t text_size);
-
-// The most memory that a normalizer takes for texts of up to this size.
-size_t normalizer_memory(size_t text_size);
+// The most memory that it takes for texts of up to this size.
+size_t normalizer_memory(const struct normalizer *normalizer, size_t text_size);
 
 void normalizer_free(struct normalizer *normalizer);

@@ -1,5 +1,6 @@
 #include "run/coprocess.h"
 
+#include "key/normal.h"
 #include "key/text.h"
 #include "run/output.h"
 
@@ -102,7 +103,7 @@ struct coprocess {
     struct run *run;
     struct output output;
     struct requests requests;
-    struct key_maker *key_maker;
+    struct normalizer normalizer;
     size_t longest_request;
 
     // The program names a claim by its URL. An entry's `block` is the handle, or NO_CLAIM once that
@@ -245,7 +246,7 @@ static bool serve_group(struct coprocess *self, struct error *error) {
 static void share_memory(struct coprocess *self) {
     size_t request_size = MAX(self->longest_request, self->requests.bytes.size + READ_SIZE);
     self->longest_request = request_size;
-    size_t memory = request_size + key_maker_memory(self->key_maker, request_size) +
+    size_t memory = request_size + normalizer_memory(&self->normalizer, request_size) +
                     entries_memory(&self->claims);
     run_share_memory(self->run, (struct demands){.other_memory = memory,
                                                  .most_lines = MOST_GROUPED_REQUESTS,
@@ -281,11 +282,6 @@ static bool take_request(struct coprocess *self, const struct request *request,
     if (verb == REQUEST_FORGET && self->run->settings->scheme == SCHEME_SIMPLEHASH) {
         return refuse(self, "error forget cannot work with --scheme simplehash", error);
     }
-    struct span key;
-    key_maker_restart(self->key_maker, request->url.size);
-    if (!key_make(self->key_maker, request->url, &key, error)) {
-        return refuse(self, "error the request has no URL", error);
-    }
     if (!begin_group(self, verb, NULL, error)) {
         return false;
     }
@@ -295,7 +291,7 @@ static bool take_request(struct coprocess *self, const struct request *request,
     }
     struct work *work = &self->group;
     uint32_t line = work->count;
-    work_add(work, self->run->settings, key);
+    work_add(work, self->run->settings, normalize(&self->normalizer, request->url));
     if (verb == REQUEST_DONE || verb == REQUEST_RELEASE) {
         work->claims[line] = take_claim(self, work->digests[line].fingerprint);
         if (work->claims[line] == NO_CLAIM) {
@@ -338,16 +334,13 @@ static bool serve(struct coprocess *self, struct error *error) {
 void coprocess_serve(struct run *run) {
     const struct settings *settings = run->settings;
     const struct reader_options *input = &run->options->input;
-    struct key_options key = {.source = KEY_WHOLE_RECORD,
-                              .normal_form = settings->normal_form,
-                              .ignored_params = settings->ignored_params};
     bool is_exact = input->raw || input->null_terminated;
     struct coprocess self = {
         .run = run,
         .requests = {.terminator = run_terminator(run->options),
                      .trims = !is_exact,
                      .max_size = RECORD_MAX_SIZE},
-        .key_maker = key_maker_new(&key, is_exact),
+        .normalizer = {.rules = settings->normal_form, .ignored_params = settings->ignored_params},
         .group = work_new(settings, MOST_GROUPED_REQUESTS),
     };
     output_open(&self.output, run, STDOUT_FILENO);
@@ -357,7 +350,7 @@ void coprocess_serve(struct run *run) {
     }
     output_close(&self.output);
     requests_free(&self.requests);
-    key_maker_free(self.key_maker);
+    normalizer_free(&self.normalizer);
     entries_free(&self.claims);
     work_free(&self.group);
 }

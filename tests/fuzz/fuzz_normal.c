@@ -21,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct normalizer second = first;
     struct span text = {(const char *)data + 2, size - 2};
     struct span form = normalize(&first, text);
-    assert(form.size > 0 && form.size <= normal_size_limit(&first, text.size));
+    assert(form.size > 0 && form.size <= text.size + (first.rules & NORMAL_SYNTAX ? 1 : 0));
     struct span again = normalize(&second, form);
     assert(span_equal(again, form));
     assert((first.rules & NORMAL_ALL_RULES) || first.ignored_params || span_equal(form, text));

@@ -54,7 +54,7 @@ TEST(twice_changes_nothing) {
         choose_rules(&second, round);
         make_odd_url(&url, &seed);
         struct span form = normalize(&first, buffer_span(&url));
-        assert_in_range(form.size, 1, normal_size_limit(&first, url.size));
+        assert_in_range(form.size, 1, url.size + (first.rules & NORMAL_SYNTAX ? 1 : 0));
         assert_span(normalize(&second, form), form);
     }
     normalizer_free(&first);

@@ -3,16 +3,16 @@
 // Lines are tried first, as that is quickest. Where one is not a good record, its text is scanned
 // as a value that may go on over line ends. If that fails too, the error costs the first line
 // alone, or a pretty-printed record its indented lines, and what follows is read afresh.
-#include "input/records.h"
 #include "key/json.h"
+#include "input/records.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 // How far the record at the start of the framer's text reaches, whether it is good or broken
 
-static inline bool is_json_opener(char c) {
-    return c == '{' || c == '[';
+static bool starts_with_opener(struct span text) {
+    return span_starts_with(text, "{") || span_starts_with(text, "[");
 }
 
 enum json_damage {
@@ -23,7 +23,7 @@ enum json_damage {
 
 static bool is_lone_bracket(struct span line) {
     line = trim(line);
-    return line.size == 1 && is_json_opener(line.data[0]);
+    return line.size == 1 && starts_with_opener(line);
 }
 
 // Whether a whole record stands on the next line, where a cut-off line could swallow it.
@@ -50,7 +50,7 @@ static struct json_scan scan_record(const struct framer *framer, bool is_in_arra
     struct json_scan scan = json_scan_value(text);
     if (is_in_array) {
         bool may_go_on =
-            !is_json_opener(text.data[0]) && scan.size == text.size && framer->flow != FLOW_END;
+            !starts_with_opener(text) && scan.size == text.size && framer->flow != FLOW_END;
         return may_go_on ? (struct json_scan){JSON_CUT_OFF, text.size} : scan;
     }
     struct span first_line = framer_first_line(framer, (struct span){text.data, scan.size});
@@ -62,7 +62,7 @@ static struct json_scan scan_record(const struct framer *framer, bool is_in_arra
         return scan;
     }
     for (size_t i = scan.size; i < text.size; i++) {
-        if (framer_ends_line(framer, text.data[i]) || is_json_opener(text.data[i])) {
+        if (framer_ends_line(framer, text.data[i]) || starts_with_opener(span_after(text, i))) {
             return scan;
         }
         if (!is_blank(text.data[i])) {
@@ -108,7 +108,6 @@ enum json_mode {
 struct json_text {
     enum json_mode mode;
     bool splits_arrays;
-    size_t line_limit; // starts again from 1 after a line that was no record, as more will follow
 
     size_t array_depth;
     uint64_t array_line; // where the outermost began
@@ -116,13 +115,37 @@ struct json_text {
     bool is_past_indent;
     size_t block_indent; // of the line on which the skipped record began
     size_t scanned_size; // of a value whose end has not come
+
+    size_t path_count;
+    struct json_path paths[];
 };
 
 static void *open_json(struct records *records) {
-    struct json_text *json = allocate(1, sizeof *json);
-    json->splits_arrays = !json_path_starts_with_index(records->options->key.selectors[0]);
-    json->line_limit = 1;
+    size_t count = records->value_count;
+    struct json_text *json = allocate(1, sizeof *json + count * sizeof json->paths[0]);
+    json->path_count = count;
+    for (size_t i = 0; i < count; i++) {
+        json_path_parse(records->options->key.selectors[i], &json->paths[i]);
+        json->paths[i].allows_null = i > 0;
+    }
+    // A path that starts with an index says that the records are arrays.
+    const char *steps = json->paths[0].steps;
+    json->splits_arrays = !parse_digits((struct span){steps, strcspn(steps, ".")}, &(size_t){0});
     return json;
+}
+
+static void close_json(void *state) {
+    struct json_text *json = state;
+    for (size_t i = 0; i < json->path_count; i++) {
+        json_path_free(&json->paths[i]);
+    }
+    free(json);
+}
+
+static bool find_field(void *state, size_t index, struct span record, char *scratch,
+                       struct span *value, struct error *error) {
+    struct json_text *json = state;
+    return json_find(record, &json->paths[index], scratch, value, error);
 }
 
 static void begin_line(struct json_text *json) {
@@ -131,61 +154,36 @@ static void begin_line(struct json_text *json) {
     json->is_past_indent = false;
 }
 
-static void begin_values(struct json_text *json) {
-    begin_line(json);
-    json->mode = BY_VALUES;
-    json->line_limit = 1;
-}
-
 // An array may be one line of any length, and so may objects with nothing between them.
 static bool must_split_unfinished_line(const struct json_text *json, const struct framer *framer) {
     struct span text = queue_span(&framer->text);
     text = trim((struct span){text.data, MIN(text.size, LONGEST_INDENT)});
-    return text.size > 0 && is_json_opener(text.data[0]) &&
-           ((text.data[0] == '[' && json->splits_arrays) || framer->flow == FLOW_FAILED ||
-            framer_is_full(framer));
+    return starts_with_opener(text) && ((text.data[0] == '[' && json->splits_arrays) ||
+                                        framer->flow == FLOW_FAILED || framer_is_full(framer));
 }
 
-// False if the line is to be read by values.
-static bool add_line(struct records *records, struct span line, uint64_t number) {
+// False if it needs more text.
+static bool take_line(struct records *records, struct json_text *json) {
+    struct framer *framer = &records->framer;
+    struct span line;
+    if (!framer_next_line(framer, &line)) {
+        json->mode = must_split_unfinished_line(json, framer) ? BY_VALUES : BY_LINES;
+        return json->mode == BY_VALUES;
+    }
     struct span text = records_trim(records, line, 0);
+    bool is_cdxj_header = span_starts_with(text, "!");
     struct error error;
     if (text.size == 0) {
         records->chunk->blank_count++;
-    } else if (text.data[0] == '!') {
-        return true; // a header line of CDXJ
-    } else if (!records_add(records, text, number, &error)) {
-        text = trim(text);
-        if (text.size > 0 && is_json_opener(text.data[0])) {
-            return false;
-        }
-        records_reject(records, line, number, error.message);
+    } else if (is_cdxj_header || records_add(records, text, framer->line_count, &error)) {
+        return true;
+    } else if (starts_with_opener(trim(text))) {
+        framer_rewind(framer, framer_place_of(framer, line));
+        json->mode = BY_VALUES;
+    } else {
+        records_reject(records, line, framer->line_count, error.message);
     }
     return true;
-}
-
-static enum records_status take_lines(struct records *records, struct json_text *json) {
-    struct framer *framer = &records->framer;
-    struct span lines[RECORDS_PER_CHUNK];
-    uint64_t first_line = framer->line_count + 1;
-    size_t count = framer_split(framer, lines, json->line_limit);
-    json->line_limit = MIN(json->line_limit * 2, COUNT_OF(lines));
-    for (size_t i = 0; i < count; i++) {
-        bool has_room = records_have_room(records);
-        if (!has_room || !add_line(records, lines[i], first_line + i)) {
-            framer_give_back(framer, lines + i, count - i);
-            if (has_room) {
-                begin_values(json);
-            }
-            break;
-        }
-    }
-    if (count == 0 && must_split_unfinished_line(json, framer)) {
-        begin_values(json);
-    } else if (count == 0) {
-        return records_await_line(records);
-    }
-    return RECORDS_MORE;
 }
 
 // False if the character is none of an array's own. An array in an array gives its elements too, as
@@ -325,7 +323,7 @@ static bool skip_block_line(struct records *records, struct json_text *json) {
     }
     if (indent > json->block_indent || (indent < text.size && text.data[indent] == '"')) {
         records->is_skipping = true;
-        return records_skip_line(records) == RECORDS_MORE;
+        return true;
     }
     if (indent == text.size && !framer_is_full(framer)) {
         return false;
@@ -334,26 +332,20 @@ static bool skip_block_line(struct records *records, struct json_text *json) {
     return true;
 }
 
-static enum records_status take_values(struct records *records, struct json_text *json) {
-    for (size_t count = 0; count < RECORDS_PER_CHUNK && records_have_room(records); count++) {
-        bool has_more = json->mode == SKIPPING_BLOCK
-                            ? skip_block_line(records, json)
-                            : pass_gap(json, &records->framer) &&
-                                  (json->mode == BY_LINES || take_value(records, json));
-        if (!has_more && count == 0) {
-            return RECORDS_NEED_TEXT;
-        }
-        if (!has_more || json->mode == BY_LINES || records->is_skipping) {
-            break;
-        }
+static bool take_step(struct records *records, void *state) {
+    struct json_text *json = state;
+    if (json->mode == SKIPPING_BLOCK) {
+        return skip_block_line(records, json);
     }
-    return RECORDS_MORE;
+    if (json->mode == BY_VALUES && !pass_gap(json, &records->framer)) {
+        return false;
+    }
+    return json->mode == BY_LINES ? take_line(records, json) : take_value(records, json);
 }
 
 static enum records_status take_json(struct records *records, void *state) {
     struct json_text *json = state;
-    enum records_status status =
-        json->mode == BY_LINES ? take_lines(records, json) : take_values(records, json);
+    enum records_status status = records_take_steps(records, take_step);
     if (status == RECORDS_NEED_TEXT && records->framer.flow == FLOW_END && json->array_depth > 0) {
         records_report(records, 0, "the JSON array is cut off");
         return RECORDS_GAVE_UP;
@@ -361,4 +353,4 @@ static enum records_status take_json(struct records *records, void *state) {
     return status;
 }
 
-const struct record_format JSON_FORMAT = {.open = open_json, .take = take_json, .close = free};
+const struct record_format JSON_FORMAT = {open_json, take_json, NULL, close_json, find_field};

@@ -7,7 +7,6 @@
 // with a URL; it is the first of the fullest among them. In doubt a row is data, so that none is
 // lost. Of several columns, the first that has a name decides, or else the first.
 #include "input/records.h"
-#include "key/csv.h"
 #include "key/url.h"
 
 #include <stdlib.h>
@@ -50,8 +49,150 @@ struct table {
     struct buffer scratch;
 };
 
+// Cells are read as spreadsheets read them: a quote is special only at the start of a cell (spaces
+// may precede it), "" in a quoted cell is one quote, and text after the closing quote belongs to
+// the cell.
+
+struct cells {
+    struct span rest;
+    char delimiter; // 0 makes the whole row one cell
+    bool done;
+};
+
+// NULL unless the text starts with a quoted cell.
+static const char *opening_quote(struct span text, char delimiter) {
+    const char *at = text.data;
+    while (at < span_end(text) && *at == ' ' && delimiter != ' ') {
+        at++;
+    }
+    return at < span_end(text) && *at == '"' ? at : NULL;
+}
+
+// `end` if there is none.
+static const char *closing_quote(const char *at, const char *end) {
+    for (;; at += 2) {
+        at = span_find(span_between(at, end), '"');
+        if (end - at < 2 || at[1] != '"') {
+            return at;
+        }
+    }
+}
+
+// Gives each cell as it is written, with its quotes.
+static bool next_cell(struct cells *cells, struct span *cell) {
+    if (cells->done) {
+        return false;
+    }
+    const char *end = span_end(cells->rest);
+    const char *quote = opening_quote(cells->rest, cells->delimiter);
+    const char *unquoted = quote ? closing_quote(quote + 1, end) : cells->rest.data;
+    const char *stop =
+        cells->delimiter ? span_find(span_between(unquoted, end), cells->delimiter) : end;
+    *cell = span_between(cells->rest.data, stop);
+    cells->done = stop == end;
+    cells->rest = span_between(cells->done ? end : stop + 1, end);
+    return true;
+}
+
+// Counts from 0. False if the row is too short.
+static bool cell_at(struct span row, char delimiter, size_t index, struct span *cell) {
+    struct cells cells = {.rest = row, .delimiter = delimiter};
+    for (size_t i = 0; next_cell(&cells, cell); i++) {
+        if (i == index) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// A part of the cell where possible, or else text at `scratch`, which must be as large as the cell.
+static struct span cell_value(struct span cell, char *scratch) {
+    const char *open = opening_quote(cell, 0);
+    if (!open) {
+        return cell;
+    }
+    const char *end = span_end(cell);
+    if (span_find(span_between(open + 1, end), '"') == end - 1) {
+        return span_between(open + 1, end - 1);
+    }
+    const char *close = closing_quote(open + 1, end);
+    char *out = scratch;
+    for (const char *at = open + 1; at < end; at++) {
+        if (at != close) {
+            *out++ = *at;
+            at += at < close && *at == '"';
+        }
+    }
+    return span_between(scratch, out);
+}
+
+// Whether its cells hold nothing but blanks, quoted or not.
+static bool is_empty_row(struct span row, char delimiter) {
+    struct cells cells = {.rest = row, .delimiter = delimiter};
+    for (struct span cell; next_cell(&cells, &cell);) {
+        cell = trim(cell);
+        bool is_quoted = cell.size >= 2 && cell.data[0] == '"' && span_end(cell)[-1] == '"';
+        if ((is_quoted ? trim((struct span){cell.data + 1, cell.size - 2}) : cell).size > 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
 // Lines are joined into rows where a quoted cell holds line breaks. A quote that turns out never to
 // close costs only its own line: the lines after it are read again as rows.
+
+static bool is_delimiter(char c, const char *delimiters) {
+    return c != 0 && strchr(delimiters, c);
+}
+
+static bool starts_cell(struct span line, const char *quote, const char *delimiters) {
+    for (const char *at = quote; at > line.data && !is_delimiter(at[-1], delimiters); at--) {
+        if (at[-1] != ' ') {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool ends_cell(struct span line, const char *quote, const char *delimiters) {
+    for (const char *at = quote + 1; at < span_end(line) && !is_delimiter(*at, delimiters); at++) {
+        if (!is_blank(*at)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+enum line_end {
+    ROW_ENDS,
+    IN_QUOTES,   // the row goes on in the next line
+    STRAY_QUOTE, // the quote from an earlier line ends in mid-cell, so it was a mistake
+};
+
+// How a line leaves its row. Any character of `delimiters` separates cells.
+static enum line_end scan_line(struct span line, const char *delimiters, bool starts_in_quotes) {
+    const char *end = span_end(line);
+    const char *at = line.data;
+    if (starts_in_quotes) {
+        at = closing_quote(at, end);
+        if (at == end) {
+            return IN_QUOTES;
+        }
+        if (!ends_cell(line, at++, delimiters)) {
+            return STRAY_QUOTE;
+        }
+    }
+    for (; (at = span_find(span_between(at, end), '"')) < end; at++) {
+        if (starts_cell(line, at, delimiters)) {
+            at = closing_quote(at + 1, end);
+            if (at == end) {
+                return IN_QUOTES;
+            }
+        }
+    }
+    return ROW_ENDS;
+}
 
 struct row {
     struct span text; // it starts at the table's `row_start`
@@ -73,26 +214,25 @@ static bool give_first_line(struct table *table, struct row *row) {
     table->hopeless_before = table->framer->line_count;
     framer_rewind(table->framer, table->row_start);
     struct span line;
-    framer_split(table->framer, &line, 1);
+    framer_next_line(table->framer, &line);
     return give_row(table, line, true, row);
 }
 
 // False if no whole row is left in the framer's text.
 static bool next_row(struct table *table, struct row *row) {
     struct framer *framer = table->framer;
-    for (struct span line; framer_split(framer, &line, 1) > 0;) {
+    for (struct span line; framer_next_line(framer, &line);) {
         if (!table->is_in_row) {
-            table->row_start.offset = framer->dropped + (size_t)(line.data - framer->text.data);
-            table->row_start.lines_before = framer->line_count - 1;
+            table->row_start = framer_place_of(framer, line);
         }
-        enum csv_line_end end = csv_scan_line(table->is_in_row ? line : trim(line),
-                                              table->delimiters, table->is_in_row);
-        if (end == CSV_STRAY_QUOTE) {
+        enum line_end end =
+            scan_line(table->is_in_row ? line : trim(line), table->delimiters, table->is_in_row);
+        if (end == STRAY_QUOTE) {
             return give_first_line(table, row);
         }
-        if (end == CSV_ROW_ENDS || framer->ending == ENDS_IN_NUL ||
+        if (end == ROW_ENDS || framer->ending == ENDS_IN_NUL ||
             framer->line_count < table->hopeless_before) {
-            return give_row(table, line, end == CSV_IN_QUOTES, row);
+            return give_row(table, line, end == IN_QUOTES, row);
         }
         table->is_in_row = true;
     }
@@ -119,7 +259,7 @@ static void fix_delimiter(struct table *table, char delimiter) {
 // Lasts until the next call. The start of a huge cell tells all that is asked here.
 static struct span value_of(struct table *table, struct span cell) {
     cell.size = MIN(cell.size, HEADER_MAX_SIZE);
-    return trim(csv_cell_value(cell, buffer_reserve(&table->scratch, cell.size)));
+    return trim(cell_value(cell, buffer_reserve(&table->scratch, cell.size)));
 }
 
 // What a row looks like when it is split at one delimiter.
@@ -139,9 +279,9 @@ static uint64_t column_bit(size_t index) {
 static struct shape shape_of(struct table *table, struct span row, char delimiter) {
     struct shape shape = {.delimiter = delimiter};
     bool has_exact_name = false;
-    struct csv_cells cells = {.rest = row, .delimiter = delimiter};
+    struct cells cells = {.rest = row, .delimiter = delimiter};
     struct span cell;
-    for (; shape.cell_count < HEADER_MAX_SIZE && csv_next_cell(&cells, &cell); shape.cell_count++) {
+    for (; shape.cell_count < HEADER_MAX_SIZE && next_cell(&cells, &cell); shape.cell_count++) {
         struct span value = value_of(table, cell);
         shape.width += value.size > 0;
         shape.url_columns |= url_scheme_size(value) > 0 ? column_bit(shape.cell_count) : 0;
@@ -267,7 +407,7 @@ static enum verdict seek_url(struct table *table, struct span row, struct shape 
         table->delimiter = shape.delimiter;
     }
     struct span cell;
-    bool has_cell = csv_cell_at(row, shape.delimiter, table->number - 1, &cell);
+    bool has_cell = cell_at(row, shape.delimiter, table->number - 1, &cell);
     struct span value = has_cell ? value_of(table, cell) : span_of("");
     if (may_be_url(value) || shape.url_columns || row.size > HEADER_MAX_SIZE) {
         return table->header.size > 0 ? LAYOUT_KNOWN : have_no_header(table);
@@ -307,9 +447,9 @@ static void report_missing_column(struct table *table) {
     const size_t longest_name = 60;
     struct error error;
     fail(&error, "no column \"%.*s\"; the columns are", (int)table->name.size, table->name.data);
-    struct csv_cells cells = {.rest = buffer_span(&table->header), .delimiter = table->delimiter};
+    struct cells cells = {.rest = buffer_span(&table->header), .delimiter = table->delimiter};
     const char *comma = "";
-    for (struct span cell; csv_next_cell(&cells, &cell); comma = ",") {
+    for (struct span cell; next_cell(&cells, &cell); comma = ",") {
         struct span name = value_of(table, cell);
         error_append(&error, "%s \"%.*s\"", comma, (int)MIN(name.size, longest_name), name.data);
     }
@@ -324,7 +464,6 @@ static void begin_data(struct table *table) {
         records_advise(records, "--column takes one name, so whole rows are compared; repeat it to "
                                 "compare on several columns");
     }
-    key_maker_set_columns(records->key_maker, table->column_indexes, table->delimiter);
     fix_delimiter(table, table->delimiter);
     framer_rewind(table->framer, table->data_start);
     table->is_in_row = false;
@@ -375,20 +514,35 @@ static void *open_table(struct records *records) {
     return table;
 }
 
-static void add_row(struct table *table, struct row row) {
-    struct records *records = table->records;
+static bool find_cell(void *state, size_t index, struct span row, char *scratch, struct span *value,
+                      struct error *error) {
+    const struct table *table = state;
+    if (!cell_at(row, table->delimiter, table->column_indexes[index], value)) {
+        return fail(error, "the row ends before column \"%s\"",
+                    table->records->options->key.selectors[index]);
+    }
+    *value = cell_value(*value, scratch);
+    return true;
+}
+
+static bool take_row(struct records *records, void *state) {
+    struct table *table = state;
+    struct row row;
+    if (!next_row(table, &row)) {
+        return false;
+    }
     struct span text = records_trim(records, row.text, table->delimiter);
     uint64_t line = table->row_start.lines_before + 1;
+    bool is_header = span_equal(text, buffer_span(&table->header)); // as after `cat a.csv b.csv`
     struct error error;
     if (row.has_unclosed_quote) {
         records_reject(records, row.text, line, "a quote is never closed");
-    } else if (csv_row_is_empty(text, table->delimiter)) {
+    } else if (is_empty_row(text, table->delimiter)) {
         records->chunk->blank_count++;
-    } else if (span_equal(text, buffer_span(&table->header))) {
-        return; // the header again, as after `cat a.csv b.csv`
-    } else if (!records_add(records, text, line, &error)) {
+    } else if (!is_header && !records_add(records, text, line, &error)) {
         records_reject(records, row.text, line, error.message);
     }
+    return true;
 }
 
 static enum records_status take_rows(struct records *records, void *state) {
@@ -396,16 +550,11 @@ static enum records_status take_rows(struct records *records, void *state) {
     if (!table->knows_layout) {
         return seek_layout(table);
     }
-    size_t count = 0;
-    for (struct row row;
-         count < RECORDS_PER_CHUNK && records_have_room(records) && next_row(table, &row);
-         count++) {
-        add_row(table, row);
-    }
+    enum records_status status = records_take_steps(records, take_row);
     if (records->chunk->count > 0 && !records->has_given_record) {
         buffer_append(&records->header, table->header.data, table->header.size);
     }
-    return count > 0 ? RECORDS_MORE : records_await_line(records);
+    return status;
 }
 
 // This file's header, the one that is printed, and the scratch space; each may have grown by half.
@@ -420,4 +569,5 @@ static void close_table(void *state) {
     free(table);
 }
 
-const struct record_format CSV_FORMAT = {open_table, take_rows, table_memory, close_table};
+const struct record_format CSV_FORMAT = {open_table, take_rows, table_memory, close_table,
+                                         find_cell};

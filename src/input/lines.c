@@ -1,0 +1,125 @@
+// Each line is a record. It is compared whole, or by the fields that --field names, which are found
+// as awk finds them or, with a delimiter, as cut does.
+#include "base/simd.h"
+#include "input/records.h"
+
+#include <stdlib.h>
+
+struct fields {
+    char delimiter; // 0: any run of blanks
+    struct field_choice {
+        const char *selector; // such as "3", or "-1" to count from the end
+        size_t number;
+    } choices[KEY_MAX_VALUES];
+};
+
+static void *open_fields(struct records *records) {
+    const struct key_options *key = &records->options->key;
+    struct fields *fields = allocate(1, sizeof *fields);
+    fields->delimiter = key->delimiter;
+    for (size_t i = 0; key->selectors[i]; i++) {
+        fields->choices[i] =
+            (struct field_choice){key->selectors[i], key_field_number(key->selectors[i])};
+    }
+    return fields;
+}
+
+static bool is_separator(char c, char delimiter) {
+    return delimiter ? c == delimiter : is_blank(c);
+}
+
+static uint32_t find_separators(const char *at, char delimiter) {
+    simd_bytes bytes = simd_load(at);
+    return simd_mask(delimiter ? bytes == (unsigned char)delimiter
+                               : (bytes == ' ') | ((bytes >= '\t') & (bytes <= '\r')));
+}
+
+static struct span first_field(struct span text, char delimiter) {
+    size_t size = 0;
+    for (; size + SIMD_WIDTH <= text.size; size += SIMD_WIDTH) {
+        uint32_t found = find_separators(text.data + size, delimiter);
+        if (found) {
+            return (struct span){text.data, size + (size_t)__builtin_ctz(found)};
+        }
+    }
+    while (size < text.size && !is_separator(text.data[size], delimiter)) {
+        size++;
+    }
+    return (struct span){text.data, size};
+}
+
+static struct span last_field(struct span text, char delimiter) {
+    size_t start = text.size;
+    while (start >= SIMD_WIDTH && !find_separators(text.data + start - SIMD_WIDTH, delimiter)) {
+        start -= SIMD_WIDTH;
+    }
+    while (start > 0 && !is_separator(text.data[start - 1], delimiter)) {
+        start--;
+    }
+    return span_after(text, start);
+}
+
+static bool find_field(void *state, size_t index, struct span rest, char *scratch,
+                       struct span *field, struct error *error) {
+    (void)scratch;
+    const struct fields *fields = state;
+    char delimiter = fields->delimiter;
+    struct field_choice choice = fields->choices[index];
+    bool from_end = choice.selector[0] == '-';
+    for (size_t number = 0;;) {
+        *field = from_end ? last_field(rest, delimiter) : first_field(rest, delimiter);
+        // A run of blanks has no empty fields in it.
+        if ((field->size > 0 || delimiter) && ++number == choice.number) {
+            return true;
+        }
+        if (field->size == rest.size) {
+            return fail(error, "no field %s", choice.selector);
+        }
+        rest.data += from_end ? 0 : field->size + 1;
+        rest.size -= field->size + 1;
+    }
+}
+
+static bool take_line(struct records *records, void *state) {
+    const struct fields *fields = state;
+    struct span line;
+    if (!framer_next_line(&records->framer, &line)) {
+        return false;
+    }
+    struct span text = records_trim(records, line, fields->delimiter);
+    uint64_t number = records->framer.line_count;
+    struct error error;
+    if (text.size == 0) {
+        records->chunk->blank_count++;
+    } else if (!records_add(records, text, number, &error)) {
+        records_reject(records, line, number, error.message);
+    }
+    return true;
+}
+
+// The hot path, for lines that are their own keys. False if no whole line is at hand.
+static bool take_plain_lines(struct records *records) {
+    struct span lines[RECORDS_PER_CHUNK];
+    size_t line_count = framer_split(&records->framer, lines, COUNT_OF(lines));
+    struct chunk *chunk = records->chunk;
+    bool trims = records->framer.ending == ENDS_IN_CR_OR_LF;
+    size_t count = 0;
+    for (size_t i = 0; i < line_count; i++) {
+        struct span text = trims ? trim(lines[i]) : lines[i];
+        chunk->records[count] = (struct record){text, text};
+        count += text.size > 0; // the next line overwrites a blank one
+    }
+    chunk->count = count;
+    chunk->blank_count += line_count - count;
+    return line_count > 0;
+}
+
+static enum records_status take_lines(struct records *records, void *state) {
+    (void)state;
+    bool are_plain = records->value_count == 0 && !normalizer_is_on(&records->normalizer) &&
+                     !records->options->wants_origins && !records->is_skipping;
+    return are_plain && take_plain_lines(records) ? RECORDS_MORE
+                                                  : records_take_steps(records, take_line);
+}
+
+const struct record_format LINE_FORMAT = {open_fields, take_lines, NULL, free, find_field};
