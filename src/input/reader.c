@@ -33,8 +33,6 @@ struct reader {
     // The present file. Literals are the lines of a file that has been read already.
     const char *file_name; // NULL between files
     int fd;                // -1 if none is open
-    bool is_inherited;
-    bool is_regular;
     struct stream file;
     struct unpack *unpack; // NULL for plain text
 
@@ -81,19 +79,17 @@ static void fail_file(struct reader *reader) {
 
 static void open_file(struct reader *reader, const char *path) {
     // Other processes share the flags of standard input, so it is left blocking.
-    reader->is_inherited = is_standard_input(path);
-    reader->file_name = reader->is_inherited ? "standard input" : path;
-    reader->fd = reader->is_inherited ? STDIN_FILENO
-                                      : open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    reader->fd = is_standard_input(path) ? STDIN_FILENO
+                                         : open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    reader->file_name = is_standard_input(path) ? "standard input" : path;
     stream_restart(&reader->file);
-    struct stat status;
-    if (reader->fd < 0 || fstat(reader->fd, &status) != 0) {
+    if (reader->fd < 0) {
         fail_file(reader);
         return;
     }
-    reader->is_regular = S_ISREG(status.st_mode);
     // A larger pipe lets the writer run ahead, and saves switches between the two processes.
-    if (S_ISFIFO(status.st_mode) && fcntl(reader->fd, F_GETPIPE_SZ) < (int)FLOW_STEP) {
+    int pipe_size = fcntl(reader->fd, F_GETPIPE_SZ);
+    if (pipe_size > 0 && pipe_size < (int)FLOW_STEP) {
         fcntl(reader->fd, F_SETPIPE_SZ, (int)FLOW_STEP);
     }
 }
@@ -102,7 +98,7 @@ static void close_file(struct reader *reader) {
     if (reader->unpack) {
         unpack_stop(reader->unpack);
     }
-    if (reader->fd >= 0 && !reader->is_inherited) {
+    if (reader->fd > STDIN_FILENO) {
         close(reader->fd);
     }
     reader->unpack = NULL;
@@ -114,7 +110,7 @@ static void close_file(struct reader *reader) {
 // as an empty file.
 static bool read_file(struct reader *reader, struct queue *out) {
     struct pollfd request = {.fd = reader->fd, .events = POLLIN};
-    if (!reader->is_regular && poll(&request, 1, 0) <= 0) {
+    if (poll(&request, 1, 0) <= 0) {
         return false;
     }
     ssize_t count = read(reader->fd, out->data + out->end, queue_room(out));
@@ -346,8 +342,6 @@ double reader_progress(const struct reader *reader) {
     if (reader->total_size < 0) {
         return -1;
     }
-    if (is_done(reader) || reader->read_size >= (uint64_t)reader->total_size) {
-        return 1;
-    }
-    return (double)reader->read_size / (double)reader->total_size;
+    bool has_all = is_done(reader) || reader->read_size >= (uint64_t)reader->total_size;
+    return has_all ? 1 : (double)reader->read_size / (double)reader->total_size;
 }

@@ -54,10 +54,8 @@ static bool hand_back(struct unpack *unpack) {
     return !unpack->is_stopping;
 }
 
-static enum flow fail_with(struct decoder *self, const char *cause) {
-    fail(&self->out.error, "%s", cause);
-    return FLOW_FAILED;
-}
+// Like fail(), for a function that returns a flow.
+#define FAIL_FLOW(self, ...) (fail(&(self)->out.error, __VA_ARGS__), (enum flow)FLOW_FAILED)
 
 static void set_flow(struct decoder *self, enum flow flow) {
     self->out.flow = flow;
@@ -78,11 +76,11 @@ static bool refill(struct unpack *unpack, struct stream *stream) {
     for (size_t end = stream->bytes.end; stream->bytes.end == end && !flow_is_over(stream->flow);) {
         enum flow flow = decoder ? decoder->step(decoder) : FLOW_MORE;
         if (!decoder) {
-            unpack->needs_bytes = true;
+            unpack->needs_bytes = true; // this is the file, which only the caller reads
         } else if (flow != FLOW_WAIT) {
             set_flow(decoder, flow);
         } else if (stream->bytes.end == end && !refill(unpack, decoder->packed)) {
-            set_flow(decoder, fail_with(decoder, "the compressed data is cut off"));
+            set_flow(decoder, FAIL_FLOW(decoder, "the compressed data is cut off"));
         }
         if (!hand_back(unpack)) {
             stream->flow = FLOW_FAILED;
@@ -134,8 +132,7 @@ static char *put_invalid_unit(char *out, const char *bytes, const struct file_ki
 static enum flow step_utf(struct decoder *self) {
     iconv_t converter = iconv_open("UTF-8", self->kind->name);
     if ((intptr_t)converter == -1) {
-        fail_errno(&self->out.error, "cannot decode %s", self->kind->name);
-        return FLOW_FAILED;
+        return FAIL_FLOW(self, "cannot decode %s: %s", self->kind->name, strerror(errno));
     }
     struct queue *packed = &self->packed->bytes;
     char *start = packed->data + packed->start;
@@ -156,8 +153,7 @@ static enum flow step_utf(struct decoder *self) {
         return FLOW_WAIT;
     }
     if (in_size > 0) {
-        fail(&self->out.error, "the %.6s text is cut off inside a character", self->kind->name);
-        return FLOW_FAILED;
+        return FAIL_FLOW(self, "the %.6s text is cut off inside a character", self->kind->name);
     }
     return self->packed->flow;
 }
@@ -165,15 +161,14 @@ static enum flow step_utf(struct decoder *self) {
 // One member of a gzip file, and one frame of a zstd file
 
 static enum flow fail_damaged(struct decoder *self, const char *detail) {
-    fail(&self->out.error, "the %s data is damaged (%s)", self->kind->name, detail);
-    return FLOW_FAILED;
+    return FAIL_FLOW(self, "the %s data is damaged (%s)", self->kind->name, detail);
 }
 
 static enum flow step_gzip(struct decoder *self) {
     z_stream *gzip = &self->gzip;
     const int gzip_wrapper = 16;
     if (!gzip->state && inflateInit2(gzip, MAX_WBITS + gzip_wrapper) != Z_OK) {
-        return fail_with(self, "no memory for gzip");
+        return FAIL_FLOW(self, "no memory for gzip");
     }
     struct queue *in = &self->packed->bytes;
     struct queue *out = &self->out.bytes;
@@ -218,7 +213,7 @@ static enum flow step_zstd(struct decoder *self) {
         }
         self->zstd = ZSTD_createDCtx();
         if (!self->zstd) {
-            return fail_with(self, "no memory for zstd");
+            return FAIL_FLOW(self, "no memory for zstd");
         }
     }
     struct queue *out = &self->out.bytes;
@@ -306,6 +301,7 @@ static struct {
 static bool load_libarchive(struct error *error) {
     if (!libarchive.is_loaded) {
         void *library = dlopen("libarchive.so.13", RTLD_LAZY);
+        // This expands to `library && (libarchive.read_new = dlsym(...)) && ...`.
 #define AND_FIND(name) &&(libarchive.name = dlsym(library, "archive_" #name))
         libarchive.is_loaded = library LIBARCHIVE_FUNCTIONS(AND_FIND);
 #undef AND_FIND
@@ -353,14 +349,12 @@ static enum flow fail_in_library(struct decoder *self) {
     if (self->out.flow == FLOW_FAILED) {
         return FLOW_FAILED; // give_bytes() has named the cause
     }
-    const char *cause = libarchive.error_string(self->archive);
     if (self->is_starved) {
-        fail(&self->out.error, "the %s data is cut off", self->kind->name);
-    } else {
-        fail(&self->out.error, "cannot read the %s data (%s)", self->kind->name,
-             cause ? cause : "it is damaged");
+        return FAIL_FLOW(self, "the %s data is cut off", self->kind->name);
     }
-    return FLOW_FAILED;
+    const char *cause = libarchive.error_string(self->archive);
+    return FAIL_FLOW(self, "cannot read the %s data (%s)", self->kind->name,
+                     cause ? cause : "it is damaged");
 }
 
 // The library is told the format, or it would undo further levels beyond the limits here.
@@ -372,7 +366,7 @@ static enum flow open_library(struct decoder *self) {
     }
     struct archive *archive = self->archive = libarchive.read_new();
     if (!archive) {
-        return fail_with(self, "no memory for libarchive");
+        return FAIL_FLOW(self, "no memory for libarchive");
     }
     int status = ARCHIVE_OK;
     if (self->kind->packing == PACKING_ZIP) {
@@ -440,7 +434,7 @@ static enum flow step_library(struct decoder *self) {
     } else if ((flow = open_library(self)) == FLOW_MORE) {
         flow = next_entry(self, &(struct archive_entry *){NULL});
     }
-    return flow == FLOW_END && !take_back_unused(self) ? fail_with(self, OTHER_DATA) : flow;
+    return flow == FLOW_END && !take_back_unused(self) ? FAIL_FLOW(self, OTHER_DATA) : flow;
 }
 
 static void close_libraries(struct decoder *self) {
@@ -463,7 +457,7 @@ static enum flow seek_compressed(struct decoder *self) {
     if (!self->kind) {
         return bytes->start == bytes->end && self->packed->flow == FLOW_END ? FLOW_END : FLOW_WAIT;
     }
-    return file_kind_is_compressed(self->kind) ? FLOW_MORE : fail_with(self, OTHER_DATA);
+    return file_kind_is_compressed(self->kind) ? FLOW_MORE : FAIL_FLOW(self, OTHER_DATA);
 }
 
 // A file may have a stream for each line, so one step goes through as many as are at hand. It ends
@@ -480,7 +474,8 @@ static enum flow step_compressed(struct decoder *self) {
         }
         close_libraries(self);
         flow = seek_compressed(self);
-        if (queue_room(&self->out.bytes) == 0 || packing > PACKING_ZSTD) {
+        if (queue_room(&self->out.bytes) == 0 ||
+            (packing != PACKING_GZIP && packing != PACKING_ZSTD)) {
             break;
         }
     }
@@ -552,8 +547,9 @@ static void give_member(struct decoder *self, const char *archive_name, const ch
     struct buffer name = {0};
     buffer_printf(&name, "%s(%.1024s)", archive_name, member);
     if (has_unbounded_method(self)) {
-        const char *cause = "a zip member must be stored, deflated or bzip2; unpack it first";
-        set_flow(self, fail_with(self, cause));
+        set_flow(
+            self,
+            FAIL_FLOW(self, "a zip member must be stored, deflated or bzip2; unpack it first"));
     }
     give_texts_in(self->unpack, &self->out, name.data);
     buffer_free(&name);
@@ -575,7 +571,7 @@ static enum flow give_members(struct decoder *self, const char *name) {
             const char *member = libarchive.entry_pathname(entry);
             member = member ? member : "?";
             if (may_be_office_document && starts_office_document(member)) {
-                return fail_with(self, "it is an Office document, not text; save it as CSV");
+                return FAIL_FLOW(self, "it is an Office document, not text; save it as CSV");
             }
             may_be_office_document = false;
             if (!is_finder_data(member)) {
@@ -620,13 +616,11 @@ static void give_texts_in(struct unpack *unpack, struct stream *stream, const ch
         decoder.step = step_utf;
         give_text(unpack, out, name);
     } else if (kind->packing == PACKING_NOT_TEXT) {
-        out->flow = FLOW_FAILED;
-        fail(&out->error, "it is %s, not text%s%s", kind->name, kind->advice ? "; " : "",
-             kind->advice ? kind->advice : "");
+        out->flow = FAIL_FLOW(&decoder, "it is %s, not text%s%s", kind->name,
+                              kind->advice ? "; " : "", kind->advice ? kind->advice : "");
         give_text(unpack, out, name);
     } else if (unpack->depth > UNPACK_MAX_DEPTH) {
-        out->flow = FLOW_FAILED;
-        fail(&out->error, "it is packed more than %d levels deep", UNPACK_MAX_DEPTH);
+        out->flow = FAIL_FLOW(&decoder, "it is packed more than %d levels deep", UNPACK_MAX_DEPTH);
         give_text(unpack, out, name);
     } else if (file_kind_is_compressed(kind)) {
         decoder.step = step_compressed;

@@ -7,15 +7,44 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-// The strings of JSON. Bytes that are not UTF-8 pass, as they do on a plain line.
+// Each scan_ function takes where its piece starts, and returns where it ends; or it notes the
+// fault and returns NULL. The position stays in a register that way.
+struct scanner {
+    const char *end;
+    const char *fault;
+    int depth;
 
-struct json_string {
-    struct span body; // between the quotes, as written
-    bool has_escapes;
+    // For the search of a path.
+    char *scratch;          // as large as the text
+    struct span found;      // the value as it is written; no data if there is none
+    struct span other_case; // a name that only its case kept from matching
 };
 
+static const char *fault_at(struct scanner *scanner, const char *at) {
+    scanner->fault = at;
+    return NULL;
+}
+
+// 0 at the end.
+static inline char peek(const char *at, const char *end) {
+    return (char)(at < end ? *at : 0);
+}
+
+// Moves over blanks, and returns what follows them; 0 at the end.
+static inline char next_token(const char **at, const char *end) {
+    for (; *at < end; ++*at) {
+        char c = **at;
+        if (__builtin_expect(c > ' ', 1) || (c != ' ' && c != '\n' && c != '\t' && c != '\r')) {
+            return c;
+        }
+    }
+    return 0;
+}
+
+// Strings. Bytes that are not UTF-8 pass, as they do on a plain line.
+
 // The first quote, backslash or control character; or `end`.
-static inline const char *json_skip_ordinary(const char *at, const char *end) {
+static inline const char *skip_ordinary(const char *at, const char *end) {
     for (; end - at >= SIMD_WIDTH; at += SIMD_WIDTH) {
         simd_bytes bytes = simd_load(at);
         uint32_t stops = simd_mask((bytes == '"') | (bytes == '\\') | ((bytes & 0xe0) == 0));
@@ -40,43 +69,28 @@ static char short_escape(char letter) {
     return meanings[(unsigned char)letter];
 }
 
-// Moves from a backslash to the end of its escape, or to the fault.
-static bool skip_escape(const char **at, const char *end) {
-    if (++*at == end || (**at != 'u' && !short_escape(**at))) {
-        return false;
+static const char *scan_escape(struct scanner *scanner, const char *backslash) {
+    char letter = peek(backslash + 1, scanner->end);
+    if (letter != 'u') {
+        return short_escape(letter) ? backslash + 2 : fault_at(scanner, backslash + 1);
     }
-    for (int digits = *(*at)++ == 'u' ? 4 : 0; digits > 0; digits--, ++*at) {
-        if (*at == end || hex_value(**at) < 0) {
-            return false;
+    for (int i = 2; i < UNIT_ESCAPE_SIZE; i++) {
+        if (hex_value(peek(backslash + i, scanner->end)) < 0) {
+            return fault_at(scanner, backslash + i);
         }
     }
-    return true;
+    return backslash + UNIT_ESCAPE_SIZE;
 }
 
-// Goes on from a backslash to the closing quote, or to the fault.
-static const char *json_skip_escaped(const char *at, const char *end, bool *is_closed) {
-    for (; at < end && *at == '\\'; at = json_skip_ordinary(at, end)) {
-        if (!skip_escape(&at, end)) {
-            return at;
+static inline const char *scan_string(struct scanner *scanner, const char *quote) {
+    for (const char *at = quote + 1; at; at = scan_escape(scanner, at)) {
+        at = skip_ordinary(at, scanner->end);
+        char stop = peek(at, scanner->end);
+        if (stop != '\\') {
+            return stop == '"' ? at + 1 : fault_at(scanner, at);
         }
     }
-    *is_closed = at < end && *at == '"';
-    return at;
-}
-
-// Scans from just after an opening quote. On success the closing quote follows the body; on
-// failure the body ends at the fault, which is `end` if the string is cut off.
-static inline bool json_string_scan(const char *start, const char *end,
-                                    struct json_string *string) {
-    const char *at = json_skip_ordinary(start, end);
-    if (__builtin_expect(at < end && *at == '"', 1)) {
-        *string = (struct json_string){{start, (size_t)(at - start)}, false};
-        return true;
-    }
-    bool is_closed = false;
-    *string = (struct json_string){
-        {start, (size_t)(json_skip_escaped(at, end, &is_closed) - start)}, true};
-    return is_closed;
+    return NULL;
 }
 
 static uint32_t escaped_unit(const char *escape) {
@@ -92,19 +106,19 @@ static uint32_t take_code_point(struct span *rest) {
     *rest = span_after(*rest, UNIT_ESCAPE_SIZE);
     if (is_high_surrogate(unit) && span_starts_with(*rest, "\\u") &&
         is_low_surrogate(escaped_unit(rest->data))) {
-        unit = join_surrogates(unit, escaped_unit(rest->data));
+        unit = 0x10000 + ((unit - 0xd800) << 10) + (escaped_unit(rest->data) - 0xdc00);
         *rest = span_after(*rest, UNIT_ESCAPE_SIZE);
     }
     return unit;
 }
 
-// The body itself, or text at `scratch`, which must be as large as the body.
-static struct span json_string_value(struct json_string string, char *scratch) {
-    if (!string.has_escapes) {
-        return string.body;
+// What stands between the quotes of a valid string: that itself, or its meaning at `scratch`.
+static struct span unescaped(struct span body, char *scratch) {
+    if (!span_has(body, '\\')) {
+        return body;
     }
     char *out = scratch;
-    for (struct span rest = string.body; rest.size > 0;) {
+    for (struct span rest = body; rest.size > 0;) {
         if (rest.data[0] != '\\') {
             *out++ = rest.data[0];
             rest = span_after(rest, 1);
@@ -118,15 +132,7 @@ static struct span json_string_value(struct json_string string, char *scratch) {
     return span_between(scratch, out);
 }
 
-// Each scan_ function takes where its piece starts, and returns where it ends; or it notes the
-// fault and returns NULL. The position stays in a register that way.
-
-struct scanner {
-    const char *end;
-    const char *fault;
-    int depth;
-    struct json_search *search;
-};
+// Following a path
 
 // The steps still to take are an empty span at the wanted value, and this one off the path.
 static const struct span OFF_PATH = {NULL, 0};
@@ -135,25 +141,21 @@ static struct span steps_after(struct span steps, size_t step_size) {
     return span_after(steps, step_size < steps.size ? step_size + 1 : step_size);
 }
 
-static inline struct span follow_name(struct json_search *search, struct span steps,
-                                      struct json_string written) {
+static inline struct span follow_name(struct scanner *scanner, struct span steps,
+                                      struct span written) {
     if (steps.size == 0) {
         return OFF_PATH;
     }
-    struct span name =
-        written.has_escapes ? json_string_value(written, search->scratch) : written.body;
+    struct span name = unescaped(written, scanner->scratch);
     if (name.size > steps.size || (name.size < steps.size && steps.data[name.size] != '.')) {
         return OFF_PATH;
     }
-    size_t same = 0;
-    while (same < name.size && name.data[same] == steps.data[same]) {
-        same++;
-    }
-    if (same == name.size) {
+    struct span wanted = {steps.data, name.size};
+    if (span_equal(name, wanted)) {
         return steps_after(steps, name.size);
     }
-    if (equal_ignoring_case(name, (struct span){steps.data, name.size})) {
-        search->other_case = written.body;
+    if (equal_ignoring_case(name, wanted)) {
+        scanner->other_case = written;
     }
     return OFF_PATH;
 }
@@ -168,26 +170,7 @@ static struct span follow_index(struct span steps, size_t index) {
                                                           : OFF_PATH;
 }
 
-static const char *fault_at(struct scanner *scanner, const char *at) {
-    scanner->fault = at;
-    return NULL;
-}
-
-// 0 at the end.
-static inline char peek(const char *at, const char *end) {
-    return (char)(at < end ? *at : 0);
-}
-
-// Moves over blanks, and returns what follows them; 0 at the end.
-static inline char next_token(const char **at, const char *end) {
-    for (; *at < end; ++*at) {
-        char c = **at;
-        if (__builtin_expect(c > ' ', 1) || !is_json_blank(c)) {
-            return c;
-        }
-    }
-    return 0;
-}
+// Values
 
 static const char *scan_word(struct scanner *scanner, const char *at, const char *word) {
     for (; *word; word++, at++) {
@@ -206,7 +189,7 @@ static inline const char *scan_digits(struct scanner *scanner, const char *start
     return at > start ? at : fault_at(scanner, at);
 }
 
-static const char *scan_number(struct scanner *scanner, const char *at) {
+static inline const char *scan_number(struct scanner *scanner, const char *at) {
     const char *end = scanner->end;
     at += peek(at, end) == '-';
     if (peek(at, end) == 'I') {
@@ -223,145 +206,103 @@ static const char *scan_number(struct scanner *scanner, const char *at) {
     return at;
 }
 
-static inline const char *scan_string(struct scanner *scanner, const char *quote,
-                                      struct json_string *string) {
-    bool is_closed = json_string_scan(quote + 1, scanner->end, string);
-    return is_closed ? span_end(string->body) + 1 : fault_at(scanner, span_end(string->body));
+static inline const char *scan_scalar(struct scanner *scanner, const char *at) {
+    char first = peek(at, scanner->end);
+    if (first == '"') {
+        return scan_string(scanner, at);
+    }
+    const char *word = first == 't'   ? "true"
+                       : first == 'f' ? "false"
+                       : first == 'n' ? "null"
+                       : first == 'N' ? "NaN"
+                                      : NULL;
+    return word ? scan_word(scanner, at, word) : scan_number(scanner, at);
 }
 
 // NOLINTBEGIN(misc-no-recursion): JSON_MAX_DEPTH bounds it.
-static const char *scan_object(struct scanner *scanner, const char *at, struct span steps);
-static const char *scan_array(struct scanner *scanner, const char *at, struct span steps);
-
-static const char *scan_other(struct scanner *scanner, const char *at, struct span steps) {
-    char first = peek(at, scanner->end);
-    switch (first) {
-    case '{':
-    case '[':
-        if (++scanner->depth > JSON_MAX_DEPTH) {
-            return fault_at(scanner, at);
-        }
-        at = (first == '{' ? scan_object : scan_array)(scanner, at + 1, steps);
-        scanner->depth -= at != NULL;
-        return at;
-    case 't':
-        return scan_word(scanner, at, "true");
-    case 'f':
-        return scan_word(scanner, at, "false");
-    case 'n':
-        return scan_word(scanner, at, "null");
-    case 'N':
-        return scan_word(scanner, at, "NaN");
-    default:
-        return scan_number(scanner, at);
-    }
-}
+static const char *scan_container(struct scanner *scanner, const char *opener, struct span steps);
 
 static inline __attribute__((always_inline)) const char *
 scan_value(struct scanner *scanner, const char *start, struct span steps) {
-    struct json_string string;
-    const char *stop = next_token(&start, scanner->end) == '"'
-                           ? scan_string(scanner, start, &string)
-                           : scan_other(scanner, start, steps);
+    char first = next_token(&start, scanner->end);
+    const char *stop = first == '{' || first == '[' ? scan_container(scanner, start, steps)
+                                                    : scan_scalar(scanner, start);
     if (steps.data && steps.size == 0 && stop) {
-        scanner->search->found = span_between(start, stop);
+        scanner->found = span_between(start, stop);
     }
     return stop;
 }
 
-static const char *scan_object(struct scanner *scanner, const char *at, struct span steps) {
-    const char *end = scanner->end;
-    if (next_token(&at, end) == '}') {
-        return at + 1;
+// A name, a colon and a value.
+static inline const char *scan_member(struct scanner *scanner, const char *quote,
+                                      struct span steps) {
+    if (next_token(&quote, scanner->end) != '"') {
+        return fault_at(scanner, quote);
     }
-    for (; next_token(&at, end) == '"'; at++) {
-        struct json_string name;
-        if (!(at = scan_string(scanner, at, &name))) {
-            return NULL;
-        }
-        if (next_token(&at, end) != ':') {
-            break;
-        }
-        if (!(at = scan_value(scanner, at + 1, follow_name(scanner->search, steps, name)))) {
-            return NULL;
-        }
-        char separator = next_token(&at, end);
-        if (separator != ',') {
-            return separator == '}' ? at + 1 : fault_at(scanner, at);
-        }
+    const char *at = scan_string(scanner, quote);
+    if (!at) {
+        return NULL;
     }
-    return fault_at(scanner, at);
+    struct span name = span_between(quote + 1, at - 1);
+    if (next_token(&at, scanner->end) != ':') {
+        return fault_at(scanner, at);
+    }
+    return scan_value(scanner, at + 1, follow_name(scanner, steps, name));
 }
 
-static const char *scan_array(struct scanner *scanner, const char *at, struct span steps) {
-    if (next_token(&at, scanner->end) == ']') {
-        return at + 1;
+// An object or an array.
+static const char *scan_container(struct scanner *scanner, const char *opener, struct span steps) {
+    if (++scanner->depth > JSON_MAX_DEPTH) {
+        return fault_at(scanner, opener);
     }
-    for (size_t index = 0; (at = scan_value(scanner, at, follow_index(steps, index)));
-         index++, at++) {
-        char separator = next_token(&at, scanner->end);
-        if (separator != ',') {
-            return separator == ']' ? at + 1 : fault_at(scanner, at);
+    char closer = *opener == '{' ? '}' : ']';
+    const char *at = opener + 1;
+    for (size_t index = 0; next_token(&at, scanner->end) != closer; index++) {
+        if (index > 0 && peek(at, scanner->end) != ',') {
+            return fault_at(scanner, at);
+        }
+        at += index > 0 ? strlen(",") : 0;
+        at = closer == '}' ? scan_member(scanner, at, steps)
+                           : scan_value(scanner, at, follow_index(steps, index));
+        if (!at) {
+            return NULL;
         }
     }
-    return NULL;
+    scanner->depth--;
+    return at + 1;
 }
 // NOLINTEND(misc-no-recursion)
 
-struct json_scan json_search_value(struct span text, struct json_search *search) {
-    struct scanner scanner = {.end = span_end(text), .search = search};
-    const char *stop = scan_value(&scanner, text.data, search->steps);
-    if (stop) {
-        return (struct json_scan){JSON_VALID, (size_t)(stop - text.data)};
-    }
-    enum json_outcome outcome = scanner.depth > JSON_MAX_DEPTH ? JSON_TOO_DEEP
-                                : scanner.fault == scanner.end ? JSON_CUT_OFF
-                                                               : JSON_INVALID;
-    return (struct json_scan){outcome, (size_t)(scanner.fault - text.data)};
+static struct json_scan scan_text(struct scanner *scanner, const char *start, struct span steps) {
+    const char *stop = scan_value(scanner, start, steps);
+    enum json_outcome outcome = stop                              ? JSON_VALID
+                                : scanner->depth > JSON_MAX_DEPTH ? JSON_TOO_DEEP
+                                : scanner->fault == scanner->end  ? JSON_CUT_OFF
+                                                                  : JSON_INVALID;
+    return (struct json_scan){outcome, (size_t)((stop ? stop : scanner->fault) - start)};
 }
 
 struct json_scan json_scan_value(struct span text) {
-    return json_search_value(text, &(struct json_search){.steps = OFF_PATH});
+    return scan_text(&(struct scanner){.end = span_end(text)}, text.data, OFF_PATH);
 }
 
-// The end of the valid scalar at `at`, or NULL. Strings and whole numbers are the usual ones.
-static inline const char *skip_scalar(const char *at, const char *end) {
-    if (at < end && *at == '"') {
-        struct json_string string;
-        return json_string_scan(at + 1, end, &string) ? span_end(string.body) + 1 : NULL;
-    }
-    const char *stop = at;
-    while (stop < end && is_digit(*stop)) {
-        stop++;
-    }
-    if (stop > at && stop < end && (*stop == ',' || *stop == '}') &&
-        (*at != '0' || stop == at + 1)) {
-        return stop;
-    }
-    if (at == end || *at == '{' || *at == '[' || is_json_blank(*at)) {
-        return NULL;
-    }
-    struct json_scan scan = json_scan_value(span_between(at, end));
-    return scan.outcome == JSON_VALID ? at + scan.size : NULL;
-}
+// Shapes
 
-static bool is_name(const char *stop, const char *end) {
-    while (stop < end && is_json_blank(*stop)) {
-        stop++;
-    }
-    return stop < end && *stop == ':';
-}
+// Learning a shape takes longer than a scan, and is in vain where every record has its own.
+#define SCANS_PER_SHAPE 64
 
-void json_shape_learn(struct json_shape *shape, struct span record, struct span wanted) {
+// Takes a valid record for the sample, unless it is too large. `wanted` is a scalar in it.
+static void learn_shape(struct json_shape *shape, struct span record, struct span wanted) {
     shape->scalar_count = 0;
     if (record.size > JSON_SHAPE_MAX_SIZE) {
         return;
     }
-    const char *end = span_end(record);
+    struct scanner scanner = {.end = span_end(record)};
     size_t count = 0;
-    for (const char *at = record.data; at < end;) {
-        const char *stop = skip_scalar(at, end);
-        if (stop && !is_name(stop, end)) {
+    for (const char *at = record.data; at < scanner.end;) {
+        const char *stop = scan_scalar(&scanner, at);
+        const char *next = stop;
+        if (stop && next_token(&next, scanner.end) != ':') { // or else it is a name
             if (count == JSON_SHAPE_MAX_SCALARS) {
                 return;
             }
@@ -390,8 +331,10 @@ static inline size_t common_prefix_size(const char *a, const char *b, size_t lim
     return size;
 }
 
-bool json_shape_match(const struct json_shape *shape, struct span record, struct span *wanted) {
+// If the record has this shape, gives the wanted scalar as it is written.
+static bool match_shape(const struct json_shape *shape, struct span record, struct span *wanted) {
     const char *end = span_end(record);
+    struct scanner scanner = {.end = end};
     const char *at = record.data;
     size_t offset = 0; // what `at` is in the sample
     for (size_t i = 0; shape->scalar_count > 0; i++) {
@@ -411,7 +354,7 @@ bool json_shape_match(const struct json_shape *shape, struct span record, struct
             break;
         }
         const char *start = at + (shape->scalars[i].start - offset);
-        if (!(at = skip_scalar(start, end))) {
+        if (!(at = scan_scalar(&scanner, start))) {
             break;
         }
         if (i == shape->wanted_index) {
@@ -422,8 +365,7 @@ bool json_shape_match(const struct json_shape *shape, struct span record, struct
     return false;
 }
 
-// Learning a shape takes longer than a scan, and is in vain where every record has its own.
-#define SCANS_PER_SHAPE 64
+// Paths and records
 
 // The size of a leading "[12]", or 0.
 static size_t index_size(const char *text) {
@@ -447,7 +389,7 @@ bool json_path_parse(const char *selector, struct json_path *result) {
         size += index - 2;
         at += index;
     }
-    *result = (struct json_path){.steps = path, .size = size};
+    *result = (struct json_path){.steps = path};
     return size > 0 && path[0] != '.' && path[size - 1] != '.' && !strstr(path, "..");
 }
 
@@ -484,15 +426,6 @@ static size_t fields_size(struct span record) {
     return 0;
 }
 
-static bool fail_missing(const struct json_search *search, struct error *error) {
-    fail(error, "no field \"%s\"", search->steps.data);
-    if (search->other_case.data) {
-        error_append(error, "; the record has \"%.*s\"", (int)search->other_case.size,
-                     search->other_case.data);
-    }
-    return false;
-}
-
 static bool read_value(struct span found, const struct json_path *path, char *scratch,
                        struct span *value, struct error *error) {
     const char *name = path->steps;
@@ -512,63 +445,67 @@ static bool read_value(struct span found, const struct json_path *path, char *sc
         *value = span_of("");
         return path->allows_null ||
                fail(error, "field \"%s\" is %.*s", name, (int)found.size, found.data);
-    case '"': {
-        struct span body = {found.data + 1, found.size - 2};
-        *value = span_has(body, '\\') ? json_string_value((struct json_string){body, true}, scratch)
-                                      : body;
+    case '"':
+        *value = unescaped((struct span){found.data + 1, found.size - 2}, scratch);
         return true;
-    }
     default:
         *value = found;
         return true;
     }
 }
 
-// The object or array starts after `skipped` bytes.
-static bool search_record(struct span record, size_t skipped, struct json_search *search,
-                          struct error *error) {
-    struct json_scan scan = json_search_value(span_after(record, skipped), search);
+// The slow way to the wanted value. The object or array starts after `skipped` bytes.
+static bool search_record(struct span record, size_t skipped, const struct json_path *path,
+                          char *scratch, struct span *found, struct error *error) {
+    struct scanner scanner = {.end = span_end(record), .scratch = scratch};
+    struct json_scan scan = scan_text(&scanner, record.data + skipped, span_of(path->steps));
     scan.size += skipped;
-    for (; scan.outcome == JSON_VALID && scan.size < record.size; scan.size++) {
-        if (!is_json_blank(record.data[scan.size])) {
-            return json_explain((struct json_scan){JSON_INVALID, scan.size}, error);
-        }
-    }
     if (scan.outcome != JSON_VALID) {
         return json_explain(scan, error);
     }
-    return search->found.data || fail_missing(search, error);
+    const char *rest = record.data + scan.size;
+    next_token(&rest, scanner.end);
+    if (rest < scanner.end) {
+        return json_explain((struct json_scan){JSON_INVALID, (size_t)(rest - record.data)}, error);
+    }
+    *found = scanner.found;
+    if (!found->data) {
+        fail(error, "no field \"%s\"", path->steps);
+    }
+    if (!found->data && scanner.other_case.data) {
+        error_append(error, "; the record has \"%.*s\"", (int)scanner.other_case.size,
+                     scanner.other_case.data);
+    }
+    return found->data != NULL;
 }
 
 bool json_find(struct span record, struct json_path *path, char *scratch, struct span *value,
                struct error *error) {
     size_t skipped = span_starts_with(record, "{") ? 0 : fields_size(record);
     struct span found = {0};
-    if (json_shape_match(&path->shape, span_after(record, skipped), &found)) {
+    if (match_shape(&path->shape, span_after(record, skipped), &found)) {
         return read_value(found, path, scratch, value, error);
     }
-    struct json_search search = {.steps = {path->steps, path->size}, .scratch = scratch};
-    if (!search_record(record, skipped, &search, error) ||
-        !read_value(search.found, path, scratch, value, error)) {
+    if (!search_record(record, skipped, path, scratch, &found, error) ||
+        !read_value(found, path, scratch, value, error)) {
         return false;
     }
     if (path->scan_count++ % SCANS_PER_SHAPE == 0) {
-        json_shape_learn(&path->shape, span_after(record, skipped), search.found);
+        learn_shape(&path->shape, span_after(record, skipped), found);
     }
     return true;
 }
 
 size_t json_minify(char *value, size_t size) {
+    struct scanner scanner = {.end = value + size};
     char *out = value;
-    for (const char *at = value, *end = value + size; at < end;) {
-        struct json_string string;
-        if (*at == '"' && json_string_scan(at + 1, end, &string)) {
-            size_t quoted_size = string.body.size + 2;
+    for (const char *at = value; next_token(&at, scanner.end);) {
+        if (*at == '"') {
+            size_t quoted_size = (size_t)(scan_string(&scanner, at) - at);
             out = (char *)memmove(out, at, quoted_size) + quoted_size;
             at += quoted_size;
         } else {
-            *out = *at++;
-            out += !is_json_blank(*out);
+            *out++ = *at++;
         }
     }
     return (size_t)(out - value);

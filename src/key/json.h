@@ -9,13 +9,7 @@
 #include "base/error.h"
 #include "base/span.h"
 
-#include <stdint.h>
-
 #define JSON_MAX_DEPTH 256
-
-static inline bool is_json_blank(char c) {
-    return c == ' ' || c == '\n' || c == '\t' || c == '\r';
-}
 
 enum json_outcome {
     JSON_VALID,
@@ -29,18 +23,8 @@ struct json_scan {
     size_t size; // up to the end of the value, or else up to the fault
 };
 
-// A name that holds dots matches as many steps; of several matches the last wins.
-struct json_search {
-    struct span steps;
-    char *scratch; // as large as the text
-
-    struct span found;      // the value as it is written; no data if there is none
-    struct span other_case; // a name that only its case kept from matching
-};
-
 // Scans the value with which the text starts, after any blanks.
 struct json_scan json_scan_value(struct span text);
-struct json_scan json_search_value(struct span text, struct json_search *search);
 
 // A short cut past the scanner. The records of one file nearly always differ only in some of their
 // strings, numbers and words. One that differs from a valid sample only in such scalars is valid
@@ -61,17 +45,10 @@ struct json_shape {
     char sample[JSON_SHAPE_MAX_SIZE];
 };
 
-// Takes a valid object or array for the sample, unless it is too large. `wanted` is a scalar in it.
-void json_shape_learn(struct json_shape *shape, struct span record, struct span wanted);
-
-// If the record has this shape, gives the wanted scalar as it is written.
-bool json_shape_match(const struct json_shape *shape, struct span record, struct span *wanted);
-
-// One value of a JSON record, by its path.
-
+// The way to one value of a record. A name that holds dots matches as many steps, and of several
+// matches the last wins.
 struct json_path {
-    char *steps; // with dots between them: ".links[0].url" is "links.0.url"
-    size_t size;
+    char *steps;      // with dots between them: ".links[0].url" is "links.0.url"
     bool allows_null; // as an empty value
 
     struct json_shape shape; // of a recent record

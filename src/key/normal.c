@@ -234,20 +234,14 @@ static bool is_named(struct span text, const char *name) {
 }
 
 static char *put(char *out, struct span text) {
-    return mempcpy(out, text.data, text.size);
+    return (char *)memmove(out, text.data, text.size) + text.size;
 }
 
 static char *put_lower_case(char *out, struct span part) {
     if (span_has(part, '%')) {
         return put_normal_escapes(out, part, NORMAL_SYNTAX, true);
     }
-    size_t i = 0;
-    for (; i + SIMD_WIDTH <= part.size; i += SIMD_WIDTH) {
-        simd_bytes bytes = simd_load(part.data + i);
-        bytes |= (simd_bytes)((bytes >= 'A') & (bytes <= 'Z')) & ('a' - 'A');
-        memcpy(out + i, &bytes, sizeof bytes);
-    }
-    for (; i < part.size; i++) {
+    for (size_t i = 0; i < part.size; i++) {
         out[i] = to_lower(part.data[i]);
     }
     return out + part.size;
@@ -277,10 +271,7 @@ static char *put_host(char *start, struct span host, uint32_t rules) {
            starts_with_ignoring_case(rest, "www.")) {
         rest = span_after(rest, strlen("www."));
     }
-    if (rest.data != start) {
-        memmove(start, rest.data, rest.size);
-    }
-    return start + rest.size;
+    return put(start, rest);
 }
 
 static bool is_default_port(struct span scheme, struct span digits, uint32_t rules) {
@@ -323,21 +314,6 @@ static bool has_web_path(const struct url *url, uint32_t rules) {
     return (rules & NORMAL_SYNTAX) && (url->is_for_web || !(rules & NORMAL_REVISION_2));
 }
 
-static bool may_have_dot_segment(struct span path) {
-    const char *end = span_end(path);
-    for (const char *at = path.data; (at = span_find(span_between(at, end), '.')) < end; at++) {
-        if (at[-1] == '/') {
-            return true;
-        }
-    }
-    return false;
-}
-
-// Browsers take a backslash for a slash, and other programs do not.
-static bool has_clear_segments(struct span path, uint32_t rules) {
-    return !(rules & NORMAL_REVISION_2) || !span_has(path, '\\');
-}
-
 // Writes "/" if `path`, what is left of the URL's, is empty and the rules want one.
 static char *put_root_if_needed(char *out, const struct url *url, struct span path,
                                 uint32_t rules) {
@@ -348,9 +324,10 @@ static char *put_root_if_needed(char *out, const struct url *url, struct span pa
 }
 
 static char *put_normal_path(char *start, const struct url *url, uint32_t rules) {
-    char *end = mempcpy(start, url->path.data, url->path.size);
-    if (has_web_path(url, rules) && may_have_dot_segment(url->path) &&
-        has_clear_segments(url->path, rules)) {
+    char *end = put(start, url->path);
+    // Browsers take a backslash for a slash, and other programs do not.
+    if (has_web_path(url, rules) && span_has(url->path, '.') &&
+        !((rules & NORMAL_REVISION_2) && span_has(url->path, '\\'))) {
         end = url_remove_dot_segments(start, end);
     }
     while ((rules & NORMAL_SLASH) && end > start && end[-1] == '/') {
@@ -429,17 +406,17 @@ static bool is_session_parameter(const struct parameter *parameter) {
            starts_with_ignoring_case(parameter->name, "aspsessionid") || is_session_sid(parameter);
 }
 
-// Takes one byte of a name that is not empty, as a server would decode it.
-static inline int take_name_byte(struct span *name) {
-    int escaped = escaped_byte(*name);
-    int byte = escaped >= 0 ? escaped : name->data[0] == '+' ? ' ' : (unsigned char)name->data[0];
+// Takes one byte of a name that is not empty: as a server would decode it, or as it is written.
+static inline int take_name_byte(struct span *name, bool decodes) {
+    int escaped = decodes ? escaped_byte(*name) : -1;
+    int written = decodes && name->data[0] == '+' ? ' ' : (unsigned char)name->data[0];
     *name = span_after(*name, escaped >= 0 ? 3 : 1);
-    return byte;
+    return escaped >= 0 ? escaped : written;
 }
 
 static bool matches(struct span name, struct span pattern) {
     while (pattern.size > 0 && pattern.data[0] != '*') {
-        if (name.size == 0 || take_name_byte(&name) != take_name_byte(&pattern)) {
+        if (name.size == 0 || take_name_byte(&name, true) != take_name_byte(&pattern, true)) {
             return false;
         }
     }
@@ -448,16 +425,15 @@ static bool matches(struct span name, struct span pattern) {
 
 // Case counts, and escapes do not.
 static bool name_matches_any(struct span name, const char *patterns) {
-    for (const char *at = patterns;; at++) {
-        struct span pattern = span_between(at, strchrnul(at, '&'));
-        if (matches(name, pattern)) {
-            return true;
-        }
-        at = span_end(pattern);
-        if (*at == 0) {
+    const char *end = strchrnul(patterns, '&');
+    while (!matches(name, span_between(patterns, end))) {
+        if (*end == 0) {
             return false;
         }
+        patterns = end + 1;
+        end = strchrnul(patterns, '&');
     }
+    return true;
 }
 
 // The ";" that the text starts with, and what follows up to a separator.
@@ -482,7 +458,7 @@ static char *put_without_sessions(char *out, struct span text) {
         struct span piece = text.data[0] == ';' ? semicolon_piece(text)
                                                 : span_between(text.data, span_find(text, ';'));
         if (piece.data[0] != ';' || !is_session_piece(piece)) {
-            out = (char *)memmove(out, piece.data, piece.size) + piece.size;
+            out = put(out, piece);
         }
         text = span_after(text, piece.size);
     }
@@ -536,29 +512,16 @@ static struct span kept_text(const struct parameter *parameter, uint32_t rules) 
     return parameter->name.size > 0 ? parameter->name : span_of("=");
 }
 
-static int compare_decoded(struct span a, struct span b) {
+// Revision 2 decodes them, since "a[]" and "a%5B%5D" are one list, whose order counts.
+static inline int compare_names(struct span a, struct span b, uint32_t rules) {
     while (a.size > 0 && b.size > 0) {
-        int order = take_name_byte(&a) - take_name_byte(&b);
+        bool decodes = rules & NORMAL_REVISION_2;
+        int order = take_name_byte(&a, decodes) - take_name_byte(&b, decodes);
         if (order != 0) {
             return order;
         }
     }
     return (a.size > 0) - (b.size > 0);
-}
-
-// Revision 2 decodes them, since "a[]" and "a%5B%5D" are one list, whose order counts.
-static inline int compare_names(struct span a, struct span b, uint32_t rules) {
-    for (size_t i = 0; i < a.size && i < b.size; i++) {
-        int left = (unsigned char)a.data[i];
-        int right = (unsigned char)b.data[i];
-        if ((left <= '+' || right <= '+') && (rules & NORMAL_REVISION_2)) { // and so "%"
-            return compare_decoded(span_after(a, i), span_after(b, i));
-        }
-        if (left != right) {
-            return left - right;
-        }
-    }
-    return (a.size > b.size) - (a.size < b.size);
 }
 
 // True only if put_normal_query() would change nothing.
@@ -589,16 +552,14 @@ struct sorting {
     uint32_t rules;
 };
 
-static struct span name_of(const struct position *position, const struct sorting *sorting) {
-    return (struct span){sorting->query + position->offset + 1, position->name_size};
-}
-
 // Equal names keep their order, which servers take as the order of a list.
 static int compare_positions(const void *left, const void *right, void *context) {
     const struct position *a = left;
     const struct position *b = right;
     const struct sorting *sorting = context;
-    int order = compare_names(name_of(a, sorting), name_of(b, sorting), sorting->rules);
+    int order =
+        compare_names((struct span){sorting->query + a->offset + 1, a->name_size},
+                      (struct span){sorting->query + b->offset + 1, b->name_size}, sorting->rules);
     return order != 0 ? order : (a->offset > b->offset) - (a->offset < b->offset);
 }
 
@@ -627,9 +588,8 @@ static char *put_normal_query(char *start, struct span query, struct param_rules
     for (size_t i = 0; i < count; i++) {
         struct span rest = span_after(query, positions[i].offset);
         struct parameter parameter = take_parameter(&rest);
-        struct span text = kept_text(&parameter, params.rules);
         *out++ = i == 0 ? '?' : '&';
-        out = mempcpy(out, text.data, text.size);
+        out = put(out, kept_text(&parameter, params.rules));
     }
     return drops_any && out == start + 1 ? start : out;
 }
@@ -775,18 +735,14 @@ static char *put_tail(char *out, struct url *url, struct param_rules params,
     char *work = buffer_reserve(&normalizer->tail, url_tail(url).size + 1);
     respell_tail(url, rules, work);
     if ((rules & NORMAL_REVISION_2) && is_in_doubt(url, rules)) {
-        struct span tail = url_tail(url);
-        out = put_root_if_needed(out, url, url->path, rules);
-        return mempcpy(out, tail.data, tail.size);
+        return put(put_root_if_needed(out, url, url->path, rules), url_tail(url));
     }
     if (rules & NORMAL_SESSION) {
         cut_sessions(url, work);
     }
     out = put_normal_path(out, url, rules);
     out = put_normal_query(out, url->query, params, &normalizer->query_scratch);
-    return keeps_fragment(url->fragment, rules)
-               ? mempcpy(out, url->fragment.data, url->fragment.size)
-               : out;
+    return keeps_fragment(url->fragment, rules) ? put(out, url->fragment) : out;
 }
 
 static struct span rewrite(struct normalizer *normalizer, struct span text,

@@ -1,9 +1,8 @@
-// Classes of characters, and trimming. Nothing here depends on the locale, since keys are stored.
+// Classes of characters, and searching, comparing and trimming text. Nothing here depends on the
+// locale, since keys are stored.
 #pragma once
 
 #include "base/span.h"
-
-#include <stdint.h>
 
 #define UTF8_BOM "\xef\xbb\xbf"
 
@@ -79,7 +78,21 @@ static inline bool starts_with_ignoring_case(struct span text, const char *prefi
 
 // Removes blanks from both ends and BOMs from the start, but never the blank `kept`: a tab at the
 // edge of a tab-separated row stands for an empty cell.
-struct span trim_except(struct span text, char kept);
+static inline struct span trim_except(struct span text, char kept) {
+    while (text.size > 0) {
+        if (is_blank(text.data[0]) && text.data[0] != kept) {
+            text = span_after(text, 1);
+        } else if (span_starts_with(text, UTF8_BOM)) {
+            text = span_after(text, strlen(UTF8_BOM));
+        } else {
+            break;
+        }
+    }
+    while (text.size > 0 && is_blank(span_end(text)[-1]) && span_end(text)[-1] != kept) {
+        text.size--;
+    }
+    return text;
+}
 
 static inline struct span trim(struct span text) {
     // Nearly all text starts and ends with a visible ASCII character.
@@ -91,7 +104,16 @@ static inline struct span trim(struct span text) {
 }
 
 // Reads text that is all digits, and saturates rather than overflows.
-bool parse_digits(struct span text, size_t *number);
+static inline bool parse_digits(struct span text, size_t *number) {
+    *number = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        if (!is_digit(text.data[i])) {
+            return false;
+        }
+        *number = *number >= SIZE_MAX / 10 ? SIZE_MAX : *number * 10 + (size_t)(text.data[i] - '0');
+    }
+    return text.size > 0;
+}
 
 static inline bool is_high_surrogate(uint32_t unit) {
     return unit >= 0xd800 && unit < 0xdc00;
@@ -101,10 +123,14 @@ static inline bool is_low_surrogate(uint32_t unit) {
     return unit >= 0xdc00 && unit < 0xe000;
 }
 
-static inline uint32_t join_surrogates(uint32_t high, uint32_t low) {
-    return 0x10000 + ((high - 0xd800) << 10) + (low - 0xdc00);
-}
-
 // Returns the end of what it wrote. A lone surrogate is encoded like any other number, so that
 // texts that differ stay different.
-char *put_utf8(char *out, uint32_t code_point);
+static inline char *put_utf8(char *out, uint32_t code_point) {
+    static const uint32_t lead_bits[] = {0x00, 0xc0, 0xe0, 0xf0};
+    int followers = (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
+    *out++ = (char)(lead_bits[followers] | code_point >> 6 * followers);
+    while (followers-- > 0) {
+        *out++ = (char)(0x80 | (code_point >> 6 * followers & 0x3f));
+    }
+    return out;
+}

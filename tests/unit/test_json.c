@@ -256,8 +256,9 @@ TEST(a_known_shape_changes_no_result) {
             size_t place = random_below(&seed, record.size);
             char old = record.data[place];
             record.data[place] = typos[random_below(&seed, strlen(typos))];
-            match_count += json_shape_match(&path.shape, buffer_span(&record), values);
+            size_t scan_count = path.scan_count;
             bool found = json_find(buffer_span(&record), &path, scratch[0], values, errors);
+            match_count += found && path.scan_count == scan_count;
             assert_int_equal(
                 found, find(buffer_span(&record), selector, scratch[1], values + 1, errors + 1));
             assert_span(found ? values[0] : span_of(errors[0].message),
