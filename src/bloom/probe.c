@@ -232,9 +232,18 @@ bool forgotten_add(const struct view *table, uint64_t fingerprint) {
 }
 
 bool forgotten_remove(const struct view *table, uint64_t fingerprint) {
+    view_mark_dirty(table, table_block_of(&table->layer, fingerprint));
     bool is_there = forgotten_has(table, fingerprint);
     if (is_there) {
         set_slot(table, fingerprint, find_slot(table, item_of(fingerprint)), SLOT_REMOVED);
     }
     return is_there;
+}
+
+size_t forgotten_count(const struct view *table) {
+    size_t count = 0;
+    for (size_t offset = 0; offset < table->size; offset += sizeof(uint64_t)) {
+        count += load_u64(table->data + offset) >= FIRST_ITEM;
+    }
+    return count;
 }

@@ -30,5 +30,9 @@ bool forgotten_has(const struct view *table, uint64_t fingerprint);
 // False if the bucket is full.
 bool forgotten_add(const struct view *table, uint64_t fingerprint);
 
-// False if it was not there.
+// False if it was not there. The block is dirty even then: a commit that was cut off may have
+// removed it, and only a write gives the table a new revision, by which old copies show.
 bool forgotten_remove(const struct view *table, uint64_t fingerprint);
+
+// The view must be whole.
+size_t forgotten_count(const struct view *table);

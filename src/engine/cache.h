@@ -66,6 +66,7 @@ bool cache_refresh(struct cache *cache, struct error *error);
 void cache_follow(struct cache *cache, struct shard *shard);
 
 // Asks for a layer's blocks for these digests: those at `indexes`, or with NULL the first `count`.
+// A count of all its blocks asks for the whole layer, and needs no digests.
 // The layer's view holds them after cache_load(), and until cache_release().
 void cache_want(struct cache *cache, uint32_t shard, uint32_t layer, const struct digest *digests,
                 const uint32_t *indexes, size_t count);

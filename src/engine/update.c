@@ -133,8 +133,10 @@ static bool place_settled(struct shard_change *change, const struct update *upda
 static void want_tables(struct shard_change *change, struct cache *cache, int64_t now) {
     const struct head *head = &cache->shards[change->shard].head;
     size_t first = digest_count(change);
+    size_t revived_count = 0;
     for (const struct entry *entry = change->entries; entry < change->entries + change->entry_count;
          entry++) {
+        revived_count += entry_revives(entry);
         if (entry_revives(entry) || entry_forgets(entry)) {
             struct digest digest = entry_digest(entry);
             buffer_append(&change->digests, &digest, sizeof digest);
@@ -143,10 +145,12 @@ static void want_tables(struct shard_change *change, struct cache *cache, int64_
     // A table must last as long as the bits that it outweighs.
     change->table_epoch = epoch_at(cache->settings, now);
     for (uint32_t i = 0; i < head->layer_count; i++) {
-        change->table_epoch = MAX(change->table_epoch, head->layers[i].epoch);
-        if (head->layers[i].kind == LAYER_FORGOTTEN && digest_count(change) > first) {
+        const struct layer *layer = &head->layers[i];
+        change->table_epoch = MAX(change->table_epoch, layer->epoch);
+        if (layer->kind == LAYER_FORGOTTEN) {
+            bool may_empty = revived_count >= layer->item_count; // so it must be counted
             cache_want(cache, change->shard, i, digests_of(change) + first, NULL,
-                       digest_count(change) - first);
+                       may_empty ? layer->block_count : digest_count(change) - first);
         }
     }
 }
@@ -175,14 +179,14 @@ static bool plan_change(struct shard_change *change, const struct update *update
     return ok;
 }
 
-// A commit that was cut off may have left some of its changes. A table's count may then be too
-// high, but must never be too low: so it stays for a URL that is about to be added again.
+// A commit that was cut off may have left some of its changes, and its repeat may put a URL into
+// another table. So a table's count can be wrong either way, and only a new count makes it zero.
 static void revive(struct shard *shard, const struct entry *entry) {
     for (uint32_t i = 0; i < shard->layer_count; i++) {
         struct layer *layer = &shard->head.layers[i];
         if (layer->kind == LAYER_FORGOTTEN && layer->item_count > 0 &&
             forgotten_remove(&shard->layers[i].view, entry->fingerprint)) {
-            layer->item_count -= !entry_forgets(entry);
+            layer->item_count -= layer->item_count > 1 && !entry_forgets(entry);
         }
     }
 }
@@ -241,9 +245,13 @@ static bool change_tables(struct shard_change *change, struct cache *cache, stru
         }
     }
     for (uint32_t i = shard->head.layer_count; i-- > 0;) {
-        if (shard->head.layers[i].kind == LAYER_FORGOTTEN &&
-            shard->head.layers[i].item_count == 0) {
-            add_deletion(change, shard->head.layers[i].part);
+        struct layer *layer = &shard->head.layers[i];
+        const struct cached_layer *cached = &shard->layers[i];
+        if (layer->kind == LAYER_FORGOTTEN && view_is_whole(&cached->view) && !cached->is_stale) {
+            layer->item_count = MIN(forgotten_count(&cached->view), layer->capacity);
+        }
+        if (layer->kind == LAYER_FORGOTTEN && layer->item_count == 0) {
+            add_deletion(change, layer->part);
             head_remove_layer(&shard->head, i);
         }
     }

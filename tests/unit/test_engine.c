@@ -311,6 +311,52 @@ TEST(forgotten_urls_pass_through_the_tables) {
     assert_int_equal(print(&second, 0, 30000), 0);
 }
 
+static struct memory_shard earlier;
+
+// Leaves the patches of the first shard's commit without their head.
+static enum mishap die_in_commit(struct memory_store *store, bool needs_room) {
+    (void)store;
+    (void)needs_room;
+    if (memory->shards[0].stamp == earlier.stamp) {
+        return MISHAP_NONE;
+    }
+    memory->shards[0].stamp = earlier.stamp;
+    buffer_assign(&memory->shards[0].head, buffer_span(&earlier.head));
+    return MISHAP_DEATH;
+}
+
+// The first try puts URLs into the slots that it has freed in a full table. The second finds
+// nothing to free there, and puts the same URLs into later tables.
+TEST(tables_stay_right_after_a_fold_that_was_cut_off) {
+    open_filter(0);
+    assert_int_equal(print(&first, 0, 30000), 30000);
+    assert_int_equal(ask(&first, TASK_FORGET, 0, 4000), 0);
+    cause_fold(&first);
+    assert_int_equal(ask(&first, TASK_FORGET, 4000, 1200), 0);
+    cause_fold(&first);
+    assert_int_equal(ask(&second, TASK_LOOK, 0, 30000), 5200); // and it keeps copies
+
+    assert_int_equal(print(&first, 0, 3000), 3000);
+    assert_int_equal(ask(&first, TASK_FORGET, 10000, 16000), 0);
+    earlier.stamp = memory->shards[0].stamp;
+    buffer_assign(&earlier.head, buffer_span(&memory->shards[0].head));
+    first.connection.meet = die_in_commit;
+    for (uint32_t next = 1000000; ask(&first, TASK_INSERT, next, 70000) >= 0 && tick(&first);) {
+        next += 70000;
+    }
+    buffer_free(&earlier.head);
+    test_time += LEASE;
+    restart(&first);
+    cause_fold(&first);
+
+    assert_int_equal(print(&second, 10000, 16000), 16000);
+    cause_fold(&second);
+    restart(&first);
+    assert_int_equal(ask(&first, TASK_LOOK, 3000, 2200), 2200);
+    assert_int_equal(ask(&first, TASK_LOOK, 0, 30000), 2200);
+    assert_int_equal(ask(&second, TASK_LOOK, 0, 30000), 2200);
+}
+
 TEST(a_window_holds_wherever_in_an_epoch_it_starts) {
     open_filter(7 * DAY);
     for (uint32_t start = 0; start < 20 * 500; start += 500) {
@@ -555,6 +601,7 @@ int main(void) {
         FILTER_TEST(forgetting_what_is_only_claimed_leaves_the_count),
         FILTER_TEST(a_repeat_needs_no_round_trip_and_still_heeds_a_forget),
         FILTER_TEST(forgotten_urls_pass_through_the_tables),
+        FILTER_TEST(tables_stay_right_after_a_fold_that_was_cut_off),
         FILTER_TEST(a_window_holds_wherever_in_an_epoch_it_starts),
         FILTER_TEST(what_is_inserted_is_known_for_a_whole_window),
         FILTER_TEST(a_steady_crawl_takes_steady_memory),
