@@ -219,6 +219,7 @@ class Settings(CrawlTest):
     def test_the_server_and_the_key_under_scrapy_redis(self):
         from scrapy import Request, Spider
         from scrapy.utils.test import get_crawler
+        from twisted.internet import reactor  # noqa: F401, since get_crawler wants one installed
 
         self.redis.execute_command("acl", "setuser", "crawler", "on", ">p@ss", "~*", "+@all")
         address = os.environ["BFDEDUP_REDIS"]
@@ -231,7 +232,7 @@ class Settings(CrawlTest):
             ({"REDIS_URL": f"redis://{address}/1", "BFDEDUP_OPTIONS": f"-r redis://{address}/3"},
              "/3 --key shop:bfdedup"),
         ]:
-            crawler = get_crawler(settings_dict={"TWISTED_REACTOR": None, **settings})
+            crawler = get_crawler(settings_dict=settings)
             crawler.spider = Spider.from_crawler(crawler, "shop")
             seen = DupeFilter.from_spider(crawler.spider)
             verdicts = [seen.request_seen(Request("https://a.example/")) for _ in range(2)]
