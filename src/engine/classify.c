@@ -439,7 +439,8 @@ static bool send_chosen(struct classifier *classifier, struct call *call, const 
     for (size_t size; count > 0; lines += size, count -= size) {
         size = MIN(count, most_to_send(classifier, call->query.task));
         if ((is_room_scarce(classifier) && stop_early(call, *lines)) || size == 0 ||
-            move_count != classifier->mirror->move_count) {
+            move_count != classifier->mirror->move_count ||
+            fold_would_overrun(classifier->fold, size)) {
             break;
         }
         bool is_answered = false;

@@ -87,7 +87,9 @@ void engine_set_memory(struct engine *engine, size_t limit);
 size_t engine_wanted_memory(const struct engine *engine);
 
 // What it can need within such a limit for the journal and for folding, whatever others write.
+// The claims that are open in the filter come on top.
 size_t engine_most_journal_memory(size_t limit);
+size_t engine_open_claim_count(const struct engine *engine);
 
 // Sets the lines' verdicts, in one round trip if the layers are at hand. What engine_settle() and
 // engine_release() have noted goes along. Duplicates are added to the filter's lifetime counts.

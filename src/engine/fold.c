@@ -252,11 +252,12 @@ static bool finish_fold(struct fold *fold, struct error *error) {
     return ok;
 }
 
-// A call does not seal between its requests, since its other lines would need a new lookup.
-static bool would_overrun(const struct fold *fold, size_t line_count) {
+// Every worker keeps memory for the longest segments, and so none may make them longer.
+bool fold_would_overrun(const struct fold *fold, size_t line_count) {
     const struct segment *open = &fold->mirror->open;
     size_t count = segment_position_count(open) - open->carried_count;
-    return count > MOST_ENTRIES / 4 && count + line_count > MOST_ENTRIES + 2 * MAX_REQUEST_COUNT;
+    size_t most = mirror_has_sealed(fold->mirror) ? limit_during_fold(MOST_ENTRIES) : MOST_ENTRIES;
+    return line_count > SMALL_REQUEST_COUNT && count + line_count > most + MAX_REQUEST_COUNT;
 }
 
 // Small requests go on while large ones wait, so that a bulk writer does not hold up a crawl.
@@ -268,13 +269,14 @@ bool fold_make_room(struct fold *fold, size_t line_count, struct error *error) {
         // An absorber has no memory set aside for the entries that pile up during its fold.
         bool must_finish = !is_small && fold->mirror->sealed.dropped_count > 0;
         if (!mirror_has_sealed(fold->mirror)) {
-            if (!has_passed(fold, fold->entry_limit) && !would_overrun(fold, line_count)) {
+            if (!has_passed(fold, fold->entry_limit) && !fold_would_overrun(fold, line_count)) {
                 return true;
             }
             if (!seal(fold, error)) {
                 return false;
             }
-        } else if (!must_finish && !has_passed(fold, limit)) {
+        } else if (!must_finish && !has_passed(fold, limit) &&
+                   !fold_would_overrun(fold, line_count)) {
             return true;
         } else if (!finish_fold(fold, error)) {
             return false;

@@ -39,6 +39,9 @@ bool fold_has_work(const struct fold *fold);
 // Does a piece of that work, if there is any.
 bool fold_step(struct fold *fold, struct error *error);
 
+// Whether so many more lines would make the journal longer than fold_peak_memory() allows for.
+bool fold_would_overrun(const struct fold *fold, size_t line_count);
+
 // Returns once the open segment can take a request of so many lines. It may fold, or wait for
 // another's fold.
 bool fold_make_room(struct fold *fold, size_t line_count, struct error *error);

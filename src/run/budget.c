@@ -4,7 +4,7 @@
 
 #include <sys/param.h>
 
-#define FIXED_MEMORY (12 * MIB) // libraries, stacks, the reader's base, and the allocator's slack
+#define FIXED_MEMORY (16 * MIB) // libraries, stacks, the reader's base, and the allocator's slack
 
 // What is left to work with, even if the input takes nearly all.
 #define LEAST_ENGINE_MEMORY (16 * MIB)
@@ -46,6 +46,8 @@ struct budget budget_plan(size_t memory, const struct settings *settings,
     } else if (demands->task != TASK_CLAIM) {
         claim_size = 0;
     }
+    size_t other_claims = less_by(demands->open_claims, budget.claim_limit);
+    spare = MAX(less_by(spare, other_claims * MEMORY_PER_CARRIED_CLAIM), LEAST_SPARE_MEMORY);
 
     size_t batch_size = work_line_size(settings) + demands->text_size; // for a line, as are these
     size_t own_size = 2 * batch_size + CLASSIFIER_MEMORY_PER_LINE;
@@ -66,6 +68,7 @@ struct budget budget_plan(size_t memory, const struct settings *settings,
         lines = MIN(lines, demands->most_lines);
     }
     budget.line_limit = (uint32_t)lines;
-    budget.engine_limit = room - lines * own_size;
+    budget.engine_limit =
+        less_by(room, lines * own_size + less_by(demands->held_lines, lines) * batch_size);
     return budget;
 }

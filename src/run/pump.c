@@ -33,13 +33,14 @@ struct pump {
     bool is_looked_up; // the rest of it has verdicts, and only its new lines need a claim
 };
 
-static void share_memory(struct pump *pump) {
+static void share_memory(struct pump *pump, uint32_t held_lines) {
     enum destination destination = pump->run->options->destination;
     size_t other_memory = reader_thread_input_memory(pump->reader) + pump->sink->memory;
     run_share_memory(
         pump->run, (struct demands){.other_memory = other_memory,
                                     .text_size = batch_text_size(pump->content),
                                     .most_lines = destination == TO_EXEC ? MOST_LINES_FOR_JOBS : 0,
+                                    .held_lines = held_lines,
                                     .holds_claims = destination == TO_PIPE});
 }
 
@@ -172,7 +173,7 @@ static bool pump_batch(struct pump *pump, const struct batch *batch, struct erro
 }
 
 static bool pump_batches(struct pump *pump, struct error *error) {
-    share_memory(pump);
+    share_memory(pump, 0);
     while (pump->quota > 0) {
         struct pollfd input = {reader_thread_fd(pump->reader), POLLIN, 0};
         if (!tend_sink(pump, error) || !run_check(pump->run, error)) {
@@ -189,7 +190,7 @@ static bool pump_batches(struct pump *pump, struct error *error) {
         if (!batch) {
             continue;
         }
-        share_memory(pump);
+        share_memory(pump, batch->work.capacity);
         shape = next_shape(pump);
         if (pump->run->budget.reads_ahead) {
             reader_thread_read_ahead(pump->reader, &shape);

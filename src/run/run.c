@@ -125,6 +125,7 @@ void run_share_memory(struct run *run, struct demands demands) {
         demands.engine_memory += wanted[i];
     }
     demands.task = run->options->task;
+    demands.open_claims = run->engine ? engine_open_claim_count(run->engine) : 0;
     run->budget = budget_plan(run->options->memory, run->settings, &demands);
     for (size_t i = 0; i < COUNT_OF(engines); i++) {
         if (engines[i]) {
