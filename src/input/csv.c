@@ -120,7 +120,9 @@ static struct span cell_value(struct span cell, char *scratch) {
     for (const char *at = open + 1; at < end; at++) {
         if (at != close) {
             *out++ = *at;
-            at += at < close && *at == '"';
+        }
+        if (at < close && *at == '"') {
+            at++; // the second of a pair
         }
     }
     return span_between(scratch, out);
@@ -256,7 +258,7 @@ static void fix_delimiter(struct table *table, char delimiter) {
     table->delimiters[1] = 0;
 }
 
-// Lasts until the next call. The start of a huge cell tells all that is asked here.
+// The value lasts until the next call. A huge cell is cut, as its start shows a name or a URL.
 static struct span value_of(struct table *table, struct span cell) {
     cell.size = MIN(cell.size, HEADER_MAX_SIZE);
     return trim(cell_value(cell, buffer_reserve(&table->scratch, cell.size)));
@@ -286,8 +288,8 @@ static struct shape shape_of(struct table *table, struct span row, char delimite
         shape.width += value.size > 0;
         shape.url_columns |= url_scheme_size(value) > 0 ? column_bit(shape.cell_count) : 0;
         bool is_exact = span_equal(value, table->name);
-        if (is_exact ? !has_exact_name
-                     : !shape.has_name && equal_ignoring_case(value, table->name)) {
+        bool is_first_of_its_kind = is_exact ? !has_exact_name : !shape.has_name;
+        if (is_first_of_its_kind && equal_ignoring_case(value, table->name)) {
             shape.has_name = true;
             shape.name_index = shape.cell_count;
             has_exact_name = is_exact;
@@ -317,7 +319,7 @@ static struct shape best_shape(struct table *table, struct span row) {
 // width; or 0 for any other row.
 static char declared_delimiter(struct span row) {
     row = trim_except(row, '\t');
-    row = span_after(row, span_starts_with(row, "\""));
+    row = span_after(row, span_starts_with(row, "\"") ? 1 : 0);
     size_t size = strlen("sep=");
     if (row.size <= size || !starts_with_ignoring_case(row, "sep=") || row.data[size] == '"') {
         return 0;
@@ -330,7 +332,7 @@ static char declared_delimiter(struct span row) {
     return row.data[size];
 }
 
-// For the row that was read last.
+// Takes the row that was read last for the header, until a better one comes.
 static void propose_header(struct table *table, struct span row, struct shape shape) {
     row = trim_except(row, shape.delimiter);
     table->delimiter = shape.delimiter;
@@ -346,7 +348,7 @@ static enum verdict have_no_header(struct table *table) {
     return LAYOUT_KNOWN;
 }
 
-// If a name is missing, it becomes the one that the error is about.
+// A name that the header lacks is left in `table->name`, for the error.
 static enum verdict find_named_columns(struct table *table, struct span header) {
     const char *const *selectors = table->records->options->key.selectors;
     for (size_t i = 0; selectors[i]; i++) {
@@ -421,8 +423,8 @@ static enum verdict seek_url(struct table *table, struct span row, struct shape 
 }
 
 static enum verdict weigh_row(struct table *table, struct span row) {
-    char declared = (char)(table->row_count == 0 ? declared_delimiter(row) : 0);
-    if (declared) {
+    char declared = declared_delimiter(row);
+    if (declared && table->row_count == 0) {
         fix_delimiter(table, (char)(table->given_delimiter ? table->given_delimiter : declared));
         table->first_row = framer_next_place(table->framer);
         return LAYOUT_UNSURE;
@@ -514,19 +516,19 @@ static void *open_table(struct records *records) {
     return table;
 }
 
-static bool find_cell(void *state, size_t index, struct span row, char *scratch, struct span *value,
+static bool find_cell(struct records *records, size_t index, struct span row, struct span *value,
                       struct error *error) {
-    const struct table *table = state;
+    const struct table *table = records->state;
     if (!cell_at(row, table->delimiter, table->column_indexes[index], value)) {
         return fail(error, "the row ends before column \"%s\"",
-                    table->records->options->key.selectors[index]);
+                    records->options->key.selectors[index]);
     }
-    *value = cell_value(*value, scratch);
+    *value = cell_value(*value, records_scratch(records));
     return true;
 }
 
-static bool take_row(struct records *records, void *state) {
-    struct table *table = state;
+static bool take_row(struct records *records) {
+    struct table *table = records->state;
     struct row row;
     if (!next_row(table, &row)) {
         return false;

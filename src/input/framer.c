@@ -20,17 +20,15 @@ void framer_restart(struct framer *framer) {
     resize(&framer->text, FLOW_STEP);
 }
 
-static inline uint64_t find_in_vector(const char *bytes, simd_bytes one, simd_bytes other) {
-    simd_bytes loaded = simd_load(bytes);
-    return simd_mask((loaded == one) | (loaded == other));
-}
-
 // A bit for each of the first `size` bytes of the block that equals either byte.
 static inline uint64_t find_in_block(const char *block, size_t size, simd_bytes one,
                                      simd_bytes other) {
-    uint64_t found =
-        find_in_vector(block, one, other) | find_in_vector(block + 16, one, other) << 16 |
-        find_in_vector(block + 32, one, other) << 32 | find_in_vector(block + 48, one, other) << 48;
+    uint64_t found = 0;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < BLOCK_SIZE; i += SIMD_WIDTH) {
+        simd_bytes bytes = simd_load(block + i);
+        found |= (uint64_t)simd_mask((bytes == one) | (bytes == other)) << i;
+    }
     return size < BLOCK_SIZE ? found & (((uint64_t)1 << size) - 1) : found;
 }
 
@@ -41,7 +39,8 @@ static bool completes_crlf(const struct framer *framer, size_t offset) {
            (offset > 0 ? data[offset - 1] : framer->last_dropped) == '\r';
 }
 
-static size_t split_ended_lines(struct framer *framer, struct span *lines, size_t limit) {
+static inline __attribute__((always_inline)) size_t
+split_ended_lines(struct framer *framer, struct span *lines, size_t limit) {
     unsigned char usual_end = framer->ending == ENDS_IN_NUL ? 0 : '\n';
     unsigned char other_end = framer->ending == ENDS_IN_CR_OR_LF ? '\r' : usual_end;
     simd_bytes one = (simd_bytes){0} + usual_end;
@@ -72,11 +71,19 @@ static size_t split_ended_lines(struct framer *framer, struct span *lines, size_
 
 size_t framer_split(struct framer *framer, struct span *lines, size_t limit) {
     size_t count = split_ended_lines(framer, lines, limit);
-    if (count < limit && framer->flow == FLOW_END && queue_span(&framer->text).size > 0) {
-        lines[count++] = framer_take_piece(framer, SIZE_MAX);
-    }
     framer->line_count += count;
     return count;
+}
+
+bool framer_next_line(struct framer *framer, struct span *line) {
+    if (split_ended_lines(framer, line, 1) == 0) {
+        if (framer->flow != FLOW_END || queue_span(&framer->text).size == 0) {
+            return false;
+        }
+        *line = framer_take_piece(framer, SIZE_MAX);
+    }
+    framer->line_count++;
+    return true;
 }
 
 struct span framer_take_piece(struct framer *framer, size_t limit) {
@@ -96,9 +103,9 @@ struct span framer_first_line(const struct framer *framer, struct span text) {
 uint64_t framer_count_lines(const struct framer *framer, size_t size) {
     const char *data = framer->text.data;
     size_t start = framer->text.start;
+    size_t first_end = framer_first_line(framer, (struct span){data + start, size}).size;
     uint64_t count = 0;
-    for (size_t i = framer_first_line(framer, (struct span){data + start, size}).size; i < size;
-         i++) {
+    for (size_t i = first_end; i < size; i++) {
         count += framer_ends_line(framer, data[start + i]) && !completes_crlf(framer, start + i);
     }
     return count;
@@ -122,6 +129,7 @@ bool framer_is_full(const struct framer *framer) {
     return framer->text.end - kept_start(framer) == LARGEST_CAPACITY;
 }
 
+// It doubles when less than a quarter of a step would be free.
 size_t framer_capacity_needed(const struct framer *framer) {
     size_t capacity = framer->text.capacity;
     if (framer->text.end - kept_start(framer) <= capacity - FLOW_STEP / 4) {

@@ -31,18 +31,17 @@ struct framer {
 // caller frees the text's data.
 void framer_restart(struct framer *framer);
 
-// Gives up to `limit` lines, without their ends. A last line that has no end is given after
-// FLOW_END, but not after FLOW_FAILED.
-size_t framer_split(struct framer *framer, struct span *lines, size_t limit);
+// Gives a line without its end. A last line that has none is given after FLOW_END, but not after
+// FLOW_FAILED.
+bool framer_next_line(struct framer *framer, struct span *line);
 
-static inline bool framer_next_line(struct framer *framer, struct span *line) {
-    return framer_split(framer, line, 1) == 1;
-}
+// A faster way to take up to `limit` lines. It gives only those that have their ends.
+size_t framer_split(struct framer *framer, struct span *lines, size_t limit);
 
 // Gives up to `limit` bytes, without counting the lines in them; the next line is what remains.
 struct span framer_take_piece(struct framer *framer, size_t limit);
 
-// These four are for a format whose records need not be lines.
+// The rest is for formats whose records need not be lines, and for the reader.
 
 static inline bool framer_ends_line(const struct framer *framer, char c) {
     return framer->ending == ENDS_IN_NUL

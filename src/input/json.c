@@ -72,7 +72,7 @@ static struct json_scan scan_record(const struct framer *framer, bool is_in_arra
     return framer->flow == FLOW_END ? scan : (struct json_scan){JSON_CUT_OFF, text.size};
 }
 
-// For a scan that found no valid record, and cannot have more text.
+// Words the error of a scan that found no valid record, and will get no more text.
 static enum json_damage explain_damage(const struct framer *framer, struct json_scan scan,
                                        struct error *error) {
     struct span text = queue_span(&framer->text);
@@ -94,7 +94,7 @@ static enum json_damage explain_damage(const struct framer *framer, struct json_
     return damage;
 }
 
-// Records, in each of the modes
+// Taking records: by lines, by values, or not at all while a broken one is skipped
 
 // How far into an unfinished line to look for the bracket that opens an array.
 #define LONGEST_INDENT (4 * KIB)
@@ -142,10 +142,10 @@ static void close_json(void *state) {
     free(json);
 }
 
-static bool find_field(void *state, size_t index, struct span record, char *scratch,
+static bool find_field(struct records *records, size_t index, struct span record,
                        struct span *value, struct error *error) {
-    struct json_text *json = state;
-    return json_find(record, &json->paths[index], scratch, value, error);
+    struct json_text *json = records->state;
+    return json_find(record, &json->paths[index], records_scratch(records), value, error);
 }
 
 static void begin_line(struct json_text *json) {
@@ -195,11 +195,11 @@ static bool take_array_mark(struct json_text *json, const struct framer *framer,
         }
         return true;
     }
-    if (json->array_depth == 0 || (c != ',' && c != ']')) {
-        return false;
+    if (c == ']' && json->array_depth > 0) {
+        json->array_depth--;
+        return true;
     }
-    json->array_depth -= c == ']';
-    return true;
+    return c == ',' && json->array_depth > 0;
 }
 
 // Moves to the next value, or outside of an array to the next line. False if it needs more text.
@@ -216,7 +216,7 @@ static bool pass_gap(struct json_text *json, struct framer *framer) {
         if (framer_ends_line(framer, c)) {
             begin_line(json);
         } else if (is_blank(c)) {
-            json->indent += !json->is_past_indent;
+            json->indent += json->is_past_indent ? 0 : 1;
         } else if (!is_bom) {
             json->is_past_indent = true;
             if (!take_array_mark(json, framer, c)) {
@@ -253,10 +253,10 @@ static void reject_value(struct records *records, struct json_text *json, struct
     }
     records_report(records, line, error.message);
 
-    // The array's end goes with the record, and needs no error of its own.
-    if ((shares_arrays_line && damage != JSON_BAD_BLOCK) ||
-        (scan.outcome == JSON_CUT_OFF && framer->flow == FLOW_END &&
-         (damage == JSON_BAD_BLOCK || framer_count_lines(framer, scan.size - 1) == 0))) {
+    // If the array's "]" is lost with the record, its lack needs no error of its own.
+    bool ends_text = scan.outcome == JSON_CUT_OFF && framer->flow == FLOW_END &&
+                     (damage == JSON_BAD_BLOCK || framer_count_lines(framer, scan.size - 1) == 0);
+    if (ends_text || (shares_arrays_line && damage != JSON_BAD_BLOCK)) {
         json->array_depth = 0;
     }
     json->block_indent = json->indent;
@@ -294,7 +294,8 @@ static bool take_value(struct records *records, struct json_text *json) {
     return true;
 }
 
-// The line has ended a broken block. Its closing bracket is the block's, and the rest is not.
+// The next line is past a broken block. If it starts with the block's closing bracket, that goes
+// to the rejects, and the rest of the line is read.
 static void end_block(struct records *records, struct json_text *json, size_t indent) {
     struct span text = queue_span(&records->framer.text);
     begin_line(json);
@@ -332,8 +333,8 @@ static bool skip_block_line(struct records *records, struct json_text *json) {
     return true;
 }
 
-static bool take_step(struct records *records, void *state) {
-    struct json_text *json = state;
+static bool take_step(struct records *records) {
+    struct json_text *json = records->state;
     if (json->mode == SKIPPING_BLOCK) {
         return skip_block_line(records, json);
     }

@@ -3,27 +3,7 @@
 #include "base/simd.h"
 #include "input/records.h"
 
-#include <stdlib.h>
-
-struct fields {
-    char delimiter; // 0: any run of blanks
-    struct field_choice {
-        const char *selector; // such as "3", or "-1" to count from the end
-        size_t number;
-    } choices[KEY_MAX_VALUES];
-};
-
-static void *open_fields(struct records *records) {
-    const struct key_options *key = &records->options->key;
-    struct fields *fields = allocate(1, sizeof *fields);
-    fields->delimiter = key->delimiter;
-    for (size_t i = 0; key->selectors[i]; i++) {
-        fields->choices[i] =
-            (struct field_choice){key->selectors[i], key_field_number(key->selectors[i])};
-    }
-    return fields;
-}
-
+// A delimiter of 0 stands for any run of blanks.
 static bool is_separator(char c, char delimiter) {
     return delimiter ? c == delimiter : is_blank(c);
 }
@@ -59,34 +39,32 @@ static struct span last_field(struct span text, char delimiter) {
     return span_after(text, start);
 }
 
-static bool find_field(void *state, size_t index, struct span rest, char *scratch,
-                       struct span *field, struct error *error) {
-    (void)scratch;
-    const struct fields *fields = state;
-    char delimiter = fields->delimiter;
-    struct field_choice choice = fields->choices[index];
-    bool from_end = choice.selector[0] == '-';
+static bool find_field(struct records *records, size_t index, struct span rest, struct span *field,
+                       struct error *error) {
+    char delimiter = records->options->key.delimiter;
+    const char *selector = records->options->key.selectors[index];
+    bool from_end = selector[0] == '-';
+    size_t wanted = key_field_number(selector);
     for (size_t number = 0;;) {
         *field = from_end ? last_field(rest, delimiter) : first_field(rest, delimiter);
         // A run of blanks has no empty fields in it.
-        if ((field->size > 0 || delimiter) && ++number == choice.number) {
+        if ((field->size > 0 || delimiter) && ++number == wanted) {
             return true;
         }
         if (field->size == rest.size) {
-            return fail(error, "no field %s", choice.selector);
+            return fail(error, "no field %s", selector);
         }
         rest.data += from_end ? 0 : field->size + 1;
         rest.size -= field->size + 1;
     }
 }
 
-static bool take_line(struct records *records, void *state) {
-    const struct fields *fields = state;
+static bool take_line(struct records *records) {
     struct span line;
     if (!framer_next_line(&records->framer, &line)) {
         return false;
     }
-    struct span text = records_trim(records, line, fields->delimiter);
+    struct span text = records_trim(records, line, records->options->key.delimiter);
     uint64_t number = records->framer.line_count;
     struct error error;
     if (text.size == 0) {
@@ -122,4 +100,4 @@ static enum records_status take_lines(struct records *records, void *state) {
                                                   : records_take_steps(records, take_line);
 }
 
-const struct record_format LINE_FORMAT = {open_fields, take_lines, NULL, free, find_field};
+const struct record_format LINE_FORMAT = {.take = take_lines, .find = find_field};

@@ -156,15 +156,16 @@ static void begin_text(struct reader *reader, struct stream *text, const char *n
     records->file_name = reader->options.wants_origins ? lasting_name(reader, name) : name;
     records->is_transcoded = reader->unpack && reader->unpack->is_transcoded;
     announce_memory(reader, records->framer.text.capacity);
-    records->state = records->format->open(records);
+    records->state = records->format->open ? records->format->open(records) : NULL;
 }
 
 // What a long record took is given back, so that it does not add to what the next file takes.
 static void end_text(struct reader *reader) {
     struct records *records = &reader->records;
-    if (reader->text) {
+    if (records->state) {
         records->format->close(records->state);
     }
+    records->state = NULL;
     reader->text = NULL;
     framer_restart(&records->framer);
     buffer_free(&records->kept);

@@ -171,10 +171,10 @@ static bool skip_line(struct records *records) {
 }
 
 enum records_status records_take_steps(struct records *records,
-                                       bool (*step)(struct records *records, void *state)) {
+                                       bool (*step)(struct records *records)) {
     size_t count = 0;
     while (count < RECORDS_PER_CHUNK && records_have_room(records) &&
-           (records->is_skipping ? skip_line(records) : step(records, records->state))) {
+           (records->is_skipping ? skip_line(records) : step(records))) {
         count++;
     }
     if (count > 0) {
@@ -223,11 +223,10 @@ static XXH128_canonical_t digest_of(struct span value) {
 // An unescaped URL is kept. Any other unescaped value lasts only until the next call.
 static inline bool find_value(struct records *records, size_t index, struct span record,
                               struct span *value, struct error *error) {
-    char *scratch = records->kept.data + records->kept.size;
-    if (!records->format->find(records->state, index, record, scratch, value, error)) {
+    if (!records->format->find(records, index, record, value, error)) {
         return false;
     }
-    if (index == 0 && value->data == scratch) {
+    if (index == 0 && value->data == records_scratch(records)) {
         records->kept.size += value->size;
     }
     *value = records->options->raw ? *value : trim(*value);

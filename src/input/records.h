@@ -45,17 +45,17 @@ enum records_status {
     RECORDS_GAVE_UP,   // the rest of the text is of no use; this has been reported
 };
 
-// A way to cut the framer's text into records.
+// A way to cut the framer's text into records. It may lack any function but `take`.
 struct record_format {
     void *(*open)(struct records *records); // makes the state for one text
     // Fills a chunk that has no records yet.
     enum records_status (*take)(struct records *records, void *state);
-    // The most that its state holds while the framer's text has this capacity. May be NULL.
+    // The most that its state holds while the framer's text has this capacity.
     size_t (*memory)(size_t text_capacity);
     void (*close)(void *state);
     // Finds what the selector with this index names. The value is a part of the record, or is
-    // unescaped at `scratch`, which is as large as the record. A failure gives only the cause.
-    bool (*find)(void *state, size_t index, struct span record, char *scratch, struct span *value,
+    // unescaped at records_scratch(). A failure gives only the cause.
+    bool (*find)(struct records *records, size_t index, struct span record, struct span *value,
                  struct error *error);
 };
 
@@ -83,13 +83,18 @@ void records_check_document(struct records *records);
 // A `take` that repeats a step while the chunk has room. The step gives one record at most, and is
 // false if it needs more text. If the framer can hold no more by then, the line is too long.
 enum records_status records_take_steps(struct records *records,
-                                       bool (*step)(struct records *records, void *state));
+                                       bool (*step)(struct records *records));
 
 // What a line is without its blanks, where those do not count. A blank `delimiter` stays.
 struct span records_trim(const struct records *records, struct span line, char delimiter);
 
 static inline bool records_have_room(const struct records *records) {
     return records->chunk->count < RECORDS_PER_CHUNK && records->kept.size < RECORDS_KEPT_LIMIT;
+}
+
+// Room for as many bytes as a record has.
+static inline char *records_scratch(const struct records *records) {
+    return records->kept.data + records->kept.size;
 }
 
 // Adds a record, unless it has no key. Then it gives the cause, and reports nothing.

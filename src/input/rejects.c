@@ -12,7 +12,8 @@ void rejects_init(struct rejects *rejects, const char *path, int fd, char termin
 }
 
 static void write_out(struct rejects *rejects, struct span bytes) {
-    if (rejects->write_errno == 0 && !write_all(rejects->fd, bytes.data, bytes.size)) {
+    if (bytes.size > 0 && rejects->write_errno == 0 &&
+        !write_all(rejects->fd, bytes.data, bytes.size)) {
         rejects->write_errno = errno;
     }
 }
@@ -26,9 +27,7 @@ void rejects_finish(struct rejects *rejects) {
     if (rejects->is_in_record) {
         rejects_add(rejects, span_of(""));
     }
-    if (rejects->fd >= 0) {
-        write_pending(rejects);
-    }
+    write_pending(rejects);
     buffer_free(&rejects->pending);
 }
 
@@ -56,9 +55,7 @@ void rejects_add(struct rejects *rejects, struct span record) {
 }
 
 bool rejects_flush(struct rejects *rejects, struct error *error) {
-    if (rejects->pending.size > 0) {
-        write_pending(rejects);
-    }
+    write_pending(rejects);
     return rejects->write_errno == 0 || fail(error, "cannot write the rejects file %s: %s",
                                              rejects->path, strerror(rejects->write_errno));
 }

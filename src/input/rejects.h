@@ -1,4 +1,5 @@
-// The file of --rejects. With no path, every call does nothing and succeeds.
+// Appends the records that failed to the file of --rejects, as they came, so that they can be tried
+// again. With no path, every call does nothing and succeeds.
 #pragma once
 
 #include "base/buffer.h"

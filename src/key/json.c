@@ -13,6 +13,7 @@ struct scanner {
     const char *end;
     const char *fault;
     int depth;
+    const char *last_escape;
 
     // For the search of a path.
     char *scratch;          // as large as the text
@@ -70,6 +71,7 @@ static char short_escape(char letter) {
 }
 
 static const char *scan_escape(struct scanner *scanner, const char *backslash) {
+    scanner->last_escape = backslash;
     char letter = peek(backslash + 1, scanner->end);
     if (letter != 'u') {
         return short_escape(letter) ? backslash + 2 : fault_at(scanner, backslash + 1);
@@ -83,14 +85,16 @@ static const char *scan_escape(struct scanner *scanner, const char *backslash) {
 }
 
 static inline const char *scan_string(struct scanner *scanner, const char *quote) {
-    for (const char *at = quote + 1; at; at = scan_escape(scanner, at)) {
-        at = skip_ordinary(at, scanner->end);
-        char stop = peek(at, scanner->end);
-        if (stop != '\\') {
-            return stop == '"' ? at + 1 : fault_at(scanner, at);
+    const char *end = scanner->end;
+    const char *at = skip_ordinary(quote + 1, end);
+    while (__builtin_expect(peek(at, end) != '"', 0)) {
+        at = peek(at, end) == '\\' ? scan_escape(scanner, at) : fault_at(scanner, at);
+        if (!at) {
+            return NULL;
         }
+        at = skip_ordinary(at, end);
     }
-    return NULL;
+    return at + 1;
 }
 
 static uint32_t escaped_unit(const char *escape) {
@@ -146,7 +150,8 @@ static inline struct span follow_name(struct scanner *scanner, struct span steps
     if (steps.size == 0) {
         return OFF_PATH;
     }
-    struct span name = unescaped(written, scanner->scratch);
+    bool has_escape = scanner->last_escape && scanner->last_escape >= written.data;
+    struct span name = has_escape ? unescaped(written, scanner->scratch) : written;
     if (name.size > steps.size || (name.size < steps.size && steps.data[name.size] != '.')) {
         return OFF_PATH;
     }
@@ -206,17 +211,15 @@ static inline const char *scan_number(struct scanner *scanner, const char *at) {
     return at;
 }
 
-static inline const char *scan_scalar(struct scanner *scanner, const char *at) {
+static inline __attribute__((always_inline)) const char *scan_scalar(struct scanner *scanner,
+                                                                     const char *at) {
     char first = peek(at, scanner->end);
-    if (first == '"') {
-        return scan_string(scanner, at);
-    }
-    const char *word = first == 't'   ? "true"
-                       : first == 'f' ? "false"
-                       : first == 'n' ? "null"
-                       : first == 'N' ? "NaN"
-                                      : NULL;
-    return word ? scan_word(scanner, at, word) : scan_number(scanner, at);
+    return first == '"'   ? scan_string(scanner, at)
+           : first == 't' ? scan_word(scanner, at, "true")
+           : first == 'f' ? scan_word(scanner, at, "false")
+           : first == 'n' ? scan_word(scanner, at, "null")
+           : first == 'N' ? scan_word(scanner, at, "NaN")
+                          : scan_number(scanner, at);
 }
 
 // NOLINTBEGIN(misc-no-recursion): JSON_MAX_DEPTH bounds it.
@@ -250,26 +253,34 @@ static inline const char *scan_member(struct scanner *scanner, const char *quote
     return scan_value(scanner, at + 1, follow_name(scanner, steps, name));
 }
 
-// An object or an array.
-static const char *scan_container(struct scanner *scanner, const char *opener, struct span steps) {
-    if (++scanner->depth > JSON_MAX_DEPTH) {
-        return fault_at(scanner, opener);
-    }
-    char closer = *opener == '{' ? '}' : ']';
-    const char *at = opener + 1;
-    for (size_t index = 0; next_token(&at, scanner->end) != closer; index++) {
-        if (index > 0 && peek(at, scanner->end) != ',') {
-            return fault_at(scanner, at);
-        }
-        at += index > 0 ? strlen(",") : 0;
+// The members of an object or the items of an array. It is inlined for each, for speed.
+static inline __attribute__((always_inline)) const char *
+scan_contents(struct scanner *scanner, const char *at, char closer, struct span steps) {
+    const char *end = scanner->end;
+    char token = next_token(&at, end);
+    for (size_t index = 0; token != closer; index++) {
         at = closer == '}' ? scan_member(scanner, at, steps)
                            : scan_value(scanner, at, follow_index(steps, index));
         if (!at) {
             return NULL;
         }
+        token = next_token(&at, end);
+        if (token == ',') {
+            at++;
+        } else if (token != closer) {
+            return fault_at(scanner, at);
+        }
     }
     scanner->depth--;
     return at + 1;
+}
+
+static const char *scan_container(struct scanner *scanner, const char *opener, struct span steps) {
+    if (++scanner->depth > JSON_MAX_DEPTH) {
+        return fault_at(scanner, opener);
+    }
+    return *opener == '{' ? scan_contents(scanner, opener + 1, '}', steps)
+                          : scan_contents(scanner, opener + 1, ']', steps);
 }
 // NOLINTEND(misc-no-recursion)
 

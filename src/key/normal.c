@@ -187,7 +187,7 @@ static bool is_character_reference(char before, struct span fragment) {
     return digits.size > 0 && (before == '&' || is_before_semicolon(digits, fragment));
 }
 
-// Of a leading "amp;", "#38;" or "#x26;"; or 0.
+// The size of a leading "amp;", "#38;" or "#x26;"; or 0.
 static size_t ampersand_name_size(struct span text) {
     if (span_starts_with(text, "amp;")) {
         return strlen("amp;");
@@ -247,7 +247,7 @@ static char *put_lower_case(char *out, struct span part) {
     return out + part.size;
 }
 
-// A URL without a scheme may be meant for either.
+// Whether http and https count as one here. A URL without a scheme may be meant for either.
 static bool merges_schemes(struct span scheme, uint32_t rules) {
     return (rules & NORMAL_SCHEME) &&
            (scheme.size == 0 || is_named(scheme, "http") || is_named(scheme, "https"));
@@ -504,7 +504,8 @@ static inline bool is_dropped(const struct parameter *parameter, struct param_ru
     return is_ignored && !may_hold_more(parameter, params.rules);
 }
 
-// Without a name, the "=" stays: an empty parameter is another thing.
+// The rule "values" leaves only the name. With no name it leaves "=", or the parameter would be
+// empty, and be dropped if the form were normalized again.
 static struct span kept_text(const struct parameter *parameter, uint32_t rules) {
     if (!(rules & NORMAL_VALUES) || parameter->text.size == 0 || may_hold_more(parameter, rules)) {
         return parameter->text;
@@ -512,7 +513,7 @@ static struct span kept_text(const struct parameter *parameter, uint32_t rules) 
     return parameter->name.size > 0 ? parameter->name : span_of("=");
 }
 
-// Revision 2 decodes them, since "a[]" and "a%5B%5D" are one list, whose order counts.
+// Revision 2 decodes the names, since "a[]" and "a%5B%5D" are one list, whose order counts.
 static inline int compare_names(struct span a, struct span b, uint32_t rules) {
     while (a.size > 0 && b.size > 0) {
         bool decodes = rules & NORMAL_REVISION_2;
@@ -596,7 +597,7 @@ static char *put_normal_query(char *start, struct span query, struct param_rules
 
 // A quick test that spares most URLs the work of normalizing.
 
-// With its "://"; or 0 for any other than these two.
+// The size of a leading "http://" or "https://" that the rules leave as it is; or 0.
 static size_t plain_scheme_size(const char *text, uint32_t rules) {
     if (memcmp(text, "https://", strlen("https://")) == 0) {
         return rules & NORMAL_SCHEME ? 0 : strlen("https://");
@@ -618,27 +619,19 @@ static bool has_plain_host(struct span text, size_t host_offset) {
     return false;
 }
 
-struct marks {
-    simd_flags of_work; // escapes, fragments and possible dot segments
-    simd_flags of_query;
-};
-
-static inline void add_marks(struct marks *marks, const char *at) {
-    simd_bytes bytes = simd_load(at);
-    simd_flags dot_segments = (bytes == '.') & (simd_load(at - 1) == '/');
-    marks->of_work |= (bytes == '%') | (bytes == '#') | dot_segments;
-    marks->of_query |= bytes == '?';
-}
-
-// Signs of work for the rules "host", "escapes" and "session".
-static bool has_rare_marks(struct span text) {
+// Whether there is an escape, a fragment or a possible dot segment, or else a sign of work for the
+// rules "host", "escapes" and "session" if those are in force. The last load may overlap.
+static bool has_marks_of_work(struct span text, size_t host_offset, uint32_t rules) {
     simd_flags found = {0};
-    for (size_t at = 1; at < text.size; at += SIMD_WIDTH) {
+    for (size_t at = host_offset; at < text.size; at += SIMD_WIDTH) {
         const char *start = text.data + MIN(at, text.size - SIMD_WIDTH);
         simd_bytes bytes = simd_load(start);
         simd_bytes before = simd_load(start - 1);
-        found |= (bytes == ';') | (bytes == '+') | (bytes >= 0x80) |
-                 ((before == '-') & (bytes == '-')) | ((before == '.') & (bytes == '/'));
+        found |= (bytes == '%') | (bytes == '#') | ((before == '/') & (bytes == '.'));
+        if (rules & (NORMAL_HOST | NORMAL_ESCAPES | NORMAL_SESSION)) {
+            found |= (bytes == ';') | (bytes == '+') | (bytes >= 0x80) |
+                     ((before == '-') & (bytes == '-')) | ((before == '.') & (bytes == '/'));
+        }
     }
     return simd_mask(found) != 0;
 }
@@ -653,27 +646,21 @@ static bool is_plainly_normal(struct span text, struct param_rules params) {
     if ((rules & NORMAL_WWW) && span_starts_with(span_after(text, host_offset), "www.")) {
         return false;
     }
-    struct marks marks = {0};
-    for (size_t at = host_offset; at + SIMD_WIDTH < text.size; at += SIMD_WIDTH) {
-        add_marks(&marks, text.data + at);
-    }
-    add_marks(&marks, span_end(text) - SIMD_WIDTH);
-    if (simd_mask(marks.of_work) || !has_plain_host(text, host_offset) ||
-        ((rules & (NORMAL_HOST | NORMAL_ESCAPES | NORMAL_SESSION)) && has_rare_marks(text))) {
+    if (has_marks_of_work(text, host_offset, rules) || !has_plain_host(text, host_offset)) {
         return false;
     }
-    const char *path_end = simd_mask(marks.of_query) ? span_find(text, '?') : span_end(text);
+    const char *path_end = span_find(text, '?');
     if ((rules & NORMAL_SLASH) && path_end[-1] == '/') {
         return false;
     }
-    return path_end == span_end(text) ||
-           is_normal_query(span_between(path_end, span_end(text)), params);
+    return is_normal_query(span_between(path_end, span_end(text)), params);
 }
 
 // The steps, in order: split the URL; respell the escapes in its tail; limit the rules if the tail
 // is in doubt; cut out sessions; write each part.
 
-// Revision 1 goes on where browsers see another host than url_split() does.
+// False if the text is to stay as it is. From revision 2 on, that includes a URL in which browsers
+// see another host than url_split() does.
 static bool split(struct span text, uint32_t rules, struct url *url) {
     if (!url_split(text, url) && !((rules & NORMAL_BARE) && url_split_bare(text, url))) {
         return false;
