@@ -159,6 +159,7 @@ static enum decoding skip_bulk(struct span *input, size_t size) {
 }
 
 // Passes over a whole reply, and counts the elements of its arrays.
+// NOLINTNEXTLINE(misc-no-recursion): it goes no deeper than MAX_DEPTH
 static enum decoding skip_reply(struct span *input, int depth, long long *element_count) {
     struct line line;
     enum decoding status = take_line(input, &line);

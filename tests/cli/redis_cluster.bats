@@ -124,7 +124,7 @@ move_a_shard_and_the_journal() {
     plan_journal_move
     begin_move "${MOVE[@]}"
     move_keys "${MOVE[@]}" 100
-    expect 0 a bfdedup -r "redis://reader:secret@$BFDEDUP_REDIS" contains a b
-    refuses "needs the command ASKING" bfdedup -r "redis://bare:secret@$BFDEDUP_REDIS" --timeout 100ms contains a
+    expect 0 a bfdedup -r "redis://reader:secret@:${MASTERS[0]}" contains a b
+    refuses "needs the command ASKING" bfdedup -r "redis://bare:secret@:${MASTERS[0]}" --timeout 100ms contains a
     lacks "$errors" disagree
 }

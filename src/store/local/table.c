@@ -378,7 +378,7 @@ bool space_take(struct table *table, uint64_t size, struct extent *extent, struc
     for (struct extent *gap = gaps; gap < gaps + table->gaps.size / sizeof *gaps; gap++) {
         while (gap->capacity >= extent->capacity) {
             extent->offset = gap->offset;
-            uint64_t obstacle_end;
+            uint64_t obstacle_end = 0;
             if (!pin_if_free(table, extent, &obstacle_end, error)) {
                 return false;
             }
