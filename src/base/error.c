@@ -5,17 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 
-static void write_message(struct error *error, size_t offset, const char *format, va_list args)
-    __attribute__((format(printf, 3, 0)));
-
-static void write_message(struct error *error, size_t offset, const char *format, va_list args) {
-    vsnprintf(error->message + offset, sizeof error->message - offset, format, args);
-}
-
 bool fail(struct error *error, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    write_message(error, 0, format, args);
+    vsnprintf(error->message, sizeof error->message, format, args);
     va_end(args);
     error->kind = ERROR_FATAL;
     return false;
@@ -24,7 +17,7 @@ bool fail(struct error *error, const char *format, ...) {
 bool fail_as(struct error *error, enum error_kind kind, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    write_message(error, 0, format, args);
+    vsnprintf(error->message, sizeof error->message, format, args);
     va_end(args);
     error->kind = kind;
     return false;
@@ -34,7 +27,7 @@ bool fail_errno(struct error *error, const char *format, ...) {
     int code = errno;
     va_list args;
     va_start(args, format);
-    write_message(error, 0, format, args);
+    vsnprintf(error->message, sizeof error->message, format, args);
     va_end(args);
     error->kind = code == ENOSPC || code == EDQUOT || code == EFBIG ? ERROR_NO_ROOM : ERROR_FATAL;
     return error_append(error, ": %s", strerror(code));
@@ -43,7 +36,8 @@ bool fail_errno(struct error *error, const char *format, ...) {
 bool error_append(struct error *error, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    write_message(error, strlen(error->message), format, args);
+    size_t size = strlen(error->message);
+    vsnprintf(error->message + size, sizeof error->message - size, format, args);
     va_end(args);
     return false;
 }

@@ -1,4 +1,4 @@
-// Bytes that someone else owns.
+// What every file needs: sizes, and spans, which are bytes that someone else owns.
 #pragma once
 
 #include <stdbool.h>
@@ -9,6 +9,11 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
+
+// A subtraction that stops at 0.
+static inline uint64_t less_by(uint64_t count, uint64_t removed) {
+    return count > removed ? count - removed : 0;
+}
 
 // Not NUL-terminated, and may hold NULs.
 struct span {

@@ -16,28 +16,28 @@ bool thread_start(pthread_t *thread, void *(*function)(void *), void *context) {
     return has_started;
 }
 
-struct tasks {
-    void (*task)(void *context, size_t index);
+struct parts {
+    void (*do_part)(void *context, size_t index);
     void *context;
     size_t count;
     atomic_size_t next;
 };
 
-static void *take_tasks(void *context) {
-    struct tasks *tasks = context;
-    for (size_t index; (index = tasks->next++) < tasks->count;) {
-        tasks->task(tasks->context, index);
+static void *take_parts(void *context) {
+    struct parts *parts = context;
+    for (size_t index; (index = parts->next++) < parts->count;) {
+        parts->do_part(parts->context, index);
     }
     return NULL;
 }
 
-void run_tasks(void (*task)(void *context, size_t index), void *context, size_t count,
-               size_t probe_count) {
-    struct tasks tasks = {task, context, count, 0};
+void threads_share(void (*do_part)(void *context, size_t index), void *context, size_t count,
+                   size_t probe_count) {
+    struct parts parts = {do_part, context, count, 0};
     pthread_t helper;
     bool has_helper = count > 1 && probe_count >= FEWEST_SHARED_PROBES &&
-                      thread_start(&helper, take_tasks, &tasks);
-    take_tasks(&tasks);
+                      thread_start(&helper, take_parts, &parts);
+    take_parts(&parts);
     if (has_helper) {
         pthread_join(helper, NULL);
     }

@@ -1,6 +1,6 @@
 // bfdedup prints each URL once, ever. Each folder includes only those above it here:
 //
-//   base/     spans, buffers, errors, time, signals
+//   base/     spans, buffers, errors, time, signals, threads
 //   key/      what is compared: the options for it, JSON paths, URLs and their normal form
 //   input/    from bytes to records and their keys: files, archives, lines, CSV, JSON, XML
 //   bloom/    settings, digests, layers, sizing and bit probes; no I/O
@@ -11,6 +11,10 @@
 //   filter/   a filter as a whole: open, create, drop, count, copy
 //   run/      the pipeline: batches, and where new lines go (start at run.h)
 //   cli/      options, commands and reports; the only place that prints messages or exits
+//
+// A line goes from cli/stream.c to run/pump.c, which has engine/classify.c claim it in the journal
+// (store/redis/journal.c), and then has run/output.c print and settle it. python/ drives the
+// binary.
 
 #include "cli/commands.h"
 

@@ -98,7 +98,7 @@ static struct cached_layer *layer_of(const struct search *search, struct probe p
     return &search->cache->shards[probe.shard].layers[probe.layer];
 }
 
-// Each of a shard's probes narrows the lines of the next, so the task of the first does them all.
+// Each of a shard's probes narrows the lines of the next, so the call for the first does them all.
 static void probe_shard(void *context, size_t first) {
     const struct search *search = context;
     size_t count;
@@ -118,7 +118,7 @@ static bool run_probes(struct search *search, struct error *error) {
     size_t count;
     const struct probe *probes = probes_of(search, &count);
     if (is_sound) {
-        run_tasks(probe_shard, search, count, search->probed_count);
+        threads_share(probe_shard, search, count, search->probed_count);
     }
     for (size_t i = 0; i < count; i++) {
         cache_release(search->cache, layer_of(search, probes[i]), is_sound);

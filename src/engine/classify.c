@@ -153,11 +153,16 @@ static const struct {
 } tasks[TASK_PREVIEW + 1] = {
     [TASK_CLAIM] = {1 << URL_ABSENT | 1 << URL_FORGOTTEN,
                     OP_CLAIM,
-                    {VERDICT_NEW, VERDICT_SEEN, VERDICT_BUSY, VERDICT_OWN}},
+                    {[OUTCOME_TAKEN] = VERDICT_NEW,
+                     [OUTCOME_NEEDLESS] = VERDICT_SEEN,
+                     [OUTCOME_HELD_BY_OTHER] = VERDICT_BUSY,
+                     [OUTCOME_HELD_BY_WRITER] = VERDICT_OWN}},
     [TASK_INSERT] = {1 << URL_ABSENT | 1 << URL_FORGOTTEN | 1 << URL_KNOWN_EARLIER,
                      OP_INSERT,
-                     {VERDICT_NEW, VERDICT_SEEN}},
-    [TASK_FORGET] = {1 << URL_KNOWN | 1 << URL_BUSY, OP_FORGET, {VERDICT_SEEN, VERDICT_NEW}},
+                     {[OUTCOME_TAKEN] = VERDICT_NEW, [OUTCOME_NEEDLESS] = VERDICT_SEEN}},
+    [TASK_FORGET] = {1 << URL_KNOWN | 1 << URL_BUSY,
+                     OP_FORGET,
+                     {[OUTCOME_TAKEN] = VERDICT_SEEN, [OUTCOME_NEEDLESS] = VERDICT_NEW}},
 };
 
 // Repeats would only lengthen the journal. They stay pending, and are found there afterwards.

@@ -182,7 +182,7 @@ struct engine *engine_open(const struct engine_options *options, struct error *e
 void engine_close(struct engine *engine) {
     if (engine) {
         classifier_free(&engine->classifier);
-        fold_free(&engine->fold);
+        update_free(&engine->fold.update);
         writer_free(&engine->writer);
         cache_free(&engine->cache);
         mirror_free(&engine->mirror);
@@ -338,8 +338,11 @@ static bool needs_checks(const struct engine *engine) {
 }
 
 int64_t engine_next_tick(const struct engine *engine) {
-    if (!engine->writes || engine->health != HEALTH_SOUND) {
+    if (!engine->writes || engine->health == HEALTH_STORE_LOST) {
         return INT64_MAX;
+    }
+    if (engine->health == HEALTH_FAILED) {
+        return engine->last_check + CHECK_INTERVAL;
     }
     if (fold_has_work(&engine->fold)) {
         return 0;
@@ -349,6 +352,11 @@ int64_t engine_next_tick(const struct engine *engine) {
 }
 
 static bool tick(struct engine *engine, struct error *error) {
+    // Commands may still be running, whose claims must hold and whose successes must be stored.
+    if (engine->health == HEALTH_FAILED) {
+        engine->last_check = clock_steady();
+        return writer_keep_up(&engine->writer, error);
+    }
     bool folds = fold_has_work(&engine->fold);
     engine->has_worked |= folds;
     // Delivered lines do not wait for a step of a fold.

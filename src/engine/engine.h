@@ -12,6 +12,9 @@
 //   4. delivers the line: prints it, runs a command on it, or answers "new";
 //   5. appends a SETTLE, or a RELEASE if that failed. This rides on the next claim if one is near.
 //
+// A repeat is found in step 1, and needs no claim. The journal is only read on, in case the URL has
+// just been forgotten.
+//
 // So a URL moves between three states (journal/replay.c):
 //
 //              CLAIM              SETTLE
@@ -30,6 +33,9 @@
 // A voided writer may have delivered all the same. Its SETTLE still counts while the entry is
 // there. Once that is gone it sends an INSERT behind a GUARD, which cancels the INSERT if anything
 // was forgotten since the claim: better to repeat a line than to undo a forget.
+//
+// A settled URL has no bits at first: it stays in the journal until that is long enough to repay a
+// fold.
 //
 // The journal is cut into segments, each with a random id. A SEAL ends one: records behind it count
 // for nothing, and are sent again to the next. While the others carry on there, the sealer folds
@@ -57,7 +63,8 @@
 // USE
 //
 // One thread uses an engine. Every call retries by itself while the store is away. After a
-// failure, only engine_settle(), engine_release(), engine_leave() and engine_close() may follow.
+// failure it classifies and confirms nothing more, but claims can still be ended, and
+// engine_tick() and engine_leave() still send that.
 #pragma once
 
 #include "engine/classify.h"
@@ -92,9 +99,9 @@ size_t engine_most_journal_memory(size_t limit);
 size_t engine_open_claim_count(const struct engine *engine);
 
 // Sets the lines' verdicts, in one round trip if the layers are at hand. What engine_settle() and
-// engine_release() have noted goes along. Duplicates are added to the filter's lifetime counts.
-// SCOPE_SOME takes fewer than all if the store or the room for claims is so full that they had
-// better be delivered before the rest are classified.
+// engine_release() have noted goes along. A claim's or an insert's duplicates are added to the
+// filter's lifetime counts. SCOPE_SOME takes fewer than all if the store or the room for claims is
+// so full that they had better be delivered before the rest are classified.
 bool engine_classify(struct engine *engine, enum task task, enum scope scope, struct work *work,
                      struct error *error);
 
@@ -103,7 +110,7 @@ bool engine_are_claims_scarce(const struct engine *engine);
 
 // Call this before each delivery, and at least once a second while one blocks, with the claimed
 // lines that are still to be delivered. It seldom does more than read the clock: it renews the
-// lease, and sends what has been settled for half a second. If the claims had lapsed, it claims
+// lease, and sends what has been settled for a while. If the claims had lapsed, it claims
 // those lines again: they get new handles, or other verdicts.
 bool engine_confirm(struct engine *engine, struct work *undelivered, struct error *error);
 
@@ -112,7 +119,7 @@ bool engine_confirm(struct engine *engine, struct work *undelivered, struct erro
 void engine_settle(struct engine *engine, const claim_handle *claims, size_t count);
 void engine_release(struct engine *engine, const claim_handle *claims, size_t count);
 
-// Adds to the filter's lifetime counts: errors, and duplicates that TASK_LOOK found.
+// Adds to the filter's lifetime counts: errors, and repeats that the caller has found itself.
 void engine_count(struct engine *engine, uint64_t duplicate_count, uint64_t error_count);
 
 // Sends what has been noted, so that other processes see it.

@@ -26,10 +26,6 @@
 // A worker that has written within this time is at work.
 #define ACTIVE_TIME SECOND
 
-void fold_free(struct fold *fold) {
-    update_free(&fold->update);
-}
-
 size_t fold_best_limit(uint64_t layer_size) {
     return MIN(MAX(layer_size / DIGEST_ITEM_SIZE, FEWEST_ENTRIES), MOST_ENTRIES);
 }

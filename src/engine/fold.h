@@ -22,8 +22,6 @@ struct fold {
     struct conflicts conflicts;
 };
 
-void fold_free(struct fold *fold);
-
 // The limit at which folds cost little for each URL, for a filter of this size.
 size_t fold_best_limit(uint64_t layer_size);
 

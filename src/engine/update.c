@@ -530,7 +530,7 @@ static void set_shard_bits(void *context, size_t index) {
 }
 
 static void set_bits(struct step *step) {
-    run_tasks(set_shard_bits, step, step->count, (size_t)step->entry_count * PROBES_PER_INSERT);
+    threads_share(set_shard_bits, step, step->count, (size_t)step->entry_count * PROBES_PER_INSERT);
 }
 
 bool update_step(struct update *update, struct cache *cache, struct error *error) {

@@ -5,6 +5,9 @@
 
 #define MOST_VOID_BYTES (16384 * VOID_ITEM_SIZE) // in one record
 
+// As the operation of a record that is sent for its notes alone: one that does nothing.
+#define ONLY_NOTES OP_COUNT
+
 void writer_free(struct writer *writer) {
     struct buffer *buffers[] = {&writer->voids,
                                 &writer->outgoing.record,
@@ -83,7 +86,7 @@ static void add_counts(const struct writer *writer, struct buffer *record) {
     record_add_items(record, OP_COUNT, (struct span){items, size});
 }
 
-// With OP_COUNT, the record is only the notes. Only such a record inserts the lines whose claims
+// Only a record with ONLY_NOTES inserts the lines whose claims
 // are gone, since a guard that fails cancels all that follows it.
 char *writer_begin(struct writer *writer, enum operation_kind kind, size_t count) {
     struct mirror *mirror = writer->mirror;
@@ -96,7 +99,7 @@ char *writer_begin(struct writer *writer, enum operation_kind kind, size_t count
     record_begin(record,
                  &(struct record_header){writer->sequence, mirror->worker, 0, mirror->open.id});
 
-    claims_list_ends(&mirror->claims, &mirror->open, kind == OP_COUNT, &writer->ends);
+    claims_list_ends(&mirror->claims, &mirror->open, kind == ONLY_NOTES, &writer->ends);
     record_add_items(record, OP_SETTLE, buffer_span(&writer->ends.settled));
     record_add_items(record, OP_RELEASE, buffer_span(&writer->ends.released));
     writer->sent_void_size = MIN(writer->voids.size, MOST_VOID_BYTES);
@@ -140,7 +143,6 @@ bool writer_send(struct writer *writer, struct error *error) {
     return true;
 }
 
-// OP_VOID is of the writer itself.
 bool writer_announce(struct writer *writer, enum operation_kind kind, struct error *error) {
     struct conflicts conflicts = {0};
     do {
@@ -163,7 +165,7 @@ bool writer_announce(struct writer *writer, enum operation_kind kind, struct err
 bool writer_flush(struct writer *writer, struct error *error) {
     struct mirror *mirror = writer->mirror;
     do {
-        if (!writer_announce(writer, OP_COUNT, error)) {
+        if (!writer_announce(writer, ONLY_NOTES, error)) {
             return false;
         }
         if (mirror->may_have_strays) {

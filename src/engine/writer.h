@@ -49,7 +49,7 @@ int64_t writer_lease_age(const struct writer *writer);
 char *writer_begin(struct writer *writer, enum operation_kind kind, size_t count);
 bool writer_send(struct writer *writer, struct error *error);
 
-// Sends an operation without items, until it counts.
+// Sends an operation without items, or an OP_VOID of this writer, until it counts.
 bool writer_announce(struct writer *writer, enum operation_kind kind, struct error *error);
 
 // Sends all notes, in at least one record.

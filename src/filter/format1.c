@@ -240,40 +240,27 @@ static bool convert_shard(struct cache *cache, uint32_t shard, struct error *err
 }
 
 // The counts are whole for whoever makes the journal, since no shard is converted before it.
-static bool convert_shards(struct store *store, const struct settings *settings,
-                           struct error *error) {
-    struct cache cache;
-    cache_init(&cache, store, settings, format1_scheme(settings)->decode_head);
-    bool ok = cache_refresh(&cache, error) && rewrite_first_shard(&cache, error);
-    struct totals totals = format1_totals(&cache);
-    ok = ok && create_journal(store, settings, &totals, error);
-    for (uint32_t shard = 0; ok && shard < settings->shard_count; shard++) {
-        ok = convert_shard(&cache, shard, error);
+static bool convert_shards(struct cache *cache, struct error *error) {
+    bool ok = cache_refresh(cache, error) && rewrite_first_shard(cache, error);
+    struct totals totals = format1_totals(cache);
+    ok = ok && create_journal(cache->store, cache->settings, &totals, error);
+    for (uint32_t shard = 0; ok && shard < cache->settings->shard_count; shard++) {
+        ok = convert_shard(cache, shard, error);
     }
-    cache_free(&cache);
     return ok;
 }
 
-// One that is damaged is left as it is.
-static bool check_shards(struct store *store, const struct settings *settings,
-                         struct error *error) {
-    struct cache cache;
-    cache_init(&cache, store, settings, format1_scheme(settings)->decode_head);
-    bool ok = (settings->state != FILTER_CREATING || create_shards(store, settings, true, error)) &&
-              cache_refresh(&cache, error);
-    cache_free(&cache);
-    return ok;
-}
-
-bool upgrade_filter(struct store *store, struct settings settings, struct error *error) {
+static bool upgrade(struct cache *cache, struct settings *settings, struct error *error) {
+    struct store *store = cache->store;
     bool is_ours = true;
-    if (settings.format < FORMAT_VERSION) {
-        if (!check_shards(store, &settings, error)) {
+    if (settings->format < FORMAT_VERSION) {
+        if (settings->state == FILTER_CREATING && !create_shards(store, settings, true, error)) {
             return false;
         }
-        settings.format = FORMAT_VERSION;
-        settings.state = FILTER_UPGRADING;
-        if (!store_change_root(store, &settings, &is_ours, error)) {
+        settings->format = FORMAT_VERSION;
+        settings->state = FILTER_UPGRADING;
+        // The refresh comes first, so that a damaged filter is left as it is.
+        if (!cache_refresh(cache, error) || !store_change_root(store, settings, &is_ours, error)) {
             return false;
         }
     }
@@ -286,7 +273,15 @@ bool upgrade_filter(struct store *store, struct settings settings, struct error 
          "advice to drop it)",
          store->description, FORMAT_VERSION);
     store->retry->observer->notice(store->retry->observer->context, notice.message);
-    settings.state = FILTER_READY;
-    return convert_shards(store, &settings, error) &&
-           store_change_root(store, &settings, &is_ours, error) && store_trim(store, error);
+    settings->state = FILTER_READY;
+    return convert_shards(cache, error) && store_change_root(store, settings, &is_ours, error) &&
+           store_trim(store, error);
+}
+
+bool upgrade_filter(struct store *store, struct settings settings, struct error *error) {
+    struct cache cache;
+    cache_init(&cache, store, &settings, format1_scheme(&settings)->decode_head);
+    bool ok = upgrade(&cache, &settings, error);
+    cache_free(&cache);
+    return ok;
 }

@@ -74,10 +74,6 @@ static uint64_t count_live_claims(const struct segment *open, int64_t now) {
     return count;
 }
 
-static uint64_t less_by(uint64_t count, uint64_t removed) {
-    return count - MIN(removed, count);
-}
-
 struct filter_stats stats_count(struct engine *engine) {
     const struct cache *cache = engine_cache(engine);
     const struct mirror *mirror = engine_mirror(engine);

@@ -10,17 +10,13 @@
 #define LEAST_ENGINE_MEMORY (16 * MIB)
 #define LEAST_SPARE_MEMORY (2 * MIB)
 
-#define FEWEST_LINES 16384
+#define FEWEST_READ_AHEAD_LINES 16384
 #define BEST_LINES 131072 // more would only fall out of the processor's cache
 #define MOST_WRITTEN_LINES (MAX_OPEN_CLAIMS / 2)
 #define MOST_LINES (4 * MOST_WRITTEN_LINES)
 
 // A batch's new lines lengthen the journal before a fold or an absorbing shortens it again.
 #define JOURNAL_MEMORY_PER_LINE 28
-
-static size_t less_by(size_t size, size_t taken) {
-    return size - MIN(taken, size);
-}
 
 // A round size, with room for the filter to grow a little.
 static size_t size_to_ask_for(size_t needed) {
@@ -55,7 +51,7 @@ struct budget budget_plan(size_t memory, const struct settings *settings,
         less_by(room, demands->engine_memory) / (own_size + claim_size + JOURNAL_MEMORY_PER_LINE);
     if (detail_size > 0) {
         lines = MOST_DETAIL_BYTES / detail_size; // nothing is kept, and this is stored at once
-    } else if (lines >= FEWEST_LINES) {
+    } else if (lines >= FEWEST_READ_AHEAD_LINES) {
         lines = MIN(lines, BEST_LINES);
     } else {
         lines = demands->task == TASK_LOOK ? MOST_LINES : MOST_WRITTEN_LINES;

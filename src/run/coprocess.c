@@ -88,10 +88,6 @@ bool requests_next(struct requests *requests, struct request *request) {
     return true;
 }
 
-void requests_free(struct requests *requests) {
-    buffer_free(&requests->bytes);
-}
-
 // Serving them
 
 #define READ_SIZE (256 * KIB)
@@ -349,7 +345,7 @@ void coprocess_serve(struct run *run) {
         run_fail(run, &error);
     }
     output_close(&self.output);
-    requests_free(&self.requests);
+    buffer_free(&self.requests.bytes);
     normalizer_free(&self.normalizer);
     entries_free(&self.claims);
     work_free(&self.group);

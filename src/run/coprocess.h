@@ -20,7 +20,7 @@ struct request {
     const char *reply; // for REQUEST_BAD. It repeats nothing of the request.
 };
 
-// Set the first three, and leave the rest zero.
+// Set the first three, and leave the rest zero. Free the bytes at the end.
 struct requests {
     char terminator;
     bool trims;
@@ -41,5 +41,3 @@ void requests_add(struct requests *requests, size_t size);
 
 // False if no whole request is left.
 bool requests_next(struct requests *requests, struct request *request);
-
-void requests_free(struct requests *requests);

@@ -9,7 +9,7 @@
 // Claimed lines are kept from other workers, so a batch is about a second of the consumer's work:
 // it starts small, and grows while the consumer keeps up.
 #define FEWEST_LINES 256
-#define FIRST_LINES_WITHOUT_READER 8192
+#define FIRST_LINES_FOR_FAST_SINK 8192
 #define GROWTH_FACTOR 4
 
 #define MOST_LINES_FOR_JOBS 16384
@@ -228,7 +228,7 @@ void pump_input(struct run *run) {
         pump.content = options->destination == TO_NOWHERE ? BATCH_WITHOUT_TEXT : BATCH_WITH_TEXT;
     }
     bool starts_small = input.literal_count > 0 || pump.sink->may_be_slow;
-    pump.wanted_lines = starts_small ? FEWEST_LINES : FIRST_LINES_WITHOUT_READER;
+    pump.wanted_lines = starts_small ? FEWEST_LINES : FIRST_LINES_FOR_FAST_SINK;
     if (!pump_batches(&pump, &error)) {
         run_fail(run, &error);
     }

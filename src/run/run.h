@@ -76,7 +76,8 @@ struct run {
 
     struct budget budget;
     bool has_hinted_at_memory;
-    bool syncs_output; // it is a file, which must be on disk before its lines are settled
+    bool syncs_output; // standard output is a file, which must be on disk before its lines are
+                       // settled
     bool has_failed;
     struct error failure;
 };
@@ -105,10 +106,11 @@ void run_linger(struct run *run);
 // Before each delivery: checks, and then as engine_confirm() if the run claims.
 bool run_confirm(struct run *run, struct work *undelivered, struct error *error);
 
-// As engine_settle(), once the output is safe. Fails only if it is not.
+// As engine_settle(), once the output is safe. Fails only if it is not. This only takes note:
+// the next claim or tick sends it, or the end of the run.
 bool run_settle(struct run *run, const claim_handle *claims, size_t count, struct error *error);
 
-// As the engine's.
+// As the engine's; but there is nothing to flush unless the run claims.
 bool run_flush(struct run *run, struct error *error);
 bool run_tick(struct run *run, struct error *error);
 

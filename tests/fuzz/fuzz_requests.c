@@ -38,7 +38,7 @@ static size_t parse(struct requests requests, struct span input, size_t step,
             describe(&request, requests.terminator, transcript);
         }
     }
-    requests_free(&requests);
+    buffer_free(&requests.bytes);
     return count;
 }
 

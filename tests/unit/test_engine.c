@@ -3,6 +3,8 @@
 #include "unit/memory_store.h"
 #include "unit/testing.h"
 
+#include <sys/param.h>
+
 #define DAY (86400 * SECOND)
 
 static struct memory *memory;
@@ -198,6 +200,21 @@ static void end_job(struct process *process, claim_handle job, bool succeeds) {
 static enum verdict verdict_of(uint32_t url) {
     assert_in_range(ask(&second, TASK_PREVIEW, url, 1), 0, 1);
     return second.work.verdicts[0];
+}
+
+TEST(a_job_keeps_its_claim_after_its_run_has_failed) {
+    open_filter(0);
+    claim_handle job = start_job(&first);
+    is_full = true;
+    assert_int_equal(ask(&first, TASK_CLAIM, 1, 100), -1);
+    is_full = false;
+    for (int64_t end = test_time + 2 * LEASE; test_time < end;) {
+        test_time = MIN(engine_next_tick(first.engine), end);
+        assert_true(engine_tick(first.engine, &first.error));
+        assert_int_equal(verdict_of(0), VERDICT_BUSY);
+    }
+    end_job(&first, job, true);
+    assert_int_equal(verdict_of(0), VERDICT_SEEN);
 }
 
 TEST(a_job_ends_only_its_own_claim) {
@@ -594,6 +611,7 @@ int main(void) {
         FILTER_TEST(a_renewed_claim_outlives_its_lease),
         FILTER_TEST(a_worker_that_wakes_late_gives_up_what_others_took),
         FILTER_TEST(forgetting_outlasts_a_settling_that_comes_after_it),
+        FILTER_TEST(a_job_keeps_its_claim_after_its_run_has_failed),
         FILTER_TEST(a_job_ends_only_its_own_claim),
         FILTER_TEST(a_success_that_crosses_a_partition_is_remembered),
         FILTER_TEST(a_forget_before_a_claim_does_not_cost_its_success),
