@@ -130,6 +130,7 @@ crawl_round() {
     env "$store" FAULT_SEED="$RANDOM" PATH="${BFDEDUP%/*}:$PATH" PYTHONPATH="$ROOT/src/python" \
         TMPDIR="$SCRATCH" PYTHONDONTWRITEBYTECODE=1 "${TEST_PYTHON:-/usr/bin/python3}" \
         "$ROOT/tests/python/test_dupefilter.py" Faults 2>crawl.log || give_up "$(<crawl.log)"
+    cli flushall >/dev/null
     crawls=$((crawls + 2))
 }
 
@@ -142,9 +143,9 @@ for ((round = 0; round < ROUNDS_OF_ALL_KINDS || SECONDS < ${SOAK_SECONDS:-180}; 
     0) print_round term stop restart term term ;;
     1) print_round kill term stop restart kill kill term term ;;
     2) fetch_round kill term stop restart kill kill ;;
-    3) crawl_round ;;
+    3) crawl_round && continue ;;
     esac
-    rm -f out.*
+    rm out.*
     "$BFDEDUP" "${STORE[@]}" drop --yes 2>>log
 done
 

@@ -189,13 +189,13 @@ class BloomFilter:
 
         try:
             yield check(coprocess.run(claim)) == [b"new"]
+            end_with(b"done")
         except BaseException:
             with suppress(Error):  # a coprocess that has ended holds no claims
                 if not claim.replies:
                     coprocess.run(Exchange(b""))  # which finishes an interrupted claim
                 end_with(b"release")
             raise
-        end_with(b"done")
 
     def close(self) -> None:
         """Ends the coprocesses and gives up their claims. A later call starts one anew, but for a
