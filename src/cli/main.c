@@ -75,13 +75,11 @@ static bool session_begin(struct session *session, struct error *error) {
         report_message("warning: %.*s", size, line);
         line += size + 1;
     }
-    if (options->run.is_temporary) {
-        session->filter.store = local_store_open(NULL, true, &session->retry);
-        return true;
+    if (!options->run.is_temporary) {
+        compose_drop_command(session);
     }
-    compose_drop_command(session);
-    if (options->local) {
-        bool writes = task_writes(options->run.task);
+    if (!options->redis) {
+        bool writes = task_writes(options->run.task) || options->run.is_temporary;
         session->filter.store = local_store_open(options->local, writes, &session->retry);
         return true;
     }
@@ -134,17 +132,13 @@ static void exit_for_memory(void) {
     _exit(STATUS_FAILED);
 }
 
-// If one were closed, the filter's file or socket would take its number, and get the output.
-static void occupy_standard_streams(void) {
+static void prepare_process(void) {
+    // If one were closed, the filter's file or socket would take its number, and get the output.
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", fd ? O_RDONLY : O_WRONLY) != fd) {
             _exit(STATUS_FAILED);
         }
     }
-}
-
-static void prepare_process(void) {
-    occupy_standard_streams();
     memory_on_exhaustion(exit_for_memory);
 #ifdef M_MMAP_THRESHOLD
     // Large blocks go back at once, to keep the memory bound; small ones are reused each batch.

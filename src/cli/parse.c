@@ -33,14 +33,6 @@ struct parser {
     bool has_verb;
 };
 
-static size_t word_count(const struct buffer *words) {
-    return words->size / sizeof(const char *);
-}
-
-static const char *const *words_in(const struct buffer *words) {
-    return (const char *const *)words->data;
-}
-
 // VERB_COUNT if no command has this name.
 static enum verb verb_named(const char *name) {
     enum verb verb = 0;
@@ -182,9 +174,19 @@ static bool is_redis_url(const char *word) {
            (span_starts_with(span_of(word), "redis") || span_starts_with(span_of(word), "valkey"));
 }
 
-static bool place_stream_operands(struct options *options, struct error *error) {
-    const char *const *operands = words_in(&options->operands);
-    size_t count = word_count(&options->operands);
+// Gives the words that are no options their part: files, URLs, or the file of a copy.
+static bool place_operands(struct options *options, struct error *error) {
+    const char *verb = verb_specs[options->verb].name;
+    const char *const *operands = (const char *const *)options->operands.data;
+    size_t count = options->operands.size / sizeof *operands;
+    if (options->verb == VERB_EXPORT || options->verb == VERB_IMPORT) {
+        options->copy_path = count == 1 ? operands[0] : "-";
+        return strcmp(options->copy_path, "-") != 0 ||
+               fail(error, "%s takes the name of one file, and cannot use a pipe", verb);
+    }
+    if (!is_stream_verb(options->verb) && count > 0) {
+        return fail(error, "%s takes no arguments; a filter is named with --key or --local", verb);
+    }
     if (options->run.destination == TO_COPROCESS && count > 0) {
         return fail(error, "--coprocess reads requests from standard input, and takes no files");
     }
@@ -201,24 +203,9 @@ static bool place_stream_operands(struct options *options, struct error *error) 
         options->run.input.literals = operands;
         options->run.input.literal_count = count;
     }
-    options->run.input.paths = words_in(&options->inputs);
-    options->run.input.path_count = word_count(&options->inputs);
+    options->run.input.paths = (const char *const *)options->inputs.data;
+    options->run.input.path_count = options->inputs.size / sizeof *operands;
     return key_options_check(&options->run.input.key, error);
-}
-
-static bool place_operands(struct options *options, struct error *error) {
-    const char *verb = verb_specs[options->verb].name;
-    size_t count = word_count(&options->operands);
-    if (is_stream_verb(options->verb)) {
-        return place_stream_operands(options, error);
-    }
-    if (options->verb == VERB_EXPORT || options->verb == VERB_IMPORT) {
-        options->copy_path = count == 1 ? words_in(&options->operands)[0] : "-";
-        return strcmp(options->copy_path, "-") != 0 ||
-               fail(error, "%s takes the name of one file, and cannot use a pipe", verb);
-    }
-    return count == 0 ||
-           fail(error, "%s takes no arguments; a filter is named with --key or --local", verb);
 }
 
 // Refuses what does not go together, and fills in what the environment and the operands say.
@@ -274,7 +261,7 @@ static void consider(struct suggestion *suggestion, const char *word) {
     }
     bool is_prefix = typed.size >= 3 && strncmp(word, typed.data, typed.size) == 0;
     size_t distance = is_prefix ? 1 : edit_distance(typed, known);
-    if (distance <= (known.size > 4 ? 2 : 1) &&
+    if (distance <= MIN((known.size - 1) / 2, 2) &&
         (!suggestion->best || distance < suggestion->distance)) {
         suggestion->best = word;
         suggestion->distance = distance;
@@ -338,23 +325,17 @@ static bool check_not_meant_as_command(const char *word, struct error *error) {
            fail(error, "'%s' is neither a command nor a file; did you mean '%s'?", word, meant);
 }
 
-static bool resembles(struct span item, const char *value, bool allows_typos) {
-    struct suggestion suggestion = {.typed = item};
-    consider(&suggestion, value);
-    return equal_ignoring_case(item, span_of(value)) || (allows_typos && suggestion.best);
-}
-
 static bool resembles_value(const struct option_spec *option, struct span item, bool allows_typos) {
-    if (strcmp(option->name, "sitemap") == 0) {
-        return resembles(item, "lastmod", allows_typos) || resembles(item, "id", false) ||
-               resembles(item, "enclosure", allows_typos);
-    }
-    for (size_t i = 0; normal_rule_name(i); i++) {
-        if (resembles(item, normal_rule_name(i), allows_typos)) {
+    static const char *const choices[] = {"lastmod", "id", "enclosure", NULL};
+    struct suggestion suggestion = {.typed = item};
+    const char *value;
+    for (size_t i = 0; (value = option->source ? choices[i] : normal_rule_name(i)); i++) {
+        if (equal_ignoring_case(item, span_of(value))) {
             return true;
         }
+        consider(&suggestion, value);
     }
-    return false;
+    return allows_typos && suggestion.best;
 }
 
 // Whether the word, which follows the option, looks like the value that it takes only after "=".
