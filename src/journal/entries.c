@@ -22,7 +22,7 @@ static size_t slot_count(const struct entries *entries) {
 static size_t most_entries_for(size_t slots) {
     static size_t load;
     load = load ? load : 80 + random_id() % 80;
-    return slots < MOST_SPARSE_SLOTS ? slots / 256 * load : slots / 3 * 2;
+    return slots < MOST_SPARSE_SLOTS ? slots / 256 * load : slots / 4 * 3;
 }
 
 static size_t slots_for(size_t count) {
