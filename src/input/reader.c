@@ -169,6 +169,7 @@ static void end_text(struct reader *reader) {
     reader->text = NULL;
     framer_restart(&records->framer);
     buffer_free(&records->kept);
+    normalizer_free(&records->normalizer);
     if (reader->unpack) {
         reader->unpack->text = NULL;
     } else {
