@@ -63,6 +63,23 @@ stand_in() {
     expect 0 'the nightly job failed' check
 }
 
+# shellcheck disable=SC2016 # the stand-in's shell expands it
+@test "following a feed" {
+    printf '<item><link>https://a.example/</link><guid>%s</guid><enclosure url="/%s.mp3"/></item>' 1 1 2 2 >items
+    echo "<rss><channel><link>https://a.example</link>$(<items)</channel></rss>" >feed.xml
+    stand_in wget 'echo "$3"'
+    # shellcheck disable=SC2317 # expect calls it
+    night() { feed=file://$PWD/feed.xml sh -c "$(guide_example 'Following a feed' | sed 's/ 2s / 10ms /')"; }
+    expect 0 "$(joined https://a.example/{1,2}.mp3)" night
+    sed -i 's/mp3/ogg/g' feed.xml
+    expect 0 '' night
+}
+
+@test "why a URL was dropped" {
+    bfdedup insert --normalize 'https://a.example/post#top'
+    expect 0 "$(guide_example 'Why a URL was dropped' 2)" sh -c "$(guide_example 'Why a URL was dropped')"
+}
+
 @test "figures for Prometheus" {
     bfdedup insert a b
     sh -c "$(guide_example 'Figures for Prometheus')"
