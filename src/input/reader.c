@@ -41,14 +41,12 @@ struct reader {
     struct records records;
 };
 
-// Tells the caller of all that is held once the framer has this capacity, if that is more than
-// ever.
+// The next chunk will tell of all that is held once the framer has this capacity.
 static void announce_memory(struct reader *reader, size_t text_capacity) {
     size_t memory = FIXED_MEMORY + records_memory(&reader->records, text_capacity) +
                     (reader->unpack ? reader->unpack->memory : 0) + reader->member_names.capacity;
-    if (memory > MAX(reader->announced_memory, READER_BASE_MEMORY) && reader->options.will_hold) {
+    if (memory > MAX(reader->announced_memory, READER_BASE_MEMORY)) {
         reader->announced_memory = memory;
-        reader->options.will_hold(reader->options.context, memory);
     }
 }
 
@@ -267,10 +265,7 @@ static void begin_literals(struct reader *reader) {
     begin_text(reader, &reader->file, reader->file_name);
 }
 
-struct reader *reader_open(const struct reader_options *options, struct error *error) {
-    if (!key_options_check(&options->key, error)) {
-        return NULL;
-    }
+struct reader *reader_open(const struct reader_options *options) {
     struct reader *reader = allocate(1, sizeof *reader);
     reader->options = *options;
     reader->fd = -1;
@@ -289,9 +284,6 @@ struct reader *reader_open(const struct reader_options *options, struct error *e
 }
 
 void reader_close(struct reader *reader) {
-    if (!reader) {
-        return;
-    }
     end_text(reader);
     close_file(reader);
     records_free(&reader->records);
@@ -302,6 +294,14 @@ void reader_close(struct reader *reader) {
 
 static bool is_done(const struct reader *reader) {
     return !reader->file_name && reader->next_path == reader->options.path_count;
+}
+
+static double progress_of(const struct reader *reader) {
+    if (reader->total_size < 0) {
+        return -1;
+    }
+    bool has_all = is_done(reader) || reader->read_size >= (uint64_t)reader->total_size;
+    return has_all ? 1 : (double)reader->read_size / (double)reader->total_size;
 }
 
 static void check_schemes(struct records *records) {
@@ -316,9 +316,7 @@ static void check_schemes(struct records *records) {
 }
 
 enum reader_status reader_next(struct reader *reader, struct chunk *chunk, struct error *error) {
-    chunk->count = 0;
-    chunk->blank_count = 0;
-    chunk->error_count = 0;
+    chunk->count = chunk->blank_count = chunk->error_count = 0;
     reader->records.chunk = chunk;
     enum reader_status status = READER_MORE;
     if (is_done(reader)) {
@@ -329,21 +327,10 @@ enum reader_status reader_next(struct reader *reader, struct chunk *chunk, struc
     } else if (reader->text ? !advance_text(reader) : !seek_text(reader)) {
         status = READER_IDLE;
     }
+    bool prints_header = reader->options.text == TEXT_WHOLE;
+    chunk->header = prints_header ? buffer_span(&reader->records.header) : span_of("");
+    chunk->progress = progress_of(reader);
+    chunk->memory = reader->announced_memory;
+    chunk->fd = reader->fd;
     return rejects_flush(&reader->records.rejects, error) ? status : READER_FAILED;
-}
-
-int reader_fd(const struct reader *reader) {
-    return reader->fd;
-}
-
-struct span reader_header(const struct reader *reader) {
-    return reader->options.text == TEXT_WHOLE ? buffer_span(&reader->records.header) : span_of("");
-}
-
-double reader_progress(const struct reader *reader) {
-    if (reader->total_size < 0) {
-        return -1;
-    }
-    bool has_all = is_done(reader) || reader->read_size >= (uint64_t)reader->total_size;
-    return has_all ? 1 : (double)reader->read_size / (double)reader->total_size;
 }

@@ -37,9 +37,6 @@ struct reader_options {
     // Advice on the options, as "file: advice" or "advice". It is no error, and each kind is given
     // once at most. May be NULL.
     void (*hint)(void *context, const char *message);
-    // Called before the reader's memory first passes READER_BASE_MEMORY, and before each later
-    // rise, with the most that it may then hold. May be NULL.
-    void (*will_hold)(void *context, size_t bytes);
 };
 
 // A reader of ordinary lines, plain or in gzip, stays within READER_BASE_MEMORY. These add to it,
@@ -78,31 +75,29 @@ struct chunk {
     size_t count;
     uint64_t blank_count; // skipped since the chunk before
     uint64_t error_count; // records and files, reported since the chunk before
+
+    // The row to print before the first record, without a terminator; empty if there is none. It is
+    // fixed once a record has been delivered, and valid until reader_close().
+    struct span header;
+    double progress; // from 0 to 1; negative unless all files are regular
+    size_t memory;   // the most that the reader holds, told before it does; 0 within its base
+    int fd;          // to poll after READER_IDLE
 };
 
 enum reader_status {
     READER_MORE,   // call again; the chunk may be empty
-    READER_IDLE,   // all that has arrived is delivered: poll reader_fd(), then call again
+    READER_IDLE,   // all that has arrived is delivered: poll the chunk's fd, then call again
     READER_END,    // every file is done
     READER_FAILED, // the run cannot go on
 };
 
 struct reader;
 
-// Fails if the key options do not go together.
+// The key options have passed key_options_check().
 // The options are copied, but not what they point to. With no path and no literal, it reads "-".
-struct reader *reader_open(const struct reader_options *options, struct error *error);
+struct reader *reader_open(const struct reader_options *options);
 void reader_close(struct reader *reader);
 
 // Fills the chunk, whatever the status. It never waits for input, and does a bounded amount of
 // work, so the caller can keep deadlines and stop at any time.
 enum reader_status reader_next(struct reader *reader, struct chunk *chunk, struct error *error);
-
-int reader_fd(const struct reader *reader);
-
-// The header row to print before the first record, without a terminator; empty if there is none.
-// It is fixed once a record has been delivered, and valid until reader_close().
-struct span reader_header(const struct reader *reader);
-
-// The part of the input that has been read, from 0 to 1; negative unless all are regular files.
-double reader_progress(const struct reader *reader);

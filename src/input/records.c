@@ -19,13 +19,13 @@ void records_init(struct records *records, const struct reader_options *options)
         .format = FORMATS[key->source],
         .value_count = key_selector_count(key),
         .normalizer = {.rules = key->normal_form, .ignored_params = key->ignored_params},
+        .rejects = {options->rejects_path, options->rejects_fd,
+                    .terminator = options->null_terminated ? '\0' : '\n'},
         .framer.ending = options->null_terminated ? ENDS_IN_NUL
                          : options->raw           ? ENDS_IN_LF
                                                   : ENDS_IN_CR_OR_LF,
     };
     framer_restart(&records->framer);
-    rejects_init(&records->rejects, options->rejects_path, options->rejects_fd,
-                 options->null_terminated ? '\0' : '\n');
 }
 
 void records_free(struct records *records) {

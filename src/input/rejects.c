@@ -7,10 +7,6 @@
 // A record below this size goes out in one write, so that workers can share the file.
 #define PENDING_LIMIT (64 * KIB)
 
-void rejects_init(struct rejects *rejects, const char *path, int fd, char terminator) {
-    *rejects = (struct rejects){.path = path, .fd = path ? fd : -1, .terminator = terminator};
-}
-
 static void write_out(struct rejects *rejects, struct span bytes) {
     if (bytes.size > 0 && rejects->write_errno == 0 &&
         !write_all(rejects->fd, bytes.data, bytes.size)) {
@@ -32,7 +28,7 @@ void rejects_finish(struct rejects *rejects) {
 }
 
 void rejects_add_piece(struct rejects *rejects, struct span piece) {
-    if (rejects->fd < 0) {
+    if (!rejects->path) {
         return;
     }
     if (rejects->pending.size + piece.size > PENDING_LIMIT) {
@@ -47,7 +43,7 @@ void rejects_add_piece(struct rejects *rejects, struct span piece) {
 }
 
 void rejects_add(struct rejects *rejects, struct span record) {
-    if (rejects->fd >= 0) {
+    if (rejects->path) {
         rejects_add_piece(rejects, record);
         buffer_append(&rejects->pending, &rejects->terminator, 1);
         rejects->is_in_record = false;

@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 
+// Set the first three, and leave the rest zero.
 struct rejects {
     const char *path;
     int fd;
@@ -12,8 +13,6 @@ struct rejects {
     int write_errno;   // of the first write that failed
     struct buffer pending;
 };
-
-void rejects_init(struct rejects *rejects, const char *path, int fd, char terminator);
 
 // Ends an unfinished record, so that what a later run appends is not joined to it.
 void rejects_finish(struct rejects *rejects);

@@ -1,7 +1,6 @@
 #include "key/key.h"
 
 #include "key/json.h"
-#include "key/normal.h"
 #include "key/text.h"
 
 size_t key_selector_count(const struct key_options *options) {
@@ -94,9 +93,6 @@ bool key_options_check(const struct key_options *options, struct error *error) {
     }
     if (options->delimiter == '"' && options->source == KEY_COLUMN) {
         return fail(error, "-d cannot be a quote with --column");
-    }
-    if (options->normal_form & ~NORMAL_KNOWN) {
-        return fail(error, "the normal form has rules that this version does not know");
     }
     for (const char *const *selector = options->selectors; *selector; selector++) {
         if (!is_good_selector(options->source, *selector)) {

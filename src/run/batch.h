@@ -33,8 +33,10 @@ struct batch {
     uint64_t error_count;
     struct span header;
     double progress;
+    size_t input_memory; // a batch ends as soon as this rises, so that room can be made in time
     bool is_full;
     bool is_last;
+    const struct error *failure; // that has made it the last; or NULL
 
     struct batch_shape shape;
     char *memory;      // for the origins, the ends and the arena

@@ -315,7 +315,7 @@ struct sink *exec_sink_open(struct run *run) {
     signals_watch_children();
     self->jobs = allocate(options->job_count, sizeof *self->jobs);
     update_room(self);
-    rejects_init(&self->rejects, options->input.rejects_path, options->input.rejects_fd,
-                 run_terminator(options));
+    self->rejects = (struct rejects){options->input.rejects_path, options->input.rejects_fd,
+                                     .terminator = run_terminator(options)};
     return &self->sink;
 }

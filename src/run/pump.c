@@ -33,14 +33,14 @@ struct pump {
     bool is_looked_up; // the rest of it has verdicts, and only its new lines need a claim
 };
 
-static void share_memory(struct pump *pump, uint32_t held_lines) {
+static void share_memory(struct pump *pump, const struct batch *in_hand) {
     enum destination destination = pump->run->options->destination;
-    size_t other_memory = reader_thread_input_memory(pump->reader) + pump->sink->memory;
+    size_t other_memory = in_hand->input_memory + pump->sink->memory;
     run_share_memory(
         pump->run, (struct demands){.other_memory = other_memory,
                                     .text_size = batch_text_size(pump->content),
                                     .most_lines = destination == TO_EXEC ? MOST_LINES_FOR_JOBS : 0,
-                                    .held_lines = held_lines,
+                                    .held_lines = in_hand->work.capacity,
                                     .holds_claims = destination == TO_PIPE});
 }
 
@@ -173,7 +173,7 @@ static bool pump_batch(struct pump *pump, const struct batch *batch, struct erro
 }
 
 static bool pump_batches(struct pump *pump, struct error *error) {
-    share_memory(pump, 0);
+    share_memory(pump, &(struct batch){0});
     while (pump->quota > 0) {
         struct pollfd input = {reader_thread_fd(pump->reader), POLLIN, 0};
         if (!tend_sink(pump, error) || !run_check(pump->run, error)) {
@@ -190,7 +190,7 @@ static bool pump_batches(struct pump *pump, struct error *error) {
         if (!batch) {
             continue;
         }
-        share_memory(pump, batch->work.capacity);
+        share_memory(pump, batch);
         shape = next_shape(pump);
         if (pump->run->budget.reads_ahead) {
             reader_thread_read_ahead(pump->reader, &shape);
@@ -199,7 +199,8 @@ static bool pump_batches(struct pump *pump, struct error *error) {
             return false;
         }
         if (batch->is_last) {
-            return pump->quota == 0 || reader_thread_result(pump->reader, error);
+            return pump->quota == 0 || !batch->failure ||
+                   fail(error, "%s", batch->failure->message);
         }
     }
     return true;
@@ -212,12 +213,7 @@ void pump_input(struct run *run) {
     input.wants_origins = options->destination == TO_EXEC;
     input.key.normal_form = run->settings->normal_form;
     input.key.ignored_params = run->settings->ignored_params;
-    struct error error;
-    pump.reader = reader_thread_open(&input, options->max_count != NO_MAX_COUNT, &error);
-    if (!pump.reader) {
-        run_fail(run, &error);
-        return;
-    }
+    pump.reader = reader_thread_open(&input, options->max_count != NO_MAX_COUNT);
     if (options->destination == TO_EXEC) {
         pump.sink = exec_sink_open(run);
         pump.content = BATCH_WITH_ORIGINS;
@@ -229,6 +225,7 @@ void pump_input(struct run *run) {
     }
     bool starts_small = input.literal_count > 0 || pump.sink->may_be_slow;
     pump.wanted_lines = starts_small ? FEWEST_LINES : FIRST_LINES_FOR_FAST_SINK;
+    struct error error;
     if (!pump_batches(&pump, &error)) {
         run_fail(run, &error);
     }

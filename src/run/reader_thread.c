@@ -51,7 +51,6 @@ struct reader_thread {
     size_t taken_count;    // of the chunk's records
     uint64_t record_count; // before the chunk
     struct buffer held_errors;
-    size_t input_memory;
 
     struct batch batches[2];
     struct batch *taken;
@@ -83,12 +82,7 @@ static void hint(void *context, const char *message) {
     self->options.hint(self->options.context, message);
 }
 
-static void will_hold(void *context, size_t bytes) {
-    ((struct reader_thread *)context)->input_memory = bytes;
-}
-
-struct reader_thread *reader_thread_open(const struct reader_options *options, bool holds_errors,
-                                         struct error *error) {
+struct reader_thread *reader_thread_open(const struct reader_options *options, bool holds_errors) {
     struct reader_thread *self = allocate(1, sizeof *self);
     self->options = *options;
     self->holds_errors = holds_errors;
@@ -98,12 +92,7 @@ struct reader_thread *reader_thread_open(const struct reader_options *options, b
     own.context = self;
     own.report = report;
     own.hint = options->hint ? hint : NULL;
-    own.will_hold = will_hold;
-    self->reader = reader_open(&own, error);
-    if (!self->reader) {
-        free(self);
-        return NULL;
-    }
+    self->reader = reader_open(&own);
     return self;
 }
 
@@ -133,7 +122,7 @@ void reader_thread_close(struct reader_thread *self) {
 // What must become readable before there are more records; -1 if there may be more now.
 static int input_fd(const struct reader_thread *self) {
     bool is_idle = self->status == READER_IDLE && self->taken_count == self->chunk.count;
-    return is_idle ? reader_fd(self->reader) : -1;
+    return is_idle ? self->chunk.fd : -1;
 }
 
 static bool has_paused(const struct reader_thread *self, int64_t pause) {
@@ -153,21 +142,23 @@ static void take_records(struct reader_thread *self, struct batch *batch) {
 
 static void fill(struct reader_thread *self, struct batch *batch, int64_t patience, bool is_bulk) {
     int64_t deadline = clock_steady() + patience;
-    size_t input_memory = self->input_memory;
+    size_t input_memory = self->chunk.memory;
     take_records(self, batch);
     while (!batch->is_full && !batch->is_last) {
         self->record_count += self->chunk.count;
         self->taken_count = 0;
         self->status = reader_next(self->reader, &self->chunk, &self->error);
         take_records(self, batch);
-        if (self->input_memory != input_memory || held_error_count(self) >= MOST_HELD_ERRORS ||
+        if (self->chunk.memory != input_memory || held_error_count(self) >= MOST_HELD_ERRORS ||
             has_paused(self, is_bulk ? patience / PAUSES_PER_PATIENCE : 0) ||
             clock_steady() >= deadline) {
             break;
         }
     }
-    batch->header = batch->work.count ? reader_header(self->reader) : (struct span){0};
-    batch->progress = reader_progress(self->reader);
+    batch->header = batch->work.count ? self->chunk.header : (struct span){0};
+    batch->progress = self->chunk.progress;
+    batch->input_memory = self->chunk.memory;
+    batch->failure = batch->is_last && self->status == READER_FAILED ? &self->error : NULL;
 }
 
 // Taking turns
@@ -230,10 +221,6 @@ struct batch *reader_thread_take(struct reader_thread *self, const struct batch_
     return self->taken;
 }
 
-size_t reader_thread_input_memory(const struct reader_thread *self) {
-    return self->input_memory;
-}
-
 // Where no thread can be started, the first does all the reading.
 void reader_thread_read_ahead(struct reader_thread *self, const struct batch_shape *shape) {
     if (is_bulk(self) && !self->taken->is_last && !self->taken->is_borrowed &&
@@ -264,8 +251,4 @@ uint64_t reader_thread_report_errors(struct reader_thread *self, uint64_t record
         memmove(held, held + count, self->held_errors.size);
     }
     return count;
-}
-
-bool reader_thread_result(const struct reader_thread *self, struct error *error) {
-    return self->status != READER_FAILED || fail(error, "%s", self->error.message);
 }

@@ -9,8 +9,7 @@ struct reader_thread;
 
 // If it `holds_errors`, they are neither reported nor counted before reader_thread_report_errors(),
 // and nothing is read ahead.
-struct reader_thread *reader_thread_open(const struct reader_options *options, bool holds_errors,
-                                         struct error *error);
+struct reader_thread *reader_thread_open(const struct reader_options *options, bool holds_errors);
 void reader_thread_close(struct reader_thread *self);
 
 // What must become readable before there is a batch to take; -1 if it need not be waited for.
@@ -22,11 +21,7 @@ int reader_thread_fd(const struct reader_thread *self);
 struct batch *reader_thread_take(struct reader_thread *self, const struct batch_shape *shape,
                                  int64_t classify_time);
 
-// After taking a batch: the most that the reader holds from now on. A batch ends as soon as that
-// rises, so that the caller can make room before the memory is used.
-size_t reader_thread_input_memory(const struct reader_thread *self);
-
-// After that: starts on the next batch, if the input comes in bulk.
+// After taking a batch: starts on the next batch, if the input comes in bulk.
 void reader_thread_read_ahead(struct reader_thread *self, const struct batch_shape *shape);
 
 // Call this just before a batch is delivered. Input that is there by then was not sent in answer.
@@ -34,6 +29,3 @@ void reader_thread_check_flow(struct reader_thread *self);
 
 // Reports the held errors that have fewer than `record_count` records before them, and counts them.
 uint64_t reader_thread_report_errors(struct reader_thread *self, uint64_t record_count);
-
-// After the last batch: whether the input ended without a failure.
-bool reader_thread_result(const struct reader_thread *self, struct error *error);

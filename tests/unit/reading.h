@@ -34,6 +34,8 @@ struct reading {
     uint64_t blank_count;
     uint64_t error_count;
     size_t held;
+    int awaited_fd;
+    double progress;
 };
 
 static inline void require(bool holds, const char *what) {
@@ -56,20 +58,14 @@ static inline void note_hint(void *reading, const char *message) {
     add_item(&((struct reading *)reading)->hints, span_of(message));
 }
 
-static inline void note_memory(void *reading, size_t bytes) {
-    size_t *held = &((struct reading *)reading)->held;
-    require(bytes > *held && bytes > READER_BASE_MEMORY, "only rises are announced");
-    *held = bytes;
-}
-
 static inline void reading_start(struct reading *reading, struct reader_options options) {
     *reading = (struct reading){.pipe_fd = -1, .wants_origins = options.wants_origins};
     options.context = reading;
     options.report = note_report;
     options.hint = note_hint;
-    options.will_hold = note_memory;
-    reading->reader = reader_open(&options, &reading->failure);
-    require(reading->reader, reading->failure.message);
+    struct error error;
+    require(key_options_check(&options.key, &error), error.message);
+    reading->reader = reader_open(&options);
 }
 
 // Reads until the reader is idle or done.
@@ -91,6 +87,12 @@ static inline void reading_drain(struct reading *reading) {
         reading->record_count += chunk.count;
         reading->blank_count += chunk.blank_count;
         reading->error_count += chunk.error_count;
+        require(chunk.memory >= reading->held, "the memory that is told never falls");
+        reading->held = chunk.memory;
+        reading->header.size = 0;
+        buffer_append(&reading->header, chunk.header.data, chunk.header.size);
+        reading->awaited_fd = chunk.fd;
+        reading->progress = chunk.progress;
     } while (reading->status == READER_MORE);
 }
 
@@ -99,8 +101,6 @@ static inline void reading_finish(struct reading *reading) {
         close(reading->pipe_fd);
     }
     reading_drain(reading);
-    struct span header = reader_header(reading->reader);
-    buffer_append(&reading->header, header.data, header.size);
     reader_close(reading->reader);
 }
 

@@ -123,7 +123,7 @@ TEST(a_row_is_given_as_soon_as_it_ends) {
         reading_start_on_pipe(&reading, COLUMN(selectors[i]));
         reading_feed(&reading, span_of("url,n\r/a,\"1\r2\"\r"), 1);
         assert_text(&reading.keys, "/a|");
-        assert_span(reader_header(reading.reader), span_of("url,n"));
+        assert_span(buffer_span(&reading.header), span_of("url,n"));
         reading_finish(&reading);
         reading_free(&reading);
     }

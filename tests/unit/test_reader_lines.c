@@ -117,9 +117,9 @@ TEST(a_short_first_line_is_never_held_back) {
         reading_feed(&reading, span_of(lines[i]), 1);
         assert_int_equal(reading.status, READER_IDLE);
         assert_int_equal(reading.record_count, 1);
-        assert_int_equal(reader_fd(reading.reader), STDIN_FILENO);
+        assert_int_equal(reading.awaited_fd, STDIN_FILENO);
         assert_false(fcntl(STDIN_FILENO, F_GETFL) & O_NONBLOCK);
-        assert_true(reader_progress(reading.reader) < 0);
+        assert_true(reading.progress < 0);
         reading_finish(&reading);
         reading_free(&reading);
     }
@@ -157,16 +157,14 @@ TEST(progress_covers_all_regular_files) {
     struct scratch_file files[] = {make_file(span_of("a\n")), make_file(span_of("b\nc\nd\n"))};
     const char *paths[] = {files[0].path, files[1].path};
     struct error error;
-    struct reader *reader =
-        reader_open(&(struct reader_options){.paths = paths, .path_count = 2}, &error);
+    struct reader *reader = reader_open(&(struct reader_options){.paths = paths, .path_count = 2});
     static struct chunk chunk;
-    assert_true(reader_progress(reader) == 0);
     while (reader_next(reader, &chunk, &error) == READER_MORE && chunk.count == 0) {
     }
-    assert_true(reader_progress(reader) == 0.25);
+    assert_true(chunk.progress == 0.25);
     while (reader_next(reader, &chunk, &error) == READER_MORE) {
     }
-    assert_true(reader_progress(reader) == 1);
+    assert_true(chunk.progress == 1);
     reader_close(reader);
 }
 
