@@ -5,15 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-bool fail(struct error *error, const char *format, ...) {
-    va_list args;
-    va_start(args, format);
-    vsnprintf(error->message, sizeof error->message, format, args);
-    va_end(args);
-    error->kind = ERROR_FATAL;
-    return false;
-}
-
 bool fail_as(struct error *error, enum error_kind kind, const char *format, ...) {
     va_list args;
     va_start(args, format);

@@ -20,8 +20,8 @@ struct error {
 };
 
 // Each returns false, so that `return fail(...)` reports and leaves in one step.
-bool fail(struct error *error, const char *format, ...) PRINTF_LIKE(2);
 bool fail_as(struct error *error, enum error_kind kind, const char *format, ...) PRINTF_LIKE(3);
+#define fail(error, ...) fail_as(error, ERROR_FATAL, __VA_ARGS__)
 
 // Appends ": " and the text of errno. A full disk is ERROR_NO_ROOM.
 bool fail_errno(struct error *error, const char *format, ...) PRINTF_LIKE(2);

@@ -2,17 +2,14 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
-#include "base/memory.h"
 #include "base/signals.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#define SIGNAL_CHECK_MS 50
+#define CHECK_INTERVAL_MS 50
 
 // A negative offset means the file's own position.
 static bool write_from(int fd, const char *data, size_t size, off_t offset) {
@@ -20,7 +17,7 @@ static bool write_from(int fd, const char *data, size_t size, off_t offset) {
         ssize_t count = offset < 0 ? write(fd, data + done, size - done)
                                    : pwrite(fd, data + done, size - done, offset + (off_t)done);
         if (count < 0 && errno == EAGAIN && !signals_stop()) {
-            poll(&(struct pollfd){fd, POLLOUT, 0}, 1, SIGNAL_CHECK_MS);
+            poll(&(struct pollfd){fd, POLLOUT, 0}, 1, CHECK_INTERVAL_MS);
         } else if (count < 0 && errno != EINTR) {
             return false;
         }
@@ -52,18 +49,6 @@ ssize_t read_all_at(int fd, void *data, size_t size, uint64_t offset) {
     return (ssize_t)done;
 }
 
-// A directory that may be written but not read, or whose file system has no such call, is let be.
-bool sync_parent_directory(const char *path) {
-    char *copy = copy_text(path, strlen(path));
-    int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    free(copy);
-    bool ok = fd < 0 || fsync(fd) == 0 || errno == EINVAL;
-    if (fd >= 0) {
-        close(fd);
-    }
-    return ok;
-}
-
 int open_scratch_file(void) {
     const char *folder = getenv("TMPDIR");
     struct buffer path = {0};
@@ -76,11 +61,9 @@ int open_scratch_file(void) {
     return fd;
 }
 
-#define ASK_EVERY_MS 50
-
 bool poll_with_policy(struct pollfd *fds, nfds_t count, const struct wait_policy *policy) {
     int64_t start = clock_steady();
-    while (poll(fds, count, ASK_EVERY_MS) <= 0) {
+    while (poll(fds, count, CHECK_INTERVAL_MS) <= 0) {
         if (policy->has_expired(policy->context, clock_steady() - start)) {
             return false;
         }

@@ -14,9 +14,6 @@ bool write_all_at(int fd, const void *data, size_t size, uint64_t offset);
 // The number of bytes read, which is less than `size` only at the end of the file; -1 on failure.
 ssize_t read_all_at(int fd, void *data, size_t size, uint64_t offset);
 
-// Makes the name of a file outlast a power cut.
-bool sync_parent_directory(const char *path);
-
 // An open file in $TMPDIR that has no name, so that it goes with the process; -1 on failure.
 int open_scratch_file(void);
 

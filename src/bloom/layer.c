@@ -106,7 +106,7 @@ size_t view_dirty_count(const struct view *view) {
     return count;
 }
 
-static bool next_stretch(const struct view *view, const uint64_t *bits, struct stretch *stretch) {
+bool view_next_stretch(const struct view *view, const uint64_t *bits, struct stretch *stretch) {
     size_t block_size = layer_block_size(&view->layer);
     uint32_t first = (uint32_t)((stretch->offset + stretch->size) / block_size);
     first = bits ? find_bit(view, bits, first, true) : first;
@@ -117,12 +117,4 @@ static bool next_stretch(const struct view *view, const uint64_t *bits, struct s
     *stretch =
         (struct stretch){first * block_size, (end - first) * block_size, view_block(view, first)};
     return true;
-}
-
-bool view_next_held(const struct view *view, struct stretch *stretch) {
-    return next_stretch(view, view->held, stretch);
-}
-
-bool view_next_dirty(const struct view *view, struct stretch *stretch) {
-    return next_stretch(view, view->dirty, stretch);
 }

@@ -101,8 +101,8 @@ struct stretch {
     char *data;
 };
 
-bool view_next_held(const struct view *view, struct stretch *stretch);
-bool view_next_dirty(const struct view *view, struct stretch *stretch);
+// Goes through the view's `held` or `dirty` blocks.
+bool view_next_stretch(const struct view *view, const uint64_t *bits, struct stretch *stretch);
 
 static inline bool view_is_whole(const struct view *view) {
     return view->data && !view->held;

@@ -53,6 +53,10 @@ struct settings {
     struct seeds seeds;
 };
 
+static inline bool root_begins_filter(const struct settings *settings) {
+    return settings->state == FILTER_CREATING || settings->state == FILTER_IMPORTING;
+}
+
 bool root_has_magic(struct span record);
 
 // The root of format 1 is that of format 2 with no ignored parameters.

@@ -89,7 +89,8 @@ static bool command_drop(struct session *session, struct error *error) {
         return fail(error, "drop deletes %s for good; add --yes to do so",
                     filter->store->description);
     }
-    return filter_drop(filter, &session->options.requested, error) &&
+    bool takes_bitmap = session->options.requested.settings.scheme == SCHEME_SIMPLEHASH;
+    return store_drop(filter->store, takes_bitmap, &filter->exists, error) &&
            (filter->exists || fail_missing(filter, error));
 }
 

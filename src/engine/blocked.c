@@ -172,14 +172,9 @@ static bool look_up(struct cache *cache, const struct query *query, bool *is_sta
     return ok;
 }
 
-static uint32_t detail_size(const struct settings *settings) {
-    (void)settings;
-    return 0;
-}
-
 static struct digest digest(const struct settings *settings, struct span key, void *detail) {
     (void)detail;
     return digest_of(key, settings->shard_count);
 }
 
-const struct scheme_operations blocked_scheme = {head_decode, detail_size, digest, look_up, NULL};
+const struct scheme_operations blocked_scheme = {head_decode, digest, look_up, NULL};

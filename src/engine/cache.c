@@ -210,7 +210,7 @@ bool cache_refresh(struct cache *cache, struct error *error) {
 }
 
 void cache_queue_view(struct cache *cache, uint32_t shard, const struct view *view, size_t size) {
-    for (struct stretch stretch = {0}; view_next_held(view, &stretch);) {
+    for (struct stretch stretch = {0}; view_next_stretch(view, view->held, &stretch);) {
         queue_read(cache, shard, view->layer.part,
                    (struct stretch){stretch.offset, MIN(stretch.size, size), stretch.data});
     }

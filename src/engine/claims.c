@@ -75,6 +75,7 @@ void claims_free(struct claims *claims) {
     buffer_free(&claims->table);
     buffer_free(&claims->details);
     buffer_free(&claims->ended);
+    *claims = (struct claims){claims->worker, .detail_size = claims->detail_size};
 }
 
 // Opens a claim for each of the entries. The table's first place is that of NO_CLAIM.

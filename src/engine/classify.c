@@ -348,7 +348,7 @@ static bool catch_up(struct classifier *classifier, struct call *call, struct er
 // A forget waits only for the live workers of the journal, so we must be sure to be one.
 static bool is_mirror_fresh(const struct classifier *classifier, const struct call *call) {
     const struct mirror *mirror = classifier->mirror;
-    const struct worker_state *self = segment_find_worker(&mirror->open, mirror->worker);
+    const struct worker_state *self = segment_find_worker(&mirror->open, mirror->claims.worker);
     return call->start - mirror->complete_at < FRESH_TIME && self && !self->is_void &&
            llabs(call->query.now - self->last_seen) < LEASE / 2;
 }
@@ -405,7 +405,8 @@ static bool look_up(struct classifier *classifier, struct query *query, struct e
 }
 
 static bool is_room_scarce(const struct classifier *classifier) {
-    return classifier->fold->full_store_limit > 0 || are_claims_scarce(&classifier->mirror->open);
+    return classifier->fold->full_store_limit > 0 ||
+           are_claims_scarce(classifier->mirror->open.held_count);
 }
 
 static size_t most_to_send(const struct classifier *classifier, enum task task) {

@@ -42,7 +42,8 @@ bool classify(struct classifier *classifier, enum task task, enum scope scope, s
 // Claims again those lines whose claims are no longer live.
 bool classify_lapsed(struct classifier *classifier, struct work *work, struct error *error);
 
-// Whether so many claims are open in the filter that they had better be ended soon.
-static inline bool are_claims_scarce(const struct segment *open) {
-    return open->held_count > MAX_OPEN_CLAIMS / 4 * 3;
+// Whether so many claims are open in the filter that they had better be ended soon. At
+// MAX_OPEN_CLAIMS, further ones wait, and fail after the timeout.
+static inline bool are_claims_scarce(size_t open_count) {
+    return open_count > MAX_OPEN_CLAIMS / 4 * 3;
 }

@@ -93,7 +93,8 @@ size_t engine_open_claim_count(const struct engine *engine) {
 // With a limit of 0, only what the journal needs as it is.
 static size_t journal_memory(const struct engine *engine, size_t entry_limit) {
     const struct mirror *mirror = &engine->mirror;
-    size_t present = mirror_memory(mirror) + mirror->open.held_count * MEMORY_PER_CARRIED_CLAIM;
+    size_t present = segment_memory(&mirror->open) + segment_memory(&mirror->sealed) +
+                     mirror->open.held_count * MEMORY_PER_CARRIED_CLAIM;
     if (!engine->writes) {
         return BUFFER_MEMORY + present;
     }
@@ -156,9 +157,8 @@ struct engine *engine_open(const struct engine_options *options, struct error *e
         .writes = options->writes,
         .mirror = {.store = options->store,
                    .settings = options->settings,
-                   .worker = options->owner->id,
                    .is_optional = options->has_no_journal,
-                   .claims = {options->owner->id, options->scheme->detail_size(options->settings)},
+                   .claims = {options->owner->id, detail_size_of(options->settings)},
                    .on_growth = share_memory,
                    .context = engine},
         .writer = {.mirror = &engine->mirror},
@@ -256,10 +256,6 @@ static bool classify_and_count(struct engine *engine, enum task task, enum scope
 bool engine_classify(struct engine *engine, enum task task, enum scope scope, struct work *work,
                      struct error *error) {
     return note_result(engine, classify_and_count(engine, task, scope, work, error), error);
-}
-
-bool engine_are_claims_scarce(const struct engine *engine) {
-    return are_claims_scarce(&engine->mirror.open);
 }
 
 // Delivering

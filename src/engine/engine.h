@@ -105,9 +105,6 @@ size_t engine_open_claim_count(const struct engine *engine);
 bool engine_classify(struct engine *engine, enum task task, enum scope scope, struct work *work,
                      struct error *error);
 
-// Whether the filter is near MAX_OPEN_CLAIMS, at which claims wait, and fail after the timeout.
-bool engine_are_claims_scarce(const struct engine *engine);
-
 // Call this before each delivery, and at least once a second while one blocks, with the claimed
 // lines that are still to be delivered. It seldom does more than read the clock: it renews the
 // lease, and sends what has been settled for a while. If the claims had lapsed, it claims

@@ -12,10 +12,6 @@ void mirror_free(struct mirror *mirror) {
     buffer_free(&mirror->read_buffer);
 }
 
-size_t mirror_memory(const struct mirror *mirror) {
-    return segment_memory(&mirror->open) + segment_memory(&mirror->sealed);
-}
-
 static bool fail_journal_damaged(const struct mirror *mirror, struct error *error) {
     return fail_part_damaged(error, mirror->settings, journal_shard(mirror->settings), 0);
 }
@@ -52,7 +48,7 @@ static bool needs_dropped_entries(const struct mirror *mirror, const struct reco
             return true;
         }
     }
-    return header->worker != mirror->worker;
+    return header->worker != mirror->claims.worker;
 }
 
 static enum replay replay_awaited(struct mirror *mirror, struct span record) {
@@ -83,7 +79,7 @@ static bool replay_tail(struct mirror *mirror, struct span tail, bool *is_broken
             *is_broken = true;
             return true;
         }
-        bool is_awaited = mirror->awaited && header.worker == mirror->worker &&
+        bool is_awaited = mirror->awaited && header.worker == mirror->claims.worker &&
                           header.sequence == mirror->awaited->sequence;
         enum replay replay = is_awaited ? replay_awaited(mirror, record)
                                         : segment_replay(&mirror->open, record, NULL);
@@ -286,7 +282,7 @@ bool mirror_append(struct mirror *mirror, struct outgoing *outgoing, struct erro
         mirror->may_have_strays = true;
         return false;
     }
-    const struct worker_state *self = segment_find_worker(&mirror->open, mirror->worker);
+    const struct worker_state *self = segment_find_worker(&mirror->open, mirror->claims.worker);
     outgoing->is_applied |= self && self->sequence == outgoing->sequence;
     if (outgoing->is_applied) {
         mirror->complete_at = start;

@@ -23,7 +23,6 @@ struct outgoing {
 struct mirror {
     struct store *store;
     const struct settings *settings;
-    uint64_t worker;  // whose records and claims are ours
     bool is_optional; // a journal that is missing is no damage
     struct claims claims;
     void (*on_growth)(void *context);
@@ -52,7 +51,6 @@ struct mirror {
 // Reads the journal from its checkpoint, in place of what was read before.
 bool mirror_load(struct mirror *mirror, struct error *error);
 void mirror_free(struct mirror *mirror);
-size_t mirror_memory(const struct mirror *mirror);
 
 // Reads on to the journal's end; or appends a record, and reads on until its fate is known.
 bool mirror_poll(struct mirror *mirror, struct error *error);

@@ -26,8 +26,7 @@ struct query {
 struct scheme_operations {
     head_decoder *decode_head;
 
-    // A line is known by its digest, and by a detail of this many bytes.
-    uint32_t (*detail_size)(const struct settings *settings);
+    // A line is known by its digest, and by a detail of detail_size_of() bytes.
     struct digest (*digest)(const struct settings *settings, struct span key, void *detail);
 
     // Sets the presences; or `is_stale`, if a part was not as the cache's heads say.
@@ -49,4 +48,9 @@ extern const struct scheme_operations simplehash_scheme;
 
 static inline const struct scheme_operations *scheme_of(const struct settings *settings) {
     return settings->scheme == SCHEME_BLOCKED ? &blocked_scheme : &simplehash_scheme;
+}
+
+// A number for each of the scheme's seeds, if it has any.
+static inline uint32_t detail_size_of(const struct settings *settings) {
+    return settings->seeds.count * (uint32_t)sizeof(uint32_t);
 }

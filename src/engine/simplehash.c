@@ -5,10 +5,6 @@
 // Python's "surrogateescape": a byte that is not UTF-8 stands for this plus its value.
 #define ESCAPED_BYTE 0xdc00
 
-static uint32_t detail_size(const struct settings *settings) {
-    return settings->seeds.count * (uint32_t)sizeof(uint32_t);
-}
-
 static uint32_t take_code_point(struct span *text) {
     uint32_t point;
     size_t size = utf8_decode(*text, &point);
@@ -108,5 +104,4 @@ static bool store_details(struct store *store, struct span details, struct error
                           error);
 }
 
-const struct scheme_operations simplehash_scheme = {head_decode, detail_size, digest, look_up,
-                                                    store_details};
+const struct scheme_operations simplehash_scheme = {head_decode, digest, look_up, store_details};

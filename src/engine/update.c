@@ -276,7 +276,7 @@ static void add_write(struct shard_change *change, struct layer *layer, struct v
     if (view_is_whole(view) && dirty_count * BLOCK_COMMAND_COST >= view->size) {
         add_patch(change, &write, (struct stretch){0, view->size, view->data});
     } else {
-        for (struct stretch stretch = {0}; view_next_dirty(view, &stretch);) {
+        for (struct stretch stretch = {0}; view_next_stretch(view, view->dirty, &stretch);) {
             add_patch(change, &write, stretch);
         }
     }
@@ -492,28 +492,6 @@ static bool find_revived_bits(struct step *step, struct cache *cache, bool *is_s
     return ok;
 }
 
-// Leaves in the step the changes whose blocks the cache could take, and loads those. Each of them
-// must be ended, after a failure too.
-static bool plan_step(const struct update *update, struct cache *cache, size_t most_size,
-                      struct step *step, bool *is_stale, struct error *error) {
-    int64_t now = store_now(cache->store);
-    choose_shards(update, cache, most_size, step, now);
-    gather(update, step);
-    bool ok = !update->changes_tables || find_revived_bits(step, cache, is_stale, error);
-    size_t count = 0;
-    while (ok && !*is_stale && count < step->count && !cache_is_full(cache)) {
-        ok = plan_change(&step->changes[count++], update, cache, now, error);
-    }
-    if (count < step->count) {
-        step->end_shard = step->changes[count].shard;
-        step->count = count;
-    }
-    if (!ok) {
-        cache->reads.size = 0;
-    }
-    return ok && (*is_stale || cache_load(cache, is_stale, error));
-}
-
 static void set_shard_bits(void *context, size_t index) {
     const struct step *step = context;
     const struct shard_change *change = &step->changes[index];
@@ -529,18 +507,38 @@ static void set_shard_bits(void *context, size_t index) {
     }
 }
 
-static void set_bits(struct step *step) {
-    threads_share(set_shard_bits, step, step->count, (size_t)step->entry_count * PROBES_PER_INSERT);
+// Leaves in the step the changes whose blocks the cache could take, loads those, and sets their
+// bits. Each of the changes must be ended, after a failure too.
+static bool begin_step(const struct update *update, struct step *step, bool *is_stale,
+                       struct error *error) {
+    struct cache *cache = step->cache;
+    int64_t now = store_now(cache->store);
+    choose_shards(update, cache, step->absorbs ? SIZE_MAX : STEP_SIZE, step, now);
+    gather(update, step);
+    bool ok = !update->changes_tables || find_revived_bits(step, cache, is_stale, error);
+    size_t count = 0;
+    while (ok && !*is_stale && count < step->count && !cache_is_full(cache)) {
+        ok = plan_change(&step->changes[count++], update, cache, now, error);
+    }
+    if (count < step->count) {
+        step->end_shard = step->changes[count].shard;
+        step->count = count;
+    }
+    if (!ok) {
+        cache->reads.size = 0;
+    }
+    ok = ok && (*is_stale || cache_load(cache, is_stale, error));
+    if (ok && !*is_stale) {
+        threads_share(set_shard_bits, step, count, (size_t)step->entry_count * PROBES_PER_INSERT);
+    }
+    return ok;
 }
 
 bool update_step(struct update *update, struct cache *cache, struct error *error) {
     struct step step = {.cache = cache};
     struct commit commits[SHARDS_PER_STEP] = {0};
     bool is_stale = false;
-    bool ok = plan_step(update, cache, STEP_SIZE, &step, &is_stale, error);
-    if (ok && !is_stale) {
-        set_bits(&step);
-    }
+    bool ok = begin_step(update, &step, &is_stale, error);
     for (size_t i = 0; ok && !is_stale && i < step.count; i++) {
         ok = apply_change(&step.changes[i], update, cache, &commits[i], error);
     }
@@ -582,10 +580,7 @@ bool update_copies(const struct segment *segment, struct cache *cache, struct er
         struct step step = {.cache = cache, .absorbs = true};
         bool is_stale = false;
         ok = observer_check(cache->store->retry->observer, error) &&
-             plan_step(&update, cache, SIZE_MAX, &step, &is_stale, error);
-        if (ok && !is_stale) {
-            set_bits(&step);
-        }
+             begin_step(&update, &step, &is_stale, error);
         for (size_t i = 0; i < step.count; i++) {
             absorb_change(&step.changes[i], cache, ok && !is_stale);
         }

@@ -86,8 +86,8 @@ static void add_counts(const struct writer *writer, struct buffer *record) {
     record_add_items(record, OP_COUNT, (struct span){items, size});
 }
 
-// Only a record with ONLY_NOTES inserts the lines whose claims
-// are gone, since a guard that fails cancels all that follows it.
+// Only a record with ONLY_NOTES inserts the lines whose claims are gone, since a guard that fails
+// cancels all that follows it.
 char *writer_begin(struct writer *writer, enum operation_kind kind, size_t count) {
     struct mirror *mirror = writer->mirror;
     struct outgoing *outgoing = &writer->outgoing;
@@ -96,8 +96,8 @@ char *writer_begin(struct writer *writer, enum operation_kind kind, size_t count
     outgoing->kind = kind;
     outgoing->is_essential = !operation_has_digests(kind) || count == 0;
     record->size = 0;
-    record_begin(record,
-                 &(struct record_header){writer->sequence, mirror->worker, 0, mirror->open.id});
+    record_begin(record, &(struct record_header){writer->sequence, mirror->claims.worker, 0,
+                                                 mirror->open.id});
 
     claims_list_ends(&mirror->claims, &mirror->open, kind == ONLY_NOTES, &writer->ends);
     record_add_items(record, OP_SETTLE, buffer_span(&writer->ends.settled));
@@ -136,7 +136,7 @@ bool writer_send(struct writer *writer, struct error *error) {
     }
     claims_retire(&mirror->claims, &mirror->open, writer->outgoing.is_applied);
     if (writer->outgoing.is_applied) {
-        const struct worker_state *self = segment_find_worker(&mirror->open, mirror->worker);
+        const struct worker_state *self = segment_find_worker(&mirror->open, mirror->claims.worker);
         writer->last_sent = self ? self->last_seen : 0;
         drop_sent_notes(writer);
     }
@@ -148,7 +148,7 @@ bool writer_announce(struct writer *writer, enum operation_kind kind, struct err
     do {
         char *item = writer_begin(writer, kind, kind == OP_VOID);
         if (kind == OP_VOID) {
-            store_void_item(item, writer->mirror->worker, writer->sequence);
+            store_void_item(item, writer->mirror->claims.worker, writer->sequence);
         }
         if (!writer_send(writer, error)) {
             return false;
@@ -205,7 +205,5 @@ bool writer_leave(struct writer *writer, struct error *error) {
         return false;
     }
     claims_free(&writer->mirror->claims);
-    writer->mirror->claims = (struct claims){.worker = writer->mirror->worker,
-                                             .detail_size = writer->mirror->claims.detail_size};
     return true;
 }

@@ -153,12 +153,12 @@ bool filter_begin(struct filter *filter, uint64_t size, bool *is_ours, struct er
                     filter->store->description, size_text(size).text,
                     size_text(config.free_size).text);
     }
-    return store_begin(filter->store, &filter->settings, is_ours, error);
+    return store_write_root(filter->store, &filter->settings, is_ours, error);
 }
 
 bool filter_publish(struct filter *filter, struct error *error) {
     filter->settings.state = FILTER_READY;
-    return store_change_root(filter->store, &filter->settings, &filter->exists, error);
+    return store_write_root(filter->store, &filter->settings, &filter->exists, error);
 }
 
 struct engine *filter_start_engine(const struct filter *filter, bool writes, struct error *error) {
@@ -192,6 +192,7 @@ static bool finish_creating(struct filter *filter, struct error *error) {
 
 bool filter_create_scratch(struct filter *filter, struct error *error) {
     filter->settings.format = FORMAT_VERSION;
+    filter->settings.state = FILTER_CREATING;
     return filter_begin(filter, 0, &filter->exists, error) && finish_creating(filter, error);
 }
 
@@ -299,12 +300,6 @@ bool filter_open(struct filter *filter, const struct requested_settings *request
     }
     return fail(error, "cannot create %s: something else is in its place",
                 filter->store->description);
-}
-
-bool filter_drop(struct filter *filter, const struct requested_settings *requested,
-                 struct error *error) {
-    return store_drop(filter->store, requested->settings.scheme == SCHEME_SIMPLEHASH,
-                      &filter->exists, error);
 }
 
 bool filter_explain(const struct filter *filter, struct error *error) {

@@ -46,9 +46,6 @@ bool filter_create_scratch(struct filter *filter, struct error *error);
 // An engine that has found the filter whole; NULL on failure. The filter must outlive it.
 struct engine *filter_start_engine(const struct filter *filter, bool writes, struct error *error);
 
-bool filter_drop(struct filter *filter, const struct requested_settings *requested,
-                 struct error *error);
-
 // Turns an error of damage or of a full store into a final one that says what to do. Returns false.
 bool filter_explain(const struct filter *filter, struct error *error);
 

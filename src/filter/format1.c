@@ -260,7 +260,7 @@ static bool upgrade(struct cache *cache, struct settings *settings, struct error
         settings->format = FORMAT_VERSION;
         settings->state = FILTER_UPGRADING;
         // The refresh comes first, so that a damaged filter is left as it is.
-        if (!cache_refresh(cache, error) || !store_change_root(store, settings, &is_ours, error)) {
+        if (!cache_refresh(cache, error) || !store_write_root(store, settings, &is_ours, error)) {
             return false;
         }
     }
@@ -274,7 +274,7 @@ static bool upgrade(struct cache *cache, struct settings *settings, struct error
          store->description, FORMAT_VERSION);
     store->retry->observer->notice(store->retry->observer->context, notice.message);
     settings->state = FILTER_READY;
-    return convert_shards(cache, error) && store_change_root(store, settings, &is_ours, error) &&
+    return convert_shards(cache, error) && store_write_root(store, settings, &is_ours, error) &&
            store_trim(store, error);
 }
 

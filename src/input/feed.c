@@ -8,7 +8,7 @@
 //
 // Which value is compared is part of what a filter stores. A new place for a URL therefore goes
 // after the others or lacks the role COMPARED, and no kind of document gets a new place for a date.
-#include "base/memory.h"
+#include "base/codec.h"
 #include "input/records.h"
 #include "input/xml.h"
 #include "key/text.h"
@@ -248,7 +248,7 @@ static bool is_field(struct feed *feed, const struct xml_token *tag, const struc
         return false;
     }
     uint64_t namespace = field->namespace && feed->document->kind != ATOM
-                             ? xml_hash(span_of(field->namespace))
+                             ? checksum_of(span_of(field->namespace))
                              : scope->own_namespace;
     return scope->element.namespace == namespace && has_attributes(feed, tag, field);
 }
@@ -325,15 +325,15 @@ static void find_fields(struct feed *feed, const struct xml_token *tag, struct s
 
 // Only entries that differ in their ids show that the URL does not tell them apart.
 static void check_repeat(struct feed *feed, struct span key, struct span id) {
-    uint64_t key_hash = xml_hash(key) + feed->document_count;
+    uint64_t key_hash = checksum_of(key) + feed->document_count;
     struct recent_key *recent = &feed->recent[key_hash % RECENT_KEYS];
     struct records *records = feed->records;
-    if (recent->key == key_hash && recent->id != xml_hash(id) && !records->has_named_id) {
+    if (recent->key == key_hash && recent->id != checksum_of(id) && !records->has_named_id) {
         records->has_named_id = true;
         records_hint(records, "entries with different ids have one URL, and so count as one; "
                               "--sitemap=id gives them all");
     }
-    *recent = (struct recent_key){key_hash, xml_hash(id)};
+    *recent = (struct recent_key){key_hash, checksum_of(id)};
 }
 
 // To its site, or else to itself; empty if none has come.
@@ -472,7 +472,7 @@ static void open_element(struct feed *feed, const struct xml_token *tag) {
     }
     // The last element was not closed: one of many <br>, or an entry that this one follows.
     if (feed->depth == MAX_DEPTH || (names_entry && outer->is_entry && feed->found.url &&
-                                     outer->element.name == xml_hash(tag->whole_name))) {
+                                     outer->element.name == checksum_of(tag->whole_name))) {
         close_element(feed, false);
         outer--;
     }
@@ -506,7 +506,7 @@ static void open_element(struct feed *feed, const struct xml_token *tag) {
 
 // It ends the innermost open element of its name, if there is one, and all within that.
 static void take_end_tag(struct feed *feed, const struct xml_token *tag) {
-    uint64_t name = xml_hash(tag->whole_name);
+    uint64_t name = checksum_of(tag->whole_name);
     feed->is_in_markup &= name != feed->markup_name;
     size_t depth = feed->depth;
     while (depth > 0 && feed->scopes[depth].element.name != name) {
@@ -586,7 +586,7 @@ static void take_start_tag(struct feed *feed, const struct xml_token *tag) {
     note_stray(feed, tag->name);
     if (!feed->is_in_markup && !tag->is_empty) {
         feed->is_in_markup = true;
-        feed->markup_name = xml_hash(tag->whole_name);
+        feed->markup_name = checksum_of(tag->whole_name);
     }
 }
 

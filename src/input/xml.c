@@ -2,8 +2,8 @@
 // walked a fixed number of times, and all that is searched by name has a limit or is a tree.
 #include "input/xml.h"
 
+#include "base/codec.h"
 #include "base/memory.h"
-#include "base/xxh3.h"
 #include "key/text.h"
 #include "key/url.h"
 
@@ -679,10 +679,6 @@ void xml_resolve(struct span base, struct span link, struct buffer *into) {
 
 // Open elements
 
-uint64_t xml_hash(struct span text) {
-    return XXH3_64bits(text.data, text.size);
-}
-
 static void bind(struct xml *xml, struct span prefix, struct span uri,
                  struct xml_element *element) {
     if (element->binding_count == MAX_BINDINGS) {
@@ -690,8 +686,9 @@ static void bind(struct xml *xml, struct span prefix, struct span uri,
         return;
     }
     xml_decode(xml, uri, XML_START, xml_cleared(&xml->scratch));
-    xml->bindings[element->binding_count++] = (struct binding){
-        xml_hash(prefix), xml_hash(xml->scratch.fault ? uri : buffer_span(&xml->scratch.text))};
+    xml->bindings[element->binding_count++] =
+        (struct binding){checksum_of(prefix),
+                         checksum_of(xml->scratch.fault ? uri : buffer_span(&xml->scratch.text))};
 }
 
 static void set_base(struct xml *xml, struct span text, struct xml_element *element) {
@@ -708,7 +705,7 @@ static void set_base(struct xml *xml, struct span text, struct xml_element *elem
 }
 
 void xml_open(struct xml *xml, const struct xml_token *tag, struct xml_element *element) {
-    element->name = xml_hash(tag->whole_name);
+    element->name = checksum_of(tag->whole_name);
     struct span name;
     struct span value;
     for (struct span rest = tag->text; !xml->refusal && take_attribute(&rest, &name, &value);) {
@@ -719,7 +716,7 @@ void xml_open(struct xml *xml, const struct xml_token *tag, struct xml_element *
         }
     }
     size_t prefix_size = tag->whole_name.size - tag->name.size; // with its colon
-    uint64_t prefix = xml_hash((struct span){tag->whole_name.data, MAX(prefix_size, 1) - 1});
+    uint64_t prefix = checksum_of((struct span){tag->whole_name.data, MAX(prefix_size, 1) - 1});
     size_t count = element->binding_count;
     while (count > 0 && xml->bindings[count - 1].prefix != prefix) {
         count--;

@@ -83,8 +83,6 @@ void xml_decode(struct xml *xml, struct span text, enum xml_kind kind, struct xm
 bool xml_read_attribute(struct xml *xml, const struct xml_token *tag, const char *name,
                         struct xml_value *value);
 
-uint64_t xml_hash(struct span text);
-
 // Appends the link, resolved as in RFC 3986 if it is relative and the base is not empty.
 void xml_resolve(struct span base, struct span link, struct buffer *into);
 

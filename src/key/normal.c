@@ -2,8 +2,7 @@
 // split, and its parts are written one by one.
 //
 // Each put_ function returns the end of what it wrote, and writes no more than it reads, but for
-// the
-// "/" of an empty path. That bounds a form's size, and lets some of them work in place.
+// the "/" of an empty path. That bounds a form's size, and lets some of them work in place.
 #include "key/normal.h"
 
 #include "base/simd.h"

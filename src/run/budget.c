@@ -33,7 +33,7 @@ struct budget budget_plan(size_t memory, const struct settings *settings,
     size_t room = MAX(less_by(memory, taken), LEAST_ENGINE_MEMORY + LEAST_SPARE_MEMORY);
     size_t spare = MAX(less_by(room, engine_most_journal_memory(room)), LEAST_SPARE_MEMORY);
 
-    size_t detail_size = scheme_of(settings)->detail_size(settings);
+    size_t detail_size = detail_size_of(settings);
     size_t claim_size = MEMORY_PER_CLAIM + MEMORY_PER_CARRIED_CLAIM + detail_size;
     struct budget budget = {.reads_ahead = true};
     if (demands->holds_claims) {

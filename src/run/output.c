@@ -211,21 +211,6 @@ bool output_write_and_settle(struct output *output, struct printing *printing,
     return ok;
 }
 
-bool standard_output_is_file(void) {
-    struct stat status;
-    return fstat(STDOUT_FILENO, &status) == 0 && S_ISREG(status.st_mode);
-}
-
-// EINVAL is from a file that cannot be synced, as in /proc.
-bool standard_output_sync(struct error *error) {
-    while (fdatasync(STDOUT_FILENO) != 0) {
-        if (errno != EINTR) {
-            return errno == EINVAL || fail_output(error);
-        }
-    }
-    return true;
-}
-
 // Standard output as a sink
 
 struct output_sink {

@@ -47,8 +47,5 @@ bool output_write_and_settle(struct output *output, struct printing *printing, s
 // Ends the half line that a killed writer has left at the end of a file. False with errno.
 bool end_half_line(int fd, char terminator);
 
-bool standard_output_is_file(void);
-bool standard_output_sync(struct error *error);
-
 // Explains, from errno, a write to standard output that failed. Returns false.
 bool fail_output(struct error *error);

@@ -7,8 +7,11 @@
 #include "run/output.h"
 #include "store/store.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 // Both filters' errors add up, and sizing leaves a fifth of the rate unspent.
 #define SCRATCH_RATE_SHARE 0.125
@@ -61,7 +64,9 @@ static void leave(struct run *run) {
 bool run_stream(struct filter *filter, const struct run_options *options, struct counts *counts,
                 struct error *error) {
     struct run run = {options, &filter->settings, filter->store->retry->observer, .counts = counts};
-    run.syncs_output = makes_claims(&run) && !options->is_temporary && standard_output_is_file();
+    struct stat output;
+    run.syncs_output = makes_claims(&run) && !options->is_temporary &&
+                       fstat(STDOUT_FILENO, &output) == 0 && S_ISREG(output.st_mode);
     memory_keep_reserve();
     if (!open_engines(&run, filter, error)) {
         run_fail(&run, error);
@@ -200,8 +205,11 @@ bool run_confirm(struct run *run, struct work *undelivered, struct error *error)
 }
 
 bool run_settle(struct run *run, const claim_handle *claims, size_t count, struct error *error) {
-    if (run->syncs_output && !standard_output_sync(error)) {
-        return false;
+    // EINVAL is from a file that cannot be synced, as in /proc.
+    while (run->syncs_output && fdatasync(STDOUT_FILENO) != 0 && errno != EINVAL) {
+        if (errno != EINTR) {
+            return fail_output(error);
+        }
     }
     engine_settle(run->engine, claims, count);
     return true;

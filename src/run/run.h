@@ -76,8 +76,7 @@ struct run {
 
     struct budget budget;
     bool has_hinted_at_memory;
-    bool syncs_output; // standard output is a file, which must be on disk before its lines are
-                       // settled
+    bool syncs_output; // it is a file, which must be on disk before its lines are settled
     bool has_failed;
     struct error failure;
 };

@@ -101,14 +101,9 @@ bool store_find(struct store *store, struct finding *finding, struct error *erro
     return RETRIED(store, store->operations->find(store, finding, error), error);
 }
 
-bool store_begin(struct store *store, const struct settings *settings, bool *is_ours,
-                 struct error *error) {
-    return RETRIED(store, store->operations->begin(store, settings, is_ours, error), error);
-}
-
-bool store_change_root(struct store *store, const struct settings *settings, bool *is_ours,
-                       struct error *error) {
-    return RETRIED(store, store->operations->change_root(store, settings, is_ours, error), error);
+bool store_write_root(struct store *store, const struct settings *settings, bool *is_ours,
+                      struct error *error) {
+    return RETRIED(store, store->operations->write_root(store, settings, is_ours, error), error);
 }
 
 void store_abandon(struct store *store) {

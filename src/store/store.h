@@ -150,12 +150,10 @@ bool redis_store_list(struct store *store, struct buffer *names, struct error *e
 // Each of these fails if the place holds something else, or only the remains of a filter.
 // The later calls concern the filter that was last found or begun.
 bool store_find(struct store *store, struct finding *finding, struct error *error);
-// Reserves the name for a filter that is not ready yet, unless it is taken.
-bool store_begin(struct store *store, const struct settings *settings, bool *is_ours,
-                 struct error *error);
-// Gives the root this format and state, unless another process has changed it otherwise.
-bool store_change_root(struct store *store, const struct settings *settings, bool *is_ours,
-                       struct error *error);
+// A root that begins a filter reserves the name, unless that is taken. Any other gives the root its
+// format and state, unless another process has changed it otherwise.
+bool store_write_root(struct store *store, const struct settings *settings, bool *is_ours,
+                      struct error *error);
 // Removes what was begun and is not ready, if it can.
 void store_abandon(struct store *store);
 // Also removes a damaged filter. A bare bitmap goes only if `takes_bitmap` is set.
@@ -184,8 +182,7 @@ void store_close(struct store *store);
 // What a kind of store provides: one try at each of the above. The last four can be NULL.
 struct store_operations {
     __typeof__(store_find) *find;
-    __typeof__(store_begin) *begin;
-    __typeof__(store_change_root) *change_root;
+    __typeof__(store_write_root) *write_root;
     __typeof__(store_abandon) *abandon;
     __typeof__(store_drop) *drop;
     __typeof__(store_read_heads) *read_heads;

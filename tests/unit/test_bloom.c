@@ -153,7 +153,8 @@ TEST(a_sparse_view_holds_what_a_whole_one_does) {
     probe_insert(&sparse, digests, 300);
 
     size_t size = 0;
-    for (struct stretch stretch = {0}; view_next_dirty(&sparse, &stretch); size += stretch.size) {
+    for (struct stretch stretch = {0}; view_next_stretch(&sparse, sparse.dirty, &stretch);
+         size += stretch.size) {
         assert_memory_equal(stretch.data, whole.data + stretch.offset, stretch.size);
     }
     assert_int_equal(size, view_dirty_count(&whole) * 2 * GROUP_SIZE);

@@ -58,12 +58,12 @@ static int make_filter(enum scheme scheme) {
     assert_int_equal(finding.kind, FOUND_NOTHING);
     OK(requested_for_new_filter(&(struct requested_settings){.settings.scheme = scheme}, &settings,
                                 &error));
-    OK(store_begin(ours, &settings, &is_ours, &error) && is_ours);
+    OK(store_write_root(ours, &settings, &is_ours, &error) && is_ours);
     stamp = 0;
     write_part(TEXT("first"));
     OK(create_journal(ours, &settings, &(struct totals){0}, &error));
     settings.state = FILTER_READY;
-    OK(store_change_root(ours, &settings, &is_ours, &error) && is_ours);
+    OK(store_write_root(ours, &settings, &is_ours, &error) && is_ours);
     OK(store_find(theirs, &finding, &error));
     assert_int_equal(finding.settings.id, settings.id);
     return 0;
@@ -108,9 +108,9 @@ TEST(a_name_is_won_once) {
     struct settings rival;
     bool is_ours;
     OK(requested_for_new_filter(&(struct requested_settings){0}, &rival, &error));
-    OK(store_begin(theirs, &rival, &is_ours, &error));
+    OK(store_write_root(theirs, &rival, &is_ours, &error));
     rival.state = FILTER_READY;
-    assert_true(!is_ours || (store_change_root(theirs, &rival, &is_ours, &error) && !is_ours));
+    assert_true(!is_ours || (store_write_root(theirs, &rival, &is_ours, &error) && !is_ours));
     assert_int_equal(stamp_of(ours, 0), stamp);
 }
 

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -156,8 +157,8 @@ static bool trim(struct store *store, struct error *error) {
 }
 
 // The root's first part lies in one sector, so a change of state is all or nothing.
-static bool write_root(struct local_store *local, const struct settings *settings,
-                       struct error *error) {
+static bool put_root(struct local_store *local, const struct settings *settings,
+                     struct error *error) {
     struct buffer root = {0};
     root_encode(settings, &root);
     local->settings = *settings;
@@ -170,8 +171,7 @@ static bool write_root(struct local_store *local, const struct settings *setting
 }
 
 // The file is built under another name, so that nobody ever opens half a filter.
-static bool begin(struct store *store, const struct settings *settings, bool *is_ours,
-                  struct error *error) {
+static bool begin(struct store *store, const struct settings *settings, struct error *error) {
     struct local_store *local = as_local(store);
     close_file(store);
     if (local->path) {
@@ -185,7 +185,6 @@ static bool begin(struct store *store, const struct settings *settings, bool *is
         local->temporary.size = 0;
         return fail_errno(error, "cannot create %s", store->description);
     }
-    *is_ours = true;
     struct stat replaced;
     if (local->path && local->source_id && stat(local->path, &replaced) == 0) {
         fchmod(local->fd, replaced.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
@@ -195,7 +194,7 @@ static bool begin(struct store *store, const struct settings *settings, bool *is
     if (errno != 0 || !write_all_at(local->fd, &source_id, sizeof source_id, SOURCE_ID_OFFSET)) {
         return fail_errno(error, "cannot create %s", store->description);
     }
-    return write_root(local, settings, error) &&
+    return put_root(local, settings, error) &&
            table_open(&local->table, local->fd, store->description, settings->shard_count, true,
                       error);
 }
@@ -210,6 +209,15 @@ static bool give_name(struct local_store *local) {
     return errno == EINVAL && link(from, local->path) == 0 && unlink(from) == 0;
 }
 
+// A directory that may be written but not read, or whose file system has no such call, is let be.
+static bool save_name(const char *path, struct error *error) {
+    int fd = open(dirname(strdupa(path)), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool ok = fd < 0 || fsync(fd) == 0 || errno == EINVAL ||
+              fail_errno(error, "cannot save the name %s", path);
+    close(fd);
+    return ok;
+}
+
 static bool publish(struct local_store *local, bool *is_ours, struct error *error) {
     if (!save(local, error)) {
         return false;
@@ -220,16 +228,18 @@ static bool publish(struct local_store *local, bool *is_ours, struct error *erro
     }
     buffer_free(&local->temporary);
     local->has_written = local->is_unsynced = local->has_freed_room = false;
-    return sync_parent_directory(local->path) ||
-           fail_errno(error, "cannot save the name %s", local->path);
+    return save_name(local->path, error);
 }
 
 // Two that upgrade a file at once write the same roots, and either may have the last word.
-static bool change_root(struct store *store, const struct settings *settings, bool *is_ours,
-                        struct error *error) {
+static bool write_root(struct store *store, const struct settings *settings, bool *is_ours,
+                       struct error *error) {
     struct local_store *local = as_local(store);
     *is_ours = true;
-    if (!local_barrier(local, error) || !write_root(local, settings, error)) {
+    if (root_begins_filter(settings)) {
+        return begin(store, settings, error);
+    }
+    if (!local_barrier(local, error) || !put_root(local, settings, error)) {
         return false;
     }
     return local->temporary.size > 0 ? publish(local, is_ours, error) : local_barrier(local, error);
@@ -336,8 +346,7 @@ static void close_store(struct store *store) {
 // A full disk shows when room is reserved, and nothing evicts from a file: it has no config.
 static const struct store_operations operations = {
     .find = find,
-    .begin = begin,
-    .change_root = change_root,
+    .write_root = write_root,
     .abandon = close_file,
     .drop = drop,
     .read_heads = read_heads,

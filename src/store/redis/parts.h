@@ -84,7 +84,7 @@ void redis_pace(struct redis_store *redis, size_t size);
 
 // root.c
 __typeof__(store_find) redis_find;
-__typeof__(store_change_root) redis_write_root;
+__typeof__(store_write_root) redis_write_root;
 __typeof__(store_abandon) redis_abandon;
 __typeof__(store_drop) redis_drop;
 // Sends, and on the same trip reads the server's time and checks the root.

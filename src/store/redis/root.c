@@ -118,11 +118,11 @@ bool redis_find(struct store *store, struct finding *finding, struct error *erro
            take_root(redis, redis_reply(redis, 0), SCHEME_BLOCKED, finding, error);
 }
 
-// A filter begins in one of two states. Any other replaces the root that this store knows.
+// A change replaces only the root that this store knows.
 bool redis_write_root(struct store *store, const struct settings *to, bool *is_ours,
                       struct error *error) {
     struct redis_store *redis = as_redis(store);
-    bool is_change = to->state != FILTER_CREATING && to->state != FILTER_IMPORTING;
+    bool is_change = !root_begins_filter(to);
     struct buffer record = {0};
     struct pipeline *pipeline = redis_start(redis);
     bool is_simplehash = to->scheme == SCHEME_SIMPLEHASH;

@@ -206,8 +206,7 @@ static void close_store(struct store *store) {
 // Persistence is the server's job, so there is nothing to sync or to trim.
 static const struct store_operations operations = {
     .find = redis_find,
-    .begin = redis_write_root,
-    .change_root = redis_write_root,
+    .write_root = redis_write_root,
     .abandon = redis_abandon,
     .drop = redis_drop,
     .read_heads = read_heads,
