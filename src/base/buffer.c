@@ -4,8 +4,6 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/param.h>
 
 char *buffer_reserve(struct buffer *buffer, size_t extra) {
     if (!buffer->data || extra > buffer->capacity - buffer->size) {

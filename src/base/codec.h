@@ -4,7 +4,6 @@
 #include "base/buffer.h"
 
 #include <endian.h>
-#include <stdint.h>
 
 static inline uint64_t load_u64(const char *bytes) {
     uint64_t value;

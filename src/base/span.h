@@ -1,10 +1,13 @@
-// What every file needs: sizes, and spans, which are bytes that someone else owns.
+// What every file needs: the basic headers, sizes, and spans, which are bytes that another owns.
 #pragma once
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h> // MIN(), MAX() and roundup()
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define KIB ((size_t)1 << 10)

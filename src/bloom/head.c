@@ -3,8 +3,6 @@
 #include "base/memory.h"
 #include "bloom/probe.h"
 
-#include <stdlib.h>
-
 // Leaves room to double a count.
 #define MAX_LAYER_CAPACITY ((uint64_t)1 << 32)
 

@@ -2,8 +2,6 @@
 
 #include "base/memory.h"
 
-#include <stdlib.h>
-
 // Fetching a gap this small is cheaper than a second command, and costs little memory.
 #define MAX_BRIDGED_SIZE (BLOCK_COMMAND_COST / 4)
 

@@ -6,8 +6,6 @@
 #include "base/span.h"
 #include "base/xxh3.h"
 
-#include <stdint.h>
-
 // A URL as the filter knows it: independent parts of one XXH3-128 hash.
 struct digest {
     uint64_t fingerprint; // chooses the bits of a block

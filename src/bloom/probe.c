@@ -2,8 +2,6 @@
 
 #include "base/codec.h"
 
-#include <sys/param.h>
-
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define ROUND_SIZE 1024
 #define PREFETCH_DISTANCE 32

@@ -1,7 +1,6 @@
 #include "bloom/settings.h"
 
 #include "base/codec.h"
-#include "key/normal.h"
 
 // The line feed and NUL keep a text file from ever starting like this.
 static const char magic[8] = "\0bfdup\r\n";

@@ -4,8 +4,6 @@
 
 #include "key/normal.h"
 
-#include <stdint.h>
-
 #define FORMAT_VERSION 2
 #define ROOT_SIZE 200 // the names of the ignored parameters follow
 

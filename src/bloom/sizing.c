@@ -3,7 +3,6 @@
 #include "bloom/probe.h"
 
 #include <math.h>
-#include <sys/param.h>
 
 #define MIN_SHARDS 64
 #define MIN_LAYER_SIZE KIB

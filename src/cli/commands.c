@@ -1,15 +1,11 @@
 // The commands that work on a filter as a whole: create, list, drop, export, import and info.
 #include "cli/commands.h"
 
-#include "base/clock.h"
 #include "base/units.h"
-#include "filter/stats.h"
-#include "key/normal.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <time.h>
 
 bool fail_missing(const struct filter *filter, struct error *error) {

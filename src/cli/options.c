@@ -1,10 +1,8 @@
 // The tables of commands and options, with how each value is read, and the help that they give.
 #include "cli/options.h"
 
-#include "base/clock.h"
 #include "base/memory.h"
 #include "base/units.h"
-#include "key/normal.h"
 
 #include <bsd/stdlib.h>
 #include <ctype.h>

@@ -6,8 +6,6 @@
 #include "key/text.h"
 
 #include <getopt.h>
-#include <stdlib.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -268,13 +266,6 @@ static void consider(struct suggestion *suggestion, const char *word) {
     }
 }
 
-// Takes the text up to the next separator, and that separator.
-static struct span take_item(const char **list, char separator) {
-    struct span item = span_between(*list, strchrnul(*list, separator));
-    *list += item.size + ((*list)[item.size] != 0);
-    return item;
-}
-
 static const char *command_for_synonym(struct span typed) {
     static const char *const synonyms[][2] = {
         {"filter", "dedup dedupe deduplicate uniq unique run"},
@@ -294,13 +285,13 @@ static const char *command_for_synonym(struct span typed) {
         {"--version", "version"},
     };
     for (size_t i = 0; i < COUNT_OF(synonyms); i++) {
-        bool is_match = equal_ignoring_case(typed, span_of(synonyms[i][0]));
-        for (const char *rest = synonyms[i][1]; *rest && !is_match;) {
-            is_match = equal_ignoring_case(typed, take_item(&rest, ' '));
-        }
-        if (is_match) {
-            return synonyms[i][0];
-        }
+        struct span word = span_of(synonyms[i][0]);
+        struct span others = span_of(synonyms[i][1]);
+        do {
+            if (equal_ignoring_case(typed, word)) {
+                return synonyms[i][0];
+            }
+        } while (next_item(&others, ' ', &word));
     }
     return NULL;
 }
@@ -349,9 +340,8 @@ static bool is_meant_as_value(const struct option_spec *option, bool has_value, 
         return false;
     }
     bool is_meant = word[0] == '=';
-    while (*word && !is_meant) {
-        is_meant =
-            resembles_value(option, trim(take_item(&word, ',')), !takes_any_word && !has_value);
+    for (struct span list = span_of(word), item; !is_meant && next_item(&list, ',', &item);) {
+        is_meant = resembles_value(option, trim(item), !takes_any_word && !has_value);
     }
     return is_meant;
 }

@@ -1,7 +1,5 @@
 #include "cli/report.h"
 
-#include "base/clock.h"
-#include "base/file.h"
 #include "base/signals.h"
 
 #define LIBBSD_NETBSD_VIS // either would do, but the header warns unless one is chosen
@@ -12,7 +10,6 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 // With C1, and the marks that make a terminal reorder text.

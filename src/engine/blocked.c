@@ -6,8 +6,6 @@
 #include "base/threads.h"
 #include "bloom/probe.h"
 
-#include <stdlib.h>
-
 #define PREFETCH_DISTANCE 16
 
 // A shard's lines that no layer has known so far.

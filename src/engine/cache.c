@@ -2,10 +2,6 @@
 
 #include "base/memory.h"
 
-#include <assert.h>
-#include <stdlib.h>
-#include <sys/param.h>
-
 // Besides the block itself: its command, its bookkeeping, and gaps that are read along.
 #define MEMORY_PER_BLOCK 400
 

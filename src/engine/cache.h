@@ -3,7 +3,6 @@
 // though losing one that has absorbed entries (absorb.h) costs a new reading of the journal.
 #pragma once
 
-#include "bloom/layer.h"
 #include "store/store.h"
 
 // The usual working limit.

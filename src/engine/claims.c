@@ -3,8 +3,6 @@
 #include "base/memory.h"
 #include "engine/scheme.h"
 
-#include <stdlib.h>
-
 // Of ranges and digests in one record, so that they stay few beside a request's.
 #define MOST_ITEM_BYTES (384 * KIB)
 

@@ -11,10 +11,7 @@
 #include "base/memory.h"
 #include "engine/absorb.h"
 
-#include <assert.h>
 #include <limits.h>
-#include <stdlib.h>
-#include <sys/param.h>
 
 // Looking lines up in the journal
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "engine/fold.h"
-#include "engine/scheme.h"
 
 // Set the first group of fields, and leave the rest zero.
 struct classifier {

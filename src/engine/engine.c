@@ -3,9 +3,6 @@
 #include "base/memory.h"
 #include "engine/absorb.h"
 
-#include <stdlib.h>
-#include <sys/param.h>
-
 // A settle waits this long for a claim to ride on.
 #define IDLE_DELAY (2 * MILLISECOND)
 

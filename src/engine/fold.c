@@ -2,9 +2,6 @@
 
 #include "engine/absorb.h"
 
-#include <stdlib.h>
-#include <sys/param.h>
-
 // A fold may rewrite every layer, so a segment takes about as many bytes as they do.
 #define FEWEST_ENTRIES ((size_t)65536)
 #define MOST_ENTRIES ((size_t)2600000)

@@ -1,7 +1,6 @@
 // Keeping the journal short: when to seal a segment, who folds it, and the fold itself.
 #pragma once
 
-#include "engine/liveness.h"
 #include "engine/update.h"
 #include "engine/writer.h"
 

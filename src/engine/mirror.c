@@ -2,9 +2,6 @@
 
 #include "base/clock.h"
 
-#include <assert.h>
-#include <sys/param.h>
-
 void mirror_free(struct mirror *mirror) {
     segment_free(&mirror->open);
     segment_free(&mirror->sealed);

@@ -13,10 +13,6 @@
 #include "bloom/sizing.h"
 #include "engine/scheme.h"
 
-#include <assert.h>
-#include <stdlib.h>
-#include <sys/param.h>
-
 // One shard's part in a step. Set the first group of fields, and leave the rest zero.
 struct shard_change {
     uint32_t shard;

@@ -4,8 +4,6 @@
 #include "base/simd.h"
 #include "engine/scheme.h"
 
-#include <assert.h>
-
 #define PLAIN_LINE_SIZE (sizeof(struct digest) + sizeof(claim_handle) + sizeof(uint8_t))
 
 size_t work_line_size(const struct settings *settings) {

@@ -1,8 +1,5 @@
 #include "engine/writer.h"
 
-#include <stdlib.h>
-#include <sys/param.h>
-
 #define MOST_VOID_BYTES (16384 * VOID_ITEM_SIZE) // in one record
 
 // As the operation of a record that is sent for its notes alone: one that does nothing.

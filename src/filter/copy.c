@@ -3,9 +3,6 @@
 #include "engine/update.h"
 #include "filter/filter.h"
 #include "filter/format1.h"
-#include "filter/stats.h"
-
-#include <sys/param.h>
 
 // The journal is read first. The shards are then copied as they are, whatever folds go on, and
 // the journal's entries are written into the copies, as a fold that is repeated would write them.

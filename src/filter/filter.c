@@ -1,15 +1,11 @@
 #include "filter/filter.h"
 
-#include "base/clock.h"
-#include "base/codec.h"
 #include "base/memory.h"
 #include "base/units.h"
 #include "bloom/sizing.h"
 #include "filter/format1.h"
-#include "key/normal.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 static bool suit_scheme(const struct settings *given, enum scheme scheme, struct error *error) {
     if (scheme == SCHEME_BLOCKED) {

@@ -1,10 +1,8 @@
 // A filter as a whole: finding it in a store, holding its settings against those that a run asks
-// for, and making, copying and dropping it.
+// for, and making, counting and copying it.
 #pragma once
 
-#include "bloom/settings.h"
 #include "engine/engine.h"
-#include "store/store.h"
 
 #define DEFAULT_CAPACITY 1000000
 #define DEFAULT_ERROR_RATE 1e-6
@@ -53,6 +51,28 @@ bool filter_explain(const struct filter *filter, struct error *error);
 // that was settled when the call began, and no claim. It fails if the target holds anything, and a
 // copy that fails leaves nothing that looks whole.
 bool filter_copy(struct filter *source, struct filter *target, struct error *error);
+
+struct filter_stats {
+    uint64_t item_count;
+    uint64_t unfolded_count; // of those, the ones whose bits are not set yet
+    uint64_t room;           // items that the present layers can hold
+    uint64_t size;           // bytes in the store
+    uint32_t most_layers;    // Bloom layers in one shard
+    uint64_t claimed_count;
+    uint64_t forgotten_count;
+    struct totals totals;
+
+    // Only from stats_read().
+    double fill; // the share of bits that are set
+    double error_rate;
+    uint32_t altered_count; // of layers whose bits do not fit their count of items
+};
+
+// From the journal and the heads, as the engine last saw them.
+struct filter_stats stats_count(struct engine *engine);
+
+// The same, with a look at the real bits.
+bool stats_read(const struct filter *filter, struct filter_stats *stats, struct error *error);
 
 // The rest is for the files of this folder.
 

@@ -4,7 +4,6 @@
 #pragma once
 
 #include "engine/scheme.h"
-#include "store/store.h"
 
 // For reading such a filter as it is.
 const struct scheme_operations *format1_scheme(const struct settings *settings);

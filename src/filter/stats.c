@@ -1,12 +1,10 @@
-#include "filter/stats.h"
-
+// What a filter holds, for `info`, and for checking room before a copy.
 #include "base/memory.h"
 #include "bloom/sizing.h"
+#include "filter/filter.h"
 #include "filter/format1.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <sys/param.h>
 
 // Of each layer, in pieces that are spread over it.
 #define SAMPLE_COUNT 4

@@ -9,8 +9,6 @@
 #include "input/records.h"
 #include "key/url.h"
 
-#include <stdlib.h>
-
 #define USUAL_DELIMITERS ",;\t"
 #define HEADER_MAX_SIZE (2 * MIB)
 

@@ -14,9 +14,6 @@
 #include "key/text.h"
 #include "key/url.h"
 
-#include <stdlib.h>
-#include <sys/param.h>
-
 #define PIECE_SIZE (64 * KIB)
 #define MAX_DEPTH 256
 #define MAX_FINDS 128              // of 64 KiB at most

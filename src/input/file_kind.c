@@ -1,8 +1,5 @@
 #include "input/file_kind.h"
 
-#include <stdlib.h>
-#include <sys/param.h>
-
 #define MAGIC(literal) .magic = {literal, sizeof(literal) - 1}
 #define UNPACK_FIRST .advice = "unpack it first"
 #define SAVE_AS_CSV .advice = "save it as CSV"

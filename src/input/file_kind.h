@@ -2,7 +2,6 @@
 // archive; or something that is known not to be text. Names play no part.
 #pragma once
 
-#include "base/span.h"
 #include "input/reader.h"
 
 enum packing {

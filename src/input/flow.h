@@ -6,8 +6,6 @@
 #include "base/memory.h"
 #include "base/span.h"
 
-#include <sys/param.h>
-
 enum flow {
     FLOW_MORE,   // call again, even if nothing was added
     FLOW_WAIT,   // nothing more until the file is readable

@@ -7,7 +7,6 @@
 #include "input/records.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 // How far the record at the start of the framer's text reaches, whether it is good or broken
 
@@ -137,7 +136,7 @@ static void *open_json(struct records *records) {
 static void close_json(void *state) {
     struct json_text *json = state;
     for (size_t i = 0; i < json->path_count; i++) {
-        json_path_free(&json->paths[i]);
+        free(json->paths[i].steps);
     }
     free(json);
 }

@@ -2,11 +2,7 @@
 // header of src/input that src/run and src/cli include. One thread uses a reader at a time.
 #pragma once
 
-#include "base/error.h"
-#include "base/span.h"
 #include "key/key.h"
-
-#include <stdint.h>
 
 #define RECORD_MAX_SIZE (32 * MIB)
 

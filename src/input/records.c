@@ -3,9 +3,7 @@
 #include "base/xxh3.h"
 #include "key/url.h"
 
-#include <assert.h>
 #include <inttypes.h>
-#include <stdlib.h>
 
 static const struct record_format *const FORMATS[] = {
     [KEY_WHOLE_RECORD] = &LINE_FORMAT, [KEY_FIELD] = &LINE_FORMAT,      [KEY_COLUMN] = &CSV_FORMAT,

@@ -9,7 +9,6 @@
 #include <errno.h>
 #include <iconv.h>
 #include <locale.h>
-#include <stdlib.h>
 #include <zlib.h>
 #include <zstd.h>
 

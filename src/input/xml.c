@@ -10,8 +10,6 @@
 #include <errno.h>
 #include <iconv.h>
 #include <search.h>
-#include <stdlib.h>
-#include <sys/param.h>
 
 #define MAX_TAG_SIZE (8 * MIB)
 #define MAX_BINDINGS (256 + 3) // with the three that need no declaration

@@ -3,9 +3,6 @@
 #include "base/codec.h"
 #include "base/memory.h"
 
-#include <assert.h>
-#include <sys/param.h>
-
 #define FEWEST_ENTRIES 256
 #define PREFETCH_DISTANCE 48
 

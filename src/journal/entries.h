@@ -4,8 +4,6 @@
 #include "base/simd.h"
 #include "bloom/layer.h"
 
-#include <assert.h>
-
 #define POSITION_BITS 22
 #define POSITION_MASK ((1U << POSITION_BITS) - 1)
 #define MAX_ENTRIES POSITION_MASK

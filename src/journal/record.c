@@ -1,7 +1,5 @@
 #include "journal/record.h"
 
-#include <assert.h>
-
 #define KIND_BITS 8
 #define TIME_OFFSET 16
 

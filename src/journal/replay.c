@@ -2,11 +2,6 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "bloom/head.h"
-
-#include <assert.h>
-#include <stdlib.h>
-#include <sys/param.h>
 
 #define PREFETCH_DISTANCE 48
 

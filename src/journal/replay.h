@@ -4,7 +4,6 @@
 #pragma once
 
 #include "bloom/head.h"
-#include "bloom/settings.h"
 #include "journal/entries.h"
 #include "journal/record.h"
 

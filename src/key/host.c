@@ -222,12 +222,10 @@ char *respell_host(char *start, const char *end) {
     if (rest.size >= 2 && span_end(rest)[-1] == '.' && span_end(rest)[-2] != '.') {
         rest.size--;
     }
-    for (char *out = start;; *out++ = '.') {
-        struct span label = span_between(rest.data, span_find(rest, '.'));
+    char *out = start;
+    for (struct span label; next_item(&rest, '.', &label);) {
         out = put_label(out, label);
-        if (label.size == rest.size) {
-            return out;
-        }
-        rest = span_after(rest, label.size + 1);
+        out = rest.data ? mempcpy(out, ".", 1) : out;
     }
+    return out;
 }

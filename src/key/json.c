@@ -4,9 +4,6 @@
 #include "base/simd.h"
 #include "key/text.h"
 
-#include <stdlib.h>
-#include <sys/param.h>
-
 // Each scan_ function takes where its piece starts, and returns where it ends; or it notes the
 // fault and returns NULL. The position stays in a register that way.
 struct scanner {
@@ -402,10 +399,6 @@ bool json_path_parse(const char *selector, struct json_path *result) {
     }
     *result = (struct json_path){.steps = path};
     return size > 0 && path[0] != '.' && path[size - 1] != '.' && !strstr(path, "..");
-}
-
-void json_path_free(struct json_path *path) {
-    free(path->steps);
 }
 
 bool json_explain(struct json_scan scan, struct error *error) {

@@ -55,9 +55,8 @@ struct json_path {
     size_t scan_count;       // of the records that did not have it
 };
 
-// Reads what a user typed, and fails if a step is empty. The path must be freed in any case.
+// Reads what a user typed, and fails if a step is empty. Free the path's steps in any case.
 bool json_path_parse(const char *selector, struct json_path *path);
-void json_path_free(struct json_path *path);
 
 // Finds a string, decoded, or a number or boolean as it is written. The whole record must be valid,
 // but for fields before an object, as in CDXJ. The value is a part of the record, or text at

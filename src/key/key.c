@@ -42,16 +42,13 @@ size_t key_field_number(const char *selector) {
 
 static unsigned sitemap_choices_in(const char *list) {
     unsigned choices = 0;
-    const char *end = NULL;
-    do {
-        end = strchrnul(list, ',');
-        struct span word = trim(span_between(list, end));
+    for (struct span rest = span_of(list), word; next_item(&rest, ',', &word);) {
+        word = trim(word);
         choices |= span_equal(word, span_of("lastmod"))     ? SITEMAP_LASTMOD
                    : span_equal(word, span_of("id"))        ? SITEMAP_ID
                    : span_equal(word, span_of("enclosure")) ? SITEMAP_ENCLOSURE
                                                             : SITEMAP_UNKNOWN;
-        list = end + 1;
-    } while (*end);
+    }
     return choices;
 }
 
@@ -67,7 +64,7 @@ static bool is_good_selector(enum key_source source, const char *selector) {
     if (source == KEY_JSON) {
         struct json_path path;
         bool is_path = json_path_parse(selector, &path);
-        json_path_free(&path);
+        free(path.steps);
         return is_path;
     }
     if (source == KEY_COLUMN) {

@@ -10,9 +10,6 @@
 #include "key/text.h"
 #include "key/url.h"
 
-#include <stdlib.h>
-#include <sys/param.h>
-
 // Lists of rules and of names, as users write them
 
 // "default" precedes its parts, so that a formatted list prefers it.
@@ -45,16 +42,12 @@ static bool add_rule(struct span name, uint32_t *rules, struct error *error) {
 
 bool normal_rules_parse(const char *list, uint32_t *rules, struct error *error) {
     *rules = 0;
-    for (;;) {
-        const char *end = span_find(span_of(list), ',');
-        if (!add_rule(trim(span_between(list, end)), rules, error)) {
+    for (struct span rest = span_of(list), name; next_item(&rest, ',', &name);) {
+        if (!add_rule(trim(name), rules, error)) {
             return false;
         }
-        if (*end == 0) {
-            return true;
-        }
-        list = end + 1;
     }
+    return true;
 }
 
 void normal_rules_format(uint32_t rules, struct buffer *list) {
@@ -424,15 +417,12 @@ static bool matches(struct span name, struct span pattern) {
 
 // Case counts, and escapes do not.
 static bool name_matches_any(struct span name, const char *patterns) {
-    const char *end = strchrnul(patterns, '&');
-    while (!matches(name, span_between(patterns, end))) {
-        if (*end == 0) {
-            return false;
+    for (struct span rest = span_of(patterns), pattern; next_item(&rest, '&', &pattern);) {
+        if (matches(name, pattern)) {
+            return true;
         }
-        patterns = end + 1;
-        end = strchrnul(patterns, '&');
     }
-    return true;
+    return false;
 }
 
 // The ";" that the text starts with, and what follows up to a separator.

@@ -5,9 +5,6 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/error.h"
-
-#include <stdint.h>
 
 enum normal_rule {
     NORMAL_SYNTAX = 1 << 0,

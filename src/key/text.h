@@ -58,6 +58,17 @@ static inline bool span_has(struct span span, char c) {
     return span_find(span, c) != span_end(span);
 }
 
+// Takes the text up to the next separator off a list. False once the last item, which may be empty,
+// has been taken.
+static inline bool next_item(struct span *list, char separator, struct span *item) {
+    if (!list->data) {
+        return false;
+    }
+    *item = span_between(list->data, span_find(*list, separator));
+    *list = item->size < list->size ? span_after(*list, item->size + 1) : (struct span){0};
+    return true;
+}
+
 static inline bool equal_ignoring_case(struct span a, struct span b) {
     if (a.size != b.size) {
         return false;

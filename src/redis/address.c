@@ -1,11 +1,11 @@
 // Reads a Redis address as redis-py does, with its parameters, so that one address serves a crawler
 // and bfdedup alike. No message from here quotes the URL, since it may hold a password.
 #include "base/memory.h"
+#include "key/text.h"
 #include "redis/parts.h"
 
 #include <bsd/stdlib.h>
 #include <bsd/string.h>
-#include <ctype.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/un.h>
@@ -49,12 +49,9 @@ static bool is_among(const char *word, const char *const *words) {
 static const char *decoded(char *text) {
     char *end = text;
     for (const char *next = text; *next; next++) {
-        *end++ = *next;
-        if (next[0] == '%' && isxdigit((unsigned char)next[1]) &&
-            isxdigit((unsigned char)next[2])) {
-            end[-1] = (char)strtol((char[]){next[1], next[2], '\0'}, NULL, 16);
-            next += 2;
-        }
+        int byte = escaped_byte((struct span){next, strnlen(next, 3)});
+        *end++ = (char)(byte < 0 ? *next : byte);
+        next += byte < 0 ? 0 : 2;
     }
     *end = '\0';
     return end > text ? text : NULL;

@@ -4,7 +4,6 @@
 #include "redis/parts.h"
 
 #include <openssl/ssl.h>
-#include <stdlib.h>
 
 #define MAX_REDIRECTS 5
 

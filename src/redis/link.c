@@ -14,8 +14,6 @@
 #include <netinet/tcp.h>
 #include <openssl/ssl.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/param.h>
 #include <sys/un.h>
 #include <unistd.h>
 

@@ -7,8 +7,6 @@
 #include "redis/pipeline.h"
 
 #include <ctype.h>
-#include <stdlib.h>
-#include <sys/param.h>
 
 #define MAX_REPLY_SIZE (8 * MIB)
 #define MAX_LINE_SIZE (16 * KIB)

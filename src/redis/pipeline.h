@@ -5,7 +5,6 @@
 #include "base/buffer.h"
 
 #include <hiredis/hiredis.h>
-#include <stdint.h>
 
 struct command {
     size_t start; // of its words in the pipeline's wire bytes

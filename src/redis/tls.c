@@ -6,7 +6,6 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
-#include <sys/param.h>
 
 #define INSECURE_HINT "skip the check with --insecure"
 

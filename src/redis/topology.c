@@ -8,7 +8,6 @@
 
 #include <bsd/stdlib.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #define MAX_NODES 4096
 

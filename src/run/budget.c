@@ -2,8 +2,6 @@
 
 #include "engine/engine.h"
 
-#include <sys/param.h>
-
 #define FIXED_MEMORY (16 * MIB) // libraries, stacks, the reader's base, and the allocator's slack
 
 // What is left to work with, even if the input takes nearly all.

@@ -1,6 +1,5 @@
 #include "run/children.h"
 
-#include "base/buffer.h"
 #include "base/signals.h"
 
 #include <errno.h>

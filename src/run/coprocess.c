@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 // For the verb, its space, and what trimming takes away.

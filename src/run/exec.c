@@ -12,8 +12,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 // What a line needs while its command runs, when its batch may be gone.

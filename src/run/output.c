@@ -1,6 +1,5 @@
 #include "run/output.h"
 
-#include "base/clock.h"
 #include "base/memory.h"
 #include "base/signals.h"
 
@@ -8,8 +7,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>

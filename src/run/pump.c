@@ -4,8 +4,6 @@
 #include "run/reader_thread.h"
 #include "run/run.h"
 
-#include <sys/param.h>
-
 // Claimed lines are kept from other workers, so a batch is about a second of the consumer's work:
 // it starts small, and grows while the consumer keeps up.
 #define FEWEST_LINES 256

@@ -1,14 +1,11 @@
 #include "run/reader_thread.h"
 
-#include "base/buffer.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/threads.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <stdlib.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 

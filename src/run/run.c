@@ -1,15 +1,12 @@
 // A run from its start to its end, and what every kind of run does with the filter on the way.
 #include "run/run.h"
 
-#include "base/clock.h"
 #include "base/memory.h"
 #include "base/signals.h"
 #include "run/output.h"
-#include "store/store.h"
 
 #include <errno.h>
 #include <stdio.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -12,8 +12,6 @@
 #include "run/batch.h"
 #include "run/budget.h"
 
-#include <poll.h>
-
 // A line is counted once its fate is final, so after an early end the counts tell what was done.
 struct counts {
     uint64_t new_count;

@@ -5,7 +5,6 @@
 #include "base/units.h"
 
 #include <bsd/stdlib.h>
-#include <sys/param.h>
 
 #define FIRST_DELAY (10 * MILLISECOND)
 #define LONGEST_DELAY (500 * MILLISECOND)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/fold.h"
-#include "filter/stats.h"
+#include "filter/filter.h"
 #include "unit/client.h"
 
 #include <assert.h>

@@ -19,7 +19,7 @@ static bool find(struct span record, const char *selector, struct buffer *result
     value = found ? value : span_of(error.message);
     buffer_printf(result, "%.*s", (int)value.size, value.data);
     free(scratch);
-    json_path_free(&path);
+    free(path.steps);
     return found;
 }
 
@@ -53,7 +53,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *selector = copy_text(record.data, size);
     struct json_path path;
     json_path_parse(selector, &path);
-    json_path_free(&path);
+    free(path.steps);
     free(selector);
     return 0;
 }

@@ -1,5 +1,5 @@
 // Particular turns of the protocol, played by two processes on different hosts.
-#include "filter/stats.h"
+#include "filter/filter.h"
 #include "unit/memory_store.h"
 #include "unit/testing.h"
 

@@ -11,7 +11,7 @@ static bool find(struct span record, const char *selector, char *scratch, struct
     struct json_path path;
     assert_true(json_path_parse(selector, &path));
     bool found = json_find(record, &path, scratch, value, error);
-    json_path_free(&path);
+    free(path.steps);
     return found;
 }
 
@@ -265,7 +265,7 @@ TEST(a_known_shape_changes_no_result) {
                         found ? values[1] : span_of(errors[1].message));
             record.data[place] = old;
         }
-        json_path_free(&path);
+        free(path.steps);
     }
     assert_true(match_count > 1000);
     buffer_free(&record);

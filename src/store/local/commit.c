@@ -8,9 +8,6 @@
 #include "base/memory.h"
 #include "store/local/parts.h"
 
-#include <stdlib.h>
-#include <sys/param.h>
-
 #define MIN_DIRECTORY_ROOM KIB
 #define COPY_PIECE_SIZE MIB
 #define FIRST_SEGMENT_SIZE (64 * KIB)

@@ -9,7 +9,6 @@
 #include "store/local/parts.h"
 
 #include <fcntl.h>
-#include <sys/param.h>
 
 #define MARK_SIZE sizeof(uint64_t)
 #define FIRST_READ_SIZE KIB

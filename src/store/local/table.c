@@ -7,9 +7,7 @@
 #include <fcntl.h>
 #include <setjmp.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #define MAX_OFFSET (EXTENT_ALIGNMENT << (63 - SEQUENCE_BITS))

@@ -6,9 +6,6 @@
 #include "base/memory.h"
 #include "store/redis/parts.h"
 
-#include <stdlib.h>
-#include <sys/param.h>
-
 // A large value goes to a stage first: a key of its own, which the script only renames, and which
 // expires if it never does. It goes in pieces, so that no request is refused or takes long.
 #define STAGE_LIFE_SECONDS "60"

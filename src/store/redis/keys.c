@@ -2,7 +2,6 @@
 #include "store/redis/parts.h"
 
 #include <regex.h>
-#include <stdlib.h>
 
 #define NOT_YET_KNOWN UINT32_MAX
 

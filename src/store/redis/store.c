@@ -4,8 +4,6 @@
 #include "store/redis/parts.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/param.h>
 
 #define READ_PIECE_SIZE MIB
 
