@@ -50,6 +50,8 @@ prints_the_unknown_once() {
             reads_whole "$history"
             equal "$(info format)" $format
             bfdedup --dry-run in | cmp - unknown
+            bfdedup explain -i in | sed -n 's/^new\t//p' | wc -l | cmp - <(wc -l <unknown)
+            bfdedup list
             bfdedup export "$format.$scheme.bf"
             reads_whole "$history" -l "$format.$scheme.bf"
             equal "$(store_version)" "$version"

@@ -59,13 +59,17 @@ setup() {
     cmp other.bf filter.bf
 }
 
-# In a namespace of its own: a reader opens the lower layer's file, and then a writer copies it up.
-read_while_copied_up() {
-    mkdir layers merged
+# In a namespace of its own: the folder merged shows a copy of the folder lower.
+mount_overlay() {
     mount -t tmpfs none layers
-    mkdir layers/{lower,upper,work}
-    bfdedup -l layers/lower/filter.bf insert --capacity 1000 --error-rate 1e-9 -i old
+    mkdir layers/{upper,work}
+    cp -r lower layers
     mount -t overlay -o lowerdir=layers/lower,upperdir=layers/upper,workdir=layers/work none merged
+}
+
+# A reader opens the lower layer's file, and then a writer copies it up.
+read_while_copied_up() {
+    mount_overlay
     export BFDEDUP_LOCAL=merged/filter.bf
     mkfifo questions answers
     bfdedup contains <questions >answers &
@@ -79,10 +83,12 @@ read_while_copied_up() {
 }
 
 @test "on overlayfs, a reader follows the file when a writer copies it to the upper layer" {
-    unshare -rm true 2>/dev/null || skip "no namespaces here"
+    mkdir lower layers merged
+    export -f mount_overlay read_while_copied_up
+    unshare -rm bash -ec mount_overlay 2>/dev/null || skip "overlayfs cannot be mounted here"
     urls $FOLDED_COUNT 2 >old
     urls 200000 >new
-    export -f read_while_copied_up
+    bfdedup -l lower/filter.bf insert --capacity 1000 --error-rate 1e-9 -i old
     unshare -rm bash -ec read_while_copied_up
     cat old new | cmp - out
 }

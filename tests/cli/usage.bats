@@ -106,6 +106,14 @@ help_commands() {
         "$(help_commands)"
 }
 
+@test "the guide names the servers that the tests run on, and those that need care" {
+    local servers tested package
+    servers=$(sed -n '/^\.Ss Servers/,/^\.Ss Settings/p' "$ROOT/man/bfdedup-guide.7" | xargs -d '\n')
+    tested=$(grep -oE '(-server|kvrocks)=[0-9.]+' "$ROOT/.ci/stages.sh")
+    for package in $tested; do has "${servers#*The tests run on}" " ${package#*=},"; done
+    has "$servers" "Any other server must" Garnet Dragonfly
+}
+
 bash_completions() {
     # shellcheck source=src/cli/completions/bfdedup.bash
     source "$ROOT/src/cli/completions/bfdedup.bash"
