@@ -8,7 +8,6 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 import unittest
 from contextlib import suppress
 from pathlib import Path
@@ -36,13 +35,6 @@ _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload([
     "redis", "tldextract", "scrapy.cmdline", "scrapy.core.engine", "scrapy.extensions.feedexport",
     "scrapy.extensions.telnet", "scrapy.core.downloader.handlers.http11", "unittest"])
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.01)
 
 
 def bfdedup(*words):

@@ -3,12 +3,20 @@ import os
 import socket
 import socketserver
 import threading
+import time
 from collections import Counter
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 
 HANG_UP = "hang up"
 NEVER = "never"
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -33,6 +41,7 @@ class Website(Server):
     is a 404. `faults` gives a path the statuses of its next answers, or HANG_UP, or NEVER."""
 
     def __init__(self, pages):
+        self.connections = set()
         super().__init__(PageHandler)
         self.url = f"http://{self.address}"
         self.pages = pages
@@ -47,10 +56,23 @@ class Website(Server):
             self.events[len(self.log) + count] = action
 
     def take_log(self):
-        """How often each path has been asked for since the last time."""
+        """How often each path has been asked for since the last time. The clients must have ended,
+        but a killed one's last requests may not have been read yet."""
+        with socket.create_connection(self.server_address) as last:
+            last.shutdown(socket.SHUT_WR)
+            last.recv(1)  # connections are accepted in order
+        wait_until(lambda: not self.connections)
         with self.lock:
             log, self.log, self.events = self.log, [], {}
         return Counter(log)
+
+    def process_request(self, connection, address):
+        self.connections.add(connection)
+        super().process_request(connection, address)
+
+    def shutdown_request(self, connection):
+        self.connections.discard(connection)
+        super().shutdown_request(connection)
 
 
 class PageHandler(BaseHTTPRequestHandler):

@@ -4,7 +4,8 @@ import signal
 import unittest
 from pathlib import Path
 
-from crawls import MOST_IN_FLIGHT, STOCK_FILTER, CrawlTest, info, wait_until
+from crawls import MOST_IN_FLIGHT, STOCK_FILTER, CrawlTest, info
+from network import wait_until
 
 ENTRANCES = {"sitemap": ["/sitemap.xml"], "listing": ["/0", "/more"]}
 

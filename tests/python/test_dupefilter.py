@@ -10,9 +10,9 @@ from collections import Counter
 from pathlib import Path
 
 from bfdedup import DupeFilter
-from crawls import MOST_IN_FLIGHT, STOCK_FILTER, CrawlTest, bfdedup, info, wait_until
+from crawls import MOST_IN_FLIGHT, STOCK_FILTER, CrawlTest, bfdedup, info
 from manuals import example
-from network import HANG_UP, NEVER, tree
+from network import HANG_UP, NEVER, tree, wait_until
 
 
 def tangled(count):
