@@ -9,7 +9,7 @@ import unittest
 from collections import Counter
 from pathlib import Path
 
-from bfdedup import DupeFilter
+from bfdedup import DupeFilter, _held
 from crawls import MOST_IN_FLIGHT, STOCK_FILTER, CrawlTest, bfdedup, info
 from manuals import example
 from network import HANG_UP, NEVER, tree, wait_until
@@ -52,8 +52,9 @@ class Basics(CrawlTest):
     def test_simplehash_with_urls_gets_a_warning(self):
         self.serve(tree(1))
         bfdedup("create", "--scheme", "simplehash")
-        self.finish()
-        self.assertRegex(self.last.log, "WARNING: .*simplehash.*BFDEDUP_FINGERPRINT")
+        for options in "", "--temp --scheme simplehash":
+            self.finish(BFDEDUP_OPTIONS=options)
+            self.assertRegex(self.last.log, "WARNING: .*simplehash.*BFDEDUP_FINGERPRINT")
 
     def test_redirect_to_the_same_fingerprint(self):
         self.serve({"/0": ["/p?b=1&a=2", "/loop"], "/p?b=1&a=2": ("redirect", "/p?a=2&b=1"),
@@ -69,6 +70,14 @@ class Basics(CrawlTest):
         self.assertEqual(self.last.log.count("needs JOBDIR"), 1)
         urls = [self.site.url + path for path in tree(40)]
         self.assertEqual(bfdedup("contains", "-v", *urls).split(), [self.site.url + "/39"])
+
+    def test_the_stated_number_of_requests_can_be_held(self):
+        self.assertGreaterEqual(_held._MOST_HELD_CLAIMS, 500_000)
+        urls = [f"https://a.example/{number}\n" for number in range(_held._MOST_HELD_CLAIMS + 1)]
+        requests = "".join(f"{verb} {url}" for verb in ("claim", "done") for url in urls)
+        replies = subprocess.check_output(["bfdedup", "--coprocess", "-q", "--error-rate", "1e-12"],
+                                          input=requests, text=True)
+        self.assertEqual(Counter(replies.split("\n")[:-1]), {"new": len(urls), "ok": len(urls)})
 
     def test_a_spider_that_stays_open_has_its_pages_remembered(self):
         self.serve(tree(10))
@@ -108,6 +117,12 @@ class OnEachQueue:
         self.assert_each_once(self.finish(), ["/7", "/15", "/16", "/17", "/18", *parents])
         self.assertEqual(self.finish(), {})
 
+    def test_a_timeout_comes_again(self):
+        self.serve(tree(3))
+        self.site.faults["/2"] = [NEVER]
+        self.finish(RETRY_ENABLED=False, DOWNLOAD_TIMEOUT=1)
+        self.assertIn("/2", self.finish())
+
     def test_early_stops(self):
         self.serve(tree(207))
         self.assert_ended(self.start(CLOSESPIDER_PAGECOUNT=30).wait(), "closespider_pagecount")
@@ -130,6 +145,19 @@ class OnEachQueue:
         log = self.finish(BFDEDUP_OPTIONS=[*self.options, "--timeout", "1m"])
         self.assert_resumed(log, MOST_IN_FLIGHT if self.is_saved else 100)
 
+    def test_the_claims_of_a_crawl_that_was_killed_in_another_container(self):
+        container = ["unshare", "-rpf", "--mount-proc", "--kill-child"]
+        if subprocess.run([*container, "true"], capture_output=True).returncode != 0:
+            self.skipTest("no namespaces here")
+        self.serve(tree(7))
+        with subprocess.Popen([*container, "bfdedup", "--coprocess", *self.key], text=True,
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE) as killed:
+            print(f"claim {self.site.url}/1", file=killed.stdin, flush=True)
+            self.assertEqual(killed.stdout.readline(), "new\n")
+            killed.kill()
+            killed.stdout.read()  # until it has died, or it would see its input end
+        self.assert_each_once(self.finish(), tree(7))
+
     def test_a_subclass_that_asks_about_another_url(self):
         self.serve({**tree(10), "/9": ["/0?again"]})
         self.assert_each_once(self.finish(DUPEFILTER_CLASS="project.QueryBlindFilter"), tree(10))
@@ -138,12 +166,6 @@ class OnEachQueue:
 
 class NoQueue(OnEachQueue, CrawlTest):
     is_saved = False
-
-    def test_a_timeout_comes_again(self):
-        self.serve(tree(3))
-        self.site.faults["/2"] = [NEVER]
-        self.finish(RETRY_ENABLED=False, DOWNLOAD_TIMEOUT=1)
-        self.assertIn("/2", self.finish())
 
 
 class JobDir(OnEachQueue, CrawlTest):

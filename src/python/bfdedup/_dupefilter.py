@@ -132,7 +132,10 @@ class DupeFilter:
             self._offered, self._is_accepted = None, False
 
     def _accept(self, requests: HeldRequests | SavedRequests, request: Any, key: str) -> bool:
-        [verdict] = self._seen.ask(b"claim", [key])
+        if self._has_shared_queue or requests.has_claimed(key):
+            [verdict] = self._seen.ask(b"claim", [key])
+        else:
+            verdict = self._seen.claim_patiently(key)
         if verdict == b"new" or self._seen.is_respelled_redirect(request, key):
             requests.add(request, key, is_claimed=verdict == b"new")
             return True

@@ -41,6 +41,9 @@ class HeldRequests:
     def __contains__(self, request: Any) -> bool:
         return request in self._keys
 
+    def has_claimed(self, key: str) -> bool:
+        return key in self._pages and self._pages[key].is_claimed
+
     def add(self, request: Any, key: str, is_claimed: bool) -> None:
         self._keys[request] = key
         if is_claimed and self._can_hold and self._claim_count == _MOST_HELD_CLAIMS:

@@ -19,12 +19,9 @@ from ._coprocess import logger
 from ._crawl import Outcome, crawl_of, slot_of
 from ._held import HeldRequests
 from ._ledger import POSTPONED, WAITING, JobLedger, RedisLedger
-from ._spider_filter import SpiderFilter
+from ._spider_filter import LAPSE_SECONDS, SpiderFilter
 
 _NUMBER = "bfdedup_number"
-
-# The claim of a process that was killed on another machine lapses within this time.
-_LAPSE_SECONDS = 15
 
 
 class SavedRequests:
@@ -64,6 +61,9 @@ class SavedRequests:
     def close(self) -> None:
         self._ledger.close(is_queue_whole=self._is_open and not self._crawl.is_stopped)
 
+    def has_claimed(self, key: str) -> bool:
+        return self._held.has_claimed(key)
+
     def add(self, request: Any, key: str, is_claimed: bool) -> None:
         request.meta.pop(_NUMBER, None)
         if entry := self._encode(request):
@@ -78,7 +78,7 @@ class SavedRequests:
         """For one that another process has claimed, and may have died before it could save."""
         if entry := self._encode(request, is_accepted=False):
             self._busy.append((self._ledger.put(POSTPONED, entry), entry))
-            self._busy_until = time.monotonic() + _LAPSE_SECONDS
+            self._busy_until = time.monotonic() + LAPSE_SECONDS
 
     def end(self, request: Any, outcome: Outcome) -> None:
         number = self._in_flight.pop(request, None)

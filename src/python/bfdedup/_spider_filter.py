@@ -26,6 +26,9 @@ _FINGERPRINTS = "url", "scrapy", "scrapy-redis"
 # How long another worker may take to drop the filter.
 _DROP_SECONDS = 3
 
+# The claim of a process that was killed on another machine lapses within this time.
+LAPSE_SECONDS = 15
+
 
 class SpiderFilter:
     """A `suffix` selects a second filter beside the one that the settings name. One that
@@ -41,6 +44,7 @@ class SpiderFilter:
         self._options = _read_options(crawler, uses_scrapy_redis, suffix)
         self._client = Client(self._options)
         self._is_simplehash = False
+        self._earlier_claims_end = 0.0
         settings = crawler.settings
         self._may_be_dropped = uses_scrapy_redis and is_cleared and (
             settings.getbool("SCHEDULER_FLUSH_ON_START")
@@ -49,7 +53,10 @@ class SpiderFilter:
     def open(self) -> None:
         """So that a wrong option or store stops the crawl at its start."""
         self.wait_for_store()
-        self._is_simplehash = self._scheme() == "simplehash"
+        info = self._info()
+        if info.get("in_flight"):
+            self._earlier_claims_end = time.monotonic() + LAPSE_SECONDS
+        self._is_simplehash = info.get("scheme") == "simplehash"
         if self._is_simplehash and self._fingerprint == "url":
             logger.warning(
                 "This filter has the scheme simplehash, which takes many URLs for one. A bitmap "
@@ -89,6 +96,15 @@ class SpiderFilter:
                 return []
             if verb == b"done":
                 verb = b"add"
+
+    def claim_patiently(self, key: str) -> bytes:
+        """Waits out the claims of a killed run. If its container was started anew, they look like
+        those of a live worker until they lapse."""
+        [verdict] = self.ask(b"claim", [key])
+        while verdict == b"busy" and time.monotonic() < self._earlier_claims_end:
+            time.sleep(0.1)
+            [verdict] = self.ask(b"claim", [key])
+        return verdict
 
     def forget(self, keys: Iterable[str]) -> None:
         if not self._is_simplehash:  # whose bits cannot be taken back
@@ -142,10 +158,9 @@ class SpiderFilter:
         self.ask(b"release", [key for key, reply in zip(keys, replies) if reply == b"new"])
         return replies
 
-    def _scheme(self) -> object:
-        if "scheme" in self._options.known or self._options.is_temporary:
-            return self._options.known.get("scheme")
-        return json.loads(self._run("info", "--stats=json").stdout or "{}").get("scheme")
+    def _info(self) -> dict[str, Any]:
+        printed = "" if self._options.is_temporary else self._run("info", "--stats=json").stdout
+        return {"scheme": self._options.known.get("scheme"), **json.loads(printed or "{}")}
 
     def _run(self, *words: str) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
