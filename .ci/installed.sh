@@ -21,12 +21,15 @@ check_job() (
     printf '%s\n' b c | "$@" | diff <(printf '%s\n' c) -
 )
 
-# check_package PREFIX PYTHON: runs the README's example twice, with an empty PATH.
+# check_package PREFIX PYTHON: runs the README's example with an empty PATH, and again with a broken
+# bfdedup on it.
 check_package() (
     sed -n '/^    from bfdedup import/,/^$/s/^    //p' README >"$SCRATCH/example.py"
     cd "$SCRATCH"
     PATH='' "$2" example.py | diff <(echo new) -
-    PATH='' "$2" example.py | diff /dev/null -
+    mkdir decoy
+    ln -s /bin/false decoy/bfdedup
+    PATH=$PWD/decoy "$2" example.py | diff /dev/null -
     folder=$("$2" -c 'import bfdedup; print(*bfdedup.__path__)')
     [[ $folder == "$1"/lib/* && -f $folder/py.typed ]]
 )

@@ -47,7 +47,7 @@ setup() {
 }
 
 @test "after an outage, Python's calls work again" {
-    [[ $STORE == local ]] || script test_module Outage
+    script test_module Outage
 }
 
 @test "asyncio gets the same answers, shares round trips, and gives up cancelled claims" {

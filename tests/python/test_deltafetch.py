@@ -4,7 +4,7 @@ import signal
 import unittest
 from pathlib import Path
 
-from crawls import MOST_IN_FLIGHT, STOCK_FILTER, CrawlTest, info
+from crawls import MOST_IN_FLIGHT, STOCK_FILTER, CrawlTest, bfdedup, info
 from network import wait_until
 
 ENTRANCES = {"sitemap": ["/sitemap.xml"], "listing": ["/0", "/more"]}
@@ -76,6 +76,18 @@ class Rules(Shop):
         self.finish("listing")
         self.site.pages["/0"] += ["/item/renamed#keyed", "/item/d"]
         self.assert_each_once(self.finish("listing"), ["/0", *(f"/item/{name}" for name in "abef")])
+
+    def test_each_fingerprint(self):
+        for kind in "url", "scrapy", "scrapy-redis":
+            store = ["--local", f"{kind}.bf"]
+            self.site.pages = {"/0": ["/item?a=1&b=2"], "/item?a=1&b=2": [], "/item?b=2&a=1": []}
+            self.finish("listing", BFDEDUP_FINGERPRINT=kind, BFDEDUP_OPTIONS=store)
+            verdict = bfdedup("explain", *store, self.site.url + "/item?a=1&b=2").split()[0]
+            self.assertEqual(verdict, "seen" if kind == "url" else "new")
+
+            self.site.pages["/0"] += ["/item?b=2&a=1"]  # the same to a fingerprint
+            log = self.finish("listing", BFDEDUP_FINGERPRINT=kind, BFDEDUP_OPTIONS=store)
+            self.assert_each_once(log, ["/0", "/item?b=2&a=1"] if kind == "url" else ["/0"])
 
     def test_beside_dupefilter(self):
         self.use_shared_queue()

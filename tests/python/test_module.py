@@ -139,6 +139,14 @@ class Sharing(WithFilter):
 
 
 class Outage(WithFilter):
+    def test_a_file_that_was_out_of_reach_at_first(self):
+        seen = self.open("--local", "unmounted/seen.bf")
+        with self.assertLogs("bfdedup"), self.assertRaisesRegex(Error, "unmounted"):
+            seen.add(self.url)
+        os.mkdir("unmounted")
+        self.assert_in_step(seen)
+
+    @unittest.skipUnless(os.getenv("BFDEDUP_REDIS"), "it cuts the way to Redis")
     def test_calls_work_again_afterwards(self):
         cable = Cable()
         self.addCleanup(cable.close)
