@@ -136,7 +136,7 @@ fill_and_expire() {
     for size; do
         mount -t tmpfs -o "size=${size}k" none disk
         echo +0 >clock
-        bfdedup -l disk/filter.bf --window 1h --capacity 1000 --error-rate 1e-9 in 2>>errors >first || true
+        bfdedup -l disk/filter.bf --window 1h --capacity 1000 in 2>>errors >first || true
         echo +7200 >clock
         bfdedup -q -l disk/filter.bf few | cmp - few
         umount disk
@@ -150,7 +150,8 @@ fill_and_expire() {
     head -20000 in >few
     mkdir disk
     local sizes
-    sizes=$(sized "1500 2000 2500 3000 3500 4000" "$(seq 1500 100 4000)")
+    # Only at some sizes does the disk fill up in the middle of a fold, which is the hard case.
+    sizes=$(sized "1750 2500 3000 3250 3500 4500" "$(seq 1500 250 4500)")
     export -f fill_and_expire
     # shellcheck disable=SC2086 # words
     unshare -rm bash -o pipefail -ec 'fill_and_expire "$@"' - $sizes
