@@ -47,12 +47,7 @@ uint64_t checksum_of(struct span bytes) {
 }
 
 uint64_t random_id(void) {
-    // The C library may ask the kernel for every call, and a batch needs hundreds.
-    static _Thread_local uint64_t pool[32];
-    static _Thread_local size_t remaining;
-    if (remaining == 0) {
-        arc4random_buf(pool, sizeof pool);
-        remaining = COUNT_OF(pool);
-    }
-    return pool[--remaining] | 1;
+    uint64_t id;
+    arc4random_buf(&id, sizeof id);
+    return id | 1;
 }

@@ -2,9 +2,6 @@
 
 #include "base/memory.h"
 
-// Fetching a gap this small is cheaper than a second command, and costs little memory.
-#define MAX_BRIDGED_SIZE (BLOCK_COMMAND_COST / 4)
-
 static size_t word_count(const struct view *view) {
     return view->layer.block_count / 64 + 1;
 }
@@ -52,19 +49,7 @@ void view_want(struct view *view, uint32_t block) {
     set_bit(view->held, block);
 }
 
-static void bridge_gaps(struct view *view) {
-    uint32_t end = view->layer.block_count;
-    size_t longest_gap = MAX_BRIDGED_SIZE / layer_block_size(&view->layer);
-    uint32_t block = find_bit(view, view->held, 0, true);
-    for (uint32_t next; (next = find_bit(view, view->held, block + 1, true)) < end; block = next) {
-        for (bool is_near = next - block - 1 <= longest_gap; is_near && ++block < next;) {
-            set_bit(view->held, block);
-        }
-    }
-}
-
 void view_hold_wanted(struct view *view) {
-    bridge_gaps(view);
     view->ranks = allocate(word_count(view), sizeof *view->ranks);
     uint32_t count = 0;
     for (size_t i = 0; i < word_count(view); i++) {

@@ -199,24 +199,7 @@ static void set_slot(const struct view *table, uint64_t fingerprint, char *slot,
     view_mark_dirty(table, table_block_of(&table->layer, fingerprint));
 }
 
-// Nearly every search fails within a few slots, which this sees without a branch.
-static inline bool is_plainly_absent(const struct view *table, uint64_t item) {
-    const char *bucket = view_block(table, table_block_of(&table->layer, item));
-    bool has_end = false;
-    bool has_item = false;
-#pragma GCC unroll 6
-    for (uint64_t step = 0; step < 6; step++) {
-        uint64_t value = load_u64(bucket + (item + step) % BUCKET_SLOTS * sizeof item);
-        has_end |= value == SLOT_UNUSED;
-        has_item |= value == item;
-    }
-    return has_end & !has_item;
-}
-
 bool forgotten_has(const struct view *table, uint64_t fingerprint) {
-    if (is_plainly_absent(table, item_of(fingerprint))) {
-        return false;
-    }
     const char *slot = find_slot(table, item_of(fingerprint));
     return slot && load_u64(slot) >= FIRST_ITEM;
 }

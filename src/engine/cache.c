@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 
-// Besides the block itself: its command, its bookkeeping, and gaps that are read along.
+// Besides the block itself: its command and its bookkeeping.
 #define MEMORY_PER_BLOCK 400
 
 // Only as much of it is touched as the working limit and one more layer take.

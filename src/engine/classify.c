@@ -126,7 +126,6 @@ static void look_up_in_journal(const struct mirror *mirror, const struct owner *
 
 // A line is not sent if the same one was, and no other has taken its place here since.
 #define RECENT_COUNT 2048
-#define FEW_RECENT_COUNT 64
 
 // All workers may send at once, and everyone must then read it all.
 #define MOST_LINES_IN_FLIGHT ((size_t)1 << 19)
@@ -164,15 +163,13 @@ static const struct {
 
 // Repeats would only lengthen the journal. They stay pending, and are found there afterwards.
 static size_t drop_repeats(const struct digest *digests, uint32_t *lines, size_t count) {
-    uint64_t recent[RECENT_COUNT];
-    size_t mask = (count < RECENT_COUNT / 8 ? FEW_RECENT_COUNT : RECENT_COUNT) - 1;
-    memset(recent, 0, (mask + 1) * sizeof *recent);
+    uint64_t recent[RECENT_COUNT] = {0};
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t fingerprint = digests[lines[i]].fingerprint;
         lines[kept] = lines[i];
-        kept += recent[fingerprint & mask] != (fingerprint | 1);
-        recent[fingerprint & mask] = fingerprint | 1;
+        kept += recent[fingerprint % RECENT_COUNT] != (fingerprint | 1);
+        recent[fingerprint % RECENT_COUNT] = fingerprint | 1;
     }
     return kept;
 }

@@ -228,7 +228,6 @@ bool mirror_check(struct mirror *mirror, struct error *error) {
         return false;
     }
     if (mirror_has_sealed(mirror) && head.id == mirror->open.id) {
-        entries_reuse(&mirror->open.entries, &mirror->sealed.entries);
         drop_sealed(mirror);
     }
     const struct segment *first = mirror_has_sealed(mirror) ? &mirror->sealed : &mirror->open;

@@ -30,7 +30,11 @@ static size_t slots_for(size_t count) {
     return slots;
 }
 
-static void fill_index(struct entries *entries) {
+static void grow_index(struct entries *entries, size_t count) {
+    size_t slots = slots_for(count);
+    pages_free(entries->slots, slot_count(entries) * sizeof *entries->slots);
+    entries->slots = pages_allocate(slots * sizeof *entries->slots);
+    entries->slot_mask = (uint32_t)slots - 1;
     for (uint32_t i = 0; i < entries->count; i++) {
         const struct entry *entry = &entries->items[i];
         entries_prefetch(
@@ -38,14 +42,6 @@ static void fill_index(struct entries *entries) {
         *entries_slot(entries, entry->fingerprint, entry->shard) =
             slot_tag_of(entry->fingerprint) | i;
     }
-}
-
-static void grow_index(struct entries *entries, size_t count) {
-    size_t slots = slots_for(count);
-    pages_free(entries->slots, slot_count(entries) * sizeof *entries->slots);
-    entries->slots = pages_allocate(slots * sizeof *entries->slots);
-    entries->slot_mask = (uint32_t)slots - 1;
-    fill_index(entries);
 }
 
 // Pages that are never touched cost only address space, so this can be generous.
@@ -81,21 +77,6 @@ void entries_clear(struct entries *entries) {
         entries->count = 0;
         memset(entries->slots, 0, slot_count(entries) * sizeof *entries->slots);
     }
-}
-
-void entries_reuse(struct entries *entries, struct entries *old) {
-    if (slot_count(old) > slot_count(entries)) {
-        entries_clear(old);
-        struct entries moved = *old;
-        moved.count = entries->count;
-        if (moved.count > 0) {
-            memcpy(moved.items, entries->items, moved.count * sizeof *moved.items);
-        }
-        fill_index(&moved);
-        *old = *entries;
-        *entries = moved;
-    }
-    entries_free(old);
 }
 
 size_t entries_memory(const struct entries *entries) {

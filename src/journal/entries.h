@@ -43,9 +43,6 @@ void entries_reserve(struct entries *entries, size_t extra);
 void entries_clear(struct entries *entries); // and keeps their memory
 void entries_free(struct entries *entries);
 
-// Frees `old`, or moves the entries into its memory: fresh pages cost more than filling them does.
-void entries_reuse(struct entries *entries, struct entries *old);
-
 // What they take, and what so many would.
 size_t entries_memory(const struct entries *entries);
 size_t entries_memory_for(size_t count);
@@ -68,8 +65,8 @@ static inline uint32_t *entries_bucket(const struct entries *entries, uint64_t f
 static inline uint32_t match_slots(const uint32_t *bucket, uint32_t mask, uint32_t value) {
     simd_words halves[2];
     memcpy(halves, bucket, sizeof halves);
-    return simd_word_mask((halves[0] & mask) == value) | simd_word_mask((halves[1] & mask) == value)
-                                                             << 4;
+    uint32_t first = simd_word_mask((halves[0] & mask) == value);
+    return first | simd_word_mask((halves[1] & mask) == value) << 4;
 }
 
 // The slot of the URL's latest entry, or the empty one where that would go. Room has been reserved.
