@@ -1,7 +1,5 @@
 #include "base/codec.h"
 
-#include "base/xxh3.h"
-
 #include <bsd/stdlib.h>
 
 void put_u64(struct buffer *record, uint64_t value) {

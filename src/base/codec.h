@@ -1,9 +1,15 @@
-// Little-endian fields of the stored formats.
+// Little-endian fields of the stored formats, and their hashes and ids.
 #pragma once
 
 #include "base/buffer.h"
 
 #include <endian.h>
+
+// xxHash is inlined: a call into the shared library would cost as much as hashing a URL.
+#ifndef __clang_analyzer__ // which would classify the library's code as ours
+#define XXH_INLINE_ALL
+#endif
+#include <xxhash.h>
 
 static inline uint64_t load_u64(const char *bytes) {
     uint64_t value;

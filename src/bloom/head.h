@@ -1,7 +1,6 @@
 // A shard's head: the small record that lists its layers. Only a fold replaces it.
 #pragma once
 
-#include "base/codec.h"
 #include "bloom/layer.h"
 #include "bloom/settings.h"
 

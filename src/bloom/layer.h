@@ -3,8 +3,7 @@
 // file says which block a URL touches, and holds a layer's blocks in memory.
 #pragma once
 
-#include "base/span.h"
-#include "base/xxh3.h"
+#include "base/codec.h"
 
 // A URL as the filter knows it: independent parts of one XXH3-128 hash.
 struct digest {

@@ -1,7 +1,5 @@
 #include "bloom/probe.h"
 
-#include "base/codec.h"
-
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define ROUND_SIZE 1024
 #define PREFETCH_DISTANCE 32

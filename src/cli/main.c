@@ -18,8 +18,6 @@
 
 #include "cli/commands.h"
 
-#include "base/clock.h"
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/signals.h"
 #include "run/output.h"

@@ -2,7 +2,6 @@
 // finds each option, and its row of the table takes the value. Then the line is checked as a whole.
 #include "cli/options.h"
 
-#include "base/clock.h"
 #include "key/text.h"
 
 #include <getopt.h>

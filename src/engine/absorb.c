@@ -52,8 +52,8 @@ void absorber_note_call(struct absorber *absorber, uint32_t line_count, uint64_t
 bool absorb_if_due(struct absorber *absorber, struct mirror *mirror, struct cache *cache,
                    struct error *error) {
     struct segment *open = &mirror->open;
-    bool are_entries_final =
-        open->held_count == 0 && mirror->claims.count == 0 && !mirror_has_sealed(mirror);
+    bool are_entries_final = open->held_count == 0 && mirror->claims.open_count == 0 &&
+                             mirror->claims.ended.size == 0 && !mirror_has_sealed(mirror);
     bool are_copies_possible = cache->layer_size <= cache->keep_limit &&
                                !cache->has_untrusted_heads && !absorb_is_broken(mirror, cache);
     if (!is_worth_it(absorber, cache) || !absorb_is_possible(absorber, mirror) ||

@@ -95,7 +95,6 @@ static void open_claims(struct claims *claims, const struct segment *open,
     }
     claims->table.size = length * sizeof(struct claim);
     buffer_extend(&claims->details, length * claims->detail_size - claims->details.size);
-    claims->count += count;
     claims->open_count += count;
 }
 
@@ -310,9 +309,8 @@ void claims_retire(struct claims *claims, const struct segment *open, bool was_a
     size_t unsent_count = ended_count(claims) - claims->sent_count;
     memmove(ended + kept, ended + claims->sent_count, unsent_count * sizeof *ended);
     claims->ended.size = (kept + unsent_count) * sizeof *ended;
-    claims->count -= (uint32_t)(claims->sent_count - kept);
     claims->sent_count = 0;
-    if (claims->count == 0) {
+    if (claims->open_count == 0 && claims->ended.size == 0) {
         empty_table(claims);
     }
 }

@@ -27,8 +27,7 @@ struct claims {
     struct buffer table;   // of struct claim, by handle
     struct buffer details; // likewise
     claim_handle first_unused;
-    uint32_t count;      // of those that have not retired
-    uint32_t open_count; // of those, the ones that the caller has yet to end
+    uint32_t open_count; // of those that the caller has yet to end
     bool must_find_entries;
 
     struct buffer ended; // the handles of the others, in the order of their ends

@@ -1,7 +1,6 @@
 #include "engine/work.h"
 
 #include "base/memory.h"
-#include "base/simd.h"
 #include "engine/scheme.h"
 
 #define PLAIN_LINE_SIZE (sizeof(struct digest) + sizeof(claim_handle) + sizeof(uint8_t))

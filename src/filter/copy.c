@@ -1,6 +1,5 @@
 // Export and import: copies a filter between two stores, a piece at a time.
 #include "bloom/sizing.h"
-#include "engine/update.h"
 #include "filter/filter.h"
 #include "filter/format1.h"
 

@@ -1,6 +1,5 @@
 #include "filter/format1.h"
 
-#include "engine/update.h"
 #include "filter/filter.h"
 
 #define LOG_HEADER_SIZE 8

@@ -545,8 +545,8 @@ static bool take_row(struct records *records) {
     return true;
 }
 
-static enum records_status take_rows(struct records *records, void *state) {
-    struct table *table = state;
+static enum records_status take_rows(struct records *records) {
+    struct table *table = records->state;
     if (!table->knows_layout) {
         return seek_layout(table);
     }
@@ -557,11 +557,6 @@ static enum records_status take_rows(struct records *records, void *state) {
     return status;
 }
 
-// This file's header, the one that is printed, and the scratch space; each may have grown by half.
-static size_t table_memory(size_t text_capacity) {
-    return 4 * MIN(text_capacity, HEADER_MAX_SIZE);
-}
-
 static void close_table(void *state) {
     struct table *table = state;
     buffer_free(&table->header);
@@ -569,5 +564,6 @@ static void close_table(void *state) {
     free(table);
 }
 
-const struct record_format CSV_FORMAT = {open_table, take_rows, table_memory, close_table,
+// It holds this file's header, the one that is printed, and the scratch space. Each may have grown.
+const struct record_format CSV_FORMAT = {open_table, take_rows, 4 * HEADER_MAX_SIZE, close_table,
                                          find_cell};

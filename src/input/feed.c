@@ -11,7 +11,6 @@
 #include "base/codec.h"
 #include "input/records.h"
 #include "input/xml.h"
-#include "key/text.h"
 #include "key/url.h"
 
 #define PIECE_SIZE (64 * KIB)
@@ -659,8 +658,8 @@ static void end_text(struct feed *feed) {
     }
 }
 
-static enum records_status take_feed(struct records *records, void *state) {
-    struct feed *feed = state;
+static enum records_status take_feed(struct records *records) {
+    struct feed *feed = records->state;
     struct framer *framer = &records->framer;
     bool is_last = framer->flow == FLOW_END && queue_span(&framer->text).size == 0;
     feed->given.size = 0;
@@ -694,9 +693,5 @@ static enum records_status take_feed(struct records *records, void *state) {
     return is_refused ? RECORDS_GAVE_UP : RECORDS_NEED_TEXT;
 }
 
-static size_t feed_memory(size_t text_capacity) {
-    (void)text_capacity;
-    return XML_MAX_MEMORY + 10 * MIB;
-}
-
-const struct record_format SITEMAP_FORMAT = {open_feed, take_feed, feed_memory, close_feed, NULL};
+const struct record_format SITEMAP_FORMAT = {open_feed, take_feed, XML_MAX_MEMORY + 10 * MIB,
+                                             close_feed, NULL};

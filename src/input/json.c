@@ -343,8 +343,8 @@ static bool take_step(struct records *records) {
     return json->mode == BY_LINES ? take_line(records, json) : take_value(records, json);
 }
 
-static enum records_status take_json(struct records *records, void *state) {
-    struct json_text *json = state;
+static enum records_status take_json(struct records *records) {
+    struct json_text *json = records->state;
     enum records_status status = records_take_steps(records, take_step);
     if (status == RECORDS_NEED_TEXT && records->framer.flow == FLOW_END && json->array_depth > 0) {
         records_report(records, 0, "the JSON array is cut off");
@@ -353,4 +353,4 @@ static enum records_status take_json(struct records *records, void *state) {
     return status;
 }
 
-const struct record_format JSON_FORMAT = {open_json, take_json, NULL, close_json, find_field};
+const struct record_format JSON_FORMAT = {open_json, take_json, 0, close_json, find_field};

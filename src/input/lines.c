@@ -92,8 +92,7 @@ static bool take_plain_lines(struct records *records) {
     return line_count > 0;
 }
 
-static enum records_status take_lines(struct records *records, void *state) {
-    (void)state;
+static enum records_status take_lines(struct records *records) {
     bool are_plain = records->value_count == 0 && !normalizer_is_on(&records->normalizer) &&
                      !records->options->wants_origins && !records->is_skipping;
     return are_plain && take_plain_lines(records) ? RECORDS_MORE

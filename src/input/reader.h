@@ -41,7 +41,7 @@ struct reader_options {
 //   a long record                      its size rounded up to a power of two, 32 MiB at most
 //     with --json or --column          as much again, which is touched only by an escaped value
 //     when normalizing                 11 bytes for each of its first MiB
-//     with --column                    4 bytes for each of its first 2 MiB, for headers
+//   headers, with --column             8 MiB
 //   each level of packing              1 MiB; 8 levels, and one for UTF-16
 //   their windows and dictionaries     128 MiB together, which is what `zstd --long=27` takes
 //   libarchive, which stays loaded     8 MiB

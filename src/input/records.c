@@ -1,6 +1,6 @@
 #include "input/records.h"
 
-#include "base/xxh3.h"
+#include "base/codec.h"
 #include "key/url.h"
 
 #include <inttypes.h>
@@ -139,8 +139,7 @@ static size_t kept_capacity(const struct records *records, size_t record_size) {
 
 size_t records_memory(const struct records *records, size_t text_capacity) {
     return text_capacity + kept_capacity(records, text_capacity) +
-           normalizer_memory(&records->normalizer, text_capacity) +
-           (records->format->memory ? records->format->memory(text_capacity) : 0);
+           normalizer_memory(&records->normalizer, text_capacity) + records->format->memory;
 }
 
 enum records_status records_take(struct records *records) {
@@ -150,7 +149,7 @@ enum records_status records_take(struct records *records) {
         buffer_reserve(&records->kept, capacity);
     }
     records->kept.size = 0;
-    enum records_status status = records->format->take(records, records->state);
+    enum records_status status = records->format->take(records);
     records->has_given_record |= records->chunk->count > 0;
     return status;
 }

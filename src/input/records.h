@@ -49,9 +49,8 @@ enum records_status {
 struct record_format {
     void *(*open)(struct records *records); // makes the state for one text
     // Fills a chunk that has no records yet.
-    enum records_status (*take)(struct records *records, void *state);
-    // The most that its state holds while the framer's text has this capacity.
-    size_t (*memory)(size_t text_capacity);
+    enum records_status (*take)(struct records *records);
+    size_t memory; // the most that its state holds
     void (*close)(void *state);
     // Finds what the selector with this index names. The value is a part of the record, or is
     // unescaped at records_scratch(). A failure gives only the cause.

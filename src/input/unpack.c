@@ -1,6 +1,7 @@
 #include "input/unpack.h"
 
 #include "base/buffer.h"
+#include "base/threads.h"
 #include "key/text.h"
 
 #include <archive.h>
@@ -514,13 +515,9 @@ static bool starts_office_document(const char *member) {
 
 // The library sets no limit to the memory of these.
 static bool has_unbounded_method(const struct decoder *self) {
-    static const char *const methods[] = {"(lzma", "(xz", "(zstd", "(ppmd"};
-    for (size_t i = 0; i < COUNT_OF(methods); i++) {
-        if (strstr(libarchive.format_name(self->archive), methods[i])) {
-            return true;
-        }
-    }
-    return false;
+    const char *name = libarchive.format_name(self->archive);
+    return strstr(name, "(lzma") || strstr(name, "(xz") || strstr(name, "(zstd") ||
+           strstr(name, "(ppmd");
 }
 
 // The directory that ends a zip file is left unread, and another zip file may follow it.
@@ -649,9 +646,8 @@ struct unpack *unpack_start(struct stream *file, const char *name,
     *unpack = (struct unpack){.name = name, .options = options, .file = file};
     sem_init(&unpack->own_turn, 0, 0);
     sem_init(&unpack->callers_turn, 0, 0);
-    errno = pthread_create(&unpack->thread, NULL, run, unpack);
-    if (errno != 0) {
-        fail_errno(error, "cannot start a thread");
+    if (!thread_start(&unpack->thread, run, unpack)) {
+        fail(error, "cannot start a thread");
         free(unpack);
         return NULL;
     }

@@ -1,6 +1,5 @@
 #include "journal/entries.h"
 
-#include "base/codec.h"
 #include "base/memory.h"
 
 #define FEWEST_ENTRIES 256

@@ -2,7 +2,6 @@
 // The layout is in man/bfdedup-format.5.
 #pragma once
 
-#include "base/codec.h"
 #include "bloom/layer.h"
 
 #define JOURNAL_HEADER_SIZE 32

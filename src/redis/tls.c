@@ -107,14 +107,8 @@ static bool explain(SSL *session, const char *server, struct error *error) {
 
 // The poll() event that would let the call go on, or 0 if it failed.
 static short awaited_event(SSL *session, int result) {
-    switch (SSL_get_error(session, result)) {
-    case SSL_ERROR_WANT_READ:
-        return POLLIN;
-    case SSL_ERROR_WANT_WRITE:
-        return POLLOUT;
-    default:
-        return 0;
-    }
+    int code = SSL_get_error(session, result);
+    return code == SSL_ERROR_WANT_READ ? POLLIN : code == SSL_ERROR_WANT_WRITE ? POLLOUT : 0;
 }
 
 static bool shake_hands(SSL *session, const char *server, const struct wait_policy *wait_policy,

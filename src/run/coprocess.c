@@ -1,11 +1,9 @@
 #include "run/coprocess.h"
 
-#include "key/normal.h"
 #include "key/text.h"
 #include "run/output.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <unistd.h>
 
 // For the verb, its space, and what trimming takes away.

@@ -1,6 +1,5 @@
 // The main loop: takes a batch, classifies its lines, and hands them to the sink. It claims no more
 // lines than the sink, and the quota of --max-count, have room for.
-#include "base/clock.h"
 #include "run/reader_thread.h"
 #include "run/run.h"
 

@@ -5,7 +5,7 @@
 //   peer setbit PORT KEY CAPACITY    pipelined SETBIT, 20 bits a URL
 //   peer madd PORT KEY [CAPACITY]    BF.MADD, into a new filter if a capacity is given
 //   peer sadd PORT KEY               pipelined SADD, one a URL
-#include "base/xxh3.h"
+#include "base/codec.h"
 #include "tools/peers.h"
 
 #include <bsd/err.h>

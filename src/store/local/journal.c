@@ -5,7 +5,6 @@
 // gap never counts again. An appender pins the segment. If that takes too long, or the room is used
 // up, it moves the segment; an append counts only if the pointer has not changed around it.
 #include "base/clock.h"
-#include "base/file.h"
 #include "store/local/parts.h"
 
 #include <fcntl.h>
