@@ -16,16 +16,13 @@ static void (*exhaustion_handler)(void) = abort;
 static void *_Atomic reserve;
 static atomic_bool is_short;
 
-void memory_on_exhaustion(void (*handler)(void)) {
-    exhaustion_handler = handler;
-}
-
 static void *map_pages(size_t size) {
     void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return pages == MAP_FAILED ? NULL : pages;
 }
 
-void memory_keep_reserve(void) {
+void memory_keep_reserve(void (*on_exhaustion)(void)) {
+    exhaustion_handler = on_exhaustion;
     reserve = map_pages(RESERVE_SIZE);
 }
 

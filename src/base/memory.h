@@ -5,12 +5,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-// Sets what is called when memory runs out. It must not return; the default is abort().
-void memory_on_exhaustion(void (*handler)(void));
-
 // Sets some address space aside, which is given up when an allocation first fails. A caller that
-// then sees memory_is_short() has that much with which to end in good order.
-void memory_keep_reserve(void);
+// then sees memory_is_short() has that much with which to end in good order. At the next
+// failure, `on_exhaustion` is called in place of abort(), and must not return.
+void memory_keep_reserve(void (*on_exhaustion)(void));
 bool memory_is_short(void);
 
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull)); // zeroed

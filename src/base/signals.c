@@ -51,14 +51,6 @@ static void watch_unless_ignored(int number) {
     }
 }
 
-// For the signals that the run itself depends on, which an inherited mask must not hold back.
-static void unblock(int number) {
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, number);
-    sigprocmask(SIG_UNBLOCK, &set, NULL);
-}
-
 bool signals_watch(void) {
     if ((wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
         return false;
@@ -68,15 +60,16 @@ bool signals_watch(void) {
     watch_unless_ignored(SIGHUP);
     watch(SIGUSR1, 0);
     watch(SIGALRM, 0);
-    unblock(SIGALRM);
+    watch(SIGCHLD, SA_RESTART | SA_NOCLDSTOP);
+    // The run itself depends on these two, so an inherited mask must not hold them back.
+    sigset_t needed;
+    sigemptyset(&needed);
+    sigaddset(&needed, SIGALRM);
+    sigaddset(&needed, SIGCHLD);
+    sigprocmask(SIG_UNBLOCK, &needed, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     return true;
-}
-
-void signals_watch_children(void) {
-    watch(SIGCHLD, SA_RESTART | SA_NOCLDSTOP);
-    unblock(SIGCHLD);
 }
 
 int signals_stop(void) {

@@ -10,9 +10,6 @@
 // The first three stay ignored if they are. False, with errno, if it cannot.
 bool signals_watch(void);
 
-// Lets the end of a child process end signals_wait().
-void signals_watch_children(void);
-
 // The first signal that asked for an end, or 0; and how many have.
 int signals_stop(void);
 int signals_stop_count(void);
@@ -36,5 +33,5 @@ bool signals_take_query(void);
 void signals_tick(int64_t interval);
 
 // Sleeps until `awaited` (or NULL) is ready, the steady clock reaches the deadline (INT64_MAX:
-// never), or a signal comes. One that has come since the last call ends it at once.
+// never), a child ends, or a signal comes. One that has come since the last call ends it at once.
 void signals_wait(struct pollfd *awaited, int64_t deadline);

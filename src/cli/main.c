@@ -137,7 +137,7 @@ static void prepare_process(void) {
             _exit(STATUS_FAILED);
         }
     }
-    memory_on_exhaustion(exit_for_memory);
+    memory_keep_reserve(exit_for_memory);
 #ifdef M_MMAP_THRESHOLD
     // Large blocks go back at once, to keep the memory bound; small ones are reused each batch.
     mallopt(M_MMAP_THRESHOLD, 4 * MIB);

@@ -40,13 +40,10 @@ static bool take_error_rate(void *field, const char *value, struct error *error)
 }
 
 static bool take_scheme(void *field, const char *value, struct error *error) {
-    for (enum scheme scheme = SCHEME_BLOCKED; scheme <= SCHEME_SIMPLEHASH; scheme++) {
-        if (strcmp(value, scheme_name(scheme)) == 0) {
-            *(enum scheme *)field = scheme;
-            return true;
-        }
-    }
-    return fail(error, "'%s' is neither blocked nor simplehash", value);
+    enum scheme *scheme = field;
+    *scheme = strcmp(value, scheme_name(SCHEME_BLOCKED)) == 0 ? SCHEME_BLOCKED : SCHEME_SIMPLEHASH;
+    return strcmp(value, scheme_name(*scheme)) == 0 ||
+           fail(error, "'%s' is neither blocked nor simplehash", value);
 }
 
 static bool take_bits(void *field, const char *value, struct error *error) {

@@ -379,12 +379,12 @@ bool engine_tidy(struct engine *engine, struct error *error) {
     if (!is_checked && !check(engine, error)) {
         return false;
     }
-    uint32_t sequence = engine->writer.sequence;
+    uint32_t sequence = engine->writer.outgoing.sequence;
     if (!fold_before_ending(&engine->fold, error)) {
         return false;
     }
     // A fold has made us a worker again, and the next process could not tell that it is alone.
-    if (engine->writer.sequence != sequence && !writer_leave(&engine->writer, error)) {
+    if (engine->writer.outgoing.sequence != sequence && !writer_leave(&engine->writer, error)) {
         return false;
     }
     return store_sync(engine->store, error) && store_trim(engine->store, error);

@@ -89,11 +89,11 @@ char *writer_begin(struct writer *writer, enum operation_kind kind, size_t count
     struct mirror *mirror = writer->mirror;
     struct outgoing *outgoing = &writer->outgoing;
     struct buffer *record = &outgoing->record;
-    outgoing->sequence = ++writer->sequence;
+    outgoing->sequence++;
     outgoing->kind = kind;
     outgoing->is_essential = !operation_has_digests(kind) || count == 0;
     record->size = 0;
-    record_begin(record, &(struct record_header){writer->sequence, mirror->claims.worker, 0,
+    record_begin(record, &(struct record_header){outgoing->sequence, mirror->claims.worker, 0,
                                                  mirror->open.id});
 
     claims_list_ends(&mirror->claims, &mirror->open, kind == ONLY_NOTES, &writer->ends);
@@ -145,7 +145,7 @@ bool writer_announce(struct writer *writer, enum operation_kind kind, struct err
     do {
         char *item = writer_begin(writer, kind, kind == OP_VOID);
         if (kind == OP_VOID) {
-            store_void_item(item, writer->mirror->claims.worker, writer->sequence);
+            store_void_item(item, writer->mirror->claims.worker, writer->outgoing.sequence);
         }
         if (!writer_send(writer, error)) {
             return false;
@@ -184,7 +184,7 @@ bool writer_keep_up(struct writer *writer, struct error *error) {
 
 bool writer_prepare(struct writer *writer, struct error *error) {
     struct mirror *mirror = writer->mirror;
-    if (writer->sequence == 0) {
+    if (writer->outgoing.sequence == 0) {
         mirror->may_have_strays = false;
     }
     if (mirror->may_have_strays || claims_mislead_lookups(&mirror->claims, &mirror->open)) {
@@ -197,7 +197,7 @@ bool writer_leave(struct writer *writer, struct error *error) {
     if (writer->noted_since && !writer_flush(writer, error)) {
         return false;
     }
-    bool is_unknown = writer->sequence == 0 && !has_counts(writer);
+    bool is_unknown = writer->outgoing.sequence == 0 && !has_counts(writer);
     if (!is_unknown && !writer_announce(writer, OP_VOID, error)) {
         return false;
     }

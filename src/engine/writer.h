@@ -15,14 +15,13 @@
 // Set the mirror, and leave the rest zero.
 struct writer {
     struct mirror *mirror;
-    uint32_t sequence;
     int64_t last_sent; // the time on our last record that counted
 
     struct buffer voids; // items of OP_VOID
     uint64_t counts[COUNTER_COUNT];
     int64_t noted_since; // by the steady clock; 0 unless something waits that others must see
 
-    // The record that is being sent.
+    // The record that is being sent, or was last.
     struct outgoing outgoing;
     struct claim_ends ends;
     size_t sent_void_size;

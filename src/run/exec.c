@@ -307,7 +307,6 @@ struct sink *exec_sink_open(struct run *run) {
                                .memory = jobs_size + entries_memory_for(MOST_FAILED_URLS),
                                .may_be_slow = true};
     self->run = run;
-    signals_watch_children();
     self->jobs = allocate(options->job_count, sizeof *self->jobs);
     update_room(self);
     self->rejects = (struct rejects){options->input.rejects_path, options->input.rejects_fd,

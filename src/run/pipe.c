@@ -157,6 +157,5 @@ struct sink *pipe_sink_open(struct run *run) {
                                .may_be_slow = true};
     self->run = run;
     self->claims = pages_allocate(self->sink.memory);
-    signals_watch_children();
     return &self->sink;
 }

@@ -64,7 +64,6 @@ bool run_stream(struct filter *filter, const struct run_options *options, struct
     struct stat output;
     run.syncs_output = makes_claims(&run) && !options->is_temporary &&
                        fstat(STDOUT_FILENO, &output) == 0 && S_ISREG(output.st_mode);
-    memory_keep_reserve();
     if (!open_engines(&run, filter, error)) {
         run_fail(&run, error);
     } else if (options->destination == TO_COPROCESS) {
