@@ -1,7 +1,5 @@
 #include "base/buffer.h"
 
-#include "base/memory.h"
-
 #include <stdarg.h>
 #include <stdio.h>
 

@@ -1,6 +1,5 @@
 #include "bloom/head.h"
 
-#include "base/memory.h"
 #include "bloom/probe.h"
 
 // Leaves room to double a count.

@@ -1,13 +1,7 @@
 #include "bloom/layer.h"
 
-#include "base/memory.h"
-
 static size_t word_count(const struct view *view) {
     return view->layer.block_count / 64 + 1;
-}
-
-static void set_bit(uint64_t *bits, uint32_t index) {
-    bits[index / 64] |= (uint64_t)1 << index % 64;
 }
 
 // The first block from `block` on whose bit has the value, or the number of blocks.
@@ -46,7 +40,7 @@ void view_want(struct view *view, uint32_t block) {
     if (!view->held) {
         view->held = allocate(word_count(view), sizeof *view->held);
     }
-    set_bit(view->held, block);
+    view->held[block / 64] |= (uint64_t)1 << block % 64;
 }
 
 void view_hold_wanted(struct view *view) {

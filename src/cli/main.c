@@ -18,7 +18,6 @@
 
 #include "cli/commands.h"
 
-#include "base/memory.h"
 #include "base/signals.h"
 #include "run/output.h"
 
@@ -98,9 +97,7 @@ static bool session_begin(struct session *session, struct error *error) {
 }
 
 static void session_end(struct session *session) {
-    if (session->filter.store) {
-        store_close(session->filter.store);
-    }
+    store_close(session->filter.store);
     if (session->client) {
         redis_close(session->client);
     }

@@ -1,7 +1,6 @@
 // The tables of commands and options, with how each value is read, and the help that they give.
 #include "cli/options.h"
 
-#include "base/memory.h"
 #include "base/units.h"
 
 #include <bsd/stdlib.h>

@@ -2,7 +2,6 @@
 // (run.h), after making sure that no file has two parts in it, such as input and output.
 #include "cli/commands.h"
 
-#include "base/memory.h"
 #include "base/signals.h"
 #include "run/output.h"
 

@@ -2,7 +2,6 @@
 // that each layer is read once, and probed while it is in the processor's cache.
 #include "engine/scheme.h"
 
-#include "base/memory.h"
 #include "base/threads.h"
 #include "bloom/probe.h"
 

@@ -1,7 +1,5 @@
 #include "engine/cache.h"
 
-#include "base/memory.h"
-
 // Besides the block itself: its command and its bookkeeping.
 #define MEMORY_PER_BLOCK 400
 

@@ -1,6 +1,5 @@
 #include "engine/claims.h"
 
-#include "base/memory.h"
 #include "engine/scheme.h"
 
 // Of ranges and digests in one record, so that they stay few beside a request's.

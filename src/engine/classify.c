@@ -8,7 +8,6 @@
 // been given up or forgotten, and those stay pending too.
 #include "engine/classify.h"
 
-#include "base/memory.h"
 #include "engine/absorb.h"
 
 #include <limits.h>
@@ -24,7 +23,7 @@ struct lookup {
     int64_t first_live_epoch;
     int64_t lasting_epoch; // the first in which a URL is as good as inserted now
     uint8_t *livenesses;   // for each worker, so that each is asked once; NULL until one is
-    struct buffer *dead;
+    bool has_met_dead;
 };
 
 static bool is_dead(struct lookup *lookup, const struct segment *segment, uint32_t index) {
@@ -35,9 +34,7 @@ static bool is_dead(struct lookup *lookup, const struct segment *segment, uint32
         const struct worker_state *worker = segment_worker(segment, index);
         bool has_ended = owner_takes_for_dead(lookup->owner, worker, lookup->query->now);
         lookup->livenesses[index] = has_ended ? LIVENESS_DEAD : LIVENESS_ALIVE;
-        if (has_ended) {
-            buffer_append(lookup->dead, worker, sizeof *worker);
-        }
+        lookup->has_met_dead |= has_ended;
     }
     return lookup->livenesses[index] == LIVENESS_DEAD;
 }
@@ -107,16 +104,17 @@ static void search(struct lookup *lookup, const struct segment *segment, struct 
 }
 
 // Sets the presences of the lines that the journal knows, and leaves the others in the query, for
-// the scheme. A dead worker's claims count for nothing, and each such worker is added to `dead`.
-static void look_up_in_journal(const struct mirror *mirror, const struct owner *owner,
-                               struct query *query, struct buffer *dead) {
+// the scheme. A dead worker's claims count for nothing. Returns whether it has met any.
+static bool look_up_in_journal(const struct mirror *mirror, const struct owner *owner,
+                               struct query *query) {
     const struct settings *settings = mirror->settings;
     struct lookup lookup = {owner, query, first_live_epoch(settings, query->now),
                             query->task == TASK_INSERT ? epoch_at(settings, query->now) : INT64_MIN,
-                            .dead = dead};
+                            .livenesses = NULL};
     search(&lookup, &mirror->open, query);
     search(&lookup, &mirror->sealed, query);
     free(lookup.livenesses);
+    return lookup.has_met_dead;
 }
 
 // Requests: asking the journal to claim, insert or forget lines
@@ -311,7 +309,6 @@ void classifier_free(struct classifier *classifier) {
     buffer_free(&classifier->pending);
     buffer_free(&classifier->lines);
     buffer_free(&classifier->presences);
-    buffer_free(&classifier->dead);
 }
 
 static uint32_t *pending_lines(const struct classifier *classifier) {
@@ -378,8 +375,7 @@ static bool look_up(struct classifier *classifier, struct query *query, struct e
         query->lines =
             memcpy(buffer_reserve(&classifier->lines, pending->size), pending->data, pending->size);
         query->now = store_now(classifier->mirror->store);
-        classifier->dead.size = 0;
-        look_up_in_journal(classifier->mirror, classifier->owner, query, &classifier->dead);
+        classifier->has_met_dead = look_up_in_journal(classifier->mirror, classifier->owner, query);
         bool is_stale = false;
         if (query->count > 0 &&
             !classifier->scheme->look_up(classifier->cache, query, &is_stale, error)) {
@@ -430,10 +426,8 @@ static bool recover(struct classifier *classifier, struct call *call, uint32_t l
 // Stops at the first request that does not count, and when the segment ends.
 static bool send_chosen(struct classifier *classifier, struct call *call, const uint32_t *lines,
                         size_t count, struct error *error) {
-    const struct worker_state *dead = (struct worker_state *)classifier->dead.data;
-    for (size_t i = 0; call->query.task == TASK_CLAIM && i < classifier->dead.size / sizeof *dead;
-         i++) {
-        writer_note_void(classifier->writer, &dead[i]);
+    if (call->query.task == TASK_CLAIM && classifier->has_met_dead) {
+        writer_note_dead(classifier->writer, classifier->owner);
     }
     uint64_t move_count = classifier->mirror->move_count;
     for (size_t size; count > 0; lines += size, count -= size) {
@@ -476,6 +470,7 @@ static void keep_pending(struct classifier *classifier, const struct call *call,
 static bool run_pass(struct classifier *classifier, struct call *call, struct error *error) {
     const struct mirror *mirror = classifier->mirror;
     if (!prepare(classifier, call->query.task, error) ||
+        !mirror_replay_for(classifier->mirror, call->work, error) ||
         !look_up(classifier, &call->query, error)) {
         return false;
     }

@@ -17,7 +17,7 @@ struct classifier {
     struct buffer pending; // the lines without a final verdict, in order
     struct buffer lines;   // of those, the ones being looked up, and then the ones to send
     struct buffer presences;
-    struct buffer dead; // the workers whose claims the last lookup passed over
+    bool has_met_dead; // the last lookup passed over a dead worker's claim
 };
 
 // What those lists, and the scheme's, take for each line of a work.

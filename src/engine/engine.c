@@ -1,6 +1,5 @@
 #include "engine/engine.h"
 
-#include "base/memory.h"
 #include "engine/absorb.h"
 
 // A settle waits this long for a claim to ride on.
@@ -147,6 +146,8 @@ static void check_epochs(struct engine *engine) {
 }
 
 struct engine *engine_open(const struct engine_options *options, struct error *error) {
+    // With a window, only replay shows the epochs that check_epochs() warns of.
+    bool defers = options->is_asked_little && !options->settings->window;
     struct engine *engine = allocate(1, sizeof *engine);
     *engine = (struct engine){
         .store = options->store,
@@ -155,6 +156,7 @@ struct engine *engine_open(const struct engine_options *options, struct error *e
         .mirror = {.store = options->store,
                    .settings = options->settings,
                    .is_optional = options->has_no_journal,
+                   .deferred = defers ? pages_allocate(MOST_DEFERRED_SIZE) : NULL,
                    .claims = {options->owner->id, detail_size_of(options->settings)},
                    .on_growth = share_memory,
                    .context = engine},

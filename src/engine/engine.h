@@ -75,8 +75,9 @@ struct engine_options {
     const struct scheme_operations *scheme;
     const struct owner *owner;
     bool writes;
-    bool has_no_journal; // the filter may lack one, and is then only read
-    bool is_bare;        // a simplehash bitmap with nothing beside it
+    bool has_no_journal;  // the filter may lack one, and is then only read
+    bool is_bare;         // a simplehash bitmap with nothing beside it
+    bool is_asked_little; // it does not write, and looks up a few lines in all
 };
 
 struct engine;

@@ -1,12 +1,11 @@
 #include "engine/mirror.h"
 
-#include "base/clock.h"
-
 void mirror_free(struct mirror *mirror) {
     segment_free(&mirror->open);
     segment_free(&mirror->sealed);
     claims_free(&mirror->claims);
     buffer_free(&mirror->read_buffer);
+    pages_free(mirror->deferred, MOST_DEFERRED_SIZE);
 }
 
 static bool fail_journal_damaged(const struct mirror *mirror, struct error *error) {
@@ -33,19 +32,42 @@ static void enter_next_segment(struct mirror *mirror) {
     mirror->move_count++;
 }
 
+static bool has_operation(struct span operations, enum operation_kind kind) {
+    for (struct operation operation; record_next_operation(&operations, &operation);) {
+        if (operation.kind == kind) {
+            return true;
+        }
+    }
+    return false;
+}
+
 // We drop entries only while we have the filter to ourselves, and know their URLs by other means.
 // Replay needs them for another's record, and for anything to do with forgetting.
 static bool needs_dropped_entries(const struct mirror *mirror, const struct record_header *header,
                                   struct span operations) {
-    if (mirror->open.dropped_count == 0) {
-        return false;
-    }
-    for (struct operation operation; record_next_operation(&operations, &operation);) {
-        if (operation.kind == OP_FORGET || operation.kind == OP_GUARD) {
-            return true;
+    return mirror->open.dropped_count > 0 &&
+           (header->worker != mirror->claims.worker || has_operation(operations, OP_FORGET) ||
+            has_operation(operations, OP_GUARD));
+}
+
+static bool stop_deferring(struct mirror *mirror, struct error *error) {
+    struct span records = {mirror->deferred, mirror->deferred_size};
+    bool ok = segment_replay_all(&mirror->open, records) != REPLAY_MALFORMED;
+    pages_free(mirror->deferred, MOST_DEFERRED_SIZE);
+    mirror->deferred = NULL;
+    return ok || fail_journal_damaged(mirror, error);
+}
+
+bool mirror_replay_for(struct mirror *mirror, const struct work *work, struct error *error) {
+    for (uint32_t line = 0; mirror->deferred && line < work->count; line++) {
+        const struct digest *digest = &work->digests[line];
+        if (entries_find(&mirror->open.entries, digest->fingerprint, digest->shard) ||
+            memmem(mirror->deferred, mirror->deferred_size,
+                   &(uint64_t){htole64(digest->fingerprint)}, sizeof(uint64_t))) {
+            return stop_deferring(mirror, error);
         }
     }
-    return header->worker != mirror->claims.worker;
+    return true;
 }
 
 static enum replay replay_awaited(struct mirror *mirror, struct span record) {
@@ -65,13 +87,21 @@ static enum replay replay_awaited(struct mirror *mirror, struct span record) {
 // In this file, `is_broken` means that the mirror cannot go on, and the journal must be read anew.
 static bool replay_tail(struct mirror *mirror, struct span tail, bool *is_broken,
                         struct error *error) {
-    // The index then grows once for the whole tail, and not again and again.
-    struct entries *entries = &mirror->open.entries;
-    entries_reserve(entries, MIN(tail.size / DIGEST_ITEM_SIZE, MAX_ENTRIES - entries->count));
+    segment_reserve(&mirror->open, mirror->deferred ? 0 : tail.size);
     while (tail.size > 0 && !segment_is_sealed(&mirror->open)) {
         struct span record = {tail.data, record_size(tail)};
         struct record_header header;
         struct span operations = record_read(record, &header);
+        tail = span_after(tail, record.size);
+        if (mirror->deferred && mirror->deferred_size + record.size <= MOST_DEFERRED_SIZE &&
+            !has_operation(operations, OP_SEAL)) {
+            memcpy(mirror->deferred + mirror->deferred_size, record.data, record.size);
+            mirror->deferred_size += record.size;
+            continue;
+        }
+        if (mirror->deferred && !stop_deferring(mirror, error)) {
+            return false;
+        }
         if (needs_dropped_entries(mirror, &header, operations)) {
             *is_broken = true;
             return true;
@@ -83,7 +113,6 @@ static bool replay_tail(struct mirror *mirror, struct span tail, bool *is_broken
         if (replay == REPLAY_MALFORMED) {
             return fail_journal_damaged(mirror, error);
         }
-        tail = span_after(tail, record.size);
     }
     return true;
 }
@@ -164,6 +193,7 @@ static bool try_load(struct mirror *mirror, bool *is_broken, struct error *error
     struct journal_head head = {0};
     claims_leave_segment(&mirror->claims, &mirror->open);
     segment_free(&mirror->open);
+    mirror->deferred_size = 0;
     drop_sealed(mirror);
     mirror->move_count++;
     if (!read_head(mirror, &head, error)) {

@@ -7,7 +7,6 @@
 // Heads and blocks are changed in the cache itself, which forgets a shard whose commit is not done.
 #include "engine/update.h"
 
-#include "base/memory.h"
 #include "base/threads.h"
 #include "bloom/probe.h"
 #include "bloom/sizing.h"

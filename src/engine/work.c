@@ -1,6 +1,5 @@
 #include "engine/work.h"
 
-#include "base/memory.h"
 #include "engine/scheme.h"
 
 #define PLAIN_LINE_SIZE (sizeof(struct digest) + sizeof(claim_handle) + sizeof(uint8_t))

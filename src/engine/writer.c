@@ -46,18 +46,15 @@ static void store_void_item(char *item, uint64_t id, uint32_t sequence) {
     store_u32(item + sizeof id, sequence);
 }
 
-void writer_note_void(struct writer *writer, const struct worker_state *worker) {
-    store_void_item(buffer_extend(&writer->voids, VOID_ITEM_SIZE), worker->id, worker->sequence);
-    start_waiting(writer);
-}
-
 void writer_note_dead(struct writer *writer, const struct owner *owner) {
     const struct segment *open = &writer->mirror->open;
     for (size_t i = 0; i < segment_worker_count(open); i++) {
         const struct worker_state *worker = segment_worker(open, i);
         if (worker->held_count > 0 &&
             owner_takes_for_dead(owner, worker, store_now(writer->mirror->store))) {
-            writer_note_void(writer, worker);
+            char *item = buffer_extend(&writer->voids, VOID_ITEM_SIZE);
+            store_void_item(item, worker->id, worker->sequence);
+            start_waiting(writer);
         }
     }
 }

@@ -36,8 +36,7 @@ void writer_note_ends(struct writer *writer, const claim_handle *handles, size_t
 // The number of items rests on this count, so it is sent as soon as a line would be.
 void writer_note_forgotten(struct writer *writer, uint64_t count);
 
-// For one worker, and for every dead one that holds claims.
-void writer_note_void(struct writer *writer, const struct worker_state *worker);
+// Voids every dead worker that holds claims.
 void writer_note_dead(struct writer *writer, const struct owner *owner);
 
 // The time since our last record, if claims are open; or else 0.

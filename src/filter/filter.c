@@ -1,6 +1,5 @@
 #include "filter/filter.h"
 
-#include "base/memory.h"
 #include "base/units.h"
 #include "bloom/sizing.h"
 #include "filter/format1.h"
@@ -164,7 +163,7 @@ struct engine *filter_start_engine(const struct filter *filter, bool writes, str
         is_old ? format1_scheme(settings) : scheme_of(settings);
     struct owner owner = owner_of_this_process(writes && !filter->store->is_scratch);
     return engine_open(&(struct engine_options){filter->store, settings, scheme, &owner, writes,
-                                                is_old, filter->is_bare},
+                                                is_old, filter->is_bare, filter->is_asked_little},
                        error);
 }
 

@@ -30,7 +30,8 @@ struct filter {
     const char *drop_command; // for advice; NULL if the user did not name the filter as the store
     struct settings settings; // of a missing filter, those that a new one would get
     bool exists;
-    bool is_bare; // a bitmap of the Python script that bfdedup has never written to
+    bool is_bare;         // a bitmap of the Python script that bfdedup has never written to
+    bool is_asked_little; // as in struct engine_options
 };
 
 // A missing filter is no failure. Any access but ACCESS_READ upgrades one of an older format.
@@ -91,7 +92,6 @@ bool filter_publish(struct filter *filter, struct error *error);
 bool filter_fail_taken(const struct filter *filter, enum filter_state state, struct error *error);
 
 // Makes the parts of a new filter. Those that another process has made are left as they are.
-
 bool create_journal(struct store *store, const struct settings *settings,
                     const struct totals *totals, struct error *error);
 

@@ -1,5 +1,4 @@
 // What a filter holds, for `info`, and for checking room before a copy.
-#include "base/memory.h"
 #include "bloom/sizing.h"
 #include "filter/filter.h"
 #include "filter/format1.h"

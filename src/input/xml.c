@@ -3,7 +3,6 @@
 #include "input/xml.h"
 
 #include "base/codec.h"
-#include "base/memory.h"
 #include "key/text.h"
 #include "key/url.h"
 

@@ -1,7 +1,5 @@
 #include "journal/entries.h"
 
-#include "base/memory.h"
-
 #define FEWEST_ENTRIES 256
 #define PREFETCH_DISTANCE 48
 

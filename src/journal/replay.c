@@ -1,7 +1,6 @@
 #include "journal/replay.h"
 
 #include "base/clock.h"
-#include "base/memory.h"
 
 #define PREFETCH_DISTANCE 48
 
@@ -350,6 +349,23 @@ enum replay segment_replay(struct segment *segment, struct span record, struct b
     return REPLAY_APPLIED;
 }
 
+void segment_reserve(struct segment *segment, size_t size) {
+    struct entries *entries = &segment->entries;
+    entries_reserve(entries, MIN(size / DIGEST_ITEM_SIZE, MAX_ENTRIES - entries->count));
+}
+
+enum replay segment_replay_all(struct segment *segment, struct span records) {
+    segment_reserve(segment, records.size);
+    enum replay worst = REPLAY_APPLIED;
+    while (records.size > 0 && !segment_is_sealed(segment)) {
+        struct span record = {records.data, record_size(records)};
+        enum replay replay = segment_replay(segment, record, NULL);
+        worst = MAX(worst, replay);
+        records = span_after(records, record.size);
+    }
+    return worst;
+}
+
 #define MAX_CHECKPOINT_SIZE (80 * MIB)
 
 // A worker without claims is carried for this long, so that it can learn whether its last record
@@ -443,15 +459,9 @@ struct journal_head checkpoint_make(const struct segment *sealed, struct buffer 
 bool checkpoint_replay(const struct journal_head *head, struct span checkpoint,
                        const struct settings *settings, struct segment *segment) {
     *segment = (struct segment){settings, head->first, head->id, .totals = head->totals};
-    if (!records_are_intact(checkpoint)) {
+    if (!records_are_intact(checkpoint) ||
+        segment_replay_all(segment, checkpoint) != REPLAY_APPLIED || segment_is_sealed(segment)) {
         return false;
-    }
-    while (checkpoint.size > 0) {
-        struct span record = {checkpoint.data, record_size(checkpoint)};
-        if (segment_replay(segment, record, NULL) != REPLAY_APPLIED || segment_is_sealed(segment)) {
-            return false;
-        }
-        checkpoint = span_after(checkpoint, record.size);
     }
     segment->carried_count = segment->entries.count;
     segment->size = 0;

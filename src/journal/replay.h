@@ -67,9 +67,15 @@ void segment_init_next(struct segment *next, const struct segment *sealed);
 void segment_free(struct segment *segment);
 size_t segment_memory(const struct segment *segment);
 
+// Makes room for records of this size in all, so that the index does not grow again and again.
+void segment_reserve(struct segment *segment, size_t size);
+
 // Applies a record whose checksum is right, to a segment that is not sealed. Unless `outcomes` is
 // NULL, it gets one byte for each digest item.
 enum replay segment_replay(struct segment *segment, struct span record, struct buffer *outcomes);
+
+// The same for several, up to a seal. Returns the worst of their results.
+enum replay segment_replay_all(struct segment *segment, struct span records);
 
 // Frees the entries, but keeps their positions. The caller must know their URLs by other means, and
 // replay no record that concerns them.

@@ -1,6 +1,5 @@
 // Reads a Redis address as redis-py does, with its parameters, so that one address serves a crawler
 // and bfdedup alike. No message from here quotes the URL, since it may hold a password.
-#include "base/memory.h"
 #include "key/text.h"
 #include "redis/parts.h"
 

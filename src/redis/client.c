@@ -1,6 +1,5 @@
 // Takes a pipeline to the nodes, in rounds of one trip to each node that has work. A further round
 // sends what was redirected, and so did not run.
-#include "base/memory.h"
 #include "redis/parts.h"
 
 #include <openssl/ssl.h>

@@ -4,7 +4,6 @@
 // out, or with TLS or several links, does it wait in poll(). Large payloads and replies go between
 // the caller's memory and the socket without a copy; the rest passes through two small buffers.
 #include "base/clock.h"
-#include "base/memory.h"
 #include "redis/parts.h"
 
 #include <bsd/string.h>

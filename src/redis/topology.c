@@ -3,7 +3,6 @@
 //
 // After any failure the client looks again: it asks the sentinels for the master, or any node that
 // it knows for the Cluster's slots. In between, redirects keep the table of slots current.
-#include "base/memory.h"
 #include "redis/parts.h"
 
 #include <bsd/stdlib.h>

@@ -1,7 +1,5 @@
 #include "run/batch.h"
 
-#include "base/memory.h"
-
 #define TEXT_PER_LINE 80
 
 static size_t origin_size(enum batch_content content) {

@@ -29,7 +29,9 @@ struct budget budget_plan(size_t memory, const struct settings *settings,
                           const struct demands *demands) {
     size_t taken = FIXED_MEMORY + demands->other_memory;
     size_t room = MAX(less_by(memory, taken), LEAST_ENGINE_MEMORY + LEAST_SPARE_MEMORY);
-    size_t spare = MAX(less_by(room, engine_most_journal_memory(room)), LEAST_SPARE_MEMORY);
+    size_t journal =
+        engine_most_journal_memory(room) + demands->other_claims * MEMORY_PER_CARRIED_CLAIM;
+    size_t spare = MAX(less_by(room, journal), LEAST_SPARE_MEMORY);
 
     size_t detail_size = detail_size_of(settings);
     size_t claim_size = MEMORY_PER_CLAIM + MEMORY_PER_CARRIED_CLAIM + detail_size;
@@ -40,8 +42,6 @@ struct budget budget_plan(size_t memory, const struct settings *settings,
     } else if (demands->task != TASK_CLAIM) {
         claim_size = 0;
     }
-    size_t other_claims = less_by(demands->open_claims, budget.claim_limit);
-    spare = MAX(less_by(spare, other_claims * MEMORY_PER_CARRIED_CLAIM), LEAST_SPARE_MEMORY);
 
     size_t batch_size = work_line_size(settings) + demands->text_size; // for a line, as are these
     size_t own_size = 2 * batch_size + CLASSIFIER_MEMORY_PER_LINE;

@@ -22,7 +22,7 @@ struct demands {
     size_t text_size;     // that a batch reserves for each line
     uint32_t most_lines;  // that a batch could use; 0 for any number
     uint32_t held_lines;  // for which the batch in hand has memory, by an earlier budget
-    size_t open_claims;   // of all workers
+    size_t other_claims;  // that other workers have open
     bool holds_claims;    // beyond their batch
 };
 

@@ -102,7 +102,6 @@ struct coprocess {
     // The program names a claim by its URL. An entry's `block` is the handle, or NO_CLAIM once that
     // has ended.
     struct entries claims;
-    uint32_t open_count;
 
     enum request_verb verb;
     const char *refusal; // for REQUEST_BAD
@@ -114,11 +113,11 @@ static void keep_claim(struct coprocess *self, uint64_t fingerprint, claim_handl
     struct entry *entry = entries_find(&self->claims, fingerprint, 0);
     if (!entry) {
         entries_add(&self->claims, (struct entry){fingerprint, .block = claim});
-        self->open_count++;
+        self->run->counts->open_count++;
         return;
     }
     engine_release(self->run->engine, &entry->block, 1);
-    self->open_count += entry->block == NO_CLAIM;
+    self->run->counts->open_count += entry->block == NO_CLAIM;
     entry->block = claim;
 }
 
@@ -138,10 +137,10 @@ static claim_handle take_claim(struct coprocess *self, uint64_t fingerprint) {
     claim_handle claim = entry ? entry->block : NO_CLAIM;
     if (claim != NO_CLAIM) {
         entry->block = NO_CLAIM;
-        self->open_count--;
+        self->run->counts->open_count--;
     }
     // Clearing the index costs as much as it is large.
-    if (self->claims.count - self->open_count > self->claims.slot_mask / 16) {
+    if (self->claims.count - self->run->counts->open_count > self->claims.slot_mask / 16) {
         drop_ended_claims(&self->claims);
     }
     return claim;
@@ -250,8 +249,9 @@ static void share_memory(struct coprocess *self) {
 static bool begin_group(struct coprocess *self, enum request_verb verb, const char *refusal,
                         struct error *error) {
     size_t count = self->group.count;
-    bool joins = verb == self->verb && refusal == self->refusal && count < MOST_GROUPED_REQUESTS &&
-                 (verb != REQUEST_CLAIM || self->open_count + count < MOST_HELD_CLAIMS);
+    bool joins =
+        verb == self->verb && refusal == self->refusal && count < MOST_GROUPED_REQUESTS &&
+        (verb != REQUEST_CLAIM || self->run->counts->open_count + count < MOST_HELD_CLAIMS);
     bool ok = joins || serve_group(self, error);
     self->verb = verb;
     self->refusal = refusal;
@@ -278,7 +278,7 @@ static bool take_request(struct coprocess *self, const struct request *request,
     if (!begin_group(self, verb, NULL, error)) {
         return false;
     }
-    if (verb == REQUEST_CLAIM && self->open_count == MOST_HELD_CLAIMS) {
+    if (verb == REQUEST_CLAIM && self->run->counts->open_count == MOST_HELD_CLAIMS) {
         return refuse(self, "error a million claims are open; end some with done or release",
                       error);
     }

@@ -1,5 +1,4 @@
 // --exec: a sink that runs a command for each new line, and settles the line if that succeeds.
-#include "base/memory.h"
 #include "base/signals.h"
 #include "input/rejects.h"
 #include "run/children.h"

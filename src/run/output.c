@@ -1,6 +1,5 @@
 #include "run/output.h"
 
-#include "base/memory.h"
 #include "base/signals.h"
 
 #include <errno.h>

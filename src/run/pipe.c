@@ -1,6 +1,5 @@
 // --pipe: a sink that writes the new lines to one command, and settles them all if that reads them
 // and succeeds. The command is started afresh whenever the run may hold no more claims.
-#include "base/memory.h"
 #include "base/signals.h"
 #include "run/children.h"
 #include "run/output.h"
@@ -17,8 +16,7 @@ struct pipe_sink {
     struct output output;
     int reading_fd;       // kept, to learn what the command has left unread
     int status;           // once it has ended
-    claim_handle *claims; // of the lines that it has been given
-    uint32_t claim_count;
+    claim_handle *claims; // of the lines that it has been given, which the run counts as open
 };
 
 static bool start_command(struct pipe_sink *self, struct error *error) {
@@ -55,7 +53,7 @@ static bool check_command(struct pipe_sink *self, bool has_more_lines, struct er
     if (self->status == 0 && unread == 0 && !has_more_lines) {
         return true;
     }
-    self->claim_count = 0;
+    self->run->counts->open_count = 0;
     if (signals_stop()) {
         return fail_as(error, ERROR_INTERRUPTED, "interrupted");
     }
@@ -77,9 +75,9 @@ static bool end_command(struct pipe_sink *self, struct error *error) {
         run_linger(run);
     }
     bool ok = check_command(self, false, error) &&
-              run_settle(run, self->claims, self->claim_count, error);
-    run->counts->new_count += ok ? self->claim_count : 0;
-    run->counts->open_count = self->claim_count = 0;
+              run_settle(run, self->claims, run->counts->open_count, error);
+    run->counts->new_count += ok ? run->counts->open_count : 0;
+    run->counts->open_count = 0;
     close(self->reading_fd);
     self->is_open = false;
     return ok;
@@ -87,7 +85,7 @@ static bool end_command(struct pipe_sink *self, struct error *error) {
 
 // Several such runs on one filter would otherwise wait for each other's claims.
 static bool must_restart(const struct pipe_sink *self) {
-    return self->claim_count >= self->run->budget.claim_limit ||
+    return self->run->counts->open_count >= self->run->budget.claim_limit ||
            are_claims_scarce(engine_open_claim_count(self->run->engine));
 }
 
@@ -99,7 +97,7 @@ static bool tend(struct sink *sink, struct error *error) {
             return false;
         }
     }
-    sink->room = run->budget.claim_limit - self->claim_count;
+    sink->room = (uint32_t)(run->budget.claim_limit - run->counts->open_count);
     return !self->is_open || !has_ended(self) || check_command(self, false, error);
 }
 
@@ -114,11 +112,10 @@ static bool write_lines(struct pipe_sink *self, struct printing *printing, struc
         struct work lines = work_slice(&printing->batch->work, first, printing->line);
         for (uint32_t i = 0; i < lines.count; i++) {
             if (lines.claims[i] != NO_CLAIM) {
-                self->claims[self->claim_count++] = lines.claims[i];
+                self->claims[self->run->counts->open_count++] = lines.claims[i];
             }
         }
         run_count_duplicates(self->run, &lines);
-        self->run->counts->open_count = self->claim_count;
     }
     return ok;
 }

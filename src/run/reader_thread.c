@@ -1,7 +1,6 @@
 #include "run/reader_thread.h"
 
 #include "base/clock.h"
-#include "base/memory.h"
 #include "base/threads.h"
 
 #include <errno.h>

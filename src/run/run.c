@@ -1,7 +1,6 @@
 // A run from its start to its end, and what every kind of run does with the filter on the way.
 #include "run/run.h"
 
-#include "base/memory.h"
 #include "base/signals.h"
 #include "run/output.h"
 
@@ -12,6 +11,9 @@
 
 // Both filters' errors add up, and sizing leaves a fifth of the rate unspent.
 #define SCRATCH_RATE_SHARE 0.125
+
+// To search the journal's bytes for so many costs less than to replay it.
+#define FEW_URLS 8
 
 // A run is long enough for a hint at --memory once it has done this many lines.
 #define LINES_BEFORE_MEMORY_HINT 1000000
@@ -38,6 +40,9 @@ static bool open_scratch(struct run *run, struct filter *filter, struct error *e
 static bool open_engines(struct run *run, struct filter *filter, struct error *error) {
     const struct run_options *options = run->options;
     if (filter->exists) {
+        size_t url_count = options->input.literal_count;
+        filter->is_asked_little =
+            options->task == TASK_LOOK && url_count > 0 && url_count <= FEW_URLS;
         run->engine = filter_start_engine(filter, task_writes(options->task), error);
         if (!run->engine) {
             return false;
@@ -76,9 +81,7 @@ bool run_stream(struct filter *filter, const struct run_options *options, struct
     }
     engine_close(run.engine);
     engine_close(run.scratch_engine);
-    if (run.scratch_filter.store) {
-        store_close(run.scratch_filter.store);
-    }
+    store_close(run.scratch_filter.store);
     *error = run.failure;
     return !run.has_failed;
 }
@@ -126,7 +129,8 @@ void run_share_memory(struct run *run, struct demands demands) {
         demands.engine_memory += wanted[i];
     }
     demands.task = run->options->task;
-    demands.open_claims = run->engine ? engine_open_claim_count(run->engine) : 0;
+    size_t open_claims = run->engine ? engine_open_claim_count(run->engine) : 0;
+    demands.other_claims = less_by(open_claims, run->counts->open_count);
     run->budget = budget_plan(run->options->memory, run->settings, &demands);
     for (size_t i = 0; i < COUNT_OF(engines); i++) {
         if (engines[i]) {

@@ -19,7 +19,7 @@ struct counts {
     uint64_t busy_count; // those of the duplicates that another process had only claimed
     uint64_t error_count;
     uint64_t blank_count;
-    uint64_t open_count; // lines that running commands have, which no other count holds yet
+    uint64_t open_count; // claims of commands or of a coprocess, in no other count yet
     double progress;     // from 0 to 1; negative if unknown
 };
 

@@ -1,7 +1,6 @@
 // The retry policy, and each operation of a store tried for as long as that says.
 #include "store/store.h"
 
-#include "base/clock.h"
 #include "base/units.h"
 
 #include <bsd/stdlib.h>
@@ -171,7 +170,9 @@ bool store_trim(struct store *store, struct error *error) {
 }
 
 void store_close(struct store *store) {
-    store->operations->close(store);
+    if (store) {
+        store->operations->close(store);
+    }
 }
 
 bool store_decode_root(const struct store *store, struct span record, struct settings *settings,

@@ -6,6 +6,7 @@
 // the store is away. So every operation is safe to repeat.
 #pragma once
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "journal/replay.h"
 

@@ -98,3 +98,21 @@ bytes_written() {
         <(bfdedup info --stats=json | jq "$rates") \
         <(bfdedup -l folded info --stats=json | jq "$rates")
 }
+
+# The journal's records are only searched for such a URL, and replayed if it is in them.
+@test "contains of one URL knows it wherever it lies: layers, journal or checkpoint" {
+    bfdedup -q insert folded dropped
+    start_live bfdedup -q --coprocess
+    say 'claim carried' 'claim open'
+    until_true has_lines out 2
+    fold_journal
+    say 'done carried'
+    until_true has_lines out 3
+    bfdedup -q insert recent
+    bfdedup -q forget dropped
+    local url
+    for url in folded carried recent; do expect 0 $url bfdedup contains $url; done
+    for url in dropped open never; do expect 1 '' bfdedup contains $url; done
+    hang_up
+    ends_with 0
+}

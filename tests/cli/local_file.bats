@@ -151,7 +151,7 @@ fill_and_expire() {
     mkdir disk
     local sizes
     # Only at some sizes does the disk fill up in the middle of a fold, which is the hard case.
-    sizes=$(sized "1750 2500 3000 3250 3500 4500" "$(seq 1500 250 4500)")
+    sizes=$(sized "1050 1600 2500 3000 3250 4500" "$(seq 1000 125 4500)")
     export -f fill_and_expire
     # shellcheck disable=SC2086 # words
     unshare -rm bash -o pipefail -ec 'fill_and_expire "$@"' - $sizes

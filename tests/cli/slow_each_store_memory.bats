@@ -4,7 +4,7 @@
 source "$BATS_TEST_DIRNAME/helpers.bash"
 
 # Each --memory in MiB, with a capacity at which the layers just fit in it.
-LIMITS=(256,45M 1024,250M)
+LIMITS=('256,45M' '1024,250M')
 
 teardown() {
     cat peaks >&3 2>/dev/null || true

@@ -4,7 +4,6 @@
 //   2. sync, so that no directory that a power cut could bring back still names those bytes;
 //   3. write parts and directories. In place there are only patches, which are harmless;
 //   4. sync, and swap the pointers.
-#include "base/memory.h"
 #include "store/local/parts.h"
 
 #define MIN_DIRECTORY_ROOM KIB

@@ -4,10 +4,10 @@
 // Each stored checksum is mixed with the one before, so what a kill or a power cut leaves behind a
 // gap never counts again. An appender pins the segment. If that takes too long, or the room is used
 // up, it moves the segment; an append counts only if the pointer has not changed around it.
-#include "base/clock.h"
 #include "store/local/parts.h"
 
 #include <fcntl.h>
+#include <sys/statvfs.h>
 
 #define MARK_SIZE sizeof(uint64_t)
 #define FIRST_READ_SIZE KIB
@@ -163,7 +163,8 @@ static bool read_and_append(struct local_store *local, struct pending_append *pe
            check_pointer(local, pending, error);
 }
 
-// A segment that must grow gets room to spare, and at least as much as an earlier one needed.
+// A segment that must grow gets room to spare, and at least as much as an earlier one needed. But
+// it leaves most of a disk that is nearly full to its own fold.
 static bool move_segment(struct local_store *local, const struct pending_append *pending,
                          struct error *error) {
     uint64_t least = MAX(pending->needed_size, pending->extent.size);
@@ -171,6 +172,10 @@ static bool move_segment(struct local_store *local, const struct pending_append 
     if (least > pending->extent.size) {
         size = local->largest_segment =
             MAX(MIN(GROWTH_FACTOR * least, least + MOST_GROWTH), local->largest_segment);
+    }
+    struct statvfs disk;
+    if (fstatvfs(local->fd, &disk) == 0 && disk.f_blocks > 0) {
+        size = MAX(least, MIN(size, (uint64_t)disk.f_bavail * disk.f_frsize / GROWTH_FACTOR));
     }
     return local_move_segment(local, pending->pointer, pending->extent.part, size, error) ||
            (error->kind == ERROR_NO_ROOM &&

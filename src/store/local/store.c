@@ -1,5 +1,4 @@
 // The life of a local file: finding, making, publishing and dropping it. And reading from it.
-#include "base/memory.h"
 #include "store/local/parts.h"
 
 #include <errno.h>

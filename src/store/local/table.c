@@ -1,5 +1,4 @@
 // The table of a local file, its directories, and the room between what they name (see parts.h).
-#include "base/memory.h"
 #include "store/local/parts.h"
 
 #include <errno.h>

@@ -3,7 +3,6 @@
 // A commit is one script that checks a shard and then writes the bytes it is given. Scripts never
 // roll back, so its steps are in an order in which any first few leave the filter whole: new parts
 // and patches, then the head, then deletions.
-#include "base/memory.h"
 #include "store/redis/parts.h"
 
 // A large value goes to a stage first: a key of its own, which the script only renames, and which

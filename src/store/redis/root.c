@@ -1,6 +1,5 @@
 // The life of a filter in Redis: what a name holds, the changes of its root, and the walks over all
 // keys that dropping and listing take.
-#include "base/clock.h"
 #include "store/redis/parts.h"
 
 #include <bsd/stdlib.h>

@@ -1,6 +1,4 @@
 // Opens a Redis store and reads from it, and asks its servers about their settings and replicas.
-#include "base/clock.h"
-#include "base/memory.h"
 #include "store/redis/parts.h"
 
 #include <stdio.h>
