@@ -395,8 +395,7 @@ static bool look_up(struct classifier *classifier, struct query *query, struct e
 }
 
 static bool is_room_scarce(const struct classifier *classifier) {
-    return classifier->fold->full_store_limit > 0 ||
-           are_claims_scarce(classifier->mirror->open.held_count);
+    return classifier->fold->full_store_limit > 0 || are_claims_scarce(&classifier->mirror->open);
 }
 
 static size_t most_to_send(const struct classifier *classifier, enum task task) {

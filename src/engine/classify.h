@@ -43,6 +43,6 @@ bool classify_lapsed(struct classifier *classifier, struct work *work, struct er
 
 // Whether so many claims are open in the filter that they had better be ended soon. At
 // MAX_OPEN_CLAIMS, further ones wait, and fail after the timeout.
-static inline bool are_claims_scarce(size_t open_count) {
-    return open_count > MAX_OPEN_CLAIMS / 4 * 3;
+static inline bool are_claims_scarce(const struct segment *open) {
+    return open->held_count > MAX_OPEN_CLAIMS / 4 * 3;
 }

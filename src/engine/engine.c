@@ -82,10 +82,6 @@ size_t engine_most_journal_memory(size_t limit) {
     return BUFFER_MEMORY + fold_peak_memory(fold_best_limit(UINT64_MAX)) + 3 * working_limit(limit);
 }
 
-size_t engine_open_claim_count(const struct engine *engine) {
-    return engine->mirror.open.held_count;
-}
-
 // With a limit of 0, only what the journal needs as it is.
 static size_t journal_memory(const struct engine *engine, size_t entry_limit) {
     const struct mirror *mirror = &engine->mirror;

@@ -97,7 +97,6 @@ size_t engine_wanted_memory(const struct engine *engine);
 // What it can need within such a limit for the journal and for folding, whatever others write.
 // The claims that are open in the filter come on top.
 size_t engine_most_journal_memory(size_t limit);
-size_t engine_open_claim_count(const struct engine *engine);
 
 // Sets the lines' verdicts, in one round trip if the layers are at hand. What engine_settle() and
 // engine_release() have noted goes along. A claim's or an insert's duplicates are added to the
@@ -143,6 +142,6 @@ bool engine_leave(struct engine *engine, struct error *error);
 // is at work, so that the next process starts quickly.
 bool engine_tidy(struct engine *engine, struct error *error);
 
-// For counting and copying a filter: the journal and the shards as last read.
+// For counting, copying and budgeting: the journal and the shards as last read.
 const struct mirror *engine_mirror(const struct engine *engine);
 struct cache *engine_cache(struct engine *engine);

@@ -2,7 +2,9 @@
 
 #include "engine/engine.h"
 
-#define FIXED_MEMORY (16 * MIB) // libraries, stacks, the reader's base, and the allocator's slack
+// Libraries, stacks, the reader's base, the allocator's slack, and what one read of the journal
+// adds before any copies can give way.
+#define FIXED_MEMORY (24 * MIB)
 
 // What is left to work with, even if the input takes nearly all.
 #define LEAST_ENGINE_MEMORY (16 * MIB)
@@ -12,6 +14,7 @@
 #define BEST_LINES 131072 // more would only fall out of the processor's cache
 #define MOST_WRITTEN_LINES (MAX_OPEN_CLAIMS / 2)
 #define MOST_LINES (4 * MOST_WRITTEN_LINES)
+#define MOST_SHARED_LINES 262144 // every worker must have room to carry them past a seal
 
 // A batch's new lines lengthen the journal before a fold or an absorbing shortens it again.
 #define JOURNAL_MEMORY_PER_LINE 28
@@ -29,8 +32,8 @@ struct budget budget_plan(size_t memory, const struct settings *settings,
                           const struct demands *demands) {
     size_t taken = FIXED_MEMORY + demands->other_memory;
     size_t room = MAX(less_by(memory, taken), LEAST_ENGINE_MEMORY + LEAST_SPARE_MEMORY);
-    size_t journal =
-        engine_most_journal_memory(room) + demands->other_claims * MEMORY_PER_CARRIED_CLAIM;
+    size_t carried = demands->other_claims + (demands->is_shared ? MOST_SHARED_LINES : 0);
+    size_t journal = engine_most_journal_memory(room) + carried * MEMORY_PER_CARRIED_CLAIM;
     size_t spare = MAX(less_by(room, journal), LEAST_SPARE_MEMORY);
 
     size_t detail_size = detail_size_of(settings);
@@ -52,7 +55,8 @@ struct budget budget_plan(size_t memory, const struct settings *settings,
     } else if (lines >= FEWEST_READ_AHEAD_LINES) {
         lines = MIN(lines, BEST_LINES);
     } else {
-        lines = demands->task == TASK_LOOK ? MOST_LINES : MOST_WRITTEN_LINES;
+        lines = demands->is_shared ? MOST_SHARED_LINES : MOST_WRITTEN_LINES;
+        lines = demands->task == TASK_LOOK ? MOST_LINES : lines;
         own_size -= batch_size;
         budget.reads_ahead = false;
         budget.better_memory = size_to_ask_for(MAX(memory, taken + demands->engine_memory));

@@ -23,6 +23,7 @@ struct demands {
     uint32_t most_lines;  // that a batch could use; 0 for any number
     uint32_t held_lines;  // for which the batch in hand has memory, by an earlier budget
     size_t other_claims;  // that other workers have open
+    bool is_shared;       // with other workers
     bool holds_claims;    // beyond their batch
 };
 

@@ -86,7 +86,7 @@ static bool end_command(struct pipe_sink *self, struct error *error) {
 // Several such runs on one filter would otherwise wait for each other's claims.
 static bool must_restart(const struct pipe_sink *self) {
     return self->run->counts->open_count >= self->run->budget.claim_limit ||
-           are_claims_scarce(engine_open_claim_count(self->run->engine));
+           are_claims_scarce(&engine_mirror(self->run->engine)->open);
 }
 
 static bool tend(struct sink *sink, struct error *error) {

@@ -129,8 +129,9 @@ void run_share_memory(struct run *run, struct demands demands) {
         demands.engine_memory += wanted[i];
     }
     demands.task = run->options->task;
-    size_t open_claims = run->engine ? engine_open_claim_count(run->engine) : 0;
-    demands.other_claims = less_by(open_claims, run->counts->open_count);
+    const struct segment *open = run->engine ? &engine_mirror(run->engine)->open : NULL;
+    demands.other_claims = open ? less_by(open->held_count, run->counts->open_count) : 0;
+    demands.is_shared = open && open->live_worker_count > 1;
     run->budget = budget_plan(run->options->memory, run->settings, &demands);
     for (size_t i = 0; i < COUNT_OF(engines); i++) {
         if (engines[i]) {
