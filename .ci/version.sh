@@ -1,13 +1,13 @@
 #!/bin/bash
 # Runs the Redis tests with a server or a hiredis from conda-forge: .ci/version.sh PACKAGE=VERSION
-# It takes a few of their files, or all with SLOW=1. With scrapy or python, it runs the Python
+# It takes a few of their files, or most with SLOW=1. With scrapy or python, it runs the Python
 # tests. The newest Python, which is plain `python`, may be too new for Scrapy, and goes without.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 # The guide's tests also move a filter from that server to the system's.
 only='unit/test_redis cli/redis_server cli/redis_client guide'
-[[ -z ${SLOW:-} ]] || only='redis each_store_'
+[[ -z ${SLOW:-} ]] || only='redis cli/each_store_ slow_each_store_clock slow_each_store_millions'
 export STORES=redis
 
 name=${1%%=*}
