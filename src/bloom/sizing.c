@@ -145,7 +145,8 @@ static double later_item_count(const struct settings *settings, const struct hea
         return (growth - 1) * (double)newest->capacity;
     }
     uint64_t room = 0;
-    for (const struct layer *layer = head->layers; layer <= newest; layer++) {
+    for (uint32_t i = 0; i < head->layer_count; i++) {
+        const struct layer *layer = &head->layers[i];
         room += layer->kind == LAYER_BLOOM && layer->epoch == newest->epoch ? layer->capacity : 0;
     }
     return (double)room;

@@ -173,6 +173,7 @@ void claims_release_strays(struct claims *claims, const struct segment *open) {
         }
     }
     for (uint32_t i = 0; i < open->entries.count; i++) {
+        assert(open->entries.items);
         const struct worker_state *holder = entry_holder(open, &open->entries.items[i]);
         if (holder && holder->id == claims->worker && !has_handle[i]) {
             claim_handle stray;

@@ -438,6 +438,7 @@ struct journal_head checkpoint_make(const struct segment *sealed, struct buffer 
     for (uint32_t i = first_live_claim(sealed); i < sealed->entries.count; i++) {
         const struct entry *entry = &sealed->entries.items[i];
         if (entry_holder(sealed, entry)) {
+            assert(checkpoint->data);
             struct digest digest = entry_digest(entry);
             store_digest_item(checkpoint->data + places[entry->tag], &digest, entry->is_forgotten);
             places[entry->tag] += DIGEST_ITEM_SIZE;

@@ -432,6 +432,7 @@ static size_t fields_size(struct span record) {
 
 static bool read_value(struct span found, const struct json_path *path, char *scratch,
                        struct span *value, struct error *error) {
+    assert(found.data);
     const char *name = path->steps;
     switch (found.data[0]) {
     case '{':
@@ -473,14 +474,13 @@ static bool search_record(struct span record, size_t skipped, const struct json_
         return json_explain((struct json_scan){JSON_INVALID, (size_t)(rest - record.data)}, error);
     }
     *found = scanner.found;
-    if (!found->data) {
-        fail(error, "no field \"%s\"", path->steps);
+    if (found->data) {
+        return true;
     }
-    if (!found->data && scanner.other_case.data) {
-        error_append(error, "; the record has \"%.*s\"", (int)scanner.other_case.size,
-                     scanner.other_case.data);
-    }
-    return found->data != NULL;
+    struct span other = scanner.other_case;
+    fail(error, "no field \"%s\"", path->steps);
+    return other.data &&
+           error_append(error, "; the record has \"%.*s\"", (int)other.size, other.data);
 }
 
 bool json_find(struct span record, struct json_path *path, char *scratch, struct span *value,

@@ -8,17 +8,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// MAX_JOBS if it is in none.
-static unsigned slot_of(const struct children *children, pid_t pid) {
+unsigned children_slot_of(const struct children *children, pid_t pid) {
     unsigned slot = 0;
     while (slot < MAX_JOBS && children->pids[slot] != pid) {
         slot++;
     }
     return slot;
-}
-
-unsigned children_free_slot(const struct children *children) {
-    return slot_of(children, 0);
 }
 
 // Returns 0 or an errno. The command ignores the signals that bfdedup was started to ignore, as
@@ -78,7 +73,7 @@ bool children_start(struct children *children, unsigned slot, char *const *argum
 bool children_reap(struct children *children, unsigned *slot, int *status) {
     // A shell that became this process may have left it children of its own.
     for (pid_t pid; children->count > 0 && (pid = waitpid(-1, status, WNOHANG)) > 0;) {
-        *slot = slot_of(children, pid);
+        *slot = children_slot_of(children, pid);
         if (*slot < MAX_JOBS) {
             children->pids[*slot] = 0;
             children->count--;

@@ -10,8 +10,8 @@ struct children {
     int passed_signal_count;
 };
 
-// There must be one.
-unsigned children_free_slot(const struct children *children);
+// MAX_JOBS if it is in none. A pid of 0 finds a free slot.
+unsigned children_slot_of(const struct children *children, pid_t pid);
 
 // Starts a command with `input_fd` as its standard input. A failure leaves its cause in errno too.
 bool children_start(struct children *children, unsigned slot, char *const *arguments, int input_fd,

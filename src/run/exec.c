@@ -209,7 +209,7 @@ static bool run_line(struct exec_sink *self, const struct batch *batch, uint32_t
     if (run_count_duplicates(run, &work) == 0) {
         return true;
     }
-    unsigned slot = children_free_slot(&self->children);
+    unsigned slot = children_slot_of(&self->children, 0);
     bool ok = job_begin(&self->jobs[slot], batch, line, run_terminator(run->options), error) &&
               start_job(self, slot, batch->origins[line].url, error);
     if (!self->children.pids[slot]) {

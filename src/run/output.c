@@ -228,6 +228,7 @@ static struct span explanation_of(void *context, uint32_t line) {
 
 static bool deliver(struct sink *sink, const struct batch *batch, uint32_t first, uint32_t end,
                     struct error *error) {
+    assert(batch);
     struct output_sink *self = (struct output_sink *)sink;
     struct run *run = self->output.run;
     struct printing printing = {&batch->work, first, end, batch, explanation_of, self};
