@@ -372,7 +372,7 @@ static void expect_not_seen_if_owed(const struct batch *batch, const struct url 
 }
 
 static bool claim(struct actor *actor, struct batch *batch) {
-    struct url before[LONGEST_BATCH];
+    struct url before[LONGEST_BATCH] = {0};
     for (uint32_t i = 0; i < batch->work.count; i++) {
         before[i] = model.urls[batch->urls[i]];
     }
@@ -489,7 +489,7 @@ static bool deliver(struct actor *actor, struct batch *batch, uint32_t end, bool
 }
 
 static bool look(struct actor *actor, struct batch *batch) {
-    struct url before[LONGEST_BATCH];
+    struct url before[LONGEST_BATCH] = {0};
     for (uint32_t i = 0; i < batch->work.count; i++) {
         before[i] = model.urls[batch->urls[i]];
     }
