@@ -153,7 +153,7 @@ struct engine *engine_open(const struct engine_options *options, struct error *e
                    .settings = options->settings,
                    .is_optional = options->has_no_journal,
                    .deferred = defers ? pages_allocate(MOST_DEFERRED_SIZE) : NULL,
-                   .claims = {options->owner->id, detail_size_of(options->settings)},
+                   .claims = {options->owner->id, .detail_size = detail_size_of(options->settings)},
                    .on_growth = share_memory,
                    .context = engine},
         .writer = {.mirror = &engine->mirror},

@@ -26,14 +26,14 @@ static inline void overlay(struct buffer *record, struct span input, size_t from
 // Seals and folds the journal, however short it is, as another worker.
 static inline bool fold_journal(struct client *client) {
     struct owner owner = owner_of_this_process(false);
-    struct mirror mirror = {client->filter.store, &client->filter.settings, owner.id,
+    struct mirror mirror = {client->filter.store, &client->filter.settings,
                             .claims.worker = owner.id};
     struct writer writer = {.mirror = &mirror};
     struct fold fold = {&mirror, engine_cache(client->engine), &writer, &owner, 1000};
     // Whoever the journal names as its folder is not waited for.
     bool ok = mirror_load(&mirror, &client->error) &&
               writer_announce(&writer, OP_FOLD, &client->error) && fold_now(&fold, &client->error);
-    fold_free(&fold);
+    update_free(&fold.update);
     writer_free(&writer);
     mirror_free(&mirror);
     return ok;
