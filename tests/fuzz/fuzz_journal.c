@@ -63,7 +63,7 @@ static void try_replay(struct span input, const struct settings *settings) {
     struct segment segment;
     struct buffer record = {0};
     struct buffer outcomes = {0};
-    segment_init(&segment, settings, 0, 1, &(struct totals){0});
+    segment = (struct segment){settings, .id = 1};
     for (uint32_t sequence = 4; input.size >= PREFIX_SIZE; sequence++) {
         record.size = 0;
         take_record(&input, segment.id, sequence, &record);
