@@ -60,10 +60,9 @@ static void enter_next(struct segment *segment) {
 }
 
 static void try_replay(struct span input, const struct settings *settings) {
-    struct segment segment;
+    struct segment segment = {settings, .id = 1};
     struct buffer record = {0};
     struct buffer outcomes = {0};
-    segment = (struct segment){settings, .id = 1};
     for (uint32_t sequence = 4; input.size >= PREFIX_SIZE; sequence++) {
         record.size = 0;
         take_record(&input, segment.id, sequence, &record);
