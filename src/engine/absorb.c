@@ -3,10 +3,8 @@
 #include "engine/scheme.h"
 #include "engine/update.h"
 
-// Absorbing reads every layer whole, and so waits until single blocks, and the round trips for
-// them, would cost this share of that.
+// Absorbing reads every layer whole, and so waits until single blocks would cost this share of it.
 #define DENSITY_SHARE 4
-#define ROUND_TRIP_COST (8 * KIB)
 
 // Layers that only just fit leave no memory for more entries than this; or, while half of them are
 // still unread, than the second.
@@ -34,8 +32,7 @@ static bool has_forgotten_urls(const struct entries *entries) {
 }
 
 static bool is_worth_it(const struct absorber *absorber, const struct cache *cache) {
-    uint64_t cost =
-        absorber->line_count * BLOCK_COMMAND_COST + absorber->call_count * ROUND_TRIP_COST;
+    uint64_t cost = absorber->line_count * BLOCK_COMMAND_COST;
     bool is_at_start = cache->kept_size < cache->layer_size / 2;
     return absorber->line_count > 0 &&
            (cost * DENSITY_SHARE >= cache->layer_size ||
@@ -45,7 +42,6 @@ static bool is_worth_it(const struct absorber *absorber, const struct cache *cac
 
 void absorber_note_call(struct absorber *absorber, uint32_t line_count, uint64_t new_count) {
     absorber->line_count += new_count;
-    absorber->call_count++;
     absorber->is_in_bulk = line_count >= FEWEST_BULK_LINES;
 }
 

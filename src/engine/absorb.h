@@ -13,8 +13,7 @@
 struct absorber {
     // What this process has done since it last absorbed.
     uint64_t line_count; // of those that it added
-    uint64_t call_count;
-    bool is_in_bulk; // the last call was
+    bool is_in_bulk;     // the last call was
 
     // How it then left the open segment. If that has been undone, it does not try again there.
     uint64_t segment_id;

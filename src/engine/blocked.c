@@ -7,6 +7,10 @@
 
 #define PREFETCH_DISTANCE 16
 
+// As BLOCK_COMMAND_COST. A line that comes alone pays this for one block, which a copy would save.
+// It counts only once it is paid, so that a one-off question reads no more than its blocks.
+#define ROUND_TRIP_COST (64 * KIB)
+
 // A shard's lines that no layer has known so far.
 struct shard_lines {
     uint32_t *lines;
@@ -134,8 +138,10 @@ static bool plan_probes(struct search *search, uint32_t shard, enum layer_kind k
     for (uint32_t i = head->layer_count; lines->count > 0 && !search->is_stale && i-- > 0;) {
         const struct layer *layer = &head->layers[i];
         if (layer->kind == kind && layer->item_count > 0 && layer->epoch >= first_live) {
+            struct probe probe = {shard, i};
             cache_want(cache, shard, i, search->query->work->digests, lines->lines, lines->count);
-            buffer_append(&search->probes, &(struct probe){shard, i}, sizeof(struct probe));
+            layer_of(search, probe)->sparse_cost += search->query->count == 1 ? ROUND_TRIP_COST : 0;
+            buffer_append(&search->probes, &probe, sizeof probe);
             search->probed_count += lines->count;
             if (cache_is_full(cache) && !run_probes(search, error)) {
                 return false;

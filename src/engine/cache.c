@@ -88,7 +88,7 @@ void cache_follow(struct cache *cache, struct shard *shard) {
                 layers[i] = *old;
                 if (old->view.layer.revision != head->layers[i].revision) {
                     layers[i].is_stale = old->is_kept;
-                    layers[i].block_bytes_read = 0;
+                    layers[i].sparse_cost = 0;
                 }
                 *old = (struct cached_layer){.view.layer = old->view.layer};
             }
@@ -234,15 +234,14 @@ void cache_want(struct cache *cache, uint32_t shard, uint32_t layer, const struc
     }
     size_t size = layer_size(&view->layer);
     size_t cost = count * BLOCK_COMMAND_COST;
-    cached->block_bytes_read += cache->keeps_at_once ? size : cost;
-    if (cached->is_stale && cached->block_bytes_read >= size && view->layer.item_count > 0) {
+    cached->sparse_cost += cache->keeps_at_once ? size : cost;
+    if (cached->is_stale && cached->sparse_cost >= size && view->layer.item_count > 0) {
         cached->is_stale = false;
         cache_queue_view(cache, shard, view, size);
         return;
     }
     cache_release(cache, cached, false);
-    cached->is_kept =
-        cached->block_bytes_read >= size && cache->kept_size + size <= cache->keep_limit;
+    cached->is_kept = cached->sparse_cost >= size && cache->kept_size + size <= cache->keep_limit;
     if (cached->is_kept) {
         view_hold_all(view);
         cache->kept_size += size;

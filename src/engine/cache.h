@@ -12,8 +12,8 @@ struct cached_layer {
     struct view view;
     bool is_kept;
     bool has_absorbed;
-    bool is_stale; // a kept copy of an earlier revision, of which only the memory is of use
-    size_t block_bytes_read; // the cost of single blocks since the layer last changed
+    bool is_stale;      // a kept copy of an earlier revision, of which only the memory is of use
+    size_t sparse_cost; // of reading single blocks, since the layer last changed
 };
 
 struct shard {

@@ -485,6 +485,18 @@ TEST(few_lines_read_blocks_and_many_read_the_layers_once) {
     assert_in_range(memory->read_size, size - 8 * KIB, size);
 }
 
+TEST(lines_that_come_one_at_a_time_soon_need_no_blocks) {
+    open_filter(0);
+    assert_int_equal(print(&first, 0, 200000), 200000);
+    cause_fold(&first);
+    restart(&second);
+    for (uint32_t url = 0; url < 300; url++) {
+        memory->read_size = 0;
+        assert_int_equal(ask(&second, TASK_LOOK, url, 1), 0);
+    }
+    assert_int_equal(memory->read_size, 0);
+}
+
 TEST(claims_past_the_limit_wait_and_then_fail) {
     open_filter(0);
     first.retry.timeout = SECOND;
@@ -627,6 +639,7 @@ int main(void) {
         FILTER_TEST(a_full_store_still_settles),
         FILTER_TEST(a_filter_that_can_grow_no_further_says_so),
         FILTER_TEST(few_lines_read_blocks_and_many_read_the_layers_once),
+        FILTER_TEST(lines_that_come_one_at_a_time_soon_need_no_blocks),
         FILTER_TEST(claims_past_the_limit_wait_and_then_fail),
         FILTER_TEST(what_a_lone_writer_absorbed_is_folded),
         FILTER_TEST(a_lone_writer_sees_what_a_newcomer_does),
