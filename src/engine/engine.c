@@ -17,8 +17,9 @@
 #define SHORT_RUN (100 * MILLISECOND)
 
 #define DEFAULT_MEMORY (64 * MIB)
-// Records on their way.
-#define BUFFER_MEMORY (4 * MIB)
+#define BUFFER_MEMORY (4 * MIB) // records on their way
+// Beside other workers, also what one read of their records adds before any copies can give way.
+#define SHARED_BUFFER_MEMORY (16 * MIB)
 
 // A segment is made shorter than is best if that lets the layers be kept, but not below this.
 #define MOST_FOLDED_BYTES_PER_ENTRY 400
@@ -79,23 +80,26 @@ static size_t working_limit(size_t memory_limit) {
 }
 
 size_t engine_most_journal_memory(size_t limit) {
-    return BUFFER_MEMORY + fold_peak_memory(fold_best_limit(UINT64_MAX)) + 3 * working_limit(limit);
+    return SHARED_BUFFER_MEMORY + fold_peak_memory(fold_best_limit(UINT64_MAX)) +
+           3 * working_limit(limit);
 }
 
 // With a limit of 0, only what the journal needs as it is.
 static size_t journal_memory(const struct engine *engine, size_t entry_limit) {
     const struct mirror *mirror = &engine->mirror;
+    bool is_shared = mirror->open.live_worker_count > (engine->writes ? 1 : 0);
+    size_t buffers = is_shared ? SHARED_BUFFER_MEMORY : BUFFER_MEMORY;
     size_t present = segment_memory(&mirror->open) + segment_memory(&mirror->sealed) +
                      mirror->open.held_count * MEMORY_PER_CARRIED_CLAIM;
     if (!engine->writes) {
-        return BUFFER_MEMORY + present;
+        return buffers + present;
     }
     // A step of a fold gathers entries, up to the working limit.
     size_t entry_count = mirror->open.entries.count + mirror->sealed.entries.count + entry_limit;
     size_t gathered = MIN(entry_count * MEMORY_PER_CHANGE, engine->cache.working_limit);
     size_t claims =
         mirror->claims.table.size + mirror->claims.details.size + mirror->claims.ended.size;
-    return BUFFER_MEMORY + MAX(present, fold_peak_memory(entry_limit)) + gathered + claims;
+    return buffers + MAX(present, fold_peak_memory(entry_limit)) + gathered + claims;
 }
 
 size_t engine_wanted_memory(const struct engine *engine) {

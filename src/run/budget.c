@@ -2,9 +2,7 @@
 
 #include "engine/engine.h"
 
-// Libraries, stacks, the reader's base, the allocator's slack, and what one read of the journal
-// adds before any copies can give way.
-#define FIXED_MEMORY (24 * MIB)
+#define FIXED_MEMORY (12 * MIB) // libraries, stacks, the reader's base, and the allocator's slack
 
 // What is left to work with, even if the input takes nearly all.
 #define LEAST_ENGINE_MEMORY (16 * MIB)
