@@ -279,13 +279,6 @@ static bool wait_for_room(struct writer *writer, const struct owner *owner, stru
     return true;
 }
 
-// The most lines that one request should have now.
-static size_t request_limit(const struct segment *open, enum task task) {
-    size_t share = MAX(MOST_LINES_IN_FLIGHT / (open->live_worker_count + 1), FEWEST_REQUEST_COUNT);
-    return MIN(MIN(share, MAX_REQUEST_COUNT),
-               task == TASK_CLAIM ? MAX_OPEN_CLAIMS - open->held_count : SIZE_MAX);
-}
-
 // Passes
 
 // While requests must be small, a call looks up this many lines for each that it may send.
@@ -302,6 +295,7 @@ struct call {
     int64_t start;         // by the steady clock
     bool may_stop_early;   // by shortening the work
     bool is_current;       // the journal has been read to a point after the start
+    bool has_sent_all;     // in the last pass, so that this one is for repeats, and needs no seal
     uint32_t answered_end; // no line from here on has been answered by the journal
 };
 
@@ -351,12 +345,15 @@ static void outwait_fresh_mirrors(const struct mirror *mirror) {
     }
 }
 
-static bool prepare(struct classifier *classifier, enum task task, struct error *error) {
+static bool prepare(struct classifier *classifier, struct call *call, struct error *error) {
     struct writer *writer = classifier->writer;
-    if (task == TASK_CLAIM && !wait_for_room(writer, classifier->owner, error)) {
+    bool needs_room = task_writes(call->query.task) && !call->has_sent_all;
+    call->has_sent_all = false;
+    if (call->query.task == TASK_CLAIM && !wait_for_room(writer, classifier->owner, error)) {
         return false;
     }
-    if (task_writes(task) && !fold_make_room(classifier->fold, pending_count(classifier), error)) {
+    if (needs_room && !fold_make_room(classifier->fold,
+                                      MIN(pending_count(classifier), MAX_REQUEST_COUNT), error)) {
         return false;
     }
     if (writer && !writer_prepare(writer, error)) {
@@ -398,10 +395,14 @@ static bool is_room_scarce(const struct classifier *classifier) {
     return classifier->fold->full_store_limit > 0 || are_claims_scarce(&classifier->mirror->open);
 }
 
+// The most lines that one request should have now.
 static size_t most_to_send(const struct classifier *classifier, enum task task) {
+    const struct segment *open = &classifier->mirror->open;
+    size_t share = MAX(MOST_LINES_IN_FLIGHT / (open->live_worker_count + 1), FEWEST_REQUEST_COUNT);
+    size_t free_claims = task == TASK_CLAIM ? MAX_OPEN_CLAIMS - open->held_count : SIZE_MAX;
     size_t full_store_limit = classifier->fold->full_store_limit;
-    return MIN(request_limit(&classifier->mirror->open, task),
-               full_store_limit ? full_store_limit / 2 : SIZE_MAX);
+    size_t room = full_store_limit ? full_store_limit / 2 : SIZE_MAX;
+    return MIN(MIN(share, MAX_REQUEST_COUNT), MIN(free_claims, room));
 }
 
 // Leaves the lines from `end` on to another call, so that those before are delivered first.
@@ -431,22 +432,25 @@ static bool send_chosen(struct classifier *classifier, struct call *call, const 
     uint64_t move_count = classifier->mirror->move_count;
     for (size_t size; count > 0; lines += size, count -= size) {
         size = MIN(count, most_to_send(classifier, call->query.task));
-        if ((is_room_scarce(classifier) && stop_early(call, *lines)) || size == 0 ||
-            move_count != classifier->mirror->move_count ||
-            fold_would_overrun(classifier->fold, size)) {
+        bool is_full = fold_would_overrun(classifier->fold, size);
+        if ((is_full || is_room_scarce(classifier)) && stop_early(call, *lines)) {
             break;
+        }
+        if (is_full || size == 0 || move_count != classifier->mirror->move_count) {
+            return true;
         }
         bool is_answered = false;
         if (!send_request(classifier->writer, &call->query, lines, size, &is_answered, error)) {
             return recover(classifier, call, *lines, error);
         }
         if (!is_answered) {
-            break;
+            return true;
         }
         call->is_current = true;
         call->answered_end = MAX(call->answered_end, lines[size - 1] + 1);
         classifier->fold->full_store_count = 0;
     }
+    call->has_sent_all = true;
     return true;
 }
 
@@ -468,7 +472,7 @@ static void keep_pending(struct classifier *classifier, const struct call *call,
 // been forgotten or folded since.
 static bool run_pass(struct classifier *classifier, struct call *call, struct error *error) {
     const struct mirror *mirror = classifier->mirror;
-    if (!prepare(classifier, call->query.task, error) ||
+    if (!prepare(classifier, call, error) ||
         !mirror_replay_for(classifier->mirror, call->work, error) ||
         !look_up(classifier, &call->query, error)) {
         return false;

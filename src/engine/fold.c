@@ -124,7 +124,7 @@ static bool drop_sealed_segment(struct fold *fold, struct error *error) {
         {checkpoint_part(head.first), checkpoint.size, true,
          &(struct patch){0, buffer_span(&checkpoint)}, 1},
         {.part = segment_part(head.first - 1)},
-        {.part = large_records_part(head.first - 1)},
+        {.part = segment_part(head.first - 1) | LARGE_RECORDS_FLAG},
         {.part = checkpoint_part(head.first - 1)},
     };
     struct commit commit = {journal_shard(mirror->settings), mirror->head_stamp,

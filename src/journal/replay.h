@@ -168,10 +168,6 @@ static inline uint32_t checkpoint_part(uint32_t number) {
 // Where a store may keep a segment's large records, which the segment then only points to.
 #define LARGE_RECORDS_FLAG (1U << 31)
 
-static inline uint32_t large_records_part(uint32_t number) {
-    return segment_part(number) | LARGE_RECORDS_FLAG;
-}
-
 static inline bool part_is_segment(uint32_t part) {
     return (part - PART_FIRST_LAYER) % 2 == 0;
 }
