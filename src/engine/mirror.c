@@ -214,14 +214,15 @@ static bool try_load(struct mirror *mirror, bool *is_broken, struct error *error
     return ok && (*is_broken || read_on(mirror, NULL, is_broken, error));
 }
 
-// A fold may delete a part between the reads of the head and of it, but not twice under one stamp.
+// Under one stamp, a server that goes back in time can break one load, and a fold that deletes a
+// part can break the next. So only a third failure shows damage.
 bool mirror_load(struct mirror *mirror, struct error *error) {
     // If the awaited claims turn up, they are strays, and their lines must not be delivered.
     mirror->may_have_strays = true;
     if (mirror->awaited && mirror->awaited->kind == OP_CLAIM) {
         mirror->awaited = NULL;
     }
-    uint64_t doubted_stamp = 0;
+    uint64_t doubted_stamps[2] = {0};
     struct conflicts conflicts = {0};
     do {
         bool is_broken = false;
@@ -233,10 +234,10 @@ bool mirror_load(struct mirror *mirror, struct error *error) {
         if (!is_broken) {
             return true;
         }
-        if (mirror->head_stamp == doubted_stamp) {
+        if (mirror->head_stamp == doubted_stamps[0] && mirror->head_stamp == doubted_stamps[1]) {
             return fail_journal_damaged(mirror, error);
         }
-        doubted_stamp = mirror->head_stamp;
+        doubted_stamps[conflicts.count % 2] = mirror->head_stamp;
     } while (retry_after_conflict(mirror->store->retry, &conflicts, error));
     return false;
 }
