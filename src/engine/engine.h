@@ -87,7 +87,7 @@ struct engine *engine_open(const struct engine_options *options, struct error *e
 void engine_close(struct engine *engine);
 
 // What a claim takes at a seal, beside its handle: in the checkpoint, and in the next segment.
-#define MEMORY_PER_CARRIED_CLAIM ((size_t)40)
+#define MEMORY_PER_CARRIED_CLAIM ((size_t)48)
 
 // The most bytes that the engine may hold from now on, and those with which it could keep all the
 // layers. With fewer it reads layers again for each call, so that larger works are cheaper.
