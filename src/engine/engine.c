@@ -19,7 +19,7 @@
 #define DEFAULT_MEMORY (64 * MIB)
 #define BUFFER_MEMORY (4 * MIB) // records on their way
 // Beside other workers, also what one read of their records adds before any copies can give way.
-#define SHARED_BUFFER_MEMORY (16 * MIB)
+#define SHARED_BUFFER_MEMORY (18 * MIB)
 
 // A segment is made shorter than is best if that lets the layers be kept, but not below this.
 #define MOST_FOLDED_BYTES_PER_ENTRY 400
@@ -88,7 +88,7 @@ size_t engine_most_journal_memory(size_t limit) {
 static size_t journal_memory(const struct engine *engine, size_t entry_limit) {
     const struct mirror *mirror = &engine->mirror;
     bool is_shared = mirror->open.live_worker_count > (engine->writes ? 1 : 0);
-    size_t buffers = is_shared ? SHARED_BUFFER_MEMORY : BUFFER_MEMORY;
+    size_t buffers = BUFFER_MEMORY + (is_shared ? SHARED_BUFFER_MEMORY : 0);
     size_t present = segment_memory(&mirror->open) + segment_memory(&mirror->sealed) +
                      mirror->open.held_count * MEMORY_PER_CARRIED_CLAIM;
     if (!engine->writes) {
@@ -123,7 +123,8 @@ static void share_memory(void *context) {
     engine->fold.entry_limit = MIN(limit, engine->memory_limit / LEAST_MEMORY_PER_ENTRY + 8);
     engine->cache.working_limit = working_limit(engine->memory_limit);
     size_t taken = journal_memory(engine, absorbs ? 0 : engine->fold.entry_limit);
-    taken += fits ? 0 : 2 * engine->cache.working_limit;
+    // Copies of only some layers gain little, so they leave room for reading the rest, and slack.
+    taken += fits ? 0 : engine->cache.working_limit + WORKING_SIZE;
     cache_set_keep_limit(&engine->cache, engine->memory_limit - MIN(taken, engine->memory_limit));
 }
 
