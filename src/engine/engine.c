@@ -19,7 +19,7 @@
 #define DEFAULT_MEMORY (64 * MIB)
 #define BUFFER_MEMORY (4 * MIB) // records on their way
 // Beside other workers, also what one read of their records adds before any copies can give way.
-#define SHARED_BUFFER_MEMORY (18 * MIB)
+#define SHARED_BUFFER_MEMORY (14 * MIB)
 
 // A segment is made shorter than is best if that lets the layers be kept, but not below this.
 #define MOST_FOLDED_BYTES_PER_ENTRY 400
@@ -94,12 +94,13 @@ static size_t journal_memory(const struct engine *engine, size_t entry_limit) {
     if (!engine->writes) {
         return buffers + present;
     }
-    // A step of a fold gathers entries, up to the working limit.
+    // A step of a fold gathers entries, up to the working limit. If the filter grows, the step's
+    // new layers can take twice as much again before any copies give way.
     size_t entry_count = mirror->open.entries.count + mirror->sealed.entries.count + entry_limit;
-    size_t gathered = MIN(entry_count * MEMORY_PER_CHANGE, engine->cache.working_limit);
+    size_t step = 3 * MIN(entry_count * MEMORY_PER_CHANGE, engine->cache.working_limit);
     size_t claims =
         mirror->claims.table.size + mirror->claims.details.size + mirror->claims.ended.size;
-    return buffers + MAX(present, fold_peak_memory(entry_limit)) + gathered + claims;
+    return buffers + MAX(present, fold_peak_memory(entry_limit)) + step + claims;
 }
 
 size_t engine_wanted_memory(const struct engine *engine) {
@@ -123,8 +124,7 @@ static void share_memory(void *context) {
     engine->fold.entry_limit = MIN(limit, engine->memory_limit / LEAST_MEMORY_PER_ENTRY + 8);
     engine->cache.working_limit = working_limit(engine->memory_limit);
     size_t taken = journal_memory(engine, absorbs ? 0 : engine->fold.entry_limit);
-    // Copies of only some layers gain little, so they leave room for reading the rest, and slack.
-    taken += fits ? 0 : engine->cache.working_limit + WORKING_SIZE;
+    taken += fits ? 0 : 2 * engine->cache.working_limit;
     cache_set_keep_limit(&engine->cache, engine->memory_limit - MIN(taken, engine->memory_limit));
 }
 

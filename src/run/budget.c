@@ -2,7 +2,7 @@
 
 #include "engine/engine.h"
 
-#define FIXED_MEMORY (12 * MIB) // libraries, stacks, the reader's base, and the allocator's slack
+#define FIXED_MEMORY (14 * MIB) // libraries, stacks, the reader's base, and the allocator's slack
 
 // What is left to work with, even if the input takes nearly all.
 #define LEAST_ENGINE_MEMORY (16 * MIB)

@@ -83,6 +83,14 @@ pack() {
     zstd -q -1 --long=27
 }
 
+@test "a filter that grows past the memory in the middle of a fold" {
+    export BFDEDUP_MEMORY=256M
+    for capacity in 17M 22M; do
+        bounded /dev/null --capacity $capacity < <(urls 34000000)
+        bfdedup drop --yes
+    done
+}
+
 @test "the largest window, with --pipe or a second writer" {
     urls 7000000 | pack >in.zst
     at_each_limit piped 7000000 in.zst
