@@ -39,8 +39,7 @@ static bool completes_crlf(const struct framer *framer, size_t offset) {
            (offset > 0 ? data[offset - 1] : framer->last_dropped) == '\r';
 }
 
-static inline __attribute__((always_inline)) size_t
-split_ended_lines(struct framer *framer, struct span *lines, size_t limit) {
+size_t framer_split(struct framer *framer, struct span *lines, size_t limit) {
     unsigned char usual_end = framer->ending == ENDS_IN_NUL ? 0 : '\n';
     unsigned char other_end = framer->ending == ENDS_IN_CR_OR_LF ? '\r' : usual_end;
     simd_bytes one = (simd_bytes){0} + usual_end;
@@ -60,30 +59,22 @@ split_ended_lines(struct framer *framer, struct span *lines, size_t limit) {
             start = stop + 1;
             if (count == limit) {
                 framer->text.start = framer->searched = start;
+                framer->line_count += count;
                 return count;
             }
         }
     }
     framer->text.start = start;
     framer->searched = end;
-    return count;
-}
-
-size_t framer_split(struct framer *framer, struct span *lines, size_t limit) {
-    size_t count = split_ended_lines(framer, lines, limit);
+    if (framer->flow == FLOW_END && start < end) {
+        lines[count++] = framer_take_piece(framer, SIZE_MAX);
+    }
     framer->line_count += count;
     return count;
 }
 
 bool framer_next_line(struct framer *framer, struct span *line) {
-    if (split_ended_lines(framer, line, 1) == 0) {
-        if (framer->flow != FLOW_END || queue_span(&framer->text).size == 0) {
-            return false;
-        }
-        *line = framer_take_piece(framer, SIZE_MAX);
-    }
-    framer->line_count++;
-    return true;
+    return framer_split(framer, line, 1) > 0;
 }
 
 struct span framer_take_piece(struct framer *framer, size_t limit) {

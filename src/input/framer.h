@@ -35,7 +35,7 @@ void framer_restart(struct framer *framer);
 // FLOW_FAILED.
 bool framer_next_line(struct framer *framer, struct span *line);
 
-// A faster way to take up to `limit` lines. It gives only those that have their ends.
+// A faster way to take up to `limit` lines, which is at least one.
 size_t framer_split(struct framer *framer, struct span *lines, size_t limit);
 
 // Gives up to `limit` bytes, without counting the lines in them; the next line is what remains.

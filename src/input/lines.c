@@ -59,20 +59,24 @@ static bool find_field(struct records *records, size_t index, struct span rest, 
     }
 }
 
-static bool take_line(struct records *records) {
-    struct span line;
-    if (!framer_next_line(&records->framer, &line)) {
-        return false;
+static bool take_keyed_lines(struct records *records) {
+    struct framer *framer = &records->framer;
+    struct span lines[RECORDS_PER_CHUNK];
+    uint64_t number = framer->line_count;
+    size_t count = framer_split(framer, lines, COUNT_OF(lines) - records->chunk->count);
+    for (const struct span *line = lines; line < lines + count; line++, number++) {
+        if (!records_have_room(records)) {
+            framer_rewind(framer, (struct place){framer_place_of(framer, *line).offset, number});
+            break;
+        }
+        struct span text = records_trim(records, *line, records->options->key.delimiter);
+        struct error error;
+        records->chunk->blank_count += text.size == 0;
+        if (text.size > 0 && !records_add(records, text, number + 1, &error)) {
+            records_reject(records, *line, number + 1, error.message);
+        }
     }
-    struct span text = records_trim(records, line, records->options->key.delimiter);
-    uint64_t number = records->framer.line_count;
-    struct error error;
-    if (text.size == 0) {
-        records->chunk->blank_count++;
-    } else if (!records_add(records, text, number, &error)) {
-        records_reject(records, line, number, error.message);
-    }
-    return true;
+    return count > 0;
 }
 
 // The hot path, for lines that are their own keys. False if no whole line is at hand.
@@ -96,7 +100,7 @@ static enum records_status take_lines(struct records *records) {
     bool are_plain = records->value_count == 0 && !normalizer_is_on(&records->normalizer) &&
                      !records->options->wants_origins && !records->is_skipping;
     return are_plain && take_plain_lines(records) ? RECORDS_MORE
-                                                  : records_take_steps(records, take_line);
+                                                  : records_take_steps(records, take_keyed_lines);
 }
 
 const struct record_format LINE_FORMAT = {.take = take_lines, .find = find_field};

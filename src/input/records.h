@@ -79,8 +79,8 @@ void records_check_document(struct records *records);
 
 // For the formats
 
-// A `take` that repeats a step while the chunk has room. The step gives one record at most, and is
-// false if it needs more text. If the framer can hold no more by then, the line is too long.
+// A `take` that repeats a step while the chunk has room, which it has for one record at least. The
+// step is false if it needs more text. If the framer can hold no more, the line is too long.
 enum records_status records_take_steps(struct records *records,
                                        bool (*step)(struct records *records));
 
