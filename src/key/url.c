@@ -38,7 +38,7 @@ static struct span cut_from(struct span *text, char mark) {
     return tail;
 }
 
-static bool split_authority(struct span authority, struct url *url) {
+bool url_split_authority(struct span authority, struct url *url) {
     const char *at_sign = memrchr(authority.data, '@', authority.size);
     url->user = span_between(authority.data, at_sign ? at_sign + 1 : authority.data);
 
@@ -70,7 +70,7 @@ static bool split_after(struct span text, size_t scheme_size, size_t slashes_siz
     url_split_tail(span_after(text, scheme_size + slashes_size), url);
     struct span authority = url->path;
     url->path = cut_from(&authority, '/');
-    return split_authority(authority, url);
+    return url_split_authority(authority, url);
 }
 
 bool url_split(struct span text, struct url *url) {

@@ -33,6 +33,9 @@ bool url_split(struct span text, struct url *url);
 // host must look like a domain's name, and there is no user.
 bool url_split_bare(struct span text, struct url *url);
 
+// Sets user, host and port, from a text that is those three. False if it cannot be.
+bool url_split_authority(struct span authority, struct url *url);
+
 // Sets path, query and fragment, from a text that is those three.
 void url_split_tail(struct span tail, struct url *url);
 

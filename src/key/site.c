@@ -1,0 +1,116 @@
+#include "key/site.h"
+
+#include "base/codec.h"
+#include "key/host.h"
+#include "key/text.h"
+#include "key/url.h"
+
+static bool is_name_character(char c) {
+    return is_letter(c) || is_digit(c) || c == '-' || c == '.' || c == '_' ||
+           (unsigned char)c >= 0x80;
+}
+
+static bool is_name(struct span text) {
+    for (size_t i = 0; i < text.size; i++) {
+        if (!is_name_character(text.data[i])) {
+            return false;
+        }
+    }
+    return text.size > 0 && text.data[0] != '.';
+}
+
+static bool ends_authority(char c) {
+    return c == '/' || c == '?' || c == '#' || (unsigned char)c <= ' ';
+}
+
+static struct span spell(struct span host, struct site_room *room) {
+    size_t size = 0;
+    for (; host.size > 0 && size < SITE_MAX_SIZE; size++) {
+        int byte = escaped_byte(host);
+        bool is_escaped = byte >= 0 && is_name_character((char)byte);
+        room->bytes[size] = to_lower((char)(is_escaped ? byte : host.data[0]));
+        host = span_after(host, is_escaped ? 3 : 1);
+    }
+    char *end = host.size == 0 ? respell_host(room->bytes, room->bytes + size) : room->bytes;
+    return span_between(room->bytes, end);
+}
+
+// Nearly every host is already spelled as its site. Gives such a host at the text's start, or
+// else nothing.
+static struct span leading_plain_host(struct span text) {
+    static const bool is_plain[256] = {
+        ['a' ... 'z'] = true, ['0' ... '9'] = true, ['.'] = true, ['_'] = true};
+    size_t size = 0;
+    while (size < text.size &&
+           (is_plain[(unsigned char)text.data[size]] ||
+            (text.data[size] == '-' && size > 0 && text.data[size - 1] != '-'))) {
+        size++;
+    }
+    bool is_whole = size == text.size || ends_authority(text.data[size]);
+    bool is_site = is_whole && size > 0 && size <= SITE_MAX_SIZE && text.data[0] != '.' &&
+                   text.data[size - 1] != '.';
+    return (struct span){text.data, is_site ? size : 0};
+}
+
+// Browsers end the host at a backslash, and other programs do not. So with one before an "@",
+// there is no telling which host is meant.
+static struct span host_of(struct span text, bool is_bare) {
+    struct span authority = {text.data, 0};
+    while (authority.size < text.size && !ends_authority(text.data[authority.size])) {
+        authority.size++;
+    }
+    struct span before_backslash = span_between(text.data, span_find(authority, '\\'));
+    bool is_in_doubt = span_has(span_after(authority, before_backslash.size), '@');
+    struct url url;
+    if (is_in_doubt || !url_split_authority(before_backslash, &url) ||
+        (is_bare && (url.user.size > 0 || !is_name(url.host)))) {
+        return (struct span){text.data, 0};
+    }
+    return url.host;
+}
+
+// The size of a leading SCHEME "://" or "//"; or 0.
+static size_t authority_offset(struct span url) {
+    if (span_starts_with(url, "https://")) {
+        return strlen("https://");
+    }
+    size_t scheme_size = url_scheme_size(url);
+    if (scheme_size > 0) {
+        return scheme_size + strlen("://");
+    }
+    return span_starts_with(url, "//") ? strlen("//") : 0;
+}
+
+struct span site_of(struct span url, struct site_room *room) {
+    url = trim(url);
+    size_t offset = authority_offset(url);
+    struct span site = leading_plain_host(span_after(url, offset));
+    if (site.size == 0) {
+        site = spell(host_of(span_after(url, offset), offset == 0), room);
+    }
+    bool is_mere_word = offset == 0 && !span_has(site, '.');
+    return (struct span){site.data, is_mere_word ? 0 : site.size};
+}
+
+static bool is_ipv6_address(struct span text) {
+    if (!span_starts_with(text, "[") || span_end(text)[-1] != ']') {
+        return false;
+    }
+    for (size_t i = 1; i + 1 < text.size; i++) {
+        if (hex_value(text.data[i]) < 0 && text.data[i] != ':' && text.data[i] != '.') {
+            return false;
+        }
+    }
+    return span_has(text, ':');
+}
+
+struct span site_named(struct span name, struct site_room *room) {
+    if (leading_plain_host(name).size == name.size) {
+        return name;
+    }
+    return is_name(name) || is_ipv6_address(name) ? spell(name, room) : (struct span){name.data, 0};
+}
+
+uint64_t site_hash(struct span site) {
+    return site.size > 0 ? XXH3_64bits(site.data, site.size) : 0;
+}

@@ -1,0 +1,194 @@
+// A name is kept as its hash alone, so that millions fit. Among five million names, a site is
+// taken for another about once in 10^12 lookups.
+#include "key/site_choice.h"
+
+#include "key/site.h"
+#include "key/text.h"
+
+#include <arpa/inet.h>
+
+#define SKIPPED_BIT ((uint64_t)1)
+#define MOST_DOTS 63 // in a listed name, for `dot_counts`
+#define URLS_AT_ONCE 32
+#define NAMES_AHEAD 16 // whose slots are fetched while the table is filled
+
+bool site_choice_set_part(struct site_choice *choice, const char *text, struct error *error) {
+    struct span rest = span_of(text);
+    struct span first;
+    size_t part = 0;
+    size_t count = 0;
+    if (!next_item(&rest, '/', &first) || !parse_digits(first, &part) ||
+        !parse_digits(rest, &count) || part < 1 || part > count || count > UINT32_MAX) {
+        return fail(error, "'%s' is not K/N with K from 1 to N, such as 2/8", text);
+    }
+    choice->part = (uint32_t)part;
+    choice->part_count = (uint32_t)count;
+    return true;
+}
+
+// The table: open addressing, with 0 for a free slot. An entry is a name's hash, with its lowest
+// bit given over to the list.
+
+static uint64_t entry_of(struct span name) {
+    return MAX(site_hash(name) & ~SKIPPED_BIT, 2);
+}
+
+static size_t slots_for(size_t name_count) {
+    return name_count + name_count / 2 + 1;
+}
+
+static uint64_t *home_of(const struct site_choice *choice, uint64_t entry) {
+    return &choice->table[(entry >> 32) * choice->slot_count >> 32];
+}
+
+// The slot that has the name, or else the free one where it would go.
+static uint64_t *find(const struct site_choice *choice, uint64_t entry) {
+    uint64_t *slot = home_of(choice, entry);
+    while (*slot != 0 && (*slot ^ entry) > SKIPPED_BIT) {
+        slot = slot + 1 < choice->table + choice->slot_count ? slot + 1 : choice->table;
+    }
+    return slot;
+}
+
+void site_choice_seal(struct site_choice *choice) {
+    const uint64_t *entries = (const void *)choice->added.data;
+    size_t count = choice->added.size / sizeof *entries;
+    if (count == 0) {
+        return;
+    }
+    choice->slot_count = slots_for(count);
+    choice->table = pages_allocate(choice->slot_count * sizeof *choice->table);
+    for (size_t i = 0; i < count; i++) {
+        __builtin_prefetch(home_of(choice, entries[MIN(i + NAMES_AHEAD, count - 1)]));
+        *find(choice, entries[i]) |= entries[i];
+    }
+    buffer_free(&choice->added);
+}
+
+size_t site_choice_memory(const struct site_choice *choice) {
+    size_t count = choice->added.size / sizeof(uint64_t);
+    return (count > 0 ? count + slots_for(count) : choice->slot_count) * sizeof(uint64_t);
+}
+
+void site_choice_free(struct site_choice *choice) {
+    buffer_free(&choice->added);
+    if (choice->table) {
+        pages_free(choice->table, choice->slot_count * sizeof *choice->table);
+    }
+    *choice = (struct site_choice){0};
+}
+
+// Lists, as users and public blocklists write them
+
+bool site_choice_add_name(struct site_choice *choice, enum site_list list, struct span name,
+                          struct error *error) {
+    size_t prefix_size = span_starts_with(name, "*.") ? 2 : span_starts_with(name, ".");
+    struct site_room room;
+    struct span site = site_named(span_after(name, prefix_size), &room);
+    size_t dots = 0;
+    for (size_t i = 0; i < site.size; i++) {
+        dots += site.data[i] == '.';
+    }
+    if (site.size == 0 || dots > MOST_DOTS) {
+        return fail(error, "'%.*s' is not a site's name, such as a.example or *.a.example",
+                    (int)MIN(name.size, 200), name.data);
+    }
+    choice->dot_counts |= (uint64_t)1 << dots;
+    *(uint64_t *)buffer_extend(&choice->added, sizeof(uint64_t)) =
+        entry_of(site) | (list == SITES_SKIPPED ? SKIPPED_BIT : 0);
+    return true;
+}
+
+static struct span take_word(struct span *text) {
+    struct span word = {text->data, 0};
+    while (word.size < text->size && !is_blank(word.data[word.size])) {
+        word.size++;
+    }
+    *text = trim(span_after(*text, word.size));
+    return word;
+}
+
+static bool is_address(struct span word) {
+    char text[INET6_ADDRSTRLEN] = "";
+    struct in6_addr address;
+    struct span before_zone = span_between(word.data, span_find(word, '%'));
+    memcpy(text, before_zone.data, MIN(before_zone.size, sizeof text - 1));
+    return inet_pton(AF_INET, text, &address) == 1 || inet_pton(AF_INET6, text, &address) == 1;
+}
+
+bool site_choice_add_line(struct site_choice *choice, enum site_list list, struct span line,
+                          struct error *error) {
+    // A "#" within a word is no comment: "a.example##.ad" is an ad blocker's rule for a page.
+    const char *comment = span_find(line, '#');
+    if (comment < span_end(line) && (comment == line.data || is_blank(comment[-1]))) {
+        line = span_between(line.data, comment);
+    }
+    line = trim(line);
+    struct span names = line;
+    struct span first = take_word(&names);
+    if (names.size == 0 || !is_address(first)) {
+        return line.size == 0 || site_choice_add_name(choice, list, line, error);
+    }
+    // Names without a dot are the machine's own, and "local" would cover a whole domain.
+    while (names.size > 0 && names.data[0] != '#') {
+        struct span name = take_word(&names);
+        if (span_has(name, '.') && !site_choice_add_name(choice, list, name, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+// Deciding
+
+// The entries that could cover a site, shortest first.
+struct candidates {
+    uint64_t entries[MOST_DOTS + 1];
+    size_t count;
+};
+
+static void fetch_candidates(const struct site_choice *choice, struct span site,
+                             struct candidates *candidates) {
+    candidates->count = 0;
+    struct span before = site;
+    for (uint64_t wanted = choice->dot_counts; wanted != 0 && before.size > 0; wanted >>= 1) {
+        const char *dot = memrchr(before.data, '.', before.size);
+        before = span_between(site.data, dot ? dot : site.data);
+        if (wanted & 1) {
+            uint64_t entry = entry_of(span_between(dot ? dot + 1 : site.data, span_end(site)));
+            __builtin_prefetch(home_of(choice, entry));
+            candidates->entries[candidates->count++] = entry;
+        }
+    }
+}
+
+static bool lists_allow(const struct site_choice *choice, const struct candidates *candidates) {
+    for (size_t i = candidates->count; i-- > 0;) {
+        uint64_t found = *find(choice, candidates->entries[i]);
+        if (found != 0) {
+            return !(found & SKIPPED_BIT);
+        }
+    }
+    return !choice->has_wanted_list;
+}
+
+static bool is_in_part(const struct site_choice *choice, struct span site) {
+    return choice->part_count <= 1 || site_hash(site) % choice->part_count + 1 == choice->part;
+}
+
+void site_choice_decide(const struct site_choice *choice, const struct span *urls, size_t count,
+                        bool *is_handled) {
+    struct candidates candidates[URLS_AT_ONCE];
+    struct site_room room;
+    for (size_t first = 0; first < count; first += URLS_AT_ONCE) {
+        size_t end = MIN(first + URLS_AT_ONCE, count);
+        for (size_t i = first; i < end; i++) {
+            struct span site = site_of(urls[i], &room);
+            is_handled[i] = is_in_part(choice, site);
+            fetch_candidates(choice, site, &candidates[i - first]);
+        }
+        for (size_t i = first; i < end; i++) {
+            is_handled[i] = is_handled[i] && lists_allow(choice, &candidates[i - first]);
+        }
+    }
+}
