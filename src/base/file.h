@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 // A descriptor that does not block is waited for, until a signal asks for an end.
@@ -16,6 +17,10 @@ ssize_t read_all_at(int fd, void *data, size_t size, uint64_t offset);
 
 // An open file in $TMPDIR that has no name, so that it goes with the process; -1 on failure.
 int open_scratch_file(void);
+
+static inline bool is_one_inode(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
 
 // How long to wait for a silent peer is the caller's policy; those who wait only ask.
 struct wait_policy {

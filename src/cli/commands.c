@@ -2,15 +2,12 @@
 #include "cli/commands.h"
 
 #include "base/units.h"
+#include "cli/stream.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <time.h>
-
-bool fail_missing(const struct filter *filter, struct error *error) {
-    return fail(error, "%s does not exist", filter->store->description);
-}
 
 static bool open_existing(struct filter *filter, const struct options *options,
                           struct error *error) {

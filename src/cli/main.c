@@ -19,7 +19,8 @@
 #include "cli/commands.h"
 
 #include "base/signals.h"
-#include "run/output.h"
+#include "cli/files.h"
+#include "run/run.h"
 
 #include <fcntl.h>
 #include <malloc.h>

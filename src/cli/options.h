@@ -1,8 +1,9 @@
 // What the command line and the environment ask for. One table drives parsing and help.
 #pragma once
 
+#include "filter/filter.h"
 #include "redis/client.h"
-#include "run/run.h"
+#include "run/options.h"
 
 enum verb {
     VERB_FILTER,

@@ -30,6 +30,7 @@ struct batch {
     bool is_borrowed;       // one long line, whose text is still the reader's
 
     uint64_t blank_count;
+    uint64_t skipped_count;
     uint64_t error_count;
     struct span header;
     double progress;

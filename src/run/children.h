@@ -1,7 +1,7 @@
 // The commands that a sink has running, each in a numbered slot.
 #pragma once
 
-#include "run/run.h"
+#include "run/options.h"
 
 // All zero is none.
 struct children {

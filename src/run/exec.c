@@ -2,6 +2,7 @@
 #include "base/signals.h"
 #include "input/rejects.h"
 #include "run/children.h"
+#include "run/sink.h"
 
 #include <errno.h>
 #include <fcntl.h>

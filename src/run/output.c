@@ -1,6 +1,7 @@
 #include "run/output.h"
 
 #include "base/signals.h"
+#include "run/sink.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -79,14 +80,6 @@ void output_close(struct output *output) {
         close(output->reading_fd);
     }
     free(output->chunk);
-}
-
-bool fail_output(struct error *error) {
-    if (errno == EPIPE) {
-        signals_note_closed_pipe();
-        return fail_as(error, ERROR_INTERRUPTED, "the output was closed");
-    }
-    return fail(error, "cannot write to standard output: %s", strerror(errno));
 }
 
 static bool write_some(struct output *output, const struct iovec *pieces, int count,

@@ -2,7 +2,8 @@
 // that it is known at every moment which lines are out whole, and only those are settled.
 #pragma once
 
-#include "run/run.h"
+#include "run/batch.h"
+#include "run/state.h"
 
 struct output {
     struct run *run;
@@ -46,6 +47,3 @@ bool output_write_and_settle(struct output *output, struct printing *printing, s
 
 // Ends the half line that a killed writer has left at the end of a file. False with errno.
 bool end_half_line(int fd, char terminator);
-
-// Explains, from errno, a write to standard output that failed. Returns false.
-bool fail_output(struct error *error);

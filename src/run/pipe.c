@@ -3,6 +3,7 @@
 #include "base/signals.h"
 #include "run/children.h"
 #include "run/output.h"
+#include "run/sink.h"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>

@@ -1,7 +1,7 @@
-// The main loop: takes a batch, classifies its lines, and hands them to the sink. It claims no more
-// lines than the sink, and the quota of --max-count, have room for.
+#include "run/pump.h"
+
 #include "run/reader_thread.h"
-#include "run/run.h"
+#include "run/sink.h"
 
 // Claimed lines are kept from other workers, so a batch is about a second of the consumer's work:
 // it starts small, and grows while the consumer keeps up.

@@ -1,6 +1,6 @@
 // Each line is exactly one request, the same however the bytes are cut into reads, and a refusal
 // is one line.
-#include "run/coprocess.h"
+#include "run/requests.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
