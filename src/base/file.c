@@ -60,6 +60,12 @@ int open_scratch_file(void) {
     return fd;
 }
 
+bool copy_permissions(int fd, const struct stat *other) {
+    bool has_group = fchown(fd, (uid_t)-1, other->st_gid) == 0;
+    // EPERM is from a file system that has no modes, such as FAT.
+    return fchmod(fd, other->st_mode & (has_group ? 0777 : 0707)) == 0 || errno == EPERM;
+}
+
 bool poll_with_policy(struct pollfd *fds, nfds_t count, const struct wait_policy *policy) {
     int64_t start = clock_steady();
     while (poll(fds, count, CHECK_INTERVAL_MS) <= 0) {

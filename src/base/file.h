@@ -18,6 +18,10 @@ ssize_t read_all_at(int fd, void *data, size_t size, uint64_t offset);
 // An open file in $TMPDIR that has no name, so that it goes with the process; -1 on failure.
 int open_scratch_file(void);
 
+// Gives a new file the other's mode and group, or where it cannot have that group, no rights for
+// one.
+bool copy_permissions(int fd, const struct stat *other);
+
 static inline bool is_one_inode(const struct stat *a, const struct stat *b) {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }

@@ -239,5 +239,9 @@ bool command_run(struct session *session, struct error *error) {
         [VERB_EXPORT] = command_export, [VERB_IMPORT] = command_import,
     };
     enum verb verb = session->options.verb;
+    const char *path = session->options.copy_path;
+    if (verb == VERB_MERGE || verb == VERB_CHECK || (path && strcmp(path, "-") == 0)) {
+        return fail(error, "%s%s is not available yet", verb_specs[verb].name, path ? " -" : "");
+    }
     return is_stream_verb(verb) ? command_stream(session, error) : commands[verb](session, error);
 }

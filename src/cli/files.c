@@ -108,8 +108,11 @@ static bool check_stats_file(const struct options *options, struct error *error)
 static bool replace(const char *path, struct span text) {
     struct buffer draft = {0};
     buffer_printf(&draft, "%s.%08x", path, arc4random());
-    int fd = open(draft.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    bool ok = fd >= 0 && write_all(fd, text.data, text.size) && fdatasync(fd) == 0 &&
+    struct stat old;
+    bool has_old = stat(path, &old) == 0;
+    int fd = open(draft.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, has_old ? 0600 : 0666);
+    bool ok = fd >= 0 && (!has_old || copy_permissions(fd, &old)) &&
+              write_all(fd, text.data, text.size) && fdatasync(fd) == 0 &&
               rename(draft.data, path) == 0;
     int cause = errno;
     if (fd >= 0) {

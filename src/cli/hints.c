@@ -6,12 +6,6 @@
 #include <unistd.h>
 
 void warn_of_misplaced_input(const struct reader_options *input) {
-    for (size_t i = 0; i < input->literal_count; i++) {
-        if (access(input->literals[i], F_OK) == 0) {
-            report_message("warning: '%s' is taken as a URL; to read that file, use -i FILE",
-                           input->literals[i]);
-        }
-    }
     for (size_t i = 0; i < input->path_count; i++) {
         if (strstr(input->paths[i], "://") && access(input->paths[i], F_OK) != 0) {
             report_message("warning: a URL is given in place of a file, but nothing is fetched; "

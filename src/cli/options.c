@@ -23,6 +23,8 @@ const struct verb_spec verb_specs[VERB_COUNT] = {
     {"export", "FILE", "copy a filter to FILE, which also works with --local", TASK_LOOK,
      TO_NOWHERE},
     {"import", "FILE", "copy FILE in as a new filter", TASK_INSERT, TO_NOWHERE},
+    {"merge", "FILE...", "remember all that these exports have seen", TASK_INSERT, TO_NOWHERE},
+    {"check", "", "verify the whole filter", TASK_LOOK, TO_NOWHERE},
 };
 
 static bool take_capacity(void *field, const char *value, struct error *error) {
@@ -163,7 +165,7 @@ const struct option_spec option_specs[] = {
     {"key", 'k', "NAME", "under this name in Redis (bfdedup)", ALL, OPTION_REDIS_ONLY,
      .ignored_by = VERB(LIST), FIELD(key)},
     {"local", 'l', "PATH", "in a file, with no server", ALL, FIELD(local)},
-    {"temp", 0, NULL, "only until this run ends, with no server", VERB(FILTER),
+    {"temp", 0, NULL, "only until this run ends, with no server", VERB(FILTER) | VERB(EXPLAIN),
      FIELD(run.is_temporary)},
     {"no-create", 0, NULL, "fail if it does not exist yet", ALL & ~VERB(CREATE) & ~VERB(IMPORT),
      FIELD(must_exist)},
@@ -237,6 +239,8 @@ const struct option_spec option_specs[] = {
      FIELD(stats_path)},
     {"quiet", 'q', NULL, "no counts or progress; for contains, no lines", ALL, FIELD(is_quiet)},
     {"yes", 0, NULL, "confirm drop", VERB(DROP), FIELD(is_confirmed)},
+    {"repair", 0, NULL, "for check: discard the bad parts, and keep the rest", VERB(CHECK),
+     FIELD(repairs)},
     {"help", 'h', NULL, "show this help", ALL, FIELD(wants_help)},
     {"version", 'V', NULL, "show the version", ALL, FIELD(wants_version)},
 };

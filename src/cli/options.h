@@ -17,6 +17,8 @@ enum verb {
     VERB_DROP,
     VERB_EXPORT,
     VERB_IMPORT,
+    VERB_MERGE,
+    VERB_CHECK,
     VERB_COUNT,
 };
 
@@ -33,7 +35,9 @@ struct options {
     struct buffer operands; // this and the next are arrays of strings, for `run.input`
     struct buffer inputs;
     struct buffer warnings; // lines, of what was given and has no effect
-    const char *copy_path;  // the file of export or import
+    const char *copy_path;  // the file of export or import; "-" is standard output or input
+    const char *const *merged_paths; // likewise for merge
+    size_t merged_count;
 
     // One of these two is set, unless the run is temporary.
     const char *redis;
@@ -52,6 +56,7 @@ struct options {
     bool must_exist;
     bool is_quiet;
     bool is_confirmed;
+    bool repairs;
     bool wants_help;
     bool wants_version;
 };

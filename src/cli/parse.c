@@ -4,6 +4,7 @@
 
 #include "key/text.h"
 
+#include <fnmatch.h>
 #include <getopt.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -28,6 +29,7 @@ struct parser {
     bool is_replaced[MAX_OPTION_SPECS]; // it was given again, with another value
     const struct option_spec *previous; // the option just before this argument, or NULL
     bool has_verb;
+    size_t early_operand_count; // before "--"
 };
 
 // VERB_COUNT if no command has this name.
@@ -142,7 +144,7 @@ static void plan_run(const struct parser *parser) {
     struct options *options = parser->options;
     struct run_options *run = &options->run;
     bool is_inverted = is_given(parser, "invert");
-    run->task = verb_specs[options->verb].task;
+    run->task = options->repairs ? TASK_FORGET : verb_specs[options->verb].task;
     run->destination = verb_specs[options->verb].destination;
     run->selected = (options->verb == VERB_CONTAINS) != is_inverted ? VERDICT_SEEN : VERDICT_NEW;
     // An inverted filter prints no new line, so it may remember none.
@@ -171,38 +173,113 @@ static bool is_redis_url(const char *word) {
            (span_starts_with(span_of(word), "redis") || span_starts_with(span_of(word), "valkey"));
 }
 
-// Gives the words that are no options their part: files, URLs, or the file of a copy.
-static bool place_operands(struct options *options, struct error *error) {
+static bool is_regular_file(const char *path) {
+    struct stat file;
+    return stat(path, &file) == 0 && S_ISREG(file.st_mode);
+}
+
+// For a command that does not read lines.
+static bool place_copy_paths(struct options *options, const char *const *operands, size_t count,
+                             struct error *error) {
     const char *verb = verb_specs[options->verb].name;
+    switch (options->verb) {
+    case VERB_EXPORT:
+    case VERB_IMPORT:
+        options->copy_path = count == 1 ? operands[0] : NULL;
+        return count == 1 || fail(error, "%s takes the name of one file, or -", verb);
+    case VERB_MERGE:
+        options->merged_paths = operands;
+        options->merged_count = count;
+        return count > 0 || fail(error, "merge takes the names of exports or local filters, or -");
+    default:
+        return count == 0 ||
+               fail(error, "%s takes no arguments; a filter is named with --key or --local%s", verb,
+                    options->verb == VERB_CHECK ? ", and 'contains' asks about URLs" : "");
+    }
+}
+
+// For a command that takes URLs. A file's name must not pass for one, nor the reverse.
+static bool choose_urls_or_files(const struct parser *parser, const char *const *operands,
+                                 size_t count, bool *are_files, struct error *error) {
+    bool has_input = is_given(parser, "input");
+    *are_files = has_input ||
+                 (count == 1 && parser->early_operand_count == 1 && strcmp(operands[0], "-") == 0);
+    for (size_t i = 0; i < count; i++) {
+        bool is_url = i >= parser->early_operand_count || strstr(operands[i], "://");
+        if (is_url && has_input) {
+            return fail(error, "give URLs as arguments or with --input, not both");
+        }
+        if (!is_url && !*are_files && is_regular_file(operands[i])) {
+            return fail(
+                error,
+                "'%s' is a file: put -i before it to read it, or -- to take its name for a URL",
+                operands[i]);
+        }
+    }
+    return true;
+}
+
+// Gives the words that are no options their part: files, URLs, or the files of a copy.
+static bool place_operands(const struct parser *parser, struct error *error) {
+    struct options *options = parser->options;
+    struct reader_options *input = &options->run.input;
     const char *const *operands = (const char *const *)options->operands.data;
     size_t count = options->operands.size / sizeof *operands;
-    if (options->verb == VERB_EXPORT || options->verb == VERB_IMPORT) {
-        options->copy_path = count == 1 ? operands[0] : "-";
-        return strcmp(options->copy_path, "-") != 0 ||
-               fail(error, "%s takes the name of one file, and cannot use a pipe", verb);
-    }
-    if (!is_stream_verb(options->verb) && count > 0) {
-        return fail(error, "%s takes no arguments; a filter is named with --key or --local", verb);
+    if (!is_stream_verb(options->verb)) {
+        return place_copy_paths(options, operands, count, error);
     }
     if (options->run.destination == TO_COPROCESS && count > 0) {
         return fail(error, "--coprocess reads requests from standard input, and takes no files");
     }
-    if (options->verb == VERB_FILTER || (count == 1 && strcmp(operands[0], "-") == 0)) {
-        for (size_t i = 0; i < count; i++) {
-            if (is_redis_url(operands[i])) {
-                return fail(error, "a Redis address goes after --redis");
-            }
-        }
-        buffer_append(&options->inputs, operands, options->operands.size);
-    } else if (count > 0 && options->inputs.size > 0) {
-        return fail(error, "give URLs as arguments or with --input, not both");
-    } else {
-        options->run.input.literals = operands;
-        options->run.input.literal_count = count;
+    bool are_files = options->verb == VERB_FILTER;
+    if (!are_files && !choose_urls_or_files(parser, operands, count, &are_files, error)) {
+        return false;
     }
-    options->run.input.paths = (const char *const *)options->inputs.data;
-    options->run.input.path_count = options->inputs.size / sizeof *operands;
-    return key_options_check(&options->run.input.key, error);
+    for (size_t i = 0; are_files && i < count; i++) {
+        if (is_redis_url(operands[i])) {
+            return fail(error, "a Redis address goes after --redis");
+        }
+        buffer_append(&options->inputs, &operands[i], sizeof *operands);
+    }
+    input->literals = are_files ? NULL : operands;
+    input->literal_count = are_files ? 0 : count;
+    input->paths = (const char *const *)options->inputs.data;
+    input->path_count = options->inputs.size / sizeof *operands;
+    return key_options_check(&input->key, error);
+}
+
+static bool matches(const char *pattern, const char *word) {
+    return fnmatch(pattern, word, 0) == 0;
+}
+
+// Whether the script uses one of these of the shell's parameters.
+static bool uses_parameter(const char *script, const char *names) {
+    for (const char *at = script; (at = strchr(at, '$'));) {
+        at += at[1] == '{' ? 2 : 1;
+        if (*at && strchr(names, *at)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// A command that misses its URL can succeed for every line, and then all would be remembered.
+static bool check_command_gets_url(char *const *command, struct error *error) {
+    static const char advice[] = "a script gets the URL with: --exec sh -c 'get \"$1\"' sh";
+    bool is_for_shell = false;
+    for (char *const *word = command + 1; *word; word++) {
+        is_for_shell |= matches("*sh", word[-1]);
+        if (matches("*{}*", *word) && !matches("{}", *word) && !uses_parameter(*word, "01@*")) {
+            return fail(error, "{} is replaced only as a whole argument; %s", advice);
+        }
+        // The first word after a script is its $0.
+        bool is_last = !word[1] || (matches("{}", word[1]) && !word[2]);
+        bool wants_more = uses_parameter(*word, uses_parameter(*word, "0") ? "1" : "1@*");
+        if (is_for_shell && matches("-*c", word[-1]) && is_last && wants_more) {
+            return fail(error, "$1 is empty without a word after the script; %s", advice);
+        }
+    }
+    return true;
 }
 
 // Refuses what does not go together, and fills in what the environment and the operands say.
@@ -217,7 +294,9 @@ static bool resolve(const struct parser *parser, struct error *error) {
         }
     }
     plan_run(parser);
-    return choose_memory(parser, error) && place_operands(options, error);
+    return choose_memory(parser, error) && place_operands(parser, error) &&
+           (options->run.destination != TO_EXEC ||
+            check_command_gets_url(options->run.command, error));
 }
 
 // Finding what a mistaken word was meant to be
@@ -268,8 +347,8 @@ static void consider(struct suggestion *suggestion, const char *word) {
 static const char *command_for_synonym(struct span typed) {
     static const char *const synonyms[][2] = {
         {"filter", "dedup dedupe deduplicate uniq unique run"},
-        {"contains", "check query has exists exist mexists test lookup find search get seen member "
-                     "ismember iscontains match ask verify peek diff"},
+        {"contains", "query has exists exist mexists test lookup find search get seen member "
+                     "ismember iscontains match ask peek diff"},
         {"explain", "why"},
         {"insert", "add madd put set append push mark remember store update"},
         {"merge", "union join combine"},
@@ -280,6 +359,7 @@ static const char *command_for_synonym(struct span typed) {
         {"drop", "clear reset flush destroy purge wipe truncate"},
         {"export", "dump save backup copy"},
         {"import", "load restore"},
+        {"check", "verify fsck repair"},
         {"--coprocess", "coprocess serve"},
         {"--version", "version"},
     };
@@ -307,10 +387,6 @@ static bool check_not_meant_as_command(const char *word, struct error *error) {
     }
     const char *meant = command_for_synonym(suggestion.typed);
     meant = meant ? meant : suggestion.best;
-    if (meant && strcmp(meant, "merge") == 0) {
-        return fail(error,
-                    "filters cannot be merged; see \"Two filters as one\" in bfdedup-guide(7)");
-    }
     return !meant ||
            fail(error, "'%s' is neither a command nor a file; did you mean '%s'?", word, meant);
 }
@@ -405,12 +481,6 @@ static bool apply(struct parser *parser, const struct option_spec *spec, const c
     return ok || fail(error, "--%s: %s", spec->name, cause.message);
 }
 
-// Scripts are older than the command explain, and may read a file of that name.
-static bool is_file_named_explain(const char *word) {
-    struct stat file;
-    return strcmp(word, "explain") == 0 && stat(word, &file) == 0 && !S_ISDIR(file.st_mode);
-}
-
 // The first word is a command if it names one, and otherwise the first file to filter. A mistake
 // must not pass for a missing file, or the other files would be remembered for good.
 static bool take_word(struct parser *parser, const char *word, struct error *error) {
@@ -418,12 +488,13 @@ static bool take_word(struct parser *parser, const char *word, struct error *err
     const struct option_spec *previous = parser->previous;
     bool is_first = !parser->has_verb && options->operands.size == 0;
     parser->previous = NULL;
-    if (is_first && !is_file_named_explain(word) && verb_named(word) < VERB_COUNT) {
+    if (is_first && verb_named(word) < VERB_COUNT) {
         options->verb = verb_named(word);
         parser->has_verb = true;
         return true;
     }
     buffer_append(&options->operands, &word, sizeof word);
+    parser->early_operand_count++;
     if (access(word, F_OK) == 0) {
         return true;
     }

@@ -68,8 +68,6 @@ untidy_list() {
     joined c b >in
     expect 0 b bfdedup contains -i in
     expect 0 b bfdedup contains <in
-    expect 1 '' bfdedup contains in
-    has "$errors" warning "-i FILE"
     expect 0 c bfdedup in
 }
 

@@ -36,8 +36,8 @@ setup() {
 
 @test "the URL replaces {} or comes last, as it came, and the record is the input" {
     local record='{"url": "HTTP://A.example/\u00e9#x", "n": 1}'
-    expect 0 "$(joined '<HTTP://A.example/é#x>' '<x{}>' '<HTTP://A.example/é#x>' "$record")" \
-        bfdedup --json url --normalize --exec sh -c 'printf "<%s>\n" "$@"; cat' sh {} 'x{}' {} <<<"$record"
+    expect 0 "$(joined '<HTTP://A.example/é#x>' '<x>' '<HTTP://A.example/é#x>' "$record")" \
+        bfdedup --json url --normalize --exec sh -c 'printf "<%s>\n" "$@"; cat' sh {} x {} <<<"$record"
     printf 'a\nb\0' | bfdedup -z --exec sh -c 'printf "%s|" "$1"; cat' sh | cmp - <(printf 'a\nb|a\nb\0')
 }
 

@@ -8,11 +8,9 @@ setup() {
     set -o pipefail
 }
 
-@test "contains -v selects every line while there is no filter" {
-    expect 0 "$(joined x x)" bfdedup contains -v x x
-    has "$errors" "does not exist"
-    expect 0 '' bfdedup contains -qv x
-    refuses "does not exist" bfdedup contains -v --no-create x
+@test "contains -v fails while there is no filter, and so passes nothing" {
+    refuses "does not exist" bfdedup contains -v x
+    refuses "does not exist" bfdedup contains -qv x
     refuses "does not exist" bfdedup info
 }
 
@@ -126,6 +124,17 @@ bfdedup: 3 read, 2 new, 1 duplicate, 0 errors"
     kill "$PID"
     ends_with 143
     equal "$(jq -c '[.new, .status]' stats) $(echo stats*)" "[1,143] stats"
+}
+
+@test "a stats file that is replaced keeps its mode" {
+    umask 022
+    bfdedup --stats-file stats /dev/null
+    equal "$(stat -c %a stats)" 644
+    for mode in 600 664; do
+        chmod $mode stats
+        bfdedup --stats-file stats /dev/null
+        equal "$(stat -c %a stats)" $mode
+    done
 }
 
 @test "the stats file takes the place of nothing that the run needs" {

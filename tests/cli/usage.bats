@@ -19,27 +19,42 @@ help_commands() {
 @test "wrong usage is status 2 with the cause, and changes nothing" {
     echo http://a.test/ >urls.txt
     refuses "--capacity: 'ten' is not a count" bfdedup --capacity ten urls.txt
-    refuses "did you mean 'contains'" bfdedup check urls.txt
+    refuses "did you mean 'contains'" bfdedup query urls.txt
     refuses "as in --normalize=default,www" bfdedup --normalize default,www urls.txt
     refuses "a command goes before the files" bfdedup urls.txt contains
     equal "$(ls)" "$(joined errors urls.txt)"
 }
 
 @test "a file is read whatever its name, and one that is only missing costs status 3" {
-    echo a >check
+    echo a >has
     echo b >default
     echo c >info
-    expect 0 "$(joined a b c)" bfdedup check --normalize default info
+    expect 0 "$(joined a b c)" bfdedup has --normalize default info
     echo d >urls
     expect 3 d bfdedup monday urls
     expect 3 '' bfdedup filter query
 }
 
-@test "a file named explain is still read as a file, but a folder is not" {
-    echo a >explain
-    expect 0 a bfdedup explain
-    rm explain && mkdir explain
+@test "a first word that names a command is that command, even if a file has the name" {
+    echo a | tee explain >merge
+    expect 0 a bfdedup ./explain
     expect 0 $'seen\ta' bfdedup explain a
+    refuses "merge takes" bfdedup merge
+}
+
+@test "explain --temp tries a normal form with no filter" {
+    expect 0 $'new\thttp://a.example/' bfdedup explain --temp --normalize HTTP://A.example:80/#top
+    equal "$errors$(ls)" errors
+}
+
+@test "a file's name is not taken for a URL, nor a URL for a file's name" {
+    echo a >1.txt
+    echo b >2.txt
+    refuses "'1.txt' is a file: put -i before it" bfdedup insert c 1.txt
+    [[ ! -e filter.bf ]]
+    bfdedup insert -i ./*.txt
+    bfdedup insert -- 1.txt
+    expect 0 "$(joined a b 1.txt)" bfdedup contains -- a b c 1.txt 2.txt
 }
 
 @test "an address in the wrong place does not show its password" {
@@ -88,7 +103,7 @@ help_commands() {
 
 @test "the help opens with examples that are valid, and fits a narrow terminal" {
     bfdedup --help >help
-    within "$(wc -l <help)" 1 90
+    within "$(wc -l <help)" 1 100
     within "$(wc -L <help)" 1 80
     local example count=0
     while read -r example; do
@@ -211,18 +226,13 @@ END
 }
 
 # shellcheck disable=SC2016 # the commands' own shells expand them
-@test "a command that would miss its URL gets a warning first, and runs as it is" {
-    local advice='--exec sh -c '\''get "$1"'\'' sh'
-    has "$(bfdedup --temp -q --exec sh -c 'echo {}' <<<a 2>&1)" "$advice"$'\n{}'
-    expect 0 'x {}' bfdedup --temp -q --exec timeout 60 bash -ec 'echo x "{}"' <<<a
-    has "$errors" "only as a whole argument"
-    expect 0 '<>' bfdedup --temp --exec sh -c 'echo "<$1>"' {} <<<a
-    has "$errors" '$1 is empty' "$advice"
-    expect 0 'out/{} a' bfdedup --temp --exec echo 'out/{}' {} <<<a
-    has "$errors" "only as a whole argument"
-    equal "$(bfdedup --temp -q --exec echo '{"data":{}}' <<<a 2>&1)" '{"data":{}} a'
-    equal "$(bfdedup --temp -q --exec sh -c 'echo {} "$1"' sh <<<a 2>&1)" '{} a'
-    equal "$(bfdedup --temp -q --exec sh -c 'echo "$0"' {} <<<a 2>&1)" a
+@test "a command that would miss its URL is refused before anything runs" {
+    echo a >in
+    refuses '--exec sh -c '\''get "$1"'\'' sh' bfdedup -q in --exec sh -c 'echo {}'
+    refuses '$1 is empty' bfdedup in --exec sh -c 'echo "<$1>"'
+    [[ ! -e filter.bf ]]
+    expect 0 '{} a' bfdedup --temp in --exec sh -c 'echo {} "$1"' sh
+    expect 0 a bfdedup --temp in --exec sh -c 'echo "$0"' {}
 }
 
 @test "standard input that is left unread gets a hint, unless it is empty or a loop's" {

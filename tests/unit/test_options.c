@@ -162,7 +162,11 @@ TEST(what_does_not_go_together_is_refused) {
         {"--coprocess --exec true", "and --exec"},
         {"drop --yes name", "takes no arguments"},
         {"export", "one file"},
-        {"contains a -i b", "not both"},
+        {"import a b", "one file"},
+        {"merge", "names of exports"},
+        {"--repair", "does not go with filter"},
+        {"contains http://a -i b", "not both"},
+        {"contains -i b -- a", "not both"},
         {"redis://:secret@a", "goes after --redis"},
     };
     refuse_each(cases, COUNT_OF(cases));
@@ -172,13 +176,13 @@ TEST(a_mistake_does_not_pass_for_a_missing_file) {
     static const char *const cases[][2] = {
         {"contians a", "'contains'"},
         {"check a", "'contains'"},
+        {"verify", "'check'"},
         {"query a", "'contains'"},
         {"has a", "'contains'"},
         {"exists a", "'contains'"},
         {"-q Contains a", "'contains'"},
         {"add a", "'insert'"},
-        {"merge a", "\"Two filters as one\" in bfdedup-guide(7)"},
-        {"union a b", "cannot be merged"},
+        {"union a b", "'merge'"},
         {"remove a", "'forget'"},
         {"STATS", "'info'"},
         {"version", "'--version'"},
@@ -199,7 +203,7 @@ TEST(a_mistake_does_not_pass_for_a_missing_file) {
         "./add",
         "filter check",
         "-- check",
-        "a.txt check",
+        "a.txt query",
         "a.txt -- info",
         "contains check",
         "--normalize www.txt",
@@ -247,6 +251,41 @@ TEST(all_after_exec_or_pipe_is_the_command) {
     assert_int_equal(options.run.job_count, 1);
     accept_line("-- --exec a");
     assert_int_equal(options.run.destination, TO_OUTPUT);
+}
+
+TEST(a_command_that_would_miss_its_url_is_refused) {
+    static const char *const cases[][2] = {
+        {"--exec sh -c get:{}", "only as a whole argument"},
+        {"-q --exec wget -O {}.html", "--exec sh -c 'get \"$1\"' sh"},
+        {"--exec timeout 9 bash -ec $1", "$1 is empty"},
+        {"--exec sh -c ${1} {}", "$1 is empty"},
+        {"--exec sh -c \"$@\"", "$1 is empty"},
+    };
+    refuse_each(cases, COUNT_OF(cases));
+    accept_line("--exec sh -c {}:$1 sh");
+    accept_line("--exec sh -c $0:$@");
+    accept_line("--exec sh -c cat$");
+    accept_line("--exec awk -c $1");
+    accept_line("--pipe jq .+{}");
+}
+
+TEST(operands_are_files_or_urls) {
+    const struct reader_options *input = &options.run.input;
+    accept_line("insert -i a.gz b.gz -");
+    assert_words(input->paths, input->path_count, "a.gz|b.gz|-");
+    assert_int_equal(input->literal_count, 0);
+    accept_line("contains -");
+    assert_words(input->paths, input->path_count, "-");
+    accept_line("contains -- -");
+    assert_words(input->literals, input->literal_count, "-");
+    accept_line("merge a - b");
+    assert_words(options.merged_paths, options.merged_count, "a|-|b");
+    accept_line("export -");
+    assert_string_equal(options.copy_path, "-");
+    accept_line("check");
+    assert_false(task_writes(options.run.task));
+    accept_line("check --repair");
+    assert_true(options.repairs && task_writes(options.run.task));
 }
 
 TEST(values_reach_their_fields) {
@@ -309,6 +348,8 @@ int main(void) {
         cmocka_unit_test(a_mistake_does_not_pass_for_a_missing_file),
         cmocka_unit_test(options_stand_anywhere_whatever_posix_says),
         cmocka_unit_test(all_after_exec_or_pipe_is_the_command),
+        cmocka_unit_test(a_command_that_would_miss_its_url_is_refused),
+        cmocka_unit_test(operands_are_files_or_urls),
         cmocka_unit_test(values_reach_their_fields),
         cmocka_unit_test(memory_is_counted_in_powers_of_1024),
         cmocka_unit_test(what_is_ignored_is_warned_of),

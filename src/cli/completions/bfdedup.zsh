@@ -12,6 +12,8 @@ local -a verbs=(
     'drop:delete a filter'
     'export:copy a filter to a file'
     'import:copy a file in as a new filter'
+    'merge:remember all that other filters have seen'
+    'check:verify the whole filter'
 )
 
 local -a rules=(default none syntax fragment query tracking scheme www slash host bare escapes session values)
@@ -59,6 +61,7 @@ _arguments -s -S \
     '--cert-key=[its key]:file:_files' \
     '--insecure[do not check the certificate of the server]' \
     '--yes[confirm drop]' \
+    '--repair[discard the bad parts that check finds]' \
     '(- *)'{-h,--help}'[show the help]' \
     '(- *)'{-V,--version}'[show the version]' \
     '1: :{_describe command verbs; _files}' \
