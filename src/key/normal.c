@@ -7,6 +7,7 @@
 
 #include "base/simd.h"
 #include "key/host.h"
+#include "key/site.h"
 #include "key/text.h"
 #include "key/url.h"
 
@@ -17,13 +18,12 @@ static const struct {
     const char *name;
     uint32_t rules;
 } RULE_NAMES[] = {
-    {"default", NORMAL_DEFAULT},   {"syntax", NORMAL_SYNTAX},
-    {"fragment", NORMAL_FRAGMENT}, {"query", NORMAL_QUERY},
-    {"tracking", NORMAL_TRACKING}, {"scheme", NORMAL_SCHEME},
-    {"www", NORMAL_WWW},           {"slash", NORMAL_SLASH},
-    {"host", NORMAL_HOST},         {"bare", NORMAL_BARE},
-    {"escapes", NORMAL_ESCAPES},   {"session", NORMAL_SESSION},
-    {"values", NORMAL_VALUES},     {"none", 0},
+    {"default", NORMAL_DEFAULT}, {"syntax", NORMAL_SYNTAX},     {"fragment", NORMAL_FRAGMENT},
+    {"query", NORMAL_QUERY},     {"tracking", NORMAL_TRACKING}, {"scheme", NORMAL_SCHEME},
+    {"www", NORMAL_WWW},         {"slash", NORMAL_SLASH},       {"host", NORMAL_HOST},
+    {"bare", NORMAL_BARE},       {"escapes", NORMAL_ESCAPES},   {"session", NORMAL_SESSION},
+    {"values", NORMAL_VALUES},   {"case", NORMAL_CASE},         {"index", NORMAL_INDEX},
+    {"ids", NORMAL_IDS},         {"site", NORMAL_SITE},         {"none", 0},
 };
 
 static bool add_rule(struct span name, uint32_t *rules, struct error *error) {
@@ -180,8 +180,9 @@ static bool is_character_reference(char before, struct span fragment) {
 }
 
 // The size of a leading "amp;", "#38;" or "#x26;"; or 0.
-static size_t ampersand_name_size(struct span text) {
-    if (span_starts_with(text, "amp;")) {
+static size_t ampersand_name_size(struct span text, uint32_t rules) {
+    if (rules & NORMAL_CASE ? starts_with_ignoring_case(text, "amp;")
+                            : span_starts_with(text, "amp;")) {
         return strlen("amp;");
     }
     bool is_hex;
@@ -195,11 +196,11 @@ static size_t ampersand_name_size(struct span text) {
 }
 
 // Turns "&amp;", "&#38;" and "&#x26;" into "&", also where they were escaped more than once.
-static char *put_plain_ampersands(char *out, struct span text) {
+static char *put_plain_ampersands(char *out, struct span text, uint32_t rules) {
     while (text.size > 0) {
         char c = *out++ = text.data[0];
         text = span_after(text, 1);
-        for (size_t size; c == '&' && (size = ampersand_name_size(text)) > 0;) {
+        for (size_t size; c == '&' && (size = ampersand_name_size(text, rules)) > 0;) {
             text = span_after(text, size);
         }
     }
@@ -229,14 +230,16 @@ static char *put(char *out, struct span text) {
     return (char *)memmove(out, text.data, text.size) + text.size;
 }
 
-static char *put_lower_case(char *out, struct span part) {
-    if (span_has(part, '%')) {
-        return put_normal_escapes(out, part, NORMAL_SYNTAX, true);
-    }
+static char *put_small_letters(char *out, struct span part) {
     for (size_t i = 0; i < part.size; i++) {
         out[i] = to_lower(part.data[i]);
     }
     return out + part.size;
+}
+
+static char *put_lower_case(char *out, struct span part) {
+    return span_has(part, '%') ? put_normal_escapes(out, part, NORMAL_SYNTAX, true)
+                               : put_small_letters(out, part);
 }
 
 // Whether http and https count as one here. A URL without a scheme may be meant for either.
@@ -252,18 +255,21 @@ static char *put_scheme(char *out, struct span scheme, uint32_t rules) {
     return rules & NORMAL_SYNTAX ? put_lower_case(out, scheme) : put(out, scheme);
 }
 
+static struct span without_www(struct span host, uint32_t rules) {
+    while ((rules & NORMAL_WWW) && host.size > strlen("www.") &&
+           starts_with_ignoring_case(host, "www.")) {
+        host = span_after(host, strlen("www."));
+    }
+    return host;
+}
+
 static char *put_host(char *start, struct span host, uint32_t rules) {
     char *end =
         rules & (NORMAL_SYNTAX | NORMAL_HOST) ? put_lower_case(start, host) : put(start, host);
     if (rules & NORMAL_HOST) {
         end = respell_host(start, end);
     }
-    struct span rest = span_between(start, end);
-    while ((rules & NORMAL_WWW) && rest.size > strlen("www.") &&
-           starts_with_ignoring_case(rest, "www.")) {
-        rest = span_after(rest, strlen("www."));
-    }
-    return put(start, rest);
+    return put(start, without_www(span_between(start, end), rules));
 }
 
 static bool is_default_port(struct span scheme, struct span digits, uint32_t rules) {
@@ -299,7 +305,7 @@ static char *put_normal_authority(char *out, const struct url *url, uint32_t rul
     return put_port(put_host(out, url->host, rules), url, rules);
 }
 
-// The path: dot segments, an empty path, and the rule "slash".
+// The path: dot segments, an empty path, and the rules "slash", "index" and "ids".
 
 // Other schemes have their own ideas of a path: "s3://b/x/../y" is a name, and "file:///C:" a root.
 static bool has_web_path(const struct url *url, uint32_t rules) {
@@ -315,6 +321,48 @@ static char *put_root_if_needed(char *out, const struct url *url, struct span pa
     return out;
 }
 
+// The size of what the rules drop from the path's end: a slash, an index page's name, or nothing.
+static size_t needless_end_size(struct span path, uint32_t rules) {
+    static const char *const pages[] = {"/index.html", "/index.htm", "/index.php", "/default.asp",
+                                        "/default.aspx"};
+    if ((rules & NORMAL_SLASH) && path.size > 0 && span_end(path)[-1] == '/') {
+        return 1;
+    }
+    for (size_t i = 0; (rules & NORMAL_INDEX) && i < COUNT_OF(pages); i++) {
+        size_t size = strlen(pages[i]);
+        if (path.size >= size && is_named(span_after(path, path.size - size), pages[i])) {
+            return size - 1;
+        }
+    }
+    return 0;
+}
+
+static bool is_id(struct span text) {
+    static const char uuid[] = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+    bool is_number = text.size > 0;
+    bool is_hash = text.size >= 16;
+    bool is_uuid = text.size == strlen(uuid);
+    for (size_t i = 0; i < text.size && (is_number || is_hash || is_uuid); i++) {
+        bool is_hex = hex_value(text.data[i]) >= 0;
+        is_number = is_number && is_digit(text.data[i]);
+        is_hash = is_hash && is_hex;
+        is_uuid = is_uuid && (uuid[i] == '-' ? text.data[i] == '-' : is_hex);
+    }
+    return is_number || is_hash || is_uuid;
+}
+
+// Turns each id into "0". An extension starts with a letter, so that "1.2" and "2.2" stay two.
+static char *put_without_ids(char *out, struct span path) {
+    for (struct span segment; next_item(&path, '/', &segment);) {
+        struct span stem = span_between(segment.data, span_find(segment, '.'));
+        struct span rest = span_after(segment, stem.size);
+        bool is_extension = rest.size > 1 && is_letter(rest.data[1]);
+        out = put(out, is_id(stem) && (rest.size == 0 || is_extension) ? span_of("0") : stem);
+        out = put(put(out, rest), span_of(path.data ? "/" : ""));
+    }
+    return out;
+}
+
 static char *put_normal_path(char *start, const struct url *url, uint32_t rules) {
     char *end = put(start, url->path);
     // Browsers take a backslash for a slash, and other programs do not.
@@ -322,8 +370,11 @@ static char *put_normal_path(char *start, const struct url *url, uint32_t rules)
         !((rules & NORMAL_REVISION_2) && span_has(url->path, '\\'))) {
         end = url_remove_dot_segments(start, end);
     }
-    while ((rules & NORMAL_SLASH) && end > start && end[-1] == '/') {
-        end--;
+    for (size_t size; (size = needless_end_size(span_between(start, end), rules)) > 0;) {
+        end -= size;
+    }
+    if (rules & NORMAL_IDS) {
+        end = put_without_ids(start, span_between(start, end));
     }
     return put_root_if_needed(end, url, span_between(start, end), rules);
 }
@@ -406,19 +457,25 @@ static inline int take_name_byte(struct span *name, bool decodes) {
     return escaped >= 0 ? escaped : written;
 }
 
-static bool matches(struct span name, struct span pattern) {
+static int take_compared_byte(struct span *name, uint32_t rules) {
+    int byte = take_name_byte(name, true);
+    return rules & NORMAL_CASE ? (unsigned char)to_lower((char)byte) : byte;
+}
+
+static bool matches(struct span name, struct span pattern, uint32_t rules) {
     while (pattern.size > 0 && pattern.data[0] != '*') {
-        if (name.size == 0 || take_name_byte(&name, true) != take_name_byte(&pattern, true)) {
+        if (name.size == 0 ||
+            take_compared_byte(&name, rules) != take_compared_byte(&pattern, rules)) {
             return false;
         }
     }
     return pattern.size > 0 || name.size == 0;
 }
 
-// Case counts, and escapes do not.
-static bool name_matches_any(struct span name, const char *patterns) {
-    for (struct span rest = span_of(patterns), pattern; next_item(&rest, '&', &pattern);) {
-        if (matches(name, pattern)) {
+// Escapes do not count. Case does, but for the rule "case".
+static bool name_matches_any(struct span name, struct param_rules params) {
+    for (struct span rest = span_of(params.ignored), pattern; next_item(&rest, '&', &pattern);) {
+        if (matches(name, pattern, params.rules)) {
             return true;
         }
     }
@@ -489,7 +546,7 @@ static inline bool is_dropped(const struct parameter *parameter, struct param_ru
     }
     bool is_ignored = ((params.rules & NORMAL_TRACKING) && is_tracking_name(parameter->name)) ||
                       ((params.rules & NORMAL_SESSION) && is_session_parameter(parameter)) ||
-                      (params.ignored && name_matches_any(parameter->name, params.ignored));
+                      (params.ignored && name_matches_any(parameter->name, params));
     return is_ignored && !may_hold_more(parameter, params.rules);
 }
 
@@ -629,7 +686,7 @@ static bool has_marks_of_work(struct span text, size_t host_offset, uint32_t rul
 static bool is_plainly_normal(struct span text, struct param_rules params) {
     uint32_t rules = params.rules;
     size_t host_offset = text.size > SIMD_WIDTH ? plain_scheme_size(text.data, rules) : 0;
-    if (host_offset == 0) {
+    if (host_offset == 0 || (rules & (NORMAL_CASE | NORMAL_INDEX | NORMAL_IDS))) {
         return false;
     }
     if ((rules & NORMAL_WWW) && span_starts_with(span_after(text, host_offset), "www.")) {
@@ -668,7 +725,12 @@ static void respell_tail(struct url *url, uint32_t rules, char *work) {
         tail = span_between(work, put_normal_escapes(work, tail, rules, false));
     }
     if ((rules & NORMAL_ESCAPES) && span_has(tail, ';')) {
-        tail = span_between(work, put_plain_ampersands(work, tail));
+        tail = span_between(work, put_plain_ampersands(work, tail, rules));
+    }
+    if (rules & NORMAL_CASE) {
+        const char *fragment = span_find(tail, '#');
+        char *end = put_small_letters(work, span_between(tail.data, fragment));
+        tail = span_between(work, put(end, span_between(fragment, span_end(tail))));
     }
     if (tail.data != original.data) {
         url_split_tail(tail, url);
@@ -738,7 +800,17 @@ static struct span rewrite(struct normalizer *normalizer, struct span text,
     return has_gained_host ? text : form;
 }
 
+// The rule "site" leaves nothing for the others to do, but for "www".
+static struct span reduce_to_site(struct normalizer *normalizer, struct span text) {
+    struct site_room *room = (void *)buffer_reserve(&normalizer->form, sizeof *room);
+    struct span site = site_of(text, room);
+    return site.size > 0 ? without_www(site, normalizer->rules) : text;
+}
+
 struct span normalize(struct normalizer *normalizer, struct span text) {
+    if (normalizer->rules & NORMAL_SITE) {
+        return reduce_to_site(normalizer, text);
+    }
     struct param_rules params = {normalizer->rules, NULL};
     if (normalizer_ignores_params(normalizer)) {
         params = (struct param_rules){params.rules | NORMAL_REVISION_2, normalizer->ignored_params};

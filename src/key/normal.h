@@ -19,6 +19,10 @@ enum normal_rule {
     NORMAL_ESCAPES = 1 << 9,
     NORMAL_SESSION = 1 << 10,
     NORMAL_VALUES = 1 << 11,
+    NORMAL_CASE = 1 << 12,
+    NORMAL_INDEX = 1 << 13,
+    NORMAL_IDS = 1 << 14,
+    NORMAL_SITE = 1 << 15,
 
     // Not a rule. Revision 1 took some different URLs for one; a filter that was made with it has
     // this bit clear, and keeps it, so as to know what it has stored.
@@ -29,7 +33,7 @@ enum normal_rule {
 #define IGNORED_PARAMS_SIZE 1024
 
 #define NORMAL_DEFAULT 0x0fU
-#define NORMAL_ALL_RULES 0xfffU
+#define NORMAL_ALL_RULES 0xffffU
 #define NORMAL_KNOWN (NORMAL_ALL_RULES | NORMAL_REVISION_2)
 
 // Reads a comma-separated list of rule names, "default" and "none" among them. Any rule brings

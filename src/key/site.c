@@ -10,19 +10,29 @@ static bool is_name_character(char c) {
            (unsigned char)c >= 0x80;
 }
 
+// Whether it may be a domain's name, or all the subdomains of one.
 static bool is_name(struct span text) {
+    text = span_after(text, span_starts_with(text, "*.") ? strlen("*.") : 0);
     for (size_t i = 0; i < text.size; i++) {
         if (!is_name_character(text.data[i])) {
             return false;
         }
     }
-    return text.size > 0 && text.data[0] != '.';
+    return true;
 }
 
 static bool ends_authority(char c) {
     return c == '/' || c == '?' || c == '#' || (unsigned char)c <= ' ';
 }
 
+static bool could_be_looked_up(struct span host) {
+    bool has_empty_label = host.size == 0 || host.data[0] == '.' || span_end(host)[-1] == '.' ||
+                           memmem(host.data, host.size, "..", 2);
+    return !has_empty_label && !span_has(host, '%') &&
+           !memmem(host.data, host.size, UTF8_BOM, strlen(UTF8_BOM));
+}
+
+// Empty if it is no host.
 static struct span spell(struct span host, struct site_room *room) {
     size_t size = 0;
     for (; host.size > 0 && size < SITE_MAX_SIZE; size++) {
@@ -31,24 +41,31 @@ static struct span spell(struct span host, struct site_room *room) {
         room->bytes[size] = to_lower((char)(is_escaped ? byte : host.data[0]));
         host = span_after(host, is_escaped ? 3 : 1);
     }
-    char *end = host.size == 0 ? respell_host(room->bytes, room->bytes + size) : room->bytes;
-    return span_between(room->bytes, end);
+    struct span site = span_between(room->bytes, respell_host(room->bytes, room->bytes + size));
+    return (struct span){site.data, host.size == 0 && could_be_looked_up(site) ? site.size : 0};
 }
 
 // Nearly every host is already spelled as its site. Gives such a host at the text's start, or
 // else nothing.
 static struct span leading_plain_host(struct span text) {
-    static const bool is_plain[256] = {
-        ['a' ... 'z'] = true, ['0' ... '9'] = true, ['.'] = true, ['_'] = true};
+    enum {
+        OTHER,
+        PLAIN,
+        MARK
+    }; // two marks in a row may be Punycode, or an empty label
+    static const uint8_t kinds[256] = {
+        ['a' ... 'z'] = PLAIN, ['0' ... '9'] = PLAIN, ['.'] = MARK, ['-'] = MARK};
     size_t size = 0;
-    while (size < text.size &&
-           (is_plain[(unsigned char)text.data[size]] ||
-            (text.data[size] == '-' && size > 0 && text.data[size - 1] != '-'))) {
-        size++;
+    unsigned last = MARK;
+    for (; size < text.size; size++) {
+        unsigned kind = kinds[(unsigned char)text.data[size]];
+        if (kind == OTHER || (kind & last & MARK)) {
+            break;
+        }
+        last = kind;
     }
     bool is_whole = size == text.size || ends_authority(text.data[size]);
-    bool is_site = is_whole && size > 0 && size <= SITE_MAX_SIZE && text.data[0] != '.' &&
-                   text.data[size - 1] != '.';
+    bool is_site = is_whole && last == PLAIN && size <= SITE_MAX_SIZE;
     return (struct span){text.data, is_site ? size : 0};
 }
 
@@ -105,10 +122,12 @@ static bool is_ipv6_address(struct span text) {
 }
 
 struct span site_named(struct span name, struct site_room *room) {
+    name = span_after(name, span_starts_with(name, "*.") ? 2 : span_starts_with(name, "."));
     if (leading_plain_host(name).size == name.size) {
         return name;
     }
-    return is_name(name) || is_ipv6_address(name) ? spell(name, room) : (struct span){name.data, 0};
+    bool is_host = (is_name(name) && name.data[0] != '*') || is_ipv6_address(name);
+    return is_host ? spell(name, room) : (struct span){name.data, 0};
 }
 
 uint64_t site_hash(struct span site) {

@@ -17,7 +17,8 @@ struct site_room {
 // it. The site lies in the text or in the room, and is no longer than the text.
 struct span site_of(struct span url, struct site_room *room);
 
-// The same for a name in a list: a host and nothing else, which needs no dot.
+// The same for a name in a list: a host and nothing else, which needs no dot. It may start
+// with "*." or ".".
 struct span site_named(struct span name, struct site_room *room);
 
 // Good enough to stand for the site. It is 0 for none.

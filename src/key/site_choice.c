@@ -82,9 +82,8 @@ void site_choice_free(struct site_choice *choice) {
 
 bool site_choice_add_name(struct site_choice *choice, enum site_list list, struct span name,
                           struct error *error) {
-    size_t prefix_size = span_starts_with(name, "*.") ? 2 : span_starts_with(name, ".");
     struct site_room room;
-    struct span site = site_named(span_after(name, prefix_size), &room);
+    struct span site = site_named(name, &room);
     size_t dots = 0;
     for (size_t i = 0; i < site.size; i++) {
         dots += site.data[i] == '.';
@@ -118,19 +117,19 @@ static bool is_address(struct span word) {
 
 bool site_choice_add_line(struct site_choice *choice, enum site_list list, struct span line,
                           struct error *error) {
-    // A "#" within a word is no comment: "a.example##.ad" is an ad blocker's rule for a page.
-    const char *comment = span_find(line, '#');
-    if (comment < span_end(line) && (comment == line.data || is_blank(comment[-1]))) {
-        line = span_between(line.data, comment);
-    }
     line = trim(line);
-    struct span names = line;
+    struct span names = span_between(line.data, span_find(line, '#'));
+    bool ends_at_word = names.size < line.size && names.size > 0 && !is_blank(span_end(names)[-1]);
     struct span first = take_word(&names);
+    // "a.example##.ad" has no comment: it is an ad blocker's rule for one part of a page.
+    if (names.size == 0 && !ends_at_word) {
+        return first.size == 0 || site_choice_add_name(choice, list, first, error);
+    }
     if (names.size == 0 || !is_address(first)) {
-        return line.size == 0 || site_choice_add_name(choice, list, line, error);
+        return site_choice_add_name(choice, list, line, error);
     }
     // Names without a dot are the machine's own, and "local" would cover a whole domain.
-    while (names.size > 0 && names.data[0] != '#') {
+    while (names.size > 0) {
         struct span name = take_word(&names);
         if (span_has(name, '.') && !site_choice_add_name(choice, list, name, error)) {
             return false;

@@ -25,7 +25,6 @@ struct site_choice {
 // Reads K/N.
 bool site_choice_set_part(struct site_choice *choice, const char *text, struct error *error);
 
-// Takes one name, which may start with "*." or ".".
 bool site_choice_add_name(struct site_choice *choice, enum site_list list, struct span name,
                           struct error *error);
 

@@ -23,11 +23,12 @@ static void make_odd_url(struct buffer *url, uint64_t *seed) {
         "http://", "https://www.", "http://example.com/", "http://example.com/?", "x://",
         "/",       "A.b"};
     static const char *const pieces[] = {
-        "/",    "/",    ".",     "..",      "%",     "%2e",     "%34", "%77",     "%2f",
-        "%c3",  "4",    "a",     "B",       "?",     "&",       "&",   "=",       "#",
-        "!",    "@",    ":",     ":80",     ":443",  "[",       "]",   " ",       "www.",
-        "0",    "utm_", "gclid", "example", "\\",    ";",       "+",   "%20",     "%5B",
-        "amp;", "#38;", "cfid=", "=/",      "=x://", ";cfid=1", "Ü",   "xn--tda", "。",
+        "/",    "/",    ".",          "..",      "%",     "%2e",     "%34", "%77",     "%2f",
+        "%c3",  "4",    "a",          "B",       "?",     "&",       "&",   "=",       "#",
+        "!",    "@",    ":",          ":80",     ":443",  "[",       "]",   " ",       "www.",
+        "0",    "utm_", "gclid",      "example", "\\",    ";",       "+",   "%20",     "%5B",
+        "amp;", "#38;", "cfid=",      "=/",      "=x://", ";cfid=1", "Ü",   "xn--tda", "。",
+        "AMP;", "%41",  "/index.php", "/12",
     };
     url->size = 0;
     buffer_printf(url, "%s", RANDOM_ITEM(seed, starts));
@@ -41,7 +42,7 @@ static void choose_rules(struct normalizer *normalizer, uint32_t round) {
     normalizer->rules = round % 4 == 0 ? turn & FIRST_RULES
                         : round % 4 == 1
                             ? NORMAL_REVISION_2 | 1U << turn % __builtin_popcount(NORMAL_ALL_RULES)
-                            : NORMAL_REVISION_2 | (turn & NORMAL_ALL_RULES);
+                            : NORMAL_REVISION_2 | (turn * 40503 & NORMAL_ALL_RULES);
 }
 
 TEST(twice_changes_nothing) {
@@ -69,6 +70,9 @@ TEST(the_quick_test_agrees_with_the_rules) {
     size_t compared = 0;
     for (uint32_t round = 0; round < 200000; round++) {
         choose_rules(&normalizer, round);
+        if (round / 4 % 8 > 0) { // mostly, only rules under which a URL can pass
+            normalizer.rules &= NORMAL_REVISION_2 | (NORMAL_CASE - 1);
+        }
         make_odd_url(&url, &seed);
         if (url.data[0] == 'h' && normalize(&normalizer, buffer_span(&url)).data == url.data) {
             url.data[0] = 'H'; // which fails the quick test

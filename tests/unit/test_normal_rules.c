@@ -83,6 +83,43 @@ TEST(values_leaves_the_names) {
     CHECK("default,values", NULL, {"http://a/?z=1&utm_x=1&a=2", "http://a/?a&z"});
 }
 
+TEST(case_is_for_path_and_query) {
+    CHECK("case", NULL,
+          {"http://example.com/A/%2F%41Ü?B=C#D", "http://example.com/a/%2f%41Ü?b=c#D"},
+          {"HTTP://U@A.example/"}, {"Word"});
+    CHECK("default,case,escapes", NULL,
+          {"http://a/%41?B=1&AMP;a=2&#38;C#/D", "http://a/a?a=2&b=1&c#/D"});
+    CHECK("case", "Ref", {"http://a/?REF=1&ref=2&X", "http://a/?x"});
+}
+
+TEST(index_pages_are_their_folders) {
+    CHECK("index", NULL, {"http://example.com/index.html", "http://example.com/"},
+          {"http://a/b/index.htm#c", "http://a/b/#c"}, {"http://a/index.php?p=1", "http://a/?p=1"},
+          {"http://a/default.asp", "http://a/"}, {"http://a/Default.aspx", "http://a/"});
+    CHECK("index", NULL, {"http://a/myindex.html"}, {"http://a/index.php/post"},
+          {"http://index.html"}, {"http://a/?p=/index.html"}, {"http://a/index.html.gz"},
+          {"http://a/index.html 200"});
+    CHECK("default,index,slash", NULL, {"http://a/b/index.php/index.html/", "http://a/b"},
+          {"http://a/index.html", "http://a/"});
+}
+
+TEST(ids_are_whole_segments) {
+    CHECK("ids", NULL,
+          {"http://example.com/product/123/7?id=4#5", "http://example.com/product/0/0?id=4#5"},
+          {"http://a/123E4567-e89b-12d3-a456-426614174000/", "http://a/0/"},
+          {"http://a/0123456789abcdef.tar.gz", "http://a/0.tar.gz"},
+          {"http://10.0.0.1:81//12.html", "http://10.0.0.1:81//0.html"});
+    CHECK("ids", NULL, {"http://a/v2/2a/p-12/-1/1.2/1./.1"}, {"http://a/0123456789abcde"},
+          {"http://a/123e4567-e89b-12d3-a456-42661417400g"}, {"http://a/12 200"}, {"http://a"});
+}
+
+TEST(site_leaves_the_site) {
+    CHECK("site", NULL, {"https://U@WWW.A.example.:81/x?y#z", "www.a.example"},
+          {"a.example/x", "a.example"}, {"http://xn--bcher-kva.example/", "bücher.example"},
+          {"Word"}, {"file:///A/../b"});
+    CHECK("default,www,site", NULL, {"http://WWW.a.example/x", "a.example"});
+}
+
 TEST(parameters_are_ignored_with_or_without_rules) {
     CHECK("none", "a%2Cb&f[x]&ref&t_*",
           {"http://example.com/?z=1&ref=x&b=2", "http://example.com/?z=1&b=2"},
@@ -151,6 +188,10 @@ int main(void) {
         cmocka_unit_test(escapes_merges_raw_and_escaped),
         cmocka_unit_test(sessions_go),
         cmocka_unit_test(values_leaves_the_names),
+        cmocka_unit_test(case_is_for_path_and_query),
+        cmocka_unit_test(index_pages_are_their_folders),
+        cmocka_unit_test(ids_are_whole_segments),
+        cmocka_unit_test(site_leaves_the_site),
         cmocka_unit_test(parameters_are_ignored_with_or_without_rules),
         cmocka_unit_test(the_list_of_parameters_is_sorted_and_distinct),
         cmocka_unit_test(the_list_of_parameters_is_limited),
