@@ -2,7 +2,7 @@
 // header of src/input that src/run and src/cli include. One thread uses a reader at a time.
 #pragma once
 
-#include "key/key.h"
+#include "input/key.h"
 
 #define RECORD_MAX_SIZE (32 * MIB)
 

@@ -1,5 +1,5 @@
-// Where the records of one text go, whatever its format. This makes their keys, as key/key.h says,
-// and counts, reports and sets aside those that have none.
+// Where the records of one text go, whatever its format. This makes their keys, as input/key.h
+// says, and counts, reports and sets aside those that have none.
 #pragma once
 
 #include "input/framer.h"

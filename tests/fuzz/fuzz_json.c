@@ -1,7 +1,7 @@
 // A value fits its scratch space, is the same one level deeper, and is not found in a cut record.
 #include "base/buffer.h"
 #include "base/memory.h"
-#include "key/json.h"
+#include "input/json.h"
 
 #include <stdint.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "reading_checks.h"
 
-#include "key/json.h"
+#include "input/json.h"
 
 #include <json-c/json.h>
 

@@ -1,6 +1,6 @@
-#include "key/key.h"
+#include "input/key.h"
 
-#include "key/json.h"
+#include "input/json.h"
 #include "key/text.h"
 
 size_t key_selector_count(const struct key_options *options) {
