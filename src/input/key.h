@@ -25,6 +25,7 @@ struct key_options {
     char delimiter;             // -d, or 0
     uint32_t normal_form;       // bits of enum normal_rule
     const char *ignored_params; // as in struct normalizer
+    bool keeps_feeds_apart;     // the filter was made in format 3 or later; see feed.c
 };
 
 // Takes one --json, --column, --field or --sitemap. Only for the last may the selector be NULL.

@@ -98,7 +98,8 @@ static bool take_plain_lines(struct records *records) {
 
 static enum records_status take_lines(struct records *records) {
     bool are_plain = records->value_count == 0 && !normalizer_is_on(&records->normalizer) &&
-                     !records->options->wants_origins && !records->is_skipping;
+                     !records->options->wants_origins && !records->is_skipping &&
+                     !records->chooses_sites;
     return are_plain && take_plain_lines(records) ? RECORDS_MORE
                                                   : records_take_steps(records, take_keyed_lines);
 }

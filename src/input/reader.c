@@ -315,7 +315,7 @@ static void check_schemes(struct records *records) {
 }
 
 enum reader_status reader_next(struct reader *reader, struct chunk *chunk, struct error *error) {
-    chunk->count = chunk->blank_count = chunk->error_count = 0;
+    chunk->count = chunk->blank_count = chunk->skipped_count = chunk->error_count = 0;
     reader->records.chunk = chunk;
     enum reader_status status = READER_MORE;
     if (is_done(reader)) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "input/key.h"
+#include "key/site_choice.h"
 
 #define RECORD_MAX_SIZE (32 * MIB)
 
@@ -24,8 +25,9 @@ struct reader_options {
     bool wants_origins;   // fills chunk.origins, at some cost in speed
     enum record_text text;
     struct key_options key;
-    const char *rejects_path; // --rejects, or NULL
-    int rejects_fd;           // that file, opened by the caller
+    const struct site_choice *sites; // sealed; NULL for all
+    const char *rejects_path;        // --rejects, or NULL
+    int rejects_fd;                  // that file, opened by the caller
 
     void *context;
     // One call for each error, as "file:line: cause" or "file: cause".
@@ -69,8 +71,9 @@ struct chunk {
     struct record records[RECORDS_PER_CHUNK];
     struct origin origins[RECORDS_PER_CHUNK]; // of those records, only if `wants_origins`
     size_t count;
-    uint64_t blank_count; // skipped since the chunk before
-    uint64_t error_count; // records and files, reported since the chunk before
+    uint64_t blank_count;   // since the chunk before
+    uint64_t skipped_count; // records of other sites, likewise
+    uint64_t error_count;   // records and files, reported since the chunk before
 
     // The row to print before the first record, without a terminator; empty if there is none. It is
     // fixed once a record has been delivered, and valid until reader_close().

@@ -14,6 +14,7 @@ void records_init(struct records *records, const struct reader_options *options)
     const struct key_options *key = &options->key;
     *records = (struct records){
         .options = options,
+        .chooses_sites = options->sites && site_choice_is_on(options->sites),
         .format = FORMATS[key->source],
         .value_count = key_selector_count(key),
         .normalizer = {.rules = key->normal_form, .ignored_params = key->ignored_params},
@@ -34,6 +35,23 @@ void records_free(struct records *records) {
     buffer_free(&records->kept);
 }
 
+// Takes the records of other sites out of the chunk.
+static void choose_sites(struct records *records) {
+    struct chunk *chunk = records->chunk;
+    bool is_handled[RECORDS_PER_CHUNK];
+    if (records->url_count > 0) {
+        site_choice_decide(records->options->sites, records->urls, records->url_count, is_handled);
+    }
+    chunk->count -= records->url_count;
+    for (size_t i = 0, first = chunk->count; i < records->url_count; i++) {
+        chunk->records[chunk->count] = chunk->records[first + i];
+        chunk->origins[chunk->count] = chunk->origins[first + i];
+        chunk->count += is_handled[i];
+        chunk->skipped_count += !is_handled[i];
+    }
+    records->url_count = 0;
+}
+
 // Errors and hints
 
 static void tell(const struct records *records, void (*listener)(void *, const char *),
@@ -51,6 +69,7 @@ static void tell(const struct records *records, void (*listener)(void *, const c
 }
 
 void records_report(struct records *records, uint64_t line, const char *cause) {
+    choose_sites(records); // so that the listener can tell how many records precede the error
     records->chunk->error_count++;
     tell(records, records->options->report, line, cause);
 }
@@ -151,6 +170,7 @@ enum records_status records_take(struct records *records) {
     records->kept.size = 0;
     enum records_status status = records->format->take(records);
     records->has_given_record |= records->chunk->count > 0;
+    choose_sites(records);
     return status;
 }
 
@@ -238,6 +258,9 @@ static inline void add_to_chunk(struct records *records, struct record record, s
     struct chunk *chunk = records->chunk;
     if (records->options->wants_origins) {
         chunk->origins[chunk->count] = (struct origin){url, records->file_name, line};
+    }
+    if (records->chooses_sites) {
+        records->urls[records->url_count++] = url;
     }
     if (records->options->text != TEXT_WHOLE) {
         record.text = records->options->text == TEXT_URL ? url : form;

@@ -36,6 +36,9 @@ struct records {
     bool is_skipping;   // the rest of a line, which goes to the rejects
 
     struct chunk *chunk;
+    bool chooses_sites;
+    struct span urls[RECORDS_PER_CHUNK]; // of the last records, whose sites are still to be checked
+    size_t url_count;
     struct buffer kept; // what the chunk needs that is not in the text; it must not move
 };
 

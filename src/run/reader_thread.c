@@ -130,7 +130,8 @@ static void take_records(struct reader_thread *self, struct batch *batch) {
     struct chunk *chunk = &self->chunk;
     batch->blank_count += chunk->blank_count;
     batch->error_count += self->holds_errors ? 0 : chunk->error_count;
-    chunk->blank_count = chunk->error_count = 0;
+    batch->skipped_count += chunk->skipped_count;
+    chunk->blank_count = chunk->skipped_count = chunk->error_count = 0;
     self->taken_count = batch_add(batch, chunk, self->taken_count);
     batch->is_last = self->taken_count == chunk->count &&
                      (self->status == READER_END || self->status == READER_FAILED);
