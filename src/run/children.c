@@ -18,7 +18,7 @@ unsigned children_slot_of(const struct children *children, pid_t pid) {
 
 // Returns 0 or an errno. The command ignores the signals that bfdedup was started to ignore, as
 // under nohup, and not those that it ignores for its own sake.
-static int spawn(pid_t *pid, char *const *arguments, int input_fd) {
+static int spawn(pid_t *pid, char *const *arguments, struct streams streams) {
     sigset_t signals;
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
@@ -30,7 +30,10 @@ static int spawn(pid_t *pid, char *const *arguments, int input_fd) {
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    int cause = posix_spawn_file_actions_adddup2(&actions, input_fd, STDIN_FILENO);
+    int cause = posix_spawn_file_actions_adddup2(&actions, streams.input_fd, STDIN_FILENO);
+    if (cause == 0 && streams.output_fd >= 0) {
+        cause = posix_spawn_file_actions_adddup2(&actions, streams.output_fd, STDOUT_FILENO);
+    }
     if (cause == 0) {
         cause = posix_spawnp(pid, arguments[0], &actions, &attributes, arguments, environ);
     }
@@ -40,23 +43,23 @@ static int spawn(pid_t *pid, char *const *arguments, int input_fd) {
 }
 
 // The shell runs a script that has no #! line. The arguments are not part of its own script.
-static int spawn_by_shell(pid_t *pid, char *const *arguments, int input_fd) {
+static int spawn_by_shell(pid_t *pid, char *const *arguments, struct streams streams) {
     static const char *const shell[] = {"/bin/sh", "-c", "exec \"$0\" \"$@\""};
     struct buffer words = {0};
     buffer_append(&words, shell, sizeof shell);
     do {
         buffer_append(&words, arguments, sizeof *arguments);
     } while (*arguments++);
-    int cause = spawn(pid, (char **)words.data, input_fd);
+    int cause = spawn(pid, (char **)words.data, streams);
     buffer_free(&words);
     return cause;
 }
 
-bool children_start(struct children *children, unsigned slot, char *const *arguments, int input_fd,
-                    struct error *error) {
+bool children_start(struct children *children, unsigned slot, char *const *arguments,
+                    struct streams streams, struct error *error) {
     pid_t pid = 0;
-    int cause = spawn(&pid, arguments, input_fd);
-    cause = cause == ENOEXEC ? spawn_by_shell(&pid, arguments, input_fd) : cause;
+    int cause = spawn(&pid, arguments, streams);
+    cause = cause == ENOEXEC ? spawn_by_shell(&pid, arguments, streams) : cause;
     if (cause != 0) {
         fail(error, "cannot run '%s': %s", arguments[0], strerror(cause));
         errno = cause;

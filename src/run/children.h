@@ -13,9 +13,15 @@ struct children {
 // MAX_JOBS if it is in none. A pid of 0 finds a free slot.
 unsigned children_slot_of(const struct children *children, pid_t pid);
 
-// Starts a command with `input_fd` as its standard input. A failure leaves its cause in errno too.
-bool children_start(struct children *children, unsigned slot, char *const *arguments, int input_fd,
-                    struct error *error);
+// What a command gets as its standard input and output.
+struct streams {
+    int input_fd;
+    int output_fd; // -1 for this process's own
+};
+
+// A failure leaves its cause in errno too.
+bool children_start(struct children *children, unsigned slot, char *const *arguments,
+                    struct streams streams, struct error *error);
 
 // Frees the slot of one that has ended, and gives its wait status. False if none has.
 bool children_reap(struct children *children, unsigned *slot, int *status);

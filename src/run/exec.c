@@ -1,154 +1,24 @@
 // --exec: a sink that runs a command for each new line, and settles the line if that succeeds.
 #include "base/signals.h"
-#include "input/rejects.h"
 #include "run/children.h"
+#include "run/job.h"
+#include "run/output.h"
 #include "run/sink.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
+#include <sys/resource.h>
 #include <unistd.h>
-
-// What a line needs while its command runs, when its batch may be gone.
-struct job {
-    claim_handle claim;
-    uint64_t fingerprint;
-    const char *file_name;
-    uint64_t line_number;
-    char url[1024]; // for a message; a longer one is cut
-
-    // The record with its terminator. A long one lies in a scratch file.
-    size_t record_size;
-    char record[PIPE_BUF];
-    int record_fd; // or -1
-};
-
-#define ARGUMENT_LIMIT (128 * KIB) // Linux's, with the NUL
-#define PLACEHOLDER "{}"
-
-static bool has_end_of_options(char *const *command) {
-    for (char *const *word = command + 1; *word && strcmp(*word, PLACEHOLDER) != 0; word++) {
-        if (strcmp(*word, "--") == 0) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static bool check_url(char *const *command, struct span url, struct error *error) {
-    if (url.size >= ARGUMENT_LIMIT) {
-        return fail(error, "the URL is too long for an argument");
-    }
-    if (memchr(url.data, '\0', url.size)) {
-        return fail(error, "the URL holds a NUL, which an argument cannot");
-    }
-    return !span_starts_with(url, "-") || has_end_of_options(command) ||
-           fail(error, "the URL begins with '-' like an option; put -- before it in the command");
-}
-
-// Fills `arguments` with those of the command for this URL, and a NULL; they point into it and into
-// the command. Fails, with the cause alone, if the URL could not be passed as plain text.
-static bool job_arguments(char *const *command, struct span url, struct buffer *arguments,
-                          struct error *error) {
-    if (!check_url(command, url, error)) {
-        return false;
-    }
-    size_t count = 0;
-    while (command[count]) {
-        count++;
-    }
-    size_t list_size = (count + 2) * sizeof(char *);
-    arguments->size = 0;
-    char **words = buffer_extend(arguments, list_size + url.size + 1);
-    char *text = arguments->data + list_size;
-    *(char *)mempcpy(text, url.data, url.size) = '\0';
-    bool is_placed = false;
-    for (size_t i = 0; i < count; i++) {
-        bool is_placeholder = i > 0 && strcmp(command[i], PLACEHOLDER) == 0;
-        words[i] = is_placeholder ? text : command[i];
-        is_placed |= is_placeholder;
-    }
-    words[count] = is_placed ? NULL : text;
-    words[count + 1] = NULL;
-    return true;
-}
-
-static bool job_begin(struct job *job, const struct batch *batch, uint32_t line, char terminator,
-                      struct error *error) {
-    job->claim = batch->work.claims[line];
-    job->fingerprint = batch->work.digests[line].fingerprint;
-    job->record_fd = -1;
-    job->file_name = batch->origins[line].file_name;
-    job->line_number = batch->origins[line].line;
-    struct span url = batch->origins[line].url;
-    size_t shown = MIN(url.size, sizeof job->url - sizeof "...");
-    snprintf(job->url, sizeof job->url, "%.*s%s", (int)shown, url.data,
-             shown < url.size ? "..." : "");
-    struct span text = batch_line(batch, line);
-    job->record_size = text.size + 1;
-    if (job->record_size <= sizeof job->record) {
-        *(char *)mempcpy(job->record, text.data, text.size) = terminator;
-        return true;
-    }
-    job->record_fd = open_scratch_file();
-    return (job->record_fd >= 0 && write_all_at(job->record_fd, text.data, text.size, 0) &&
-            write_all_at(job->record_fd, &terminator, 1, text.size)) ||
-           fail_errno(error, "cannot keep a long record in $TMPDIR");
-}
-
-// An empty pipe always has room for PIPE_BUF bytes.
-static int open_filled_pipe(const struct job *job) {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) {
-        return -1;
-    }
-    bool ok = write_all(ends[1], job->record, job->record_size);
-    close(ends[1]);
-    if (!ok) {
-        close(ends[0]);
-    }
-    return ok ? ends[0] : -1;
-}
-
-// A descriptor that holds the whole record already, so that nobody has to wait for the command to
-// read it. -1 on failure.
-static int job_open_input(const struct job *job, struct error *error) {
-    int fd = job->record_fd < 0 ? open_filled_pipe(job) : fcntl(job->record_fd, F_DUPFD_CLOEXEC, 0);
-    if (fd < 0) {
-        fail_errno(error, "cannot make the command's input");
-    }
-    return fd;
-}
-
-static bool job_reject(const struct job *job, struct rejects *rejects, struct error *error) {
-    size_t size = job->record_size - 1;
-    if (job->record_fd < 0) {
-        rejects_add_piece(rejects, (struct span){job->record, size});
-    }
-    for (size_t done = 0; job->record_fd >= 0 && done < size;) {
-        char piece[16 * KIB];
-        ssize_t count = read_all_at(job->record_fd, piece, MIN(sizeof piece, size - done), done);
-        if (count <= 0) {
-            return fail(error, "cannot read a long record back from $TMPDIR");
-        }
-        rejects_add_piece(rejects, (struct span){piece, (size_t)count});
-        done += (size_t)count;
-    }
-    rejects_add(rejects, span_of(""));
-    return rejects_flush(rejects, error);
-}
-
-static void job_end(struct job *job) {
-    if (job->record_fd >= 0) {
-        close(job->record_fd);
-    }
-}
 
 // A URL that failed is given up at once, for other workers and later runs. This run does not try
 // it again, if it is among the first so many.
 #define MOST_FAILED_URLS ((size_t)1 << 19)
+
+// After a signal, a reader of the output that takes nothing for this long is not waited for.
+#define LONGEST_STALL SECOND
+
+#define DESCRIPTORS_PER_JOB 2
+#define OTHER_DESCRIPTORS 64
 
 struct exec_sink {
     struct sink sink;
@@ -159,6 +29,11 @@ struct exec_sink {
     int64_t next_start;    // the earliest, by the steady clock
     struct entries failed; // of which only the fingerprints are used
     struct rejects rejects;
+    struct buffer succeeded; // claims that are to be settled together, which may take a sync
+
+    bool holds_output; // of each job, until it ends
+    struct output output;
+    bool is_output_cut; // in the middle of a job's, so that no other may follow
 };
 
 static bool note_failure(struct exec_sink *self, const struct job *job, const struct error *cause,
@@ -183,11 +58,15 @@ static bool start_job(struct exec_sink *self, unsigned slot, struct span url, st
     if (!job_arguments(self->run->options->command, url, &self->arguments, &cause)) {
         return note_failure(self, job, &cause, error);
     }
+    if (self->holds_output && !job_hold_output(job, error)) {
+        return false;
+    }
     int input_fd = job_open_input(job, error);
     if (input_fd < 0) {
         return false;
     }
-    bool ok = children_start(&self->children, slot, (char **)self->arguments.data, input_fd, error);
+    bool ok = children_start(&self->children, slot, (char **)self->arguments.data,
+                             (struct streams){input_fd, job->output_fd}, error);
     if (!ok && errno == E2BIG) {
         fail(&cause, "the URL is too long for an argument");
         ok = note_failure(self, job, &cause, error);
@@ -253,29 +132,65 @@ static bool was_cut_short(void) {
     return signals_stop();
 }
 
+static void pass_output_on(struct exec_sink *self, int fd, uint64_t size) {
+    int64_t moved_at = clock_steady();
+    for (uint64_t offset = 0; offset < size && !self->is_output_cut;) {
+        struct pollfd room = {STDOUT_FILENO, POLLOUT, 0};
+        children_pass_signal(&self->children);
+        run_linger(self->run, &room, clock_steady() + LONGEST_STALL);
+        uint64_t before = offset;
+        struct error error;
+        if (room.revents && !output_copy_some(&self->output, fd, &offset, size, &error)) {
+            run_fail(self->run, &error);
+            self->is_output_cut = true;
+        }
+        moved_at = offset > before ? clock_steady() : moved_at;
+        self->is_output_cut |= signals_stop() && clock_steady() - moved_at >= LONGEST_STALL;
+    }
+}
+
+// False if some of it is not written. The run then ends.
+static bool write_output(struct exec_sink *self, const struct job *job) {
+    struct stat file;
+    if (job->output_fd < 0 || fstat(job->output_fd, &file) != 0 || file.st_size == 0) {
+        return true;
+    }
+    pass_output_on(self, job->output_fd, (uint64_t)file.st_size);
+    return !self->is_output_cut;
+}
+
+static bool settle_successes(struct exec_sink *self, struct error *error) {
+    size_t count = self->succeeded.size / sizeof(claim_handle);
+    bool ok =
+        count == 0 || run_settle(self->run, (claim_handle *)self->succeeded.data, count, error);
+    self->run->counts->new_count += ok ? count : 0;
+    self->succeeded.size = 0;
+    return ok;
+}
+
 static bool tend(struct sink *sink, struct error *error) {
     struct exec_sink *self = (struct exec_sink *)sink;
-    struct buffer succeeded = {0}; // to be settled together, which may take a sync
     bool ok = true;
     unsigned slot;
     for (int status; children_reap(&self->children, &slot, &status);) {
         struct job *job = &self->jobs[slot];
-        if (status == 0) {
-            buffer_append(&succeeded, &job->claim, sizeof job->claim);
-        } else if (!was_cut_short()) {
+        bool is_written = write_output(self, job);
+        if (status == 0 && is_written) {
+            buffer_append(&self->succeeded, &job->claim, sizeof job->claim);
+        } else if (status != 0 && !was_cut_short()) {
             struct error cause;
             fail_command(&cause, self->run->options->command[0], status);
             ok &= note_failure(self, job, &cause, error);
         }
         job_end(job);
+        // The next job's output may wait for a slow reader.
+        if (self->output.has_reader) {
+            ok &= settle_successes(self, error);
+        }
     }
-    size_t count = succeeded.size / sizeof(claim_handle);
-    bool is_settled =
-        count == 0 || run_settle(self->run, (claim_handle *)succeeded.data, count, error);
-    self->run->counts->new_count += is_settled ? count : 0;
-    buffer_free(&succeeded);
+    ok &= settle_successes(self, error);
     update_room(self);
-    return ok && is_settled;
+    return ok;
 }
 
 static void close_sink(struct sink *sink) {
@@ -287,14 +202,34 @@ static void close_sink(struct sink *sink) {
         }
         if (self->children.count > 0) {
             children_pass_signal(&self->children);
-            run_linger(self->run);
+            run_linger(self->run, NULL, INT64_MAX);
         }
     }
+    output_close(&self->output);
     free(self->jobs);
+    buffer_free(&self->succeeded);
     buffer_free(&self->arguments);
     entries_free(&self->failed);
     rejects_finish(&self->rejects);
     free(self);
+}
+
+// Jobs that wrote to it at once would cut into each other's lines. On a terminal, it matters more
+// to see them work.
+static bool is_output_kept(void) {
+    struct stat output;
+    struct stat nothing;
+    return !isatty(STDOUT_FILENO) &&
+           !(fstat(STDOUT_FILENO, &output) == 0 && stat("/dev/null", &nothing) == 0 &&
+             is_one_inode(&output, &nothing));
+}
+
+static void allow_descriptors(rlim_t count) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < count) {
+        limit.rlim_cur = MIN(count, limit.rlim_max);
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
 }
 
 struct sink *exec_sink_open(struct run *run) {
@@ -308,6 +243,9 @@ struct sink *exec_sink_open(struct run *run) {
                                .may_be_slow = true};
     self->run = run;
     self->jobs = allocate(options->job_count, sizeof *self->jobs);
+    self->holds_output = options->job_count > 1 && is_output_kept();
+    output_open(&self->output, run, STDOUT_FILENO);
+    allow_descriptors(options->job_count * DESCRIPTORS_PER_JOB + OTHER_DESCRIPTORS);
     update_room(self);
     self->rejects = (struct rejects){options->input.rejects_path, options->input.rejects_fd,
                                      .terminator = run_terminator(options)};

@@ -200,6 +200,29 @@ bool output_write_and_settle(struct output *output, struct printing *printing,
     return ok;
 }
 
+bool output_copy_some(struct output *output, int fd, uint64_t *offset, uint64_t end,
+                      struct error *error) {
+    size_t size = (size_t)MIN(end - *offset, output->chunk_limit);
+    if (read_all_at(fd, output->chunk, size, *offset) != (ssize_t)size) {
+        return fail(error, "cannot read a command's output back from $TMPDIR");
+    }
+    const char *last = memrchr(output->chunk, output->terminator, size);
+    size = last && *offset + size < end ? (size_t)(last + 1 - output->chunk) : size;
+    if (output->has_reader) {
+        signals_tick(LONGEST_WRITE);
+    }
+    ssize_t written = write(output->fd, output->chunk, size);
+    if (written < 0) {
+        return errno == EINTR || errno == EAGAIN || fail_output(error);
+    }
+    *offset += (size_t)written;
+    last = memrchr(output->chunk, output->terminator, (size_t)written);
+    output->partial_size = last ? (size_t)(output->chunk + written - (last + 1))
+                                : output->partial_size + (size_t)written;
+    output->partial_size = *offset < end ? output->partial_size : 0;
+    return true;
+}
+
 // Standard output as a sink
 
 struct output_sink {

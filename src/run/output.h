@@ -45,5 +45,10 @@ bool output_step(struct output *output, struct printing *printing, struct error 
 // Takes steps to the end, and settles and counts the lines as they go out.
 bool output_write_and_settle(struct output *output, struct printing *printing, struct error *error);
 
+// Makes one write of the file's bytes from *offset up to `end`, which ends with a line if it can,
+// and moves *offset past what is written. It is back within a fraction of a second.
+bool output_copy_some(struct output *output, int fd, uint64_t *offset, uint64_t end,
+                      struct error *error);
+
 // Ends the half line that a killed writer has left at the end of a file. False with errno.
 bool end_half_line(int fd, char terminator);

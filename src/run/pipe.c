@@ -25,7 +25,8 @@ static bool start_command(struct pipe_sink *self, struct error *error) {
     if (pipe2(ends, O_CLOEXEC) != 0) {
         return fail_errno(error, "cannot make a pipe");
     }
-    if (!children_start(&self->children, 0, self->run->options->command, ends[0], error)) {
+    if (!children_start(&self->children, 0, self->run->options->command,
+                        (struct streams){ends[0], -1}, error)) {
         close(ends[0]);
         close(ends[1]);
         return false;
@@ -73,7 +74,7 @@ static bool end_command(struct pipe_sink *self, struct error *error) {
     output_close(&self->output);
     while (!has_ended(self)) {
         children_pass_signal(&self->children);
-        run_linger(run);
+        run_linger(run, NULL, INT64_MAX);
     }
     bool ok = check_command(self, false, error) &&
               run_settle(run, self->claims, run->counts->open_count, error);

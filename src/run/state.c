@@ -108,9 +108,9 @@ bool run_wait(struct run *run, struct pollfd *awaited, int64_t deadline, struct 
     return run_check(run, error) && (!is_due || run_tick(run, error));
 }
 
-void run_linger(struct run *run) {
+void run_linger(struct run *run, struct pollfd *awaited, int64_t deadline) {
     bool was_stopped = signals_stop();
-    bool is_due = sleep_until_due(run, NULL, INT64_MAX);
+    bool is_due = sleep_until_due(run, awaited, deadline);
     struct error error;
     if (!observer_check(run->observer, &error)) {
         run_fail(run, &error);

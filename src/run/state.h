@@ -42,8 +42,8 @@ bool run_classify(struct run *run, enum task task, enum scope scope, struct work
 // alive. It checks as above.
 bool run_wait(struct run *run, struct pollfd *awaited, int64_t deadline, struct error *error);
 
-// The same, for commands that are still running when the run ends: it only notes failures.
-void run_linger(struct run *run);
+// The same, for the work of commands, which goes on when the run ends: it only notes failures.
+void run_linger(struct run *run, struct pollfd *awaited, int64_t deadline);
 
 // Before each delivery: checks, and then as engine_confirm() if the run claims.
 bool run_confirm(struct run *run, struct work *undelivered, struct error *error);

@@ -169,6 +169,50 @@ has_counted() {
     expect 0 3000 bfdedup <<<3000
 }
 
+@test "the output of jobs is not cut into each other, also that of one that fails" {
+    local job='for part in 1 2 3 4; do printf "%050000d" 0 | tr 0 "$1"; done; echo; [ "$1" != c ]'
+    joined {a..p} >in
+    expect 3 "$(joined {a..p})" bash -c 'set -o pipefail
+        bfdedup -j 8 in --exec sh -c "$0" sh | tee out | tr -s a-p | sort' "$job"
+    equal "$(wc -c <out)" $((16 * 200001))
+    expect 0 c bfdedup in
+    # Nothing is added, and the end of the last line is not needed.
+    expect 0 '' sh -c 'seq 3 | bfdedup -j 2 --exec sh -c "printf x" >>appended'
+    equal "$(<appended)" xxx
+}
+
+@test "a job is remembered only once its output is written" {
+    joined a b >in
+    refuses "No space left" sh -c 'bfdedup -j 2 in --exec echo >/dev/full'
+    TMPDIR=missing refuses 'output in $TMPDIR' bfdedup -j 2 in --exec echo
+    selects_none a b
+    mkfifo stalled
+    exec 8<>stalled
+    for signal in 9 15; do
+        start_live sh -c 'exec "$@" >stalled 8>&-' sh bfdedup -j 2 --exec sh -c \
+            'head -c 3000000 /dev/zero; touch ended'
+        say a
+        until_true test -e ended
+        read -rd '' -u 8
+        expect 0 $'busy\ta' bfdedup explain a
+        kill -$signal "$PID"
+        ends_with $((128 + signal))
+        expect 0 $'new\ta' bfdedup explain a
+        rm ended
+    done
+}
+
+@test "the output of a job that succeeds after a signal is written" {
+    start_live bfdedup -j 2 --exec sh -c 'trap "echo tidied; exit 0" TERM; touch started
+        while sleep 0.02; do :; done'
+    say a
+    until_true test -e started
+    kill "$PID"
+    ends_with 143
+    equal "$(<out)" tidied
+    bfdedup contains -q a
+}
+
 @test "four workers share out one list, and each page is fetched once" {
     local worker pids=()
     start_site 40
