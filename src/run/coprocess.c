@@ -1,5 +1,6 @@
 #include "run/coprocess.h"
 
+#include "base/signals.h"
 #include "run/output.h"
 #include "run/requests.h"
 
@@ -80,16 +81,59 @@ static struct span reply_to(void *context, uint32_t line) {
     return span_of(verdict_name(hides_claims ? VERDICT_SEEN : verdict));
 }
 
-static bool reply(struct coprocess *self, struct error *error) {
+// Those before *end have their replies, after a failure too.
+static bool reply_up_to(struct coprocess *self, uint32_t *end, struct error *error) {
     struct printing printing = {
         .work = &self->group, .end = self->group.count, .text_of = reply_to, .context = self};
-    if (self->verb == REQUEST_ADD) {
-        return output_write_and_settle(&self->output, &printing, error);
-    }
     bool ok = true;
     while (ok && printing.line < printing.end) {
         ok = output_step(&self->output, &printing, error);
     }
+    *end = printing.line;
+    return ok;
+}
+
+static bool reply(struct coprocess *self, struct error *error) {
+    return reply_up_to(self, &(uint32_t){0}, error);
+}
+
+// Settles the group's claims, and tells the store. One signal does not cut that short, so that it
+// is known what the store has.
+static bool remember_group(struct coprocess *self, struct error *error) {
+    struct work *work = &self->group;
+    engine_settle(self->run->engine, work->claims, work->count);
+    memset(work->claims, NO_CLAIM, work->count * sizeof *work->claims);
+    signals_defer_stop(true);
+    bool ok = run_flush(self->run, error);
+    signals_defer_stop(false);
+    return ok;
+}
+
+// The program will never learn that these were new, so they must be new to the next that asks.
+static void take_adds_back(struct coprocess *self, struct work *unanswered) {
+    struct error error;
+    signals_defer_stop(true);
+    if (self->forget_refusal.size == 0 && work_count_verdicts(unanswered, VERDICT_NEW) > 0 &&
+        !run_classify(self->run, TASK_FORGET, SCOPE_NEW, unanswered, &error)) {
+        run_fail(self->run, &error);
+    }
+    signals_defer_stop(false);
+}
+
+// A URL is remembered before its "new" is written, so that the reply holds for every process.
+static bool serve_adds(struct coprocess *self, struct error *error) {
+    struct run *run = self->run;
+    struct work *work = &self->group;
+    if (!run_classify(run, TASK_CLAIM, SCOPE_ALL, work, error) || !run_confirm(run, work, error) ||
+        (work_count_verdicts(work, VERDICT_NEW) > 0 && !remember_group(self, error))) {
+        return false;
+    }
+    uint32_t end;
+    bool ok = reply_up_to(self, &end, error);
+    struct work answered = work_slice(work, 0, end);
+    struct work unanswered = work_slice(work, end, work->count);
+    run->counts->new_count += run_count_duplicates(run, &answered);
+    take_adds_back(self, &unanswered);
     return ok;
 }
 
@@ -111,11 +155,10 @@ static bool serve_claims(struct coprocess *self, struct error *error) {
 static bool serve_ends(struct coprocess *self, struct error *error) {
     struct work *work = &self->group;
     if (self->verb == REQUEST_DONE) {
-        engine_settle(self->run->engine, work->claims, work->count);
         self->run->counts->new_count += work->count;
-    } else {
-        engine_release(self->run->engine, work->claims, work->count);
+        return remember_group(self, error) && reply(self, error);
     }
+    engine_release(self->run->engine, work->claims, work->count);
     memset(work->claims, NO_CLAIM, work->count * sizeof *work->claims);
     return run_flush(self->run, error) && reply(self, error);
 }
@@ -136,8 +179,7 @@ static bool serve_verb(struct coprocess *self, struct error *error) {
     case REQUEST_FORGET:
         return serve_unclaimed(self, TASK_FORGET, error);
     case REQUEST_ADD:
-        return run_classify(self->run, TASK_CLAIM, SCOPE_ALL, &self->group, error) &&
-               reply(self, error);
+        return serve_adds(self, error);
     case REQUEST_CLAIM:
         return serve_claims(self, error);
     case REQUEST_DONE:

@@ -175,31 +175,6 @@ bool output_step(struct output *output, struct printing *printing, struct error 
     return ok && (!output->is_blocked || run_wait(output->run, &room, INT64_MAX, error));
 }
 
-bool output_write_and_settle(struct output *output, struct printing *printing,
-                             struct error *error) {
-    struct run *run = output->run;
-    uint32_t settled = printing->line;
-    int64_t settled_at = run->syncs_output ? clock_steady() : 0;
-    bool ok = true;
-    while (ok && printing->line < printing->end) {
-        ok = output_step(output, printing, error);
-        // A sync is too dear to follow each write.
-        if (ok && printing->line < printing->end && run->syncs_output &&
-            clock_steady() - settled_at < settle_interval(run)) {
-            continue;
-        }
-        struct work written = work_slice(printing->work, settled, printing->line);
-        uint32_t new_count = run_count_duplicates(run, &written);
-        run->counts->new_count += new_count;
-        if (new_count > 0 && run->options->task == TASK_CLAIM) {
-            ok &= run_settle(run, written.claims, written.count, error);
-        }
-        settled = printing->line;
-        settled_at = run->syncs_output ? clock_steady() : 0;
-    }
-    return ok;
-}
-
 bool output_copy_some(struct output *output, int fd, uint64_t *offset, uint64_t end,
                       struct error *error) {
     size_t size = (size_t)MIN(end - *offset, output->chunk_limit);
@@ -232,6 +207,32 @@ struct output_sink {
     struct buffer explanation;
 };
 
+// Takes steps to the end, and settles and counts the lines as they go out.
+static bool write_and_settle(struct output *output, struct printing *printing,
+                             struct error *error) {
+    struct run *run = output->run;
+    uint32_t settled = printing->line;
+    int64_t settled_at = run->syncs_output ? clock_steady() : 0;
+    bool ok = true;
+    while (ok && printing->line < printing->end) {
+        ok = output_step(output, printing, error);
+        // A sync is too dear to follow each write.
+        if (ok && printing->line < printing->end && run->syncs_output &&
+            clock_steady() - settled_at < settle_interval(run)) {
+            continue;
+        }
+        struct work written = work_slice(printing->work, settled, printing->line);
+        uint32_t new_count = run_count_duplicates(run, &written);
+        run->counts->new_count += new_count;
+        if (new_count > 0 && run->options->task == TASK_CLAIM) {
+            ok &= run_settle(run, written.claims, written.count, error);
+        }
+        settled = printing->line;
+        settled_at = run->syncs_output ? clock_steady() : 0;
+    }
+    return ok;
+}
+
 static struct span explanation_of(void *context, uint32_t line) {
     struct output_sink *self = context;
     enum verdict verdict = self->batch->work.verdicts[line];
@@ -257,7 +258,7 @@ static bool deliver(struct sink *sink, const struct batch *batch, uint32_t first
         self->batch = batch;
         printing.batch = NULL;
     }
-    return output_write_and_settle(&self->output, &printing, error);
+    return write_and_settle(&self->output, &printing, error);
 }
 
 static void close_sink(struct sink *sink) {

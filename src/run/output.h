@@ -42,9 +42,6 @@ void output_close(struct output *output);
 // done with, after a failure too. It is back within a fraction of a second.
 bool output_step(struct output *output, struct printing *printing, struct error *error);
 
-// Takes steps to the end, and settles and counts the lines as they go out.
-bool output_write_and_settle(struct output *output, struct printing *printing, struct error *error);
-
 // Makes one write of the file's bytes from *offset up to `end`, which ends with a line if it can,
 // and moves *offset past what is written. It is back within a fraction of a second.
 bool output_copy_some(struct output *output, int fd, uint64_t *offset, uint64_t end,

@@ -102,7 +102,7 @@ END
     ask 'forget b' ok
     selects_none b
     ask 'add c' new
-    until_true bfdedup contains -q c
+    bfdedup contains -q c
     ask 'claim d' new
     kill -9 "$PID"
     ends_with 137
@@ -112,6 +112,41 @@ END
 @test "an add whose reply cannot be written is not remembered" {
     expect 2 '' sh -c 'echo add a | bfdedup --coprocess >/dev/full'
     expect 0 a bfdedup <<<a
+}
+
+@test "once an add is answered, every process finds it seen, even if this one is killed" {
+    local turn reply
+    mkfifo requests replies
+    for turn in {1..10}; do
+        bfdedup --coprocess <requests >replies 3>&- &
+        PID=$!
+        track
+        exec 7>requests 8<replies
+        echo "add $turn" >&7
+        read -r reply <&8
+        kill -9 "$PID"
+        wait "$PID" 2>/dev/null || true
+        exec 7>&- 8<&-
+        equal "$reply" new
+    done
+    expect 0 '' bfdedup < <(seq 10)
+}
+
+@test "after a signal, exactly the adds that were answered are remembered" {
+    urls 60000 >in
+    sed 's/^/add /' in >requests
+    mkfifo replies
+    exec 8<>replies
+    python3 -c 'import fcntl; F_SETPIPE_SZ = 1031; fcntl.fcntl(8, F_SETPIPE_SZ, 65536)'
+    bfdedup --coprocess <requests >replies 2>err 3>&- 8>&- &
+    PID=$!
+    track
+    exec 8<replies
+    until_true info_is lifetime.new "> 16384" # more replies than a pipe holds
+    kill "$PID"
+    ends_with 143
+    drain
+    bfdedup in | cmp - <(tail -n +$(($(wc -l <out) + 1)) in)
 }
 
 @test "eight coprocesses say new once for each URL" {

@@ -48,12 +48,11 @@ with_failing_sync() {
 
 @test "a line is not remembered before its output file is synced" {
     strace -o /dev/null true || skip "no tracing here"
-    echo 'add a' | tee in >out
+    echo a | tee in >out
     refuses "Input/output error" with_failing_sync bfdedup in
     refuses "Input/output error" with_failing_sync bfdedup in --exec echo
     refuses "Input/output error" with_failing_sync bfdedup in --pipe cat
-    expect 2 '' with_failing_sync bfdedup --coprocess <in
-    selects_none a 'add a'
+    selects_none a
     with_failing_sync bfdedup --temp in
     with_failing_sync bfdedup -n in
 }
