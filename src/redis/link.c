@@ -278,8 +278,7 @@ static bool decode_input(struct link *link, struct error *error) {
 static ssize_t receive(struct link *link, bool may_block, struct error *error) {
     struct command *command = queued_command(link, link->answered_count);
     bool is_direct = link->decoder.sink_remaining >= INPUT_SIZE;
-    // A long reply is measured anew after each receive, so those must grow with it.
-    size_t size = is_direct ? link->decoder.sink_remaining : INPUT_SIZE + link->input.size;
+    size_t size = is_direct ? link->decoder.sink_remaining : INPUT_SIZE;
     char *room =
         is_direct ? command->sink + command->sunk_size : buffer_reserve(&link->input, size);
     int flags = may_block ? 0 : MSG_DONTWAIT;

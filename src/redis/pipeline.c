@@ -1,17 +1,10 @@
 // Writes commands, reads replies, and says what an error reply means.
 //
-// hiredis builds the reply objects, but two jobs stay here. Bulk bytes go straight to their sink,
-// which takes a quarter of the time for a reply of 1 MiB. And every other reply is measured first,
-// since hiredis believes any length: it allocates for an array of two billion elements, and waits
-// for a string of any size.
+// hiredis reads the replies, but for strings that have a sink. Those go straight there: by way of
+// its buffer, reading them takes up to 60% more of the processor.
 #include "redis/pipeline.h"
 
-#include <ctype.h>
-
-#define MAX_REPLY_SIZE (8 * MIB)
-#define MAX_LINE_SIZE (16 * KIB)
-#define MAX_ELEMENTS 500000
-#define MAX_DEPTH 6 // hiredis 0.14 takes no more
+#define MAX_REPLY_SIZE (12 * MIB) // with the pointers to its elements
 
 #define MAX_DIGITS 20
 
@@ -99,140 +92,109 @@ void command_reset(struct command *command) {
     command->is_answered = false;
 }
 
-// The first line of a reply.
-struct line {
-    char type;
-    long long count; // of a bulk string's bytes or an array's elements; -1 for nil
-};
+#if HIREDIS_MAJOR >= 1
+typedef size_t element_count;
+#else
+typedef int element_count;
+#endif
 
-// The '\r' after the digits ends the conversion.
-static bool parse_count(struct span digits, long long *count) {
-    if (digits.size > 10 || (digits.data[0] != '-' && !isdigit((unsigned char)digits.data[0]))) {
+// hiredis would allocate for any number of elements that a header names.
+static void *create_bounded_array(const redisReadTask *task, element_count count) {
+    struct decoder *decoder = task->privdata;
+    decoder->reply_size += (size_t)count * sizeof(redisReply *);
+    return decoder->reply_size <= MAX_REPLY_SIZE ? decoder->own_functions->createArray(task, count)
+                                                 : NULL;
+}
+
+static bool start_reader(struct decoder *decoder) {
+    decoder->reader = redisReaderCreate();
+    if (!decoder->reader) {
         return false;
     }
-    char *end;
-    *count = strtoll(digits.data, &end, 10);
-    return end == digits.data + digits.size && *count >= -1;
+    decoder->own_functions = decoder->reader->fn;
+    decoder->functions = *decoder->own_functions;
+    decoder->functions.createArray = create_bounded_array;
+    decoder->reader->fn = &decoder->functions;
+    decoder->reader->privdata = decoder;
+    return true;
 }
 
-static enum decoding take_line(struct span *input, struct line *line) {
-    if (input->size == 0) {
-        return DECODING_NEEDS_MORE;
-    }
-    *line = (struct line){.type = input->data[0]};
-    bool has_count = line->type == '$' || line->type == '*';
-    if (!has_count && line->type != '+' && line->type != '-' && line->type != ':') {
-        return DECODING_MALFORMED;
-    }
-    const char *end = memchr(input->data, '\r', MIN(input->size, MAX_LINE_SIZE));
-    if (!end || end + 1 == input->data + input->size) {
-        return input->size > MAX_LINE_SIZE ? DECODING_MALFORMED : DECODING_NEEDS_MORE;
-    }
-    struct span text = {input->data + 1, (size_t)(end - input->data) - 1};
-    if (end[1] != '\n' || (has_count && !parse_count(text, &line->count))) {
-        return DECODING_MALFORMED;
-    }
-    *input = span_after(*input, text.size + 3);
-    return DECODING_DONE;
-}
-
-static enum decoding take_line_end(struct span *input) {
-    if (input->size < 2) {
-        return DECODING_NEEDS_MORE;
-    }
-    bool is_line_end = span_starts_with(*input, "\r\n");
-    *input = span_after(*input, 2);
-    return is_line_end ? DECODING_DONE : DECODING_MALFORMED;
-}
-
-static enum decoding skip_bulk(struct span *input, size_t size) {
-    if (size > MAX_REPLY_SIZE) {
-        return DECODING_MALFORMED;
-    }
-    if (size > input->size) {
-        return DECODING_NEEDS_MORE;
-    }
-    *input = span_after(*input, size);
-    return take_line_end(input);
-}
-
-// Passes over a whole reply, and counts the elements of its arrays.
-// NOLINTNEXTLINE(misc-no-recursion): it goes no deeper than MAX_DEPTH
-static enum decoding skip_reply(struct span *input, int depth, long long *element_count) {
-    struct line line;
-    enum decoding status = take_line(input, &line);
-    if (status != DECODING_DONE || line.count < 0) {
-        return status;
-    }
-    if (line.type == '$') {
-        return skip_bulk(input, (size_t)line.count);
-    }
-    *element_count += line.count;
-    if (line.count > 0 && (depth == MAX_DEPTH || *element_count > MAX_ELEMENTS)) {
-        return DECODING_MALFORMED;
-    }
-    for (long long i = 0; i < line.count && status == DECODING_DONE; i++) {
-        status = skip_reply(input, depth + 1, element_count);
-    }
-    return status;
-}
-
+// hiredis gets a line at a time, so that it takes nothing of the next reply, which may have a sink.
 static enum decoding take_object(struct decoder *decoder, struct span *input,
                                  struct command *command) {
-    struct span rest = *input;
-    enum decoding status = skip_reply(&rest, 0, &(long long){0});
-    if (status != DECODING_DONE) {
-        return input->size > MAX_REPLY_SIZE ? DECODING_MALFORMED : status;
-    }
-    if (!decoder->reader) {
-        decoder->reader = redisReaderCreate();
+    if (!decoder->reader && !start_reader(decoder)) {
+        return DECODING_MALFORMED;
     }
     void *reply = NULL;
-    if (!decoder->reader ||
-        redisReaderFeed(decoder->reader, input->data, input->size - rest.size) != REDIS_OK ||
-        redisReaderGetReply(decoder->reader, &reply) != REDIS_OK || !reply) {
+    while (!reply && input->size > 0) {
+        const char *newline = memchr(input->data, '\n', input->size);
+        size_t size = newline ? (size_t)(newline + 1 - input->data) : input->size;
+        bool is_huge_string =
+            decoder->reply_size == 0 && input->data[0] == '$' && size > strlen("$12345678\r\n");
+        decoder->reply_size += size;
+        if (is_huge_string || decoder->reply_size > MAX_REPLY_SIZE ||
+            redisReaderFeed(decoder->reader, input->data, size) != REDIS_OK ||
+            redisReaderGetReply(decoder->reader, &reply) != REDIS_OK) {
+            return DECODING_MALFORMED;
+        }
+        *input = span_after(*input, size);
+    }
+    // It does not check that a string ends where its line does.
+    if (reply && (input->data[-1] != '\n' || decoder->reader->pos < decoder->reader->len)) {
+        freeReplyObject(reply);
         return DECODING_MALFORMED;
     }
     command->reply = reply;
-    *input = rest;
-    return DECODING_DONE;
+    decoder->reply_size = reply ? 0 : decoder->reply_size;
+    return reply ? DECODING_DONE : DECODING_NEEDS_MORE;
+}
+
+// Takes "$SIZE\r\n". It is done only if the string is nil; otherwise its bytes are to follow.
+static enum decoding start_sinking(struct decoder *decoder, struct span *input,
+                                   const struct command *command) {
+    const char *newline = memchr(input->data, '\n', MIN(input->size, MAX_DIGITS));
+    if (!newline) {
+        return input->size < MAX_DIGITS ? DECODING_NEEDS_MORE : DECODING_MALFORMED;
+    }
+    char digits[MAX_DIGITS] = "";
+    memcpy(digits, input->data + 1, (size_t)(newline - input->data));
+    char *end;
+    long long size = strtoll(digits, &end, 10);
+    if (size < -1 || size > command->sink_size || end == digits || strcmp(end, "\r\n") != 0) {
+        return DECODING_MALFORMED;
+    }
+    *input = span_after(*input, (size_t)(newline + 1 - input->data));
+    decoder->is_sinking = size >= 0;
+    decoder->sink_remaining = (size_t)MAX(size, 0);
+    return size < 0 ? DECODING_DONE : DECODING_NEEDS_MORE;
 }
 
 static enum decoding take_into_sink(struct decoder *decoder, struct span *input,
                                     struct command *command) {
-    if (!decoder->is_sinking) {
-        struct line line;
-        enum decoding status = take_line(input, &line);
-        if (status != DECODING_DONE) {
-            return status;
-        }
-        if (line.count == -1) {
-            return DECODING_DONE;
-        }
-        if (line.count > command->sink_size) {
-            return DECODING_MALFORMED;
-        }
-        decoder->is_sinking = true;
-        decoder->sink_remaining = (size_t)line.count;
-    }
     size_t size = MIN(input->size, decoder->sink_remaining);
     memcpy(command->sink + command->sunk_size, input->data, size);
     command->sunk_size += (uint32_t)size;
     decoder->sink_remaining -= size;
     *input = span_after(*input, size);
-
-    enum decoding status = take_line_end(input);
-    decoder->is_sinking = status == DECODING_NEEDS_MORE;
-    return status;
+    if (input->size < 2) {
+        return DECODING_NEEDS_MORE;
+    }
+    bool is_line_end = span_starts_with(*input, "\r\n");
+    *input = span_after(*input, 2);
+    decoder->is_sinking = false;
+    return is_line_end ? DECODING_DONE : DECODING_MALFORMED;
 }
 
 enum decoding decoder_take(struct decoder *decoder, struct span *input, struct command *command) {
-    if (input->size == 0) {
-        return DECODING_NEEDS_MORE;
+    enum decoding status = DECODING_NEEDS_MORE;
+    if (input->size > 0 && !decoder->is_sinking) {
+        bool is_for_sink = command->sink && decoder->reply_size == 0 && input->data[0] == '$';
+        status = is_for_sink ? start_sinking(decoder, input, command)
+                             : take_object(decoder, input, command);
     }
-    bool is_for_sink = decoder->is_sinking || (command->sink && input->data[0] == '$');
-    enum decoding status = is_for_sink ? take_into_sink(decoder, input, command)
-                                       : take_object(decoder, input, command);
+    if (decoder->is_sinking) {
+        status = take_into_sink(decoder, input, command);
+    }
     command->is_answered = status == DECODING_DONE;
     return status;
 }
@@ -265,6 +227,7 @@ static const struct {
 } lasting[] = {
     {"OOM", ERROR_NO_ROOM, "is out of memory"},
     {"NOAUTH", ERROR_FATAL, "wants a password, in the address or in BFDEDUP_PASSWORD"},
+    {"DENIED", ERROR_FATAL, "refuses this client"},
     {"NOPERM", ERROR_FATAL, "denies this user a permission"},
     {"READONLY", ERROR_FATAL, "is a read-only replica"},
     {"MISCONF", ERROR_FATAL, "takes no writes, since it cannot save"},
@@ -293,7 +256,7 @@ bool refusal_explain(const redisReply *reply, const char *server, struct error *
     }
     for (size_t i = 0; i < COUNT_OF(lasting); i++) {
         if (reply_is_error(reply, lasting[i].code)) {
-            return fail_as(error, lasting[i].kind, "Redis at %s %s (%.200s)", server,
+            return fail_as(error, lasting[i].kind, "Redis at %s %s (%.400s)", server,
                            lasting[i].meaning, reply->str);
         }
     }

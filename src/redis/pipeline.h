@@ -64,9 +64,12 @@ void command_reset(struct command *command);
 // the time of a batch that reads single blocks.
 void append_decimal(struct buffer *text, const char *before, uint64_t number, const char *after);
 
-// Turns received bytes into replies. All zero is a decoder between replies.
+// Turns received bytes into replies. All zero is a new decoder; one in use must not move.
 struct decoder {
     redisReader *reader;
+    const redisReplyObjectFunctions *own_functions; // of hiredis
+    redisReplyObjectFunctions functions;            // that the reader calls
+    size_t reply_size;                              // so far; 0 between replies
     bool is_sinking;
     size_t sink_remaining; // of the bulk reply that is going to a sink
 };

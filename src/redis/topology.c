@@ -129,7 +129,12 @@ void cluster_free(struct cluster *cluster) {
     free(cluster->nodes);
 }
 
-// The reply is never quoted: an "unknown command" error repeats the arguments.
+// Whether the reply would be the same to any command: the server is not ready, or is protected.
+static bool turns_clients_away(const redisReply *reply) {
+    return refusal_is_passing(reply) || reply_is_error(reply, "DENIED");
+}
+
+// Any other refusal is never quoted: an "unknown command" error repeats the arguments.
 static bool authenticate(struct link *link, const struct credentials *credentials,
                          struct error *error) {
     const char *user = credentials->user;
@@ -142,7 +147,7 @@ static bool authenticate(struct link *link, const struct credentials *credential
     if (!reply || reply_is(reply, REDIS_REPLY_STATUS)) {
         return reply != NULL;
     }
-    if (refusal_is_passing(reply)) {
+    if (turns_clients_away(reply)) {
         return refusal_explain(reply, link_name(link), error);
     }
     if (reply_is_error(reply, "ERR AUTH")) {
@@ -193,7 +198,7 @@ static bool ask_for_slots(struct redis_client *client, uint16_t node, struct err
         return false;
     }
     client->contact = CONTACT_REDIS;
-    if (refusal_is_passing(reply) || reply_is_error(reply, "NOAUTH")) {
+    if (turns_clients_away(reply) || reply_is_error(reply, "NOAUTH")) {
         return refusal_explain(reply, link_name(link), error);
     }
     // This node serves whatever the reply leaves out. A Cluster that denies us CLUSTER SLOTS

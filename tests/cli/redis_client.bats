@@ -31,3 +31,14 @@ source "$BATS_TEST_DIRNAME/topologies.bash"
     start_proxy refuse SELECT
     refuses "hangs up on SELECT" bfdedup -r ":$PROXY_PORT/1"
 }
+
+@test "a server in protected mode is quoted at once, whatever the first command is" {
+    start_redis
+    printf -- '-DENIED Redis is running in protected mode\r\n' >denial
+    start_proxy forge CLUSTER denial
+    refuses "in protected mode" timeout 20 bfdedup -r ":$PROXY_PORT"
+    start_proxy forge AUTH denial
+    refuses "in protected mode" timeout 20 bfdedup -r "redis://:secret@127.0.0.1:$PROXY_PORT"
+    start_proxy forge SELECT denial
+    refuses "in protected mode" timeout 20 bfdedup -r ":$PROXY_PORT/1"
+}

@@ -12,7 +12,7 @@ static const char *shown(const char *text) {
 
 static bool parse(const char *url, const char *password, struct redis_address *address,
                   struct error *error) {
-    return redis_address_parse(&(struct redis_options){url, password}, address, error);
+    return redis_address_parse(&(struct redis_options){.url = url, .password = password}, address, error);
 }
 
 TEST(addresses_are_read_as_redis_py_reads_them) {
@@ -173,17 +173,31 @@ TEST(sizes_in_replies_are_not_believed) {
         "$8\r\n12345678\r\n",
         "$-2\r\n",
         "$2\r\n1234\r\n",
-        "*1\r\n$999999999\r\n",
+        "*1\r\n*2000000000\r\n",
+        "$\r\n",
         "*-5\r\n",
         "HTTP/1.1 400",
-        "+a\rb\r\n",
-        "*1\r\n*1\r\n*1\r\n*1\r\n*1\r\n*1\r\n*1\r\n*1\r\n",
     };
     for (size_t i = 0; i < COUNT_OF(replies); i++) {
         char sink[7];
         struct command command = {.sink = sink, .sink_size = sizeof sink};
         assert_int_equal(decode(replies[i], &command), DECODING_MALFORMED);
     }
+}
+
+TEST(an_endless_reply_is_refused) {
+    static const char zeros[MIB];
+    struct decoder decoder = {0};
+    struct command command = {0};
+    struct span input = span_of("*1\r\n$999999999\r\n");
+    size_t piece_count = 0;
+    for (; decoder_take(&decoder, &input, &command) == DECODING_NEEDS_MORE; piece_count++) {
+        assert_in_range(piece_count, 0, 16);
+        input = (struct span){zeros, sizeof zeros};
+    }
+    assert_in_range(piece_count, 8, 16);
+    assert_false(command.is_answered);
+    decoder_free(&decoder);
 }
 
 TEST(an_error_is_known_by_its_first_word_also_from_a_script) {
@@ -237,6 +251,7 @@ int main(void) {
         cmocka_unit_test(every_slot_has_a_side_tag),
         cmocka_unit_test(replies_are_decoded_from_any_pieces),
         cmocka_unit_test(sizes_in_replies_are_not_believed),
+        cmocka_unit_test(an_endless_reply_is_refused),
         cmocka_unit_test(an_error_is_known_by_its_first_word_also_from_a_script),
         cmocka_unit_test(redirects_name_their_node_in_several_ways),
     };
