@@ -1,4 +1,4 @@
-VERSION := 2.1.0
+VERSION := 3.0.0
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
@@ -23,6 +23,8 @@ library_libs = $(shell $(PKG_CONFIG) --libs $1)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwrite-strings \
 	-Wstrict-prototypes -Wmissing-prototypes $(WERROR)
+# A table of cases leaves out what is zero.
+TEST_WARNINGS := $(WARNINGS) -Wno-missing-field-initializers
 REQUIRED_CFLAGS = -std=gnu11 -pthread -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 \
 	-DBFDEDUP_VERSION='"$(VERSION)"' -Isrc $(call library_cflags,$(LIBRARIES) $(LOADED_LIBRARIES))
 REQUIRED_LIBS = -pthread -Wl,--as-needed $(call library_libs,$(LIBRARIES)) -lm -ldl
@@ -65,7 +67,7 @@ $(ARCHIVE): $(filter-out %/main.o,$(OBJECTS))
 $(BUILD)/tests/%: tests/%.c $(ARCHIVE)
 	@mkdir -p $(@D)
 	@echo "$(CC) $<"
-	@$(CC) $(TEST_CFLAGS) -Wall $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -MMD -MP -o $@ $< $(ARCHIVE) \
+	@$(CC) $(TEST_CFLAGS) $(TEST_WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -MMD -MP -o $@ $< $(ARCHIVE) \
 		$(REQUIRED_LIBS) $(call library_libs,$(TEST_LIBRARIES)) $(LDLIBS)
 
 demo: $(PROGRAM)
@@ -87,7 +89,8 @@ test-sanitized: | $(AFTER_DEPS)
 # Clang's pointer check objects to NULL + 0, which is the end of an empty array.
 fuzz: | $(AFTER_DEPS)
 	@$(MAKE) --no-print-directory BUILD=.build/fuzz CC=clang LDFLAGS=-fsanitize=fuzzer \
-		CFLAGS='$(SANITIZERS) -fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow' run-fuzzers
+		CFLAGS='$(SANITIZERS) -fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow' \
+		TEST_WARNINGS=-Wall run-fuzzers
 
 run-fuzzers: $(FUZZERS)
 	@tests/fuzz/run.sh $^
@@ -99,6 +102,7 @@ lint: lint-scripts lint-text lint-warnings $(addprefix tidy/,$(filter %.c,$(C_FI
 
 lint-scripts: | $(AFTER_DEPS)
 	shellcheck --external-sources $(SCRIPTS)
+	.ci/lint-assertions.sh $(filter %.bats,$(SCRIPTS))
 	flake8 --max-line-length 100 $(PYTHON_FILES)
 	mypy --config-file src/python/pyproject.toml $(filter-out tests/%,$(PYTHON_FILES))
 
@@ -117,8 +121,6 @@ tidy/%: | $(AFTER_DEPS)
 
 BASH_COMPLETION = $(DATADIR)/bash-completion/completions/bfdedup
 PACKAGE_DIR = $(DESTDIR)$(PYTHONDIR)/bfdedup
-# Release 2.0 installed one file in the package's place.
-OLD_MODULE = "$(PACKAGE_DIR).py" "$(DESTDIR)$(PYTHONDIR)"/__pycache__/bfdedup.*.pyc
 
 install: $(PROGRAM)
 	install -Dm755 $(PROGRAM) "$(DESTDIR)$(BINDIR)/bfdedup"
@@ -126,12 +128,11 @@ install: $(PROGRAM)
 		install -Dm644 -t "$(DESTDIR)$(MANDIR)/man$${page##*.}" $$page || exit; done
 	install -Dm644 src/cli/completions/bfdedup.bash "$(DESTDIR)$(BASH_COMPLETION)"
 	install -Dm644 src/cli/completions/bfdedup.zsh "$(DESTDIR)$(ZSHDIR)/_bfdedup"
-	rm -f $(OLD_MODULE)
 	install -Dm644 -t "$(PACKAGE_DIR)" $(PYTHON_PACKAGE)
 	ln -sf "$(BINDIR)/bfdedup" "$(PACKAGE_DIR)/bfdedup"
 
 uninstall:
-	rm -f $(OLD_MODULE) "$(PACKAGE_DIR)"/__pycache__/*.pyc
+	rm -f "$(PACKAGE_DIR)"/__pycache__/*.pyc
 	for file in $(notdir $(PYTHON_PACKAGE)) bfdedup; do rm -f "$(PACKAGE_DIR)/$$file"; done
 	for folder in "$(PACKAGE_DIR)/__pycache__" "$(PACKAGE_DIR)"; do \
 		[ ! -d "$$folder" ] || rmdir "$$folder"; done

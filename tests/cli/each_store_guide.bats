@@ -57,7 +57,8 @@ stand_in() {
     expect 0 'the nightly job failed' check
     bfdedup --stats-file night.json </dev/null
     expect 0 '' check
-    jq '.time -= 27 * 3600' night.json >old.json && mv old.json night.json
+    jq '.time -= 27 * 3600' night.json >old.json
+    mv old.json night.json
     expect 0 'the nightly job failed' check
     refuses "cannot connect" bfdedup -r "unix://$PWD/none" --stats-file night.json
     expect 0 'the nightly job failed' check
