@@ -168,7 +168,7 @@ static void run_and_report(struct session *session) {
 
 int main(int argc, char **argv) {
     prepare_process();
-    struct session session = {.counts.progress = -1};
+    struct session session = {.counts.taken_share = -1};
     struct error error;
     if (!options_parse(argc, argv, &session.options, &error)) {
         error_append(&error, " (see 'bfdedup --help')");

@@ -92,10 +92,14 @@ static bool take_delimiter(void *field, const char *value, struct error *error) 
     return is_tab || !value[1] || fail(error, "'%s' is neither one byte nor \\t", value);
 }
 
-static bool take_input(void *field, const char *value, struct error *error) {
+static bool take_another(void *field, const char *value, struct error *error) {
     (void)error;
     buffer_append(field, &value, sizeof value);
     return true;
+}
+
+static bool take_part(void *field, const char *value, struct error *error) {
+    return site_choice_set_part(field, value, error);
 }
 
 static bool take_jobs(void *field, const char *value, struct error *error) {
@@ -186,7 +190,7 @@ const struct option_spec option_specs[] = {
      .verbs = VERB(FILTER)},
 
     {"input", 'i', "FILE", "read FILE, which may be compressed or an archive", STREAMS,
-     OPTION_ADDS_UP, TAKE(inputs, take_input),
+     OPTION_ADDS_UP, TAKE(inputs, take_another),
      .heading = "Input (repeat --json, --column or --field to compare on several)"},
     {"json", 0, "PATH", "compare this JSON value, such as request.endpoint", STREAMS,
      OPTION_ADDS_UP, .source = KEY_JSON},
@@ -202,6 +206,13 @@ const struct option_spec option_specs[] = {
     {"raw", 0, NULL, "exact bytes: no trimming or decoding", STREAMS, FIELD(run.input.raw)},
     {"rejects", 0, "FILE", "append the records that are errors to FILE", STREAMS,
      FIELD(run.input.rejects_path)},
+
+    {"sites", 0, "LIST", "handle only these, and their subdomains", STREAMS, OPTION_ADDS_UP,
+     TAKE(wanted_sites, take_another),
+     .heading = "Sites (a LIST is names with commas between them, or @FILE)"},
+    {"skip-sites", 0, "LIST", "handle all but these", STREAMS, OPTION_ADDS_UP,
+     TAKE(skipped_sites, take_another)},
+    {"part", 0, "K/N", "handle only the sites in part K of N", STREAMS, TAKE(sites, take_part)},
 
     {"normalize", 0, "[=RULES]", "treat the spellings of one URL as the same",
      SETTING(normal_form, take_normalize), .heading = "Settings, which a new filter keeps"},

@@ -32,10 +32,13 @@ enum stats_form {
 
 struct options {
     enum verb verb;
-    struct buffer operands; // this and the next are arrays of strings, for `run.input`
+    struct buffer operands; // this and the next three are arrays of strings, for `run.input`
     struct buffer inputs;
-    struct buffer warnings; // lines, of what was given and has no effect
-    const char *copy_path;  // the file of export or import; "-" is standard output or input
+    struct buffer wanted_sites;
+    struct buffer skipped_sites;
+    struct site_choice sites; // with the part; a command adds those lists
+    struct buffer warnings;   // lines, of what was given and has no effect
+    const char *copy_path;    // the file of export or import; "-" is standard output or input
     const char *const *merged_paths; // likewise for merge
     size_t merged_count;
 

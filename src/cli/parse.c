@@ -83,7 +83,7 @@ static bool check_option(const struct parser *parser, size_t index, struct error
 static bool check_conflicts(const struct parser *parser, struct error *error) {
     static const struct {
         const char *option;
-        const char *others[16];
+        const char *others[20];
         const char *complaint;
     } conflicts[] = {
         {"redis", {"local", "temp"}, "name two stores; give one"},
@@ -93,7 +93,7 @@ static bool check_conflicts(const struct parser *parser, struct error *error) {
         {"pipe", {"dry-run", "invert"}, "do not go together"},
         {"coprocess",
          {"exec", "pipe", "max-count", "dry-run", "invert", "input", "json", "column", "field",
-          "sitemap", "delimiter", "rejects", "only-url"},
+          "sitemap", "delimiter", "rejects", "only-url", "sites", "skip-sites", "part"},
          "do not go together"},
     };
     for (size_t i = 0; i < COUNT_OF(conflicts); i++) {
@@ -574,6 +574,9 @@ void options_free(struct options *options) {
     buffer_free(&options->warnings);
     buffer_free(&options->operands);
     buffer_free(&options->inputs);
+    buffer_free(&options->wanted_sites);
+    buffer_free(&options->skipped_sites);
+    site_choice_free(&options->sites);
 }
 
 const char *environment_value(const char *name) {

@@ -6,6 +6,7 @@
 #include <bsd/vis.h>
 #include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -101,7 +102,10 @@ static struct {
     const struct counts *counts;
     enum stats_form form;
     bool shares_terminal; // with commands, whose output must not be drawn over
+    bool is_piping;       // so that open lines have had their turn
     int64_t started;
+    int64_t first_shown_at; // the progress
+    double first_share;
     int64_t next_progress;  // 0 if none is shown
     bool is_progress_shown; // guarded by the lock of stderr
     atomic_uint problem_count;
@@ -112,6 +116,7 @@ int64_t report_begin(const struct options *options, const struct counts *counts)
     report.counts = counts;
     report.form = options->is_quiet ? STATS_NONE : options->stats;
     report.shares_terminal = options->run.command != NULL;
+    report.is_piping = destination == TO_PIPE;
     report.started = clock_steady();
     bool prints = destination == TO_OUTPUT || destination == TO_EXPLANATION;
     if (!is_stream_verb(options->verb) || options->is_quiet || destination == TO_COPROCESS ||
@@ -169,17 +174,19 @@ void report_hint(void *context, const char *message) {
 }
 
 static uint64_t read_count(const struct counts *counts) {
-    return counts->new_count + counts->duplicate_count + counts->error_count + counts->blank_count;
+    return counts->new_count + counts->duplicate_count + counts->error_count + counts->blank_count +
+           counts->skipped_count;
 }
 
 void format_counts(const struct counts *counts, bool is_json, const char *more,
                    struct buffer *line) {
     if (is_json) {
-        buffer_printf(line,
-                      "{\"read\":%" PRIu64 ",\"new\":%" PRIu64 ",\"duplicate\":%" PRIu64
-                      ",\"error\":%" PRIu64 ",\"blank\":%" PRIu64 ",\"busy\":%" PRIu64 "%s}",
-                      read_count(counts), counts->new_count, counts->duplicate_count,
-                      counts->error_count, counts->blank_count, counts->busy_count, more);
+        buffer_printf(
+            line,
+            "{\"read\":%" PRIu64 ",\"new\":%" PRIu64 ",\"duplicate\":%" PRIu64 ",\"error\":%" PRIu64
+            ",\"blank\":%" PRIu64 ",\"skipped\":%" PRIu64 ",\"busy\":%" PRIu64 "%s}",
+            read_count(counts), counts->new_count, counts->duplicate_count, counts->error_count,
+            counts->blank_count, counts->skipped_count, counts->busy_count, more);
         return;
     }
     buffer_printf(
@@ -188,6 +195,9 @@ void format_counts(const struct counts *counts, bool is_json, const char *more,
         counts->error_count == 1 ? "error" : "errors");
     if (counts->blank_count > 0) {
         buffer_printf(line, ", %" PRIu64 " blank", counts->blank_count);
+    }
+    if (counts->skipped_count > 0) {
+        buffer_printf(line, ", %" PRIu64 " skipped", counts->skipped_count);
     }
 }
 
@@ -198,16 +208,42 @@ static void show_counts(void) {
     buffer_free(&line);
 }
 
+// The input can be read far ahead of the work.
+static double share_done(const struct counts *counts) {
+    uint64_t done = read_count(counts) + (report.is_piping ? counts->open_count : 0);
+    return counts->taken_share * (double)MIN(done, counts->taken_count) /
+           (double)counts->taken_count;
+}
+
+// A run that goes on from an earlier one races through the lines that are seen, so the pace of its
+// first second counts only until there is another.
+static void format_time_left(double share, int64_t now, struct buffer *line) {
+    if (!report.first_shown_at) {
+        report.first_shown_at = now;
+        report.first_share = share;
+    }
+    if (share <= 0) {
+        return;
+    }
+    double whole_time = share > report.first_share
+                            ? (double)(now - report.first_shown_at) / (share - report.first_share)
+                            : (double)(now - report.started) / share;
+    long long left = llround(whole_time * (1 - share) / SECOND);
+    buffer_printf(line, ", %lld:%02lld:%02lld left", left / 3600, left / 60 % 60, left % 60);
+}
+
 static void show_progress(int64_t now) {
     struct buffer line = {0};
     format_counts(report.counts, false, "", &line);
     double rate = (double)read_count(report.counts) * SECOND / (double)(now - report.started);
     buffer_printf(&line, ", %.*f/s", report.shares_terminal && rate < 10, rate);
-    // The input is read far ahead of commands, so the share that is read would mislead.
     if (report.shares_terminal) {
         buffer_printf(&line, ", %" PRIu64 " under way", report.counts->open_count);
-    } else if (report.counts->progress >= 0) {
-        buffer_printf(&line, ", %.0f%%", 100 * report.counts->progress);
+    }
+    if (report.counts->taken_share >= 0 && report.counts->taken_count > 0) {
+        double share = share_done(report.counts);
+        buffer_printf(&line, ", %d%%", (int)(100 * share));
+        format_time_left(share, now, &line);
     }
     // A line that wraps cannot be drawn over; its end matters most.
     struct winsize window = {0};

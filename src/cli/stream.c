@@ -2,9 +2,37 @@
 
 #include "cli/files.h"
 #include "cli/hints.h"
+#include "input/site_lists.h"
 #include "run/run.h"
 
 #include <inttypes.h>
+
+// What the lists of sites must leave of --memory, while nothing else is loaded.
+#define MEMORY_BESIDE_SITES (64 * MIB)
+
+static bool load_site_list(struct options *options, enum site_list list, struct error *error) {
+    bool is_wanted = list == SITES_WANTED;
+    const struct buffer *arguments = is_wanted ? &options->wanted_sites : &options->skipped_sites;
+    for (size_t i = 0; i < arguments->size / sizeof(char *); i++) {
+        struct error cause;
+        if (!site_list_load(&options->sites, list, ((const char **)arguments->data)[i],
+                            options->run.memory - MEMORY_BESIDE_SITES, &cause)) {
+            return fail_as(error, cause.kind, "%s: %s", is_wanted ? "--sites" : "--skip-sites",
+                           cause.message);
+        }
+    }
+    return true;
+}
+
+static bool choose_sites(struct options *options, struct error *error) {
+    if (!load_site_list(options, SITES_WANTED, error) ||
+        !load_site_list(options, SITES_SKIPPED, error)) {
+        return false;
+    }
+    site_choice_seal(&options->sites);
+    options->run.input.sites = site_choice_is_on(&options->sites) ? &options->sites : NULL;
+    return true;
+}
 
 static bool open_filter(struct session *session, struct error *error) {
     const struct options *options = &session->options;
@@ -36,7 +64,8 @@ bool command_stream(struct session *session, struct error *error) {
     run->input.report = report_problem;
     run->input.hint = options->is_quiet ? NULL : report_hint;
     warn_of_misplaced_input(&run->input);
-    if (!prepare_files(options, error) || !open_filter(session, error)) {
+    if (!choose_sites(options, error) || !prepare_files(options, error) ||
+        !open_filter(session, error)) {
         return false;
     }
     bool lacks_filter = options->verb != VERB_FILTER && !session->filter.exists;

@@ -11,8 +11,12 @@ struct counts {
     uint64_t busy_count; // those of the duplicates that another process had only claimed
     uint64_t error_count;
     uint64_t blank_count;
-    uint64_t open_count; // claims of commands or of a coprocess, in no other count yet
-    double progress;     // from 0 to 1; negative if unknown
+    uint64_t skipped_count; // for their sites
+    uint64_t open_count;    // claims of commands or of a coprocess, in no other count yet
+
+    // How far the input has been read: in records, counted above or not, and from 0 to 1.
+    uint64_t taken_count;
+    double taken_share; // negative if unknown
 };
 
 // Where the selected lines go. The last three need TASK_CLAIM.

@@ -32,7 +32,9 @@ struct pump {
 
 static void share_memory(struct pump *pump, const struct batch *in_hand) {
     enum destination destination = pump->run->options->destination;
-    size_t other_memory = in_hand->input_memory + pump->sink->memory;
+    const struct site_choice *sites = pump->run->options->input.sites;
+    size_t other_memory =
+        in_hand->input_memory + pump->sink->memory + (sites ? site_choice_memory(sites) : 0);
     run_share_memory(
         pump->run, (struct demands){.other_memory = other_memory,
                                     .text_size = batch_text_size(pump->content),
@@ -149,7 +151,10 @@ static bool deliver(struct pump *pump, const struct batch *batch, uint32_t first
 static bool pump_batch(struct pump *pump, const struct batch *batch, struct error *error) {
     struct run *run = pump->run;
     run->counts->blank_count += batch->blank_count;
-    run->counts->progress = batch->progress;
+    run->counts->skipped_count += batch->skipped_count;
+    run->counts->taken_count +=
+        batch->work.count + batch->blank_count + batch->skipped_count + batch->error_count;
+    run->counts->taken_share = batch->progress;
     run_count_errors(run, batch->error_count);
     report_errors(pump, 0);
     pump->classify_time = pump->sink_time = 0;

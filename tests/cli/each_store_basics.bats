@@ -12,7 +12,7 @@ setup() {
     expect 0 "$(joined b a c)" bfdedup in
     equal "$errors" "bfdedup: 5 read, 3 new, 2 duplicate, 0 errors"
     expect 0 '' bfdedup filter --stats=json <in
-    equal "$errors" '{"read":5,"new":0,"duplicate":5,"error":0,"blank":0,"busy":0}'
+    equal "$errors" '{"read":5,"new":0,"duplicate":5,"error":0,"blank":0,"skipped":0,"busy":0}'
     expect 0 d bfdedup -q - <<<d
     equal "$errors" ''
 }

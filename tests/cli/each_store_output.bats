@@ -111,7 +111,7 @@ bfdedup: 3 read, 2 new, 1 duplicate, 0 errors"
 
 @test "the stats file is written whole, also with -q, after a failure and after a signal" {
     expect 0 a bfdedup -q --stats-file stats <<<$'a\na\n'
-    equal "$(jq -c 'del(.time)' stats)" '{"read":3,"new":1,"duplicate":1,"error":0,"blank":1,"busy":0,"status":0}'
+    equal "$(jq -c 'del(.time)' stats)" '{"read":3,"new":1,"duplicate":1,"error":0,"blank":1,"skipped":0,"busy":0,"status":0}'
     within "$(jq .time stats)" $((EPOCHSECONDS - 60)) "$EPOCHSECONDS"
     ln stats old
     ln -s stats link

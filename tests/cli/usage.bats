@@ -103,7 +103,7 @@ help_commands() {
 
 @test "the help opens with examples that are valid, and fits a narrow terminal" {
     bfdedup --help >help
-    within "$(wc -l <help)" 1 100
+    within "$(wc -l <help)" 1 105
     within "$(wc -L <help)" 1 80
     local example count=0
     while read -r example; do
@@ -174,16 +174,30 @@ bash_completions() {
 @test "beside commands, progress comes in whole lines, and counts what is under way" {
     joined a b c >in
     echo 'until [ -e end ]; do sleep 0.02; done; cat >/dev/null' >job
+    local share=0
     for command in '-j 3 --exec' --pipe; do
         start_live script -qefc "bfdedup --temp in $command sh job" screen
-        until_true grep -qs $'0 new, .* 3 under way\r$' screen
+        until_true grep -qs "0 new, .* 3 under way, $share%" screen
         touch end
         hang_up
         ends_with 0
         has "$(<screen)" "3 read, 3 new"
         lacks "$(<screen)" $'\033'
         rm end screen
+        share=100
     done
+}
+
+@test "progress gives the share of the files that is done, and the time left" {
+    seq 8 >in
+    # shellcheck disable=SC2016 # the job's shell expands it
+    echo '[ "$1" -lt 3 ] || until [ -e end ]; do sleep 0.02; done' >job
+    start_live script -qefc "bfdedup --temp in --exec sh job" screen
+    # A quarter in about a second leaves about three.
+    until_true grep -qsE '1 under way, 25%, 0:00:(0[3-9]|[1-5].) left' screen
+    touch end
+    hang_up
+    ends_with 0
 }
 
 # Signals that come close together merge, so it also counts those that bfdedup sends.

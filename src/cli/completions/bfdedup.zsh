@@ -16,7 +16,7 @@ local -a verbs=(
     'check:verify the whole filter'
 )
 
-local -a rules=(default none syntax fragment query tracking scheme www slash host bare escapes session values)
+local -a rules=(default none syntax fragment query tracking scheme www slash host bare escapes session values case index ids site)
 
 _arguments -s -S \
     '(-r --redis -l --local --temp)'{-r+,--redis=}'[the Redis to use]:address:' \
@@ -41,6 +41,9 @@ _arguments -s -S \
     '(-z --null)'{-z,--null}'[records end in NUL]' \
     '--raw[exact bytes, with no trimming or decoding]' \
     '--rejects=[append the records that are errors to a file]:file:_files' \
+    '*--sites=[handle only these sites]:names or @file:' \
+    '*--skip-sites=[handle all but these sites]:names or @file:' \
+    '--part=[handle only the sites in part K of N]:K/N:' \
     '(- *)--exec[run a command on each new URL]:*::command:_normal' \
     '(-j --jobs)'{-j+,--jobs=}'[run this many commands at once]:count:' \
     '--delay=[start commands at least this far apart]:time:' \
