@@ -112,6 +112,19 @@ bool store_drop(struct store *store, bool takes_bitmap, bool *has_dropped, struc
     return RETRIED(store, store->operations->drop(store, takes_bitmap, has_dropped, error), error);
 }
 
+bool store_verify(struct store *store, struct error *error) {
+    return !store->operations->verify || store->operations->verify(store, error);
+}
+
+bool store_mend(struct store *store, struct error *error) {
+    return !store->operations->mend || store->operations->mend(store, error);
+}
+
+bool store_clear_shard(struct store *store, uint32_t shard, struct error *error) {
+    return !store->operations->clear_shard ||
+           RETRIED(store, store->operations->clear_shard(store, shard, error), error);
+}
+
 bool store_read_heads(struct store *store, struct head_read *reads, size_t count,
                       struct error *error) {
     return RETRIED(store, store->operations->read_heads(store, reads, count, error), error);

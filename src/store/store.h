@@ -132,6 +132,9 @@ struct store {
     const char *description; // for messages: "filter 'name' in Redis at host:port"
     struct retry *retry;
     bool is_scratch;
+    // The file in which the filter was found, or all zero. Before a filter is begun, set this to
+    // its source's: a new local file then gives nobody but its owner a right that this denies.
+    struct stat file_status;
 };
 
 // A filter in one file, shared by the processes of one machine. Without a path it is a scratch
@@ -141,6 +144,9 @@ struct store *local_store_open(const char *path, bool is_writable, struct retry 
 // A target for an export. It finds nothing, and publishing replaces what is there, if the file is
 // an earlier export of the filter `source_id` that nobody has written to since.
 struct store *local_store_export(const char *path, uint64_t source_id, struct retry *retry);
+// The same two on an open file that needs no name, and is never synced: with a `source_id` it must
+// be empty, and gets an export; with 0 it is only read. The descriptor stays the caller's.
+struct store *local_store_on(int fd, const char *name, uint64_t source_id, struct retry *retry);
 
 // A filter in Redis: on one server, a Sentinel's master, or a Cluster.
 struct redis_client;
@@ -159,6 +165,14 @@ bool store_write_root(struct store *store, const struct settings *settings, bool
 void store_abandon(struct store *store);
 // Also removes a damaged filter. A bare bitmap goes only if `takes_bitmap` is set.
 bool store_drop(struct store *store, bool takes_bitmap, bool *has_dropped, struct error *error);
+
+// Fails as damage if this is an export that nobody has written to, and any byte of it has changed.
+bool store_verify(struct store *store, struct error *error);
+// Makes the store's own structures usable again. Parts that were cut off then read as short or
+// wrong, a shard that cannot be found does not exist, and an export is a filter like any other.
+bool store_mend(struct store *store, struct error *error);
+// The shard, or the journal, then does not exist, and all its room is free. Only a bitmap stays.
+bool store_clear_shard(struct store *store, uint32_t shard, struct error *error);
 
 // Also checks that the root is still this filter's, and sets the clock.
 bool store_read_heads(struct store *store, struct head_read *reads, size_t count,
@@ -180,7 +194,7 @@ bool store_sync(struct store *store, struct error *error);
 bool store_trim(struct store *store, struct error *error);
 void store_close(struct store *store);
 
-// What a kind of store provides: one try at each of the above. The last four can be NULL.
+// What a kind of store provides: one try at each of the above. Those after `close` can be NULL.
 struct store_operations {
     __typeof__(store_find) *find;
     __typeof__(store_write_root) *write_root;
@@ -196,6 +210,9 @@ struct store_operations {
     __typeof__(store_read_config) *read_config;
     __typeof__(store_sync) *sync;
     __typeof__(store_trim) *trim;
+    __typeof__(store_verify) *verify;
+    __typeof__(store_mend) *mend;
+    __typeof__(store_clear_shard) *clear_shard;
 };
 
 // As root_decode(), but a refusal names the filter. Damage gets the name further up.

@@ -98,6 +98,17 @@ read_while_copied_up() {
     equal "$(stat -c %a filter.bf backup)" "$(joined 640 640)"
 }
 
+@test "after a drop through symbolic links, the next run makes a filter where they lead" {
+    mkdir links data
+    ln -s ../data/real.bf links/second
+    ln -s links/second filter.bf
+    bfdedup insert a
+    bfdedup drop --yes
+    equal "$(ls -A data)" ""
+    expect 0 a bfdedup <<<a
+    expect 0 a bfdedup -l data/real.bf contains a
+}
+
 @test "contains, info, export and a dry run work on a read-only file" {
     bfdedup insert a
     chmod 444 filter.bf
@@ -180,8 +191,8 @@ has_begun_write() {
 
 @test "a process that stops in mid-append holds others up briefly, and does no harm when it wakes" {
     local write
-    # Its second write is its claim, and the third settles that. It stands until its tracer dies.
-    for write in 2 3; do
+    # Its first write is its claim, and the second settles that. It stands until its tracer dies.
+    for write in 1 2; do
         bfdedup create
         rm -f trace
         ASAN_OPTIONS=detect_leaks=0 start_live strace -Dqqf -o trace -e trace=pwrite64 -P "$BFDEDUP_LOCAL" \

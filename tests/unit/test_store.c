@@ -171,6 +171,34 @@ TEST(bits_are_numbered_as_setbit_numbers_them) {
     assert_true(part_holds(PART_BITMAP, 0, (struct span){"\x81\x40\0", 3}));
 }
 
+TEST(a_cleared_shard_is_gone_with_its_parts_and_can_be_made_anew) {
+    uint32_t journal = journal_shard(&settings);
+    OK(store_clear_shard(ours, 0, &error));
+    assert_int_equal(stamp_of(theirs, 0), 0);
+    assert_false(part_holds(TEXT_PART, 0, span_of("first")));
+    assert_int_not_equal(stamp_of(theirs, journal), 0);
+    stamp = 0;
+    write_part(TEXT("again"));
+
+    OK(store_clear_shard(ours, journal, &error));
+    assert_int_equal(stamp_of(theirs, journal), 0);
+    struct range_read read = {journal, segment_part(0), 0, 1, (char[1]){0}};
+    OK(store_read_ranges(theirs, &read, 1, &error));
+    assert_true(read.is_short);
+    assert_true(part_holds(TEXT_PART, 0, span_of("again")));
+}
+
+TEST(a_bitmap_outlives_its_shard) {
+    write_part((struct write){PART_BITMAP, 4 * MIB, .is_new = true});
+    OK(store_set_bits(ours, (uint32_t[]){0}, 1, &error));
+    OK(store_clear_shard(ours, 0, &error));
+    assert_int_equal(stamp_of(theirs, 0), 0);
+    stamp = 0;
+    write_part((struct write){PART_BITMAP, 4 * MIB, .is_new = true});
+    assert_int_equal(stamp_of(theirs, 0), stamp);
+    assert_true(part_holds(PART_BITMAP, 0, span_of("\x80")));
+}
+
 TEST(a_drop_is_noticed) {
     bool has_dropped = false;
     OK(store_drop(theirs, false, &has_dropped, &error) && has_dropped);
@@ -286,6 +314,84 @@ TEST(a_cut_that_is_filled_up_again_still_shows) {
     assert_false(part_holds(LAYER, 99999, (struct span){"", 1}));
 }
 
+TEST(a_mended_file_keeps_what_lies_before_the_cut) {
+    write_part((struct write){LAYER, 100000, .is_new = true});
+    struct commit later = {1, .head = span_of("head"), .writes = &(struct write){LAYER, 9000, true},
+                           .write_count = 1};
+    OK(store_commit(ours, &later, 1, &error));
+    struct stat status;
+    assert_true(stat(path, &status) == 0 && truncate(path, status.st_size - 50000) == 0);
+    assert_false(store_read_heads(theirs, &(struct head_read){0}, 1, &error));
+    OK(store_mend(ours, &error));
+    assert_int_equal(stamp_of(theirs, 0), stamp);
+    assert_int_equal(stamp_of(theirs, 1), 0);
+    assert_true(part_holds(TEXT_PART, 0, span_of("first")));
+    assert_false(part_holds(LAYER, 99999, (struct span){"", 1}));
+}
+
+static void export_to(struct store *target) {
+    struct settings copy = settings;
+    bool is_ours;
+    copy.state = FILTER_IMPORTING;
+    OK(store_write_root(target, &copy, &is_ours, &error));
+    assert_true(commits(target, &(uint64_t){0}, "head", TEXT("copied")));
+    copy.state = FILTER_READY;
+    OK(store_write_root(target, &copy, &is_ours, &error) && is_ours);
+    store_close(target);
+}
+
+static bool is_verified(int fd) {
+    struct store *store = local_store_on(fd, "-", 0, &retry);
+    bool ok = store_find(store, &(struct finding){0}, &error) && store_verify(store, &error);
+    store_close(store);
+    return ok;
+}
+
+TEST(every_byte_of_an_export_is_checked_until_its_first_write) {
+    export_to(local_store_export(path, 7, &retry));
+    int fd = open(path, O_RDWR);
+    off_t size = lseek(fd, 0, SEEK_END);
+    for (off_t at = 0; at < size; at++) {
+        char byte;
+        assert_int_equal(pread(fd, &byte, 1, at), 1);
+        assert_int_equal(pwrite(fd, &(char){(char)(byte ^ 1)}, 1, at), 1);
+        assert_false(is_verified(fd));
+        assert_int_equal(pwrite(fd, &byte, 1, at), 1);
+    }
+    assert_true(is_verified(fd));
+    assert_int_equal(ftruncate(fd, size + 1), 0);
+    assert_false(is_verified(fd));
+    assert_int_equal(error.kind, ERROR_DAMAGED);
+
+    OK(store_find(ours, &(struct finding){0}, &error));
+    stamp = stamp_of(ours, 0);
+    write_part(TEXT("newer"));
+    assert_true(is_verified(fd));
+    close(fd);
+}
+
+TEST(an_export_needs_no_name) {
+    int fd = open_scratch_file();
+    export_to(local_store_on(fd, "-", 7, &retry));
+    assert_true(is_verified(fd));
+    assert_int_equal(pwrite(fd, "x", 1, lseek(fd, -1, SEEK_END)), 1);
+    assert_false(is_verified(fd));
+    close(fd);
+}
+
+TEST(a_copy_has_no_right_that_its_source_or_the_replaced_file_denies) {
+    static const mode_t cases[][3] = {{0600, 0644, 0600}, {0644, 0640, 0640}, {0444, 0666, 0644}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct store *target = local_store_export(path, 7, &retry);
+        target->file_status = (struct stat){.st_mode = cases[i][0], .st_gid = getegid()};
+        assert_int_equal(chmod(path, cases[i][1]), 0);
+        export_to(target);
+        struct stat status;
+        assert_int_equal(stat(path, &status), 0);
+        assert_int_equal(status.st_mode & 0777, cases[i][2]);
+    }
+}
+
 #define STORE_TEST(name) cmocka_unit_test_setup_teardown(name, make_blocked, drop_filter)
 
 int main(void) {
@@ -297,6 +403,8 @@ int main(void) {
         STORE_TEST(a_wrong_size_is_damage),
         cmocka_unit_test_setup_teardown(bits_are_numbered_as_setbit_numbers_them, make_simplehash,
                                         drop_filter),
+        STORE_TEST(a_cleared_shard_is_gone_with_its_parts_and_can_be_made_anew),
+        cmocka_unit_test_setup_teardown(a_bitmap_outlives_its_shard, make_simplehash, drop_filter),
         STORE_TEST(a_drop_is_noticed),
         STORE_TEST(all_read_the_same_records_in_the_same_order),
         STORE_TEST(a_segment_that_is_gone_or_has_another_past_is_broken),
@@ -305,6 +413,10 @@ int main(void) {
         STORE_TEST(pinned_bytes_are_left_to_their_holder),
         STORE_TEST(a_record_behind_a_gap_never_counts_again),
         STORE_TEST(a_cut_that_is_filled_up_again_still_shows),
+        STORE_TEST(a_mended_file_keeps_what_lies_before_the_cut),
+        STORE_TEST(every_byte_of_an_export_is_checked_until_its_first_write),
+        STORE_TEST(an_export_needs_no_name),
+        STORE_TEST(a_copy_has_no_right_that_its_source_or_the_replaced_file_denies),
     };
     retry = quiet_retry(60 * SECOND);
     const char *url = getenv("STORE_URL");

@@ -30,7 +30,7 @@ struct plan {
 static bool place_part(struct local_store *local, const struct plan *plan,
                        const struct write *write, struct placement *placement,
                        struct error *error) {
-    if (!write->is_new && !plan->moves_segment) {
+    if (!plan->moves_segment && (!write->is_new || placement->from.size > 0)) {
         if (placement->from.size != write->size) {
             return fail_part_damaged(error, &local->settings, plan->commit->shard, write->part);
         }
@@ -62,7 +62,8 @@ static bool place_parts(struct local_store *local, struct plan *plan, struct err
         }
         if (index == commit->write_count) {
             buffer_append(&plan->next.extents, extent, sizeof *extent);
-        } else if (!commit->writes[index].is_new) {
+        } else if (!commit->writes[index].is_new ||
+                   (extent->part == PART_BITMAP && extent->size == commit->writes[index].size)) {
             plan->placements[index].from = *extent;
         }
     }
@@ -93,14 +94,18 @@ static bool place_directory(struct local_store *local, struct plan *plan, struct
         }
         offset = next->pair.offset;
     }
-    next->pointer =
-        offset / EXTENT_ALIGNMENT << SEQUENCE_BITS | (next->pointer + 1) % (1 << SEQUENCE_BITS);
+    uint64_t sequence = next->pointer ? next->pointer + 1 : random_id();
+    next->pointer = offset / EXTENT_ALIGNMENT << SEQUENCE_BITS | sequence % (1 << SEQUENCE_BITS);
     directory_encode(next, &plan->record);
     return true;
 }
 
 static bool check_stamp(struct local_store *local, struct plan *plan, struct error *error) {
     const struct directory *current = table_load(&local->table, plan->commit->shard, error);
+    // A directory without a head only keeps the bitmap of a shard that does not exist.
+    if (current && current->head.size == 0 && plan->commit->stamp == 0) {
+        plan->commit->stamp = current->pointer;
+    }
     plan->is_good = current && current->pointer == plan->commit->stamp;
     return current != NULL;
 }
@@ -146,9 +151,10 @@ static bool write_part(const struct local_store *local, const struct write *writ
     const struct extent *to = &placement->to;
     char mark[END_MARK_SIZE];
     store_u64(mark, local->settings.id);
-    bool ok = !has_new_place(placement) ||
-              (copy_old_bytes(local->fd, placement) &&
-               write_all_at(local->fd, mark, sizeof mark, to->offset + to->size));
+    bool ok = !has_new_place(placement) || copy_old_bytes(local->fd, placement);
+    if (ok && to->size > 0 && (write->is_new || has_new_place(placement))) {
+        ok = write_all_at(local->fd, mark, sizeof mark, to->offset + to->size);
+    }
     for (const struct patch *patch = write->patches;
          ok && patch < write->patches + write->patch_count; patch++) {
         ok = write_all_at(local->fd, patch->bytes.data, patch->bytes.size,
@@ -227,6 +233,24 @@ bool local_commit(struct store *store, struct commit *commits, size_t count, str
     struct local_store *local = as_local(store);
     return try_commits(local, commits, count, false, error) ||
            (error->kind == ERROR_NO_ROOM && try_commits(local, commits, count, false, error));
+}
+
+bool local_clear_shard(struct store *store, uint32_t shard, struct error *error) {
+    struct local_store *local = as_local(store);
+    struct commit commit = {.shard = shard};
+    bool ok = local_check_file(local, error) && local_note_writing(local, error);
+    local->has_freed_room = true;
+    while (ok && !commit.is_done) {
+        const struct directory *directory = table_load(&local->table, shard, error);
+        if (!directory) {
+            return false;
+        }
+        commit.stamp = directory->pointer;
+        ok = directory_find(directory, PART_BITMAP)->size > 0
+                 ? local_commit(store, &commit, 1, error)
+                 : table_swap(&local->table, shard, commit.stamp, 0, &commit.is_done, error);
+    }
+    return ok;
 }
 
 bool local_move_segment(struct local_store *local, uint64_t pointer, uint32_t part, uint64_t size,

@@ -82,6 +82,9 @@ void table_close(struct table *table);
 // The shard's present directory, valid until its next load; NULL on failure.
 const struct directory *table_load(struct table *table, uint32_t shard, struct error *error);
 
+// Lengthens a file that was cut short, and clears the pointers that lead to no directory.
+bool table_mend(struct table *table, struct error *error);
+
 // Sets the pointer, if it is still `expected`.
 bool table_swap(struct table *table, uint32_t shard, uint64_t expected, uint64_t next,
                 bool *has_swapped, struct error *error);
@@ -105,13 +108,16 @@ bool space_trim(struct table *table, struct error *error);
 
 struct local_store {
     struct store store;
-    const char *path; // NULL for a scratch file
+    const char *path; // NULL for a file without a name
+    const char *name; // for messages
+    int given_fd;     // the caller's, if it has a name for that and no path
     struct buffer description;
     bool is_writable;
     uint64_t source_id; // of an export
 
     int fd;                   // -1 while closed
     struct settings settings; // as in the root
+    struct buffer target;     // where the path leads, past symbolic links
     struct buffer temporary;  // the file's name until it is published
     bool has_written;
     bool is_unsynced;
@@ -128,14 +134,22 @@ static inline struct local_store *as_local(struct store *store) {
     return (struct local_store *)store;
 }
 
-// store.c: whether the file is still there, and still this filter's.
+static inline bool is_published(const struct local_store *local) {
+    return local->path && local->temporary.size == 0;
+}
+
+// file.c: whether the file is still there, and still this filter's.
 bool local_check_file(struct local_store *local, struct error *error);
 // Goes before every write.
 bool local_note_writing(struct local_store *local, struct error *error);
 // Nothing that is written after it reaches the disk ahead of what anyone wrote before it.
 bool local_barrier(struct local_store *local, struct error *error);
+// Ends an export.
+bool local_mark_export(struct local_store *local, struct error *error);
+__typeof__(store_verify) local_verify;
 
 // commit.c
+__typeof__(store_clear_shard) local_clear_shard;
 __typeof__(store_commit) local_commit;
 // Copies a segment to a new place with this size, unless the journal's pointer has changed.
 bool local_move_segment(struct local_store *local, uint64_t pointer, uint32_t part, uint64_t size,

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #define ROOT_SHARD_COUNT_OFFSET 16
-#define ROOT_ID_OFFSET 24
 #define NO_REPLACING 1 // RENAME_NOREPLACE
 
 // Each bit may touch a page of its own, which counts as the process's memory until it is unmapped.
@@ -36,18 +35,21 @@ static void close_file(struct store *store) {
 static bool read_root(struct local_store *local, uint64_t *source_id, struct error *error) {
     struct stat status;
     if (fstat(local->fd, &status) != 0 || !S_ISREG(status.st_mode)) {
-        return fail(error, "%s is not a regular file", local->path);
+        return fail(error, "%s is not a regular file", local->name);
+    }
+    if (local->path && !local->source_id) {
+        local->store.file_status = status;
     }
     char start[POINTERS_OFFSET] = {0};
     ssize_t size = read_all_at(local->fd, start, sizeof start, 0);
     if (size < 0) {
-        return fail_errno(error, "cannot read %s", local->path);
+        return fail_errno(error, "cannot read %s", local->name);
     }
     if (size == 0) {
         return fail_as(error, ERROR_DAMAGED, "the file is empty");
     }
     if (!root_has_magic((struct span){start, (size_t)size})) {
-        return fail(error, "%s is not a bfdedup filter, and is left as it is", local->path);
+        return fail(error, "%s is not a bfdedup filter, and is left as it is", local->name);
     }
     *source_id = load_u64(start + SOURCE_ID_OFFSET);
     // The root's first part has a fixed size, and tells where the rest is.
@@ -63,13 +65,14 @@ static bool find(struct store *store, struct finding *finding, struct error *err
     struct local_store *local = as_local(store);
     close_file(store);
     *finding = (struct finding){.kind = FOUND_NOTHING};
-    if (!local->path) {
+    if (!local->path && local->is_writable) {
         return true;
     }
     int access = local->is_writable && !local->source_id ? O_RDWR : O_RDONLY;
-    local->fd = open(local->path, access | O_CLOEXEC | O_NONBLOCK);
+    local->fd = local->path ? open(local->path, access | O_CLOEXEC | O_NONBLOCK)
+                            : fcntl(local->given_fd, F_DUPFD_CLOEXEC, 0);
     if (local->fd < 0) {
-        return errno == ENOENT || fail_errno(error, "cannot open %s", local->path);
+        return errno == ENOENT || fail_errno(error, "cannot open %s", local->name);
     }
     uint64_t source_id = 0;
     if (!read_root(local, &source_id, error)) {
@@ -92,54 +95,12 @@ static bool find(struct store *store, struct finding *finding, struct error *err
                       local->is_writable, error);
 }
 
-// A file that has lost its name was dropped, and one with another id was written over.
-bool local_check_file(struct local_store *local, struct error *error) {
-    struct stat status;
-    char id[sizeof(uint64_t)] = {0};
-    if (!local->path) {
-        return true;
-    }
-    if (fstat(local->fd, &status) != 0 || status.st_nlink == 0) {
-        return store_fail_replaced(&local->store, error);
-    }
-    local->table.file_size = (uint64_t)status.st_size;
-    if (read_all_at(local->fd, id, sizeof id, ROOT_ID_OFFSET) < 0) {
-        return fail_errno(error, "cannot read %s", local->path);
-    }
-    if (load_u64(id) == 0) {
-        return fail_as(error, ERROR_DAMAGED, "it was emptied during this run");
-    }
-    return load_u64(id) == local->settings.id || store_fail_replaced(&local->store, error);
-}
-
-static bool is_published(const struct local_store *local) {
-    return local->path && local->temporary.size == 0;
-}
-
-// An export that has been written to is a filter in its own right, which no export may replace.
-bool local_note_writing(struct local_store *local, struct error *error) {
-    bool is_first = !local->has_written && is_published(local);
-    local->has_written = local->is_unsynced = true;
-    return !is_first ||
-           write_all_at(local->fd, &(uint64_t){0}, sizeof(uint64_t), SOURCE_ID_OFFSET) ||
-           fail_errno(error, "cannot write %s", local->store.description);
-}
-
-static bool save(struct local_store *local, struct error *error) {
-    return fdatasync(local->fd) == 0 ||
-           fail_errno(error, "cannot save %s", local->store.description);
-}
-
-bool local_barrier(struct local_store *local, struct error *error) {
-    return !is_published(local) || save(local, error);
-}
-
 static bool sync_file(struct store *store, struct error *error) {
     struct local_store *local = as_local(store);
     if (!local->is_unsynced || !is_published(local)) {
         return true;
     }
-    if (!save(local, error)) {
+    if (!local_barrier(local, error)) {
         return false;
     }
     local->is_unsynced = false;
@@ -166,28 +127,57 @@ static bool put_root(struct local_store *local, const struct settings *settings,
     return ok;
 }
 
+// The link itself stays, also if it leads to nothing yet. open() has allowed it already.
+static const char *follow_links(struct local_store *local) {
+    struct buffer *target = &local->target;
+    target->size = 0;
+    buffer_printf(target, "%s", local->path);
+    char link[PATH_MAX];
+    for (ssize_t size, count = 0;
+         count < MAXSYMLINKS && (size = readlink(target->data, link, sizeof link)) > 0; count++) {
+        const char *slash = strrchr(target->data, '/');
+        target->size = slash && link[0] != '/' ? (size_t)(slash + 1 - target->data) : 0;
+        buffer_printf(target, "%.*s", (int)size, link);
+    }
+    return target->data;
+}
+
+// An export that replaces a file takes its rights. No copy has more than its source, to which a
+// group of another name is just others.
+static bool limit_rights(const struct local_store *local) {
+    const struct stat *source = &local->store.file_status;
+    struct stat own;
+    if (local->source_id && stat(local->path, &own) == 0 && !copy_permissions(local->fd, &own)) {
+        return false;
+    }
+    if (fstat(local->fd, &own) != 0) {
+        return false;
+    }
+    mode_t group =
+        source->st_mode & (own.st_gid == source->st_gid ? S_IRWXG : source->st_mode << 3);
+    mode_t allowed = S_IRWXU | (group & S_IRWXG) | (source->st_mode & S_IRWXO);
+    return !source->st_mode || fchmod(local->fd, own.st_mode & allowed) == 0 || errno == EPERM;
+}
+
 // The file is built under another name, so that nobody ever opens half a filter.
 static bool begin(struct store *store, const struct settings *settings, struct error *error) {
     struct local_store *local = as_local(store);
     close_file(store);
     if (local->path) {
-        buffer_printf(&local->temporary, "%s.%08" PRIx32 ".tmp", local->path,
+        buffer_printf(&local->temporary, "%s.%08" PRIx32 ".tmp", follow_links(local),
                       (uint32_t)random_id());
-        local->fd = open(local->temporary.data, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        mode_t mode =
+            store->file_status.st_mode ? (store->file_status.st_mode & 0666) | 0600 : 0666;
+        local->fd = open(local->temporary.data, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     } else {
-        local->fd = open_scratch_file();
+        local->fd =
+            store->is_scratch ? open_scratch_file() : fcntl(local->given_fd, F_DUPFD_CLOEXEC, 0);
     }
     if (local->fd < 0) {
         local->temporary.size = 0;
-        return fail_errno(error, "cannot create %s", store->description);
     }
-    struct stat replaced;
-    if (local->path && local->source_id && stat(local->path, &replaced) == 0) {
-        fchmod(local->fd, replaced.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
-    }
-    errno = posix_fallocate(local->fd, 0, (off_t)table_data_start(settings->shard_count));
-    uint64_t source_id = htole64(local->source_id);
-    if (errno != 0 || !write_all_at(local->fd, &source_id, sizeof source_id, SOURCE_ID_OFFSET)) {
+    if (local->fd < 0 || (local->path && !limit_rights(local)) ||
+        (errno = posix_fallocate(local->fd, 0, (off_t)table_data_start(settings->shard_count)))) {
         return fail_errno(error, "cannot create %s", store->description);
     }
     return put_root(local, settings, error) &&
@@ -198,11 +188,11 @@ static bool begin(struct store *store, const struct settings *settings, struct e
 // Not every C library has renameat2(), and not every file system its flag.
 static bool give_name(struct local_store *local) {
     const char *from = local->temporary.data;
-    if (syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, local->path,
+    if (syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, local->target.data,
                 local->source_id ? 0 : NO_REPLACING) == 0) {
         return true;
     }
-    return errno == EINVAL && link(from, local->path) == 0 && unlink(from) == 0;
+    return errno == EINVAL && link(from, local->target.data) == 0 && unlink(from) == 0;
 }
 
 // A directory that may be written but not read, or whose file system has no such call, is let be.
@@ -215,8 +205,8 @@ static bool save_name(const char *path, struct error *error) {
 }
 
 static bool publish(struct local_store *local, bool *is_ours, struct error *error) {
-    if (!save(local, error)) {
-        return false;
+    if (fdatasync(local->fd) != 0) {
+        return fail_errno(error, "cannot save %s", local->store.description);
     }
     if (!give_name(local)) {
         *is_ours = false;
@@ -224,7 +214,7 @@ static bool publish(struct local_store *local, bool *is_ours, struct error *erro
     }
     buffer_free(&local->temporary);
     local->has_written = local->is_unsynced = local->has_freed_room = false;
-    return save_name(local->path, error);
+    return save_name(local->target.data, error);
 }
 
 // Two that upgrade a file at once write the same roots, and either may have the last word.
@@ -235,7 +225,9 @@ static bool write_root(struct store *store, const struct settings *settings, boo
     if (root_begins_filter(settings)) {
         return begin(store, settings, error);
     }
-    if (!local_barrier(local, error) || !put_root(local, settings, error)) {
+    if (!local_note_writing(local, error) || !local_barrier(local, error) ||
+        !put_root(local, settings, error) ||
+        (local->source_id && !local_mark_export(local, error))) {
         return false;
     }
     return local->temporary.size > 0 ? publish(local, is_ours, error) : local_barrier(local, error);
@@ -249,11 +241,14 @@ static bool drop(struct store *store, bool takes_bitmap, bool *has_dropped, stru
     if (is_whole ? finding.kind == FOUND_NOTHING : error->kind != ERROR_DAMAGED) {
         return is_whole;
     }
-    char *target = realpath(local->path, NULL);
-    *has_dropped = target && unlink(target) == 0;
-    bool ok = *has_dropped || fail_errno(error, "cannot remove %s", local->path);
-    free(target);
-    return ok;
+    *has_dropped = unlink(follow_links(local)) == 0;
+    return *has_dropped || fail_errno(error, "cannot remove %s", local->path);
+}
+
+static bool mend(struct store *store, struct error *error) {
+    struct local_store *local = as_local(store);
+    return local_check_file(local, error) && local_note_writing(local, error) &&
+           table_mend(&local->table, error);
 }
 
 static bool read_heads(struct store *store, struct head_read *reads, size_t count,
@@ -267,7 +262,7 @@ static bool read_heads(struct store *store, struct head_read *reads, size_t coun
         if (!directory) {
             return false;
         }
-        read->stamp = directory->pointer;
+        read->stamp = directory->head.size ? directory->pointer : 0;
         read->record.size = 0;
         buffer_append(&read->record, directory->head.data, directory->head.size);
     }
@@ -336,6 +331,7 @@ static bool set_bits(struct store *store, const uint32_t *offsets, size_t count,
 static void close_store(struct store *store) {
     close_file(store);
     buffer_free(&as_local(store)->description);
+    buffer_free(&as_local(store)->target);
     free(store);
 }
 
@@ -353,18 +349,35 @@ static const struct store_operations operations = {
     .close = close_store,
     .sync = sync_file,
     .trim = trim,
+    .verify = local_verify,
+    .mend = mend,
+    .clear_shard = local_clear_shard,
 };
 
-struct store *local_store_open(const char *path, bool is_writable, struct retry *retry) {
+static struct store *open_store(struct local_store fields, struct retry *retry) {
     struct local_store *local = allocate(1, sizeof *local);
-    *local = (struct local_store){.path = path, .is_writable = is_writable, .fd = -1};
-    buffer_printf(&local->description, "filter %s", path ? path : "for scratch work in $TMPDIR");
-    local->store = (struct store){&operations, local->description.data, retry, .is_scratch = !path};
+    *local = fields;
+    local->fd = -1;
+    buffer_printf(&local->description, "filter %s",
+                  local->name ? local->name : "for scratch work in $TMPDIR");
+    local->store =
+        (struct store){&operations, local->description.data, retry, .is_scratch = !local->name};
     return &local->store;
+}
+
+struct store *local_store_open(const char *path, bool is_writable, struct retry *retry) {
+    return open_store((struct local_store){.path = path, .name = path, .is_writable = is_writable},
+                      retry);
 }
 
 struct store *local_store_export(const char *path, uint64_t source_id, struct retry *retry) {
     struct store *store = local_store_open(path, true, retry);
     as_local(store)->source_id = source_id;
     return store;
+}
+
+struct store *local_store_on(int fd, const char *name, uint64_t source_id, struct retry *retry) {
+    struct local_store fields = {
+        .name = name, .given_fd = fd, .is_writable = source_id != 0, .source_id = source_id};
+    return open_store(fields, retry);
 }

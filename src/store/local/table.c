@@ -10,7 +10,7 @@
 
 #define MAX_OFFSET (EXTENT_ALIGNMENT << (63 - SEQUENCE_BITS))
 #define MAX_DIRECTORY_SIZE (4 * MIB)
-#define MAX_EXTENTS (MAX_LAYERS + PART_FIRST_LAYER)
+#define MAX_EXTENTS (MAX_DIRECTORY_SIZE / 28)
 
 // Beside a directory's count of parts. It makes release 1 refuse the directory: that knows nothing
 // of the journal, and would take its room for free.
@@ -213,12 +213,17 @@ static uint64_t measure_file(struct table *table) {
     return table->file_size;
 }
 
-static bool check_size(struct table *table, const struct directory *directory,
-                       struct error *error) {
+static uint64_t directory_end(const struct directory *directory) {
     uint64_t end = extent_end(&directory->pair);
     for (size_t i = 0; i < extent_count(directory); i++) {
         end = MAX(end, extent_end(extent_at(directory, i)));
     }
+    return end;
+}
+
+static bool check_size(struct table *table, const struct directory *directory,
+                       struct error *error) {
+    uint64_t end = directory_end(directory);
     return end <= table->file_size || end <= measure_file(table) || fail_cut_short(error);
 }
 
@@ -241,6 +246,28 @@ const struct directory *table_load(struct table *table, uint32_t shard, struct e
             return directory;
         }
     }
+}
+
+static bool lengthen(struct table *table, uint64_t end, struct error *error) {
+    uint64_t size = measure_file(table);
+    errno = end > size ? posix_fallocate(table->fd, (off_t)size, (off_t)(end - size)) : 0;
+    return errno == 0 || fail_errno(error, "cannot extend %s", table->description);
+}
+
+// A directory that only fails because it is being replaced is safe, since the swap then fails too.
+bool table_mend(struct table *table, struct error *error) {
+    bool ok = lengthen(table, table->data_start, error);
+    for (uint32_t shard = 0; ok && shard < table->count; shard++) {
+        uint64_t pointer = 0;
+        ok = access_pointer(table, shard, &pointer, NULL, error);
+        if (ok && pointer) {
+            ok = read_directory(table, shard, pointer, error)
+                     ? lengthen(table, directory_end(&table->directories[shard]), error)
+                     : error->kind == ERROR_DAMAGED &&
+                           table_swap(table, shard, pointer, 0, &(bool){false}, error);
+        }
+    }
+    return ok;
 }
 
 void directory_free(struct directory *directory) {

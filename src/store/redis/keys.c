@@ -78,6 +78,20 @@ const char *key_of_stage(struct redis_keys *keys, const struct settings *setting
     return numbered_key(keys, tag_of(keys, settings, shard), "}:stage:", number);
 }
 
+// The journal can have a shard's tag, and then only the suffix tells their keys apart.
+bool key_is_part_of(struct redis_keys *keys, const struct settings *settings, uint32_t shard,
+                    const char *key) {
+    static const char *const suffixes[][3] = {{"}:layer:", "}:log", "}:forgotten"},
+                                              {"}:segment:", "}:records:", "}:checkpoint:"}};
+    bool is_part = false;
+    for (size_t i = 0; i < COUNT_OF(suffixes[0]); i++) {
+        const char *suffix = suffixes[shard == journal_shard(settings)][i];
+        is_part |=
+            span_starts_with(span_of(key), tagged_key(keys, tag_of(keys, settings, shard), suffix));
+    }
+    return is_part;
+}
+
 void keys_pattern(const struct redis_keys *keys, struct buffer *pattern) {
     for (size_t i = 0; i < keys->prefix_size; i++) {
         char byte = keys->text.data[i];

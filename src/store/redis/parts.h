@@ -30,6 +30,10 @@ const char *key_of_stage(struct redis_keys *keys, const struct settings *setting
 // Makes a SCAN pattern for this filter's keys. It can match others too.
 void keys_pattern(const struct redis_keys *keys, struct buffer *pattern);
 
+// Whether a key of this filter holds one of the shard's parts.
+bool key_is_part_of(struct redis_keys *keys, const struct settings *settings, uint32_t shard,
+                    const char *key);
+
 // If the key has the form of a filter's, puts the filter's name in `name`, with a NUL after it.
 bool key_owner(struct span key, struct buffer *name);
 
@@ -87,6 +91,7 @@ __typeof__(store_find) redis_find;
 __typeof__(store_write_root) redis_write_root;
 __typeof__(store_abandon) redis_abandon;
 __typeof__(store_drop) redis_drop;
+__typeof__(store_clear_shard) redis_clear_shard;
 // Sends, and on the same trip reads the server's time and checks the root.
 bool redis_send_watched(struct redis_store *redis, struct error *error);
 

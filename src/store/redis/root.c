@@ -269,6 +269,32 @@ static bool delete_filter(struct redis_store *redis, bool takes_name, bool *has_
     return ok && send_deletions(redis, error);
 }
 
+struct clearing {
+    struct redis_store *redis;
+    uint32_t shard;
+};
+
+static void queue_part_deletion(void *context, const char *key, const char *owner) {
+    (void)owner;
+    const struct clearing *clearing = context;
+    struct redis_store *redis = clearing->redis;
+    if (key_is_part_of(&redis->keys, &redis->settings, clearing->shard, key)) {
+        redis_queue(redis, WORDS("DEL", key));
+    }
+}
+
+// The head goes last, so that nobody can make the shard anew while its parts are being deleted.
+bool redis_clear_shard(struct store *store, uint32_t shard, struct error *error) {
+    struct redis_store *redis = as_redis(store);
+    struct buffer pattern = {0};
+    keys_pattern(&redis->keys, &pattern);
+    bool ok =
+        scan(redis, pattern.data, queue_part_deletion, &(struct clearing){redis, shard}, error);
+    buffer_free(&pattern);
+    redis_queue(redis, WORDS("DEL", key_of_head(&redis->keys, &redis->settings, shard)));
+    return ok && send_deletions(redis, error);
+}
+
 static bool mark_dropping(struct redis_store *redis, struct error *error) {
     struct settings dropping = redis->settings;
     dropping.state = FILTER_DROPPING;

@@ -213,6 +213,7 @@ static const struct store_operations operations = {
     .now = now,
     .close = close_store,
     .read_config = read_config,
+    .clear_shard = redis_clear_shard,
 };
 
 struct store *redis_store_open(struct redis_client *client, const char *name, struct retry *retry) {
