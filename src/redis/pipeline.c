@@ -149,26 +149,6 @@ static enum decoding take_object(struct decoder *decoder, struct span *input,
     return reply ? DECODING_DONE : DECODING_NEEDS_MORE;
 }
 
-// Takes "$SIZE\r\n". It is done only if the string is nil; otherwise its bytes are to follow.
-static enum decoding start_sinking(struct decoder *decoder, struct span *input,
-                                   const struct command *command) {
-    const char *newline = memchr(input->data, '\n', MIN(input->size, MAX_DIGITS));
-    if (!newline) {
-        return input->size < MAX_DIGITS ? DECODING_NEEDS_MORE : DECODING_MALFORMED;
-    }
-    char digits[MAX_DIGITS] = "";
-    memcpy(digits, input->data + 1, (size_t)(newline - input->data));
-    char *end;
-    long long size = strtoll(digits, &end, 10);
-    if (size < -1 || size > command->sink_size || end == digits || strcmp(end, "\r\n") != 0) {
-        return DECODING_MALFORMED;
-    }
-    *input = span_after(*input, (size_t)(newline + 1 - input->data));
-    decoder->is_sinking = size >= 0;
-    decoder->sink_remaining = (size_t)MAX(size, 0);
-    return size < 0 ? DECODING_DONE : DECODING_NEEDS_MORE;
-}
-
 static enum decoding take_into_sink(struct decoder *decoder, struct span *input,
                                     struct command *command) {
     size_t size = MIN(input->size, decoder->sink_remaining);
@@ -185,16 +165,34 @@ static enum decoding take_into_sink(struct decoder *decoder, struct span *input,
     return is_line_end ? DECODING_DONE : DECODING_MALFORMED;
 }
 
+// Takes "$SIZE\r\n", and what has come of the string.
+static enum decoding start_sinking(struct decoder *decoder, struct span *input,
+                                   struct command *command) {
+    const char *newline = memchr(input->data, '\n', MIN(input->size, MAX_DIGITS));
+    if (!newline) {
+        return input->size < MAX_DIGITS ? DECODING_NEEDS_MORE : DECODING_MALFORMED;
+    }
+    char digits[MAX_DIGITS] = "";
+    memcpy(digits, input->data + 1, (size_t)(newline - input->data));
+    char *end;
+    long long size = strtoll(digits, &end, 10);
+    if (size < -1 || size > command->sink_size || end == digits || strcmp(end, "\r\n") != 0) {
+        return DECODING_MALFORMED;
+    }
+    *input = span_after(*input, (size_t)(newline + 1 - input->data));
+    decoder->is_sinking = size >= 0;
+    decoder->sink_remaining = (size_t)MAX(size, 0);
+    return size < 0 ? DECODING_DONE : take_into_sink(decoder, input, command);
+}
+
 enum decoding decoder_take(struct decoder *decoder, struct span *input, struct command *command) {
-    enum decoding status = DECODING_NEEDS_MORE;
-    if (input->size > 0 && !decoder->is_sinking) {
-        bool is_for_sink = command->sink && decoder->reply_size == 0 && input->data[0] == '$';
-        status = is_for_sink ? start_sinking(decoder, input, command)
-                             : take_object(decoder, input, command);
+    if (input->size == 0) {
+        return DECODING_NEEDS_MORE;
     }
-    if (decoder->is_sinking) {
-        status = take_into_sink(decoder, input, command);
-    }
+    bool starts_string = decoder->reply_size == 0 && input->data[0] == '$';
+    enum decoding status = decoder->is_sinking ? take_into_sink(decoder, input, command)
+                           : command->sink && starts_string ? start_sinking(decoder, input, command)
+                                                            : take_object(decoder, input, command);
     command->is_answered = status == DECODING_DONE;
     return status;
 }
