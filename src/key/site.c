@@ -1,6 +1,7 @@
 #include "key/site.h"
 
 #include "base/codec.h"
+#include "base/simd.h"
 #include "key/host.h"
 #include "key/text.h"
 #include "key/url.h"
@@ -48,24 +49,23 @@ static struct span spell(struct span host, struct site_room *room) {
 // Nearly every host is already spelled as its site. Gives such a host at the text's start, or
 // else nothing.
 static struct span leading_plain_host(struct span text) {
-    enum {
-        OTHER,
-        PLAIN,
-        MARK
-    }; // two marks in a row may be Punycode, or an empty label
-    static const uint8_t kinds[256] = {
-        ['a' ... 'z'] = PLAIN, ['0' ... '9'] = PLAIN, ['.'] = MARK, ['-'] = MARK};
     size_t size = 0;
-    unsigned last = MARK;
-    for (; size < text.size; size++) {
-        unsigned kind = kinds[(unsigned char)text.data[size]];
-        if (kind == OTHER || (kind & last & MARK)) {
-            break;
+    uint32_t last_marks = 1; // two in a row may be Punycode, or an empty label
+    for (size_t count = SIMD_WIDTH; count == SIMD_WIDTH; size += count) {
+        simd_bytes bytes = {0};
+        if (text.size - size >= SIMD_WIDTH) {
+            bytes = simd_load(text.data + size);
+        } else if (text.size > size) {
+            memcpy(&bytes, text.data + size, text.size - size);
         }
-        last = kind;
+        uint32_t marks = simd_mask((bytes == '.') | (bytes == '-'));
+        uint32_t plain =
+            simd_mask(((bytes >= 'a') & (bytes <= 'z')) | ((bytes >= '0') & (bytes <= '9')));
+        count = (size_t)__builtin_ctz(~(plain | (marks & ~(marks << 1 | last_marks))));
+        last_marks = marks >> (SIMD_WIDTH - 1);
     }
     bool is_whole = size == text.size || ends_authority(text.data[size]);
-    bool is_site = is_whole && last == PLAIN && size <= SITE_MAX_SIZE;
+    bool is_site = is_whole && size > 0 && text.data[size - 1] != '.' && size <= SITE_MAX_SIZE;
     return (struct span){text.data, is_site ? size : 0};
 }
 

@@ -9,6 +9,7 @@
 
 #define SKIPPED_BIT ((uint64_t)1)
 #define MOST_DOTS 63 // in a listed name, for `dot_counts`
+#define SLOTS_PER_SIEVE_WORD 8
 #define URLS_AT_ONCE 32
 #define NAMES_AHEAD 16 // whose slots are fetched while the table is filled
 
@@ -27,14 +28,31 @@ bool site_choice_set_part(struct site_choice *choice, const char *text, struct e
 }
 
 // The table: open addressing, with 0 for a free slot. An entry is a name's hash, with its lowest
-// bit given over to the list.
+// bit given over to the list. Most sites are in no list, so a sieve stands before the table: a
+// Bloom filter of 11 bits a name, which the processor's cache holds much better.
 
 static uint64_t entry_of(struct span name) {
     return MAX(site_hash(name) & ~SKIPPED_BIT, 2);
 }
 
 static size_t slots_for(size_t name_count) {
-    return name_count + name_count / 2 + 1;
+    return name_count + name_count / 3 + 1;
+}
+
+// The sieve's words follow the slots.
+static size_t table_size(size_t slot_count) {
+    return (slot_count + slot_count / SLOTS_PER_SIEVE_WORD + 1) * sizeof(uint64_t);
+}
+
+static uint64_t *sieve_word_of(const struct site_choice *choice, uint64_t entry) {
+    return &choice->table[choice->slot_count +
+                          ((entry >> 32) * (choice->slot_count / SLOTS_PER_SIEVE_WORD) >> 32)];
+}
+
+static uint64_t sieve_bits_of(uint64_t entry) {
+    const uint64_t one = 1;
+    return one << (entry >> 2 & 63) | one << (entry >> 8 & 63) | one << (entry >> 14 & 63) |
+           one << (entry >> 20 & 63);
 }
 
 static uint64_t *home_of(const struct site_choice *choice, uint64_t entry) {
@@ -57,9 +75,12 @@ void site_choice_seal(struct site_choice *choice) {
         return;
     }
     choice->slot_count = slots_for(count);
-    choice->table = pages_allocate(choice->slot_count * sizeof *choice->table);
+    choice->table = pages_allocate(table_size(choice->slot_count));
     for (size_t i = 0; i < count; i++) {
-        __builtin_prefetch(home_of(choice, entries[MIN(i + NAMES_AHEAD, count - 1)]));
+        uint64_t later = entries[MIN(i + NAMES_AHEAD, count - 1)];
+        __builtin_prefetch(home_of(choice, later));
+        __builtin_prefetch(sieve_word_of(choice, later));
+        *sieve_word_of(choice, entries[i]) |= sieve_bits_of(entries[i]);
         *find(choice, entries[i]) |= entries[i];
     }
     buffer_free(&choice->added);
@@ -67,13 +88,13 @@ void site_choice_seal(struct site_choice *choice) {
 
 size_t site_choice_memory(const struct site_choice *choice) {
     size_t count = choice->added.size / sizeof(uint64_t);
-    return (count > 0 ? count + slots_for(count) : choice->slot_count) * sizeof(uint64_t);
+    return choice->added.size + table_size(choice->slot_count + slots_for(count));
 }
 
 void site_choice_free(struct site_choice *choice) {
     buffer_free(&choice->added);
     if (choice->table) {
-        pages_free(choice->table, choice->slot_count * sizeof *choice->table);
+        pages_free(choice->table, table_size(choice->slot_count));
     }
     *choice = (struct site_choice){0};
 }
@@ -155,7 +176,7 @@ static void fetch_candidates(const struct site_choice *choice, struct span site,
         before = span_between(site.data, dot ? dot : site.data);
         if (wanted & 1) {
             uint64_t entry = entry_of(span_between(dot ? dot + 1 : site.data, span_end(site)));
-            __builtin_prefetch(home_of(choice, entry));
+            __builtin_prefetch(sieve_word_of(choice, entry));
             candidates->entries[candidates->count++] = entry;
         }
     }
@@ -163,7 +184,9 @@ static void fetch_candidates(const struct site_choice *choice, struct span site,
 
 static bool lists_allow(const struct site_choice *choice, const struct candidates *candidates) {
     for (size_t i = candidates->count; i-- > 0;) {
-        uint64_t found = *find(choice, candidates->entries[i]);
+        uint64_t entry = candidates->entries[i];
+        bool may_be_listed = (sieve_bits_of(entry) & ~*sieve_word_of(choice, entry)) == 0;
+        uint64_t found = may_be_listed ? *find(choice, entry) : 0;
         if (found != 0) {
             return !(found & SKIPPED_BIT);
         }

@@ -163,9 +163,9 @@ TEST(a_large_list_has_its_names_and_no_others) {
             add(&choice, SITES_SKIPPED, texts[i] + (i % 3 == 1 ? strlen("www.") : 0));
         }
     }
-    assert_in_range(site_choice_memory(&choice), 20000 * 20, 20001 * 20);
+    assert_in_range(site_choice_memory(&choice), 20000 * 20, 20010 * 20);
     site_choice_seal(&choice);
-    assert_in_range(site_choice_memory(&choice), 20000 * 12, 20001 * 12);
+    assert_in_range(site_choice_memory(&choice), 20000 * 12, 20010 * 12);
     site_choice_decide(&choice, urls, COUNT, is_handled);
     for (size_t i = 0; i < COUNT; i++) {
         assert_int_equal(is_handled[i], i % 3 == 0);
