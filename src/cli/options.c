@@ -213,6 +213,10 @@ const struct option_spec option_specs[] = {
     {"skip-sites", 0, "LIST", "handle all but these", STREAMS, OPTION_ADDS_UP,
      TAKE(skipped_sites, take_another)},
     {"part", 0, "K/N", "handle only the sites in part K of N", STREAMS, TAKE(sites, take_part)},
+    {"site-jobs", 0, "N", "with --exec: at most N at once for one site", VERB(FILTER),
+     .needs = "exec", TAKE(run.site_job_count, take_jobs)},
+    {"site-delay", 0, "TIME", "with --exec: starts on one site this far apart", VERB(FILTER),
+     .needs = "exec", TAKE(run.site_delay, take_time)},
 
     {"normalize", 0, "[=RULES]", "treat the spellings of one URL as the same",
      SETTING(normal_form, take_normalize), .heading = "Settings, which a new filter keeps"},
@@ -268,7 +272,7 @@ static const char introduction[] =
     "\n"
     "Examples:\n"
     "  In a pipe           crawler | bfdedup -k crawl >>new.txt\n"
-    "  Fetch each once     bfdedup -l seen.bf -j 8 urls.txt --exec wget -nv -x\n"
+    "  Fetch each once     bfdedup -l seen.bf -j8 --site-delay 1s urls --exec wget -x\n"
     "  From cron           bfdedup -l seen.bf --sitemap feed.xml --pipe mail root\n"
     "  From a program      bfdedup --coprocess, or in Python: import bfdedup\n"
     "  Just this once      bfdedup --temp --normalize urls.txt.gz\n"

@@ -1,9 +1,9 @@
-// --exec: a sink that runs a command for each new line, and settles the line if that succeeds.
+#include "run/exec.h"
+
 #include "base/signals.h"
 #include "run/children.h"
 #include "run/job.h"
 #include "run/output.h"
-#include "run/sink.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -23,6 +23,7 @@
 struct exec_sink {
     struct sink sink;
     struct run *run;
+    struct schedule *schedule; // or NULL
     struct children children;
     struct job *jobs; // one for each slot
     struct buffer arguments;
@@ -35,6 +36,10 @@ struct exec_sink {
     struct output output;
     bool is_output_cut; // in the middle of a job's, so that no other may follow
 };
+
+bool exec_has_failed(const struct sink *sink, const struct digest *digest) {
+    return entries_find(&((const struct exec_sink *)sink)->failed, digest->fingerprint, 0);
+}
 
 static bool note_failure(struct exec_sink *self, const struct job *job, const struct error *cause,
                          struct error *error) {
@@ -80,8 +85,7 @@ static bool run_line(struct exec_sink *self, const struct batch *batch, uint32_t
                      struct error *error) {
     struct run *run = self->run;
     struct work work = work_slice(&batch->work, line, line + 1);
-    if (work.verdicts[0] == VERDICT_NEW &&
-        entries_find(&self->failed, work.digests->fingerprint, 0)) {
+    if (work.verdicts[0] == VERDICT_NEW && exec_has_failed(&self->sink, work.digests)) {
         engine_release(run->engine, work.claims, 1);
         engine_count(run->engine, 1, 0);
         work.verdicts[0] = VERDICT_SEEN;
@@ -94,6 +98,8 @@ static bool run_line(struct exec_sink *self, const struct batch *batch, uint32_t
               start_job(self, slot, batch->origins[line].url, error);
     if (!self->children.pids[slot]) {
         job_end(&self->jobs[slot]);
+    } else if (self->schedule) {
+        self->jobs[slot].site_number = schedule_note_start(self->schedule, clock_steady());
     }
     return ok;
 }
@@ -174,6 +180,9 @@ static bool tend(struct sink *sink, struct error *error) {
     unsigned slot;
     for (int status; children_reap(&self->children, &slot, &status);) {
         struct job *job = &self->jobs[slot];
+        if (self->schedule) {
+            schedule_note_end(self->schedule, job->site_number);
+        }
         bool is_written = write_output(self, job);
         if (status == 0 && is_written) {
             buffer_append(&self->succeeded, &job->claim, sizeof job->claim);
@@ -232,7 +241,7 @@ static void allow_descriptors(rlim_t count) {
     }
 }
 
-struct sink *exec_sink_open(struct run *run) {
+struct sink *exec_sink_open(struct run *run, struct schedule *schedule) {
     const struct run_options *options = run->options;
     struct exec_sink *self = allocate(1, sizeof *self);
     size_t jobs_size = options->job_count * sizeof *self->jobs;
@@ -242,6 +251,7 @@ struct sink *exec_sink_open(struct run *run) {
                                .memory = jobs_size + entries_memory_for(MOST_FAILED_URLS),
                                .may_be_slow = true};
     self->run = run;
+    self->schedule = schedule;
     self->jobs = allocate(options->job_count, sizeof *self->jobs);
     self->holds_output = options->job_count > 1 && is_output_kept();
     output_open(&self->output, run, STDOUT_FILENO);

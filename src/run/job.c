@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define ARGUMENT_LIMIT (128 * KIB) // Linux's, with the NUL
 #define PLACEHOLDER "{}"
 
 static bool has_end_of_options(char *const *command) {

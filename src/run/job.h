@@ -6,10 +6,13 @@
 
 #include <limits.h>
 
+#define ARGUMENT_LIMIT (128 * KIB) // Linux's, with the NUL
+
 // What a line needs while its command runs, when its batch may be gone.
 struct job {
     claim_handle claim;
     uint64_t fingerprint;
+    uint32_t site_number; // in the schedule, if there is one
     const char *file_name;
     uint64_t line_number;
     char url[1024]; // for a message; a longer one is cut

@@ -38,7 +38,9 @@ struct run_options {
     enum destination destination;
     char *const *command; // for TO_EXEC and TO_PIPE
     unsigned job_count;
-    int64_t job_delay;     // from the start of one to that of the next
+    int64_t job_delay;       // from the start of one to that of the next
+    unsigned site_job_count; // as those two, for each site; 0 for no limit
+    int64_t site_delay;
     uint64_t max_count;    // of selected lines
     size_t memory;         // the most that the process may use
     bool is_temporary;     // the filter ends with the run

@@ -1,7 +1,8 @@
 #include "run/pump.h"
 
+#include "run/backlog.h"
+#include "run/exec.h"
 #include "run/reader_thread.h"
-#include "run/sink.h"
 
 // Claimed lines are kept from other workers, so a batch is about a second of the consumer's work:
 // it starts small, and grows while the consumer keeps up.
@@ -19,6 +20,7 @@ struct pump {
     struct run *run;
     struct reader_thread *reader;
     struct sink *sink;
+    struct backlog *backlog; // NULL unless lines wait for their sites
     enum batch_content content;
     uint64_t wanted_lines; // in a batch
     uint64_t line_count;   // in the batches before this one
@@ -35,6 +37,11 @@ static void share_memory(struct pump *pump, const struct batch *in_hand) {
     const struct site_choice *sites = pump->run->options->input.sites;
     size_t other_memory =
         in_hand->input_memory + pump->sink->memory + (sites ? site_choice_memory(sites) : 0);
+    if (pump->backlog) {
+        // The other half is the least that the engine and the rest are left with.
+        pump->backlog->memory_limit = less_by(pump->run->options->memory, other_memory) / 2;
+        other_memory += backlog_memory_with(pump->backlog, in_hand);
+    }
     run_share_memory(
         pump->run, (struct demands){.other_memory = other_memory,
                                     .text_size = batch_text_size(pump->content),
@@ -148,6 +155,98 @@ static bool deliver(struct pump *pump, const struct batch *batch, uint32_t first
     return true;
 }
 
+static bool deliver_in_order(struct pump *pump, const struct batch *batch, struct error *error) {
+    pump->is_looked_up = false;
+    for (uint32_t first = 0, end = 0; first < batch->work.count && pump->quota > 0; first = end) {
+        if (!tend_sink(pump, error) || !run_check(pump->run, error)) {
+            return false;
+        }
+        if (!classify_some(pump, batch, first, &end, error) ||
+            !deliver(pump, batch, first, end, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+// Under --site-jobs and --site-delay, a new line goes through the backlog, and is claimed in its
+// turn. The next is taken only when none in there may start, so the backlog is no longer than it
+// must be to find one that may.
+
+static bool give_turn(struct pump *pump, struct error *error) {
+    struct turn turn;
+    backlog_begin_turn(pump->backlog, &turn);
+    bool ok = classify_timed(pump, TASK_CLAIM, SCOPE_ALL, &turn.batch.work, error) &&
+              pump->sink->deliver(pump->sink, &turn.batch, 0, 1, error);
+    backlog_end_turn(pump->backlog);
+    pump->quota -= turn.verdict == VERDICT_NEW;
+    return ok;
+}
+
+// Until no line is ready, or the quota is spent.
+static bool give_turns(struct pump *pump, struct error *error) {
+    bool ok = true;
+    while (ok && pump->quota > 0 && (ok = tend_sink(pump, error) && run_check(pump->run, error)) &&
+           schedule_is_ready(&pump->backlog->schedule, clock_steady())) {
+        ok = pump->sink->room > 0 ? give_turn(pump, error) : wait_for_room(pump, error);
+    }
+    return ok;
+}
+
+static int64_t next_change(const struct pump *pump) {
+    return pump->backlog ? schedule_next_change(&pump->backlog->schedule) : INT64_MAX;
+}
+
+#define UNTIL_EMPTY SIZE_MAX
+
+// Gives turns until the backlog can take a line of this size, or the quota is spent.
+static bool work_off(struct pump *pump, size_t size, struct error *error) {
+    while (give_turns(pump, error)) {
+        if (pump->quota == 0 || (size == UNTIL_EMPTY ? backlog_is_empty(pump->backlog)
+                                                     : backlog_make_room(pump->backlog, size))) {
+            return true;
+        }
+        if (!run_wait(pump->run, NULL, next_change(pump), error)) {
+            break;
+        }
+    }
+    return false;
+}
+
+// Finds every kind of duplicate, since none may keep a site, or the end of the run, waiting.
+static bool preview(struct pump *pump, struct work *work, struct error *error) {
+    if (work->count > 0 && !classify_timed(pump, TASK_PREVIEW, SCOPE_ALL, work, error)) {
+        return false;
+    }
+    for (uint32_t line = 0; line < work->count; line++) {
+        const struct digest *digest = &work->digests[line];
+        if (work->verdicts[line] == VERDICT_NEW &&
+            (exec_has_failed(pump->sink, digest) || !backlog_expect(pump->backlog, digest))) {
+            work->verdicts[line] = VERDICT_OWN;
+        }
+    }
+    return true;
+}
+
+static bool deliver_in_turns(struct pump *pump, const struct batch *batch, struct error *error) {
+    struct work work = work_slice(&batch->work, 0, batch->work.count);
+    reader_thread_check_flow(pump->reader);
+    bool ok = preview(pump, &work, error);
+    for (uint32_t line = 0; ok && line < work.count && pump->quota > 0; line++) {
+        struct work one = work_slice(&work, line, line + 1);
+        if (run_count_duplicates(pump->run, &one) == 0) {
+            engine_count(pump->run->engine, 1, 0);
+        } else if ((ok = work_off(pump, batch_line(batch, line).size, error))) {
+            backlog_add(pump->backlog, batch, line);
+            ok = give_turns(pump, error);
+        }
+        report_errors(pump, line + 1);
+    }
+    return ok && (!batch->is_last || work_off(pump, UNTIL_EMPTY, error));
+}
+
+// Batch by batch
+
 static bool pump_batch(struct pump *pump, const struct batch *batch, struct error *error) {
     struct run *run = pump->run;
     run->counts->blank_count += batch->blank_count;
@@ -158,15 +257,8 @@ static bool pump_batch(struct pump *pump, const struct batch *batch, struct erro
     run_count_errors(run, batch->error_count);
     report_errors(pump, 0);
     pump->classify_time = pump->sink_time = 0;
-    pump->is_looked_up = false;
-    for (uint32_t first = 0, end = 0; first < batch->work.count && pump->quota > 0; first = end) {
-        if (!tend_sink(pump, error) || !run_check(run, error)) {
-            return false;
-        }
-        if (!classify_some(pump, batch, first, &end, error) ||
-            !deliver(pump, batch, first, end, error)) {
-            return false;
-        }
+    if (!(pump->backlog ? deliver_in_turns : deliver_in_order)(pump, batch, error)) {
+        return false;
     }
     pump->line_count += batch->work.count;
     pace(pump, batch);
@@ -176,12 +268,16 @@ static bool pump_batch(struct pump *pump, const struct batch *batch, struct erro
 
 static bool pump_batches(struct pump *pump, struct error *error) {
     share_memory(pump, &(struct batch){0});
-    while (pump->quota > 0) {
-        struct pollfd input = {reader_thread_fd(pump->reader), POLLIN, 0};
-        if (!tend_sink(pump, error) || !run_check(pump->run, error)) {
+    for (;;) {
+        if (!(pump->backlog ? work_off(pump, 0, error) : tend_sink(pump, error)) ||
+            !run_check(pump->run, error)) {
             return false;
         }
-        if (input.fd >= 0 && !run_wait(pump->run, &input, INT64_MAX, error)) {
+        if (pump->quota == 0) {
+            return true;
+        }
+        struct pollfd input = {reader_thread_fd(pump->reader), POLLIN, 0};
+        if (input.fd >= 0 && !run_wait(pump->run, &input, next_change(pump), error)) {
             return false;
         }
         struct batch_shape shape = next_shape(pump);
@@ -194,7 +290,8 @@ static bool pump_batches(struct pump *pump, struct error *error) {
         }
         share_memory(pump, batch);
         shape = next_shape(pump);
-        if (pump->run->budget.reads_ahead) {
+        // A backlog may first have to shrink, for the memory that the input will need.
+        if (pump->run->budget.reads_ahead && !pump->backlog) {
             reader_thread_read_ahead(pump->reader, &shape);
         }
         if (!pump_batch(pump, batch, error)) {
@@ -205,19 +302,22 @@ static bool pump_batches(struct pump *pump, struct error *error) {
                    fail(error, "%s", batch->failure->message);
         }
     }
-    return true;
 }
 
 void pump_input(struct run *run) {
     const struct run_options *options = run->options;
     struct pump pump = {run, .content = BATCH_WITH_TEXT, .quota = options->max_count};
+    struct backlog backlog = {
+        .schedule = {options->site_job_count ? options->site_job_count : MAX_JOBS,
+                     options->site_delay}};
     struct reader_options input = options->input;
     input.wants_origins = options->destination == TO_EXEC;
     input.key.normal_form = run->settings->normal_form;
     input.key.ignored_params = run->settings->ignored_params;
     pump.reader = reader_thread_open(&input, options->max_count != NO_MAX_COUNT);
     if (options->destination == TO_EXEC) {
-        pump.sink = exec_sink_open(run);
+        pump.backlog = options->site_job_count || options->site_delay ? &backlog : NULL;
+        pump.sink = exec_sink_open(run, pump.backlog ? &backlog.schedule : NULL);
         pump.content = BATCH_WITH_ORIGINS;
     } else if (options->destination == TO_PIPE) {
         pump.sink = pipe_sink_open(run);
@@ -232,5 +332,6 @@ void pump_input(struct run *run) {
         run_fail(run, &error);
     }
     pump.sink->close(pump.sink);
+    backlog_free(&backlog);
     reader_thread_close(pump.reader);
 }

@@ -4,7 +4,8 @@
 //          reads            lines       verdicts      delivers the selected lines, and settles them
 //
 // run.c starts and ends a run, and pump.c drives it. A coprocess (coprocess.h) has requests for its
-// batches, and replies for its sink. Beneath all of them lies state.h.
+// batches, and replies for its sink. Lines that wait for their sites lie in backlog.h. Beneath all
+// of them lies state.h.
 #pragma once
 
 #include "run/state.h"

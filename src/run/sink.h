@@ -19,6 +19,6 @@ struct sink {
     bool may_be_slow; // so that batches had better start small
 };
 
+// exec.h has the third.
 struct sink *output_sink_open(struct run *run); // standard output, or nowhere
-struct sink *exec_sink_open(struct run *run);   // a command for each line
 struct sink *pipe_sink_open(struct run *run);   // the standard input of one command

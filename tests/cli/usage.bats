@@ -147,7 +147,7 @@ bash_completions() {
     equal "$(bash_completions --normalize = default,w)" default,www
     equal "$(bash_completions --sitemap = id,e)" id,enclosure
     has "$(bash_completions --exec bfded)" bfdedup
-    equal "$(bash_completions --exec curl --)" ''
+    expect 0 '' bash_completions --exec curl --
     equal "$(bash_completions --)" "$(help_options)"
     equal "$(bash_completions --key name '')" "$(help_commands)"
     equal "$(bash_completions --scheme = s)" simplehash

@@ -148,6 +148,8 @@ TEST(what_does_not_go_together_is_refused) {
         {"-v --pipe cat", "--pipe and --invert"},
         {"-o --exec true", "--exec and --only-url"},
         {"-j 2", "--jobs needs --exec"},
+        {"--site-jobs 1", "--site-jobs needs --exec"},
+        {"--site-delay 1s --pipe cat", "--site-delay needs --exec"},
         {"-j 2 --pipe cat", "--jobs needs --exec"},
         {"--delay 1s --pipe cat", "--delay needs --exec"},
         {"explain -v", "does not go with explain"},

@@ -44,6 +44,8 @@ _arguments -s -S \
     '*--sites=[handle only these sites]:names or @file:' \
     '*--skip-sites=[handle all but these sites]:names or @file:' \
     '--part=[handle only the sites in part K of N]:K/N:' \
+    '--site-jobs=[run at most this many commands at once for one site]:count:' \
+    '--site-delay=[start commands for one site at least this far apart]:time:' \
     '(- *)--exec[run a command on each new URL]:*::command:_normal' \
     '(-j --jobs)'{-j+,--jobs=}'[run this many commands at once]:count:' \
     '--delay=[start commands at least this far apart]:time:' \
