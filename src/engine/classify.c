@@ -260,11 +260,16 @@ static bool send_request(struct writer *writer, const struct query *query, const
     return true;
 }
 
-// Returns once there is room for more claims. Fails if there has been none for the timeout.
-static bool wait_for_room(struct writer *writer, const struct owner *owner, struct error *error) {
+// Returns once there is room for more claims, or unless it `may_wait`, once it is sure that there
+// is none. Fails if there has been none for the timeout.
+static bool wait_for_room(struct writer *writer, const struct owner *owner, bool may_wait,
+                          struct error *error) {
     struct mirror *mirror = writer->mirror;
     const struct retry *retry = mirror->store->retry;
     for (int64_t waited = 0; mirror->open.held_count == MAX_OPEN_CLAIMS; waited += WAITING_PAUSE) {
+        if (waited > 0 && !may_wait) {
+            break;
+        }
         if (waited > retry->timeout) {
             return fail(error,
                         "the processes that use %s hold %u claims at once, which is the limit",
@@ -294,6 +299,7 @@ struct call {
     struct work *work;
     int64_t start;         // by the steady clock
     bool may_stop_early;   // by shortening the work
+    bool may_wait;         // for room for claims
     bool is_current;       // the journal has been read to a point after the start
     bool has_sent_all;     // in the last pass, so that this one is for repeats, and needs no seal
     uint32_t answered_end; // no line from here on has been answered by the journal
@@ -349,7 +355,8 @@ static bool prepare(struct classifier *classifier, struct call *call, struct err
     struct writer *writer = classifier->writer;
     bool needs_room = task_writes(call->query.task) && !call->has_sent_all;
     call->has_sent_all = false;
-    if (call->query.task == TASK_CLAIM && !wait_for_room(writer, classifier->owner, error)) {
+    if (call->query.task == TASK_CLAIM &&
+        !wait_for_room(writer, classifier->owner, call->may_wait, error)) {
         return false;
     }
     if (needs_room && !fold_make_room(classifier->fold,
@@ -486,7 +493,11 @@ static bool run_pass(struct classifier *classifier, struct call *call, struct er
     uint32_t *chosen = (uint32_t *)classifier->lines.data;
     size_t count =
         choose_lines(&call->query, pending_lines(classifier), pending_count(classifier), chosen);
-    if (count > 0 && !send_chosen(classifier, call, chosen, count, error)) {
+    if (!call->may_wait && mirror->open.held_count == MAX_OPEN_CLAIMS) {
+        for (size_t i = 0; i < count; i++) {
+            call->work->verdicts[chosen[i]] = VERDICT_NO_ROOM;
+        }
+    } else if (count > 0 && !send_chosen(classifier, call, chosen, count, error)) {
         return false;
     }
     bool needs_no_news = count == 0 && is_mirror_fresh(classifier, call) &&
@@ -503,12 +514,15 @@ static bool run_pass(struct classifier *classifier, struct call *call, struct er
 }
 
 static bool classify_pending(struct classifier *classifier, enum task task, struct work *work,
-                             bool may_stop_early, struct error *error) {
+                             enum scope scope, struct error *error) {
     if (pending_count(classifier) == 0) {
         return true;
     }
-    struct call call = {
-        {task, .work = work}, work, clock_steady(), .may_stop_early = may_stop_early};
+    struct call call = {{task, .work = work},
+                        work,
+                        clock_steady(),
+                        .may_stop_early = scope == SCOPE_SOME,
+                        .may_wait = scope != SCOPE_AT_ONCE};
     call.query.presences = (uint8_t *)buffer_reserve(&classifier->presences, work->count);
     if (task != TASK_CLAIM && task != TASK_INSERT && !catch_up(classifier, &call, error)) {
         return false;
@@ -546,7 +560,7 @@ bool classify(struct classifier *classifier, enum task task, enum scope scope, s
         work->claims[line] = NO_CLAIM;
     }
     classifier->pending.size = count * sizeof *lines;
-    if (!classify_pending(classifier, task, work, scope == SCOPE_SOME, error)) {
+    if (!classify_pending(classifier, task, work, scope, error)) {
         return false;
     }
     if (task == TASK_FORGET) {
@@ -566,5 +580,5 @@ bool classify_lapsed(struct classifier *classifier, struct work *work, struct er
             buffer_append(&classifier->pending, &line, sizeof line);
         }
     }
-    return classify_pending(classifier, TASK_CLAIM, work, false, error);
+    return classify_pending(classifier, TASK_CLAIM, work, SCOPE_ALL, error);
 }

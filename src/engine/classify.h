@@ -31,8 +31,9 @@ bool classifier_refresh(struct classifier *classifier, struct error *error);
 // Which of a work's lines get a verdict.
 enum scope {
     SCOPE_ALL,
-    SCOPE_NEW,  // those that have VERDICT_NEW so far
-    SCOPE_SOME, // the first so many, at least one; the work is shortened to them
+    SCOPE_NEW,     // those that have VERDICT_NEW so far
+    SCOPE_SOME,    // the first so many, at least one; the work is shortened to them
+    SCOPE_AT_ONCE, // all, without waiting for others' claims to end
 };
 
 bool classify(struct classifier *classifier, enum task task, enum scope scope, struct work *work,

@@ -245,7 +245,8 @@ static bool classify_and_count(struct engine *engine, enum task task, enum scope
     }
     uint32_t new_count = work_count_verdicts(work, VERDICT_NEW);
     absorber_note_call(&engine->absorber, work->count, new_count);
-    engine->writer.counts[COUNTER_DUPLICATE] += work->count - new_count;
+    uint32_t refused = scope == SCOPE_AT_ONCE ? work_count_verdicts(work, VERDICT_NO_ROOM) : 0;
+    engine->writer.counts[COUNTER_DUPLICATE] += work->count - new_count - refused;
     if (task == TASK_CLAIM) {
         return true; // its new lines are counted when they are settled
     }

@@ -16,12 +16,13 @@ static inline bool task_writes(enum task task) {
     return task != TASK_LOOK && task != TASK_PREVIEW;
 }
 
-// Only TASK_CLAIM and TASK_PREVIEW give the last two, which are kinds of duplicate.
+// Only TASK_CLAIM and TASK_PREVIEW give BUSY and OWN, which are kinds of duplicate.
 enum verdict {
     VERDICT_SEEN,
     VERDICT_NEW,
-    VERDICT_BUSY, // another process has claimed it, and may yet give it up
-    VERDICT_OWN,  // this process has, perhaps for an earlier line of the same work
+    VERDICT_BUSY,    // another process has claimed it, and may yet give it up
+    VERDICT_OWN,     // this process has, perhaps for an earlier line of the same work
+    VERDICT_NO_ROOM, // only with SCOPE_AT_ONCE: it is new, but the filter has all the claims it can
 };
 
 static inline const char *verdict_name(enum verdict verdict) {

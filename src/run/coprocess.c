@@ -77,6 +77,10 @@ static struct span reply_to(void *context, uint32_t line) {
         self->verb == REQUEST_FORGET) {
         return span_of("ok");
     }
+    if (verdict == VERDICT_NO_ROOM) {
+        return span_of(
+            "error the filter's workers hold as many claims as it can have; end some first");
+    }
     bool hides_claims = self->verb != REQUEST_CLAIM && verdict != VERDICT_NEW;
     return span_of(verdict_name(hides_claims ? VERDICT_SEEN : verdict));
 }
@@ -95,6 +99,15 @@ static bool reply_up_to(struct coprocess *self, uint32_t *end, struct error *err
 
 static bool reply(struct coprocess *self, struct error *error) {
     return reply_up_to(self, &(uint32_t){0}, error);
+}
+
+// Counts the refusals and the duplicates, and returns how many are new.
+static uint32_t count_verdicts(struct run *run, const struct work *work) {
+    uint32_t refused = work_count_verdicts(work, VERDICT_NO_ROOM);
+    uint32_t new_count = run_count_duplicates(run, work);
+    run->counts->duplicate_count -= refused;
+    run_count_errors(run, refused);
+    return new_count;
 }
 
 // Settles the group's claims, and tells the store. One signal does not cut that short, so that it
@@ -124,7 +137,8 @@ static void take_adds_back(struct coprocess *self, struct work *unanswered) {
 static bool serve_adds(struct coprocess *self, struct error *error) {
     struct run *run = self->run;
     struct work *work = &self->group;
-    if (!run_classify(run, TASK_CLAIM, SCOPE_ALL, work, error) || !run_confirm(run, work, error) ||
+    if (!run_classify(run, TASK_CLAIM, SCOPE_AT_ONCE, work, error) ||
+        !run_confirm(run, work, error) ||
         (work_count_verdicts(work, VERDICT_NEW) > 0 && !remember_group(self, error))) {
         return false;
     }
@@ -132,7 +146,7 @@ static bool serve_adds(struct coprocess *self, struct error *error) {
     bool ok = reply_up_to(self, &end, error);
     struct work answered = work_slice(work, 0, end);
     struct work unanswered = work_slice(work, end, work->count);
-    run->counts->new_count += run_count_duplicates(run, &answered);
+    run->counts->new_count += count_verdicts(run, &answered);
     take_adds_back(self, &unanswered);
     return ok;
 }
@@ -140,7 +154,7 @@ static bool serve_adds(struct coprocess *self, struct error *error) {
 // A claim is counted when it is done.
 static bool serve_claims(struct coprocess *self, struct error *error) {
     struct work *work = &self->group;
-    if (!run_classify(self->run, TASK_CLAIM, SCOPE_ALL, work, error) || !reply(self, error)) {
+    if (!run_classify(self->run, TASK_CLAIM, SCOPE_AT_ONCE, work, error) || !reply(self, error)) {
         return false;
     }
     for (uint32_t line = 0; line < work->count; line++) {
@@ -148,7 +162,7 @@ static bool serve_claims(struct coprocess *self, struct error *error) {
             keep_claim(self, work->digests[line].fingerprint, work->claims[line]);
         }
     }
-    run_count_duplicates(self->run, work);
+    count_verdicts(self->run, work);
     return true;
 }
 

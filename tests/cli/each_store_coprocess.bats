@@ -156,6 +156,28 @@ END
     each_once 10000 out.*
 }
 
+@test "at the limit of all workers' claims a request gets an error, and the next is served" {
+    [[ -n ${SLOW:-} ]] || skip "it takes two million claims"
+    local holder
+    bfdedup insert old
+    for holder in 1 2; do
+        mkfifo "hold.$holder"
+        urls 1000000 $holder | sed 's/^/claim /' | cat - "hold.$holder" |
+            bfdedup --coprocess >"held.$holder" 2>/dev/null 3>&- &
+        track
+        until_true has_lines "held.$holder" 1000000
+    done
+    start_live bfdedup --coprocess
+    seq -f 'claim %.0f' 97153 >&7
+    say 'add a' 'add old' 'claim 1' 'done 1' 'add a'
+    until_true has_lines out 97158
+    equal "$(cut -d' ' -f1 out | uniq -c | xargs)" "97152 new 2 error 1 seen 1 busy 1 ok 1 new"
+    hang_up
+    ends_with 0
+    equal "$errors" "bfdedup: 6 read, 2 new, 2 duplicate, 2 errors"
+    tee hold.1 hold.2 </dev/null
+}
+
 @test "a filter that is lost ends it with status 2, and no reply" {
     start_live bfdedup --coprocess
     ask 'has a' new
