@@ -43,7 +43,7 @@ check_installation() {
 
 # check_files PREFIX
 check_files() {
-    ls "$1"/share/man/{man1/bfdedup.1,man5/bfdedup-format.5,man7/bfdedup-{guide,performance,python}.7}* \
+    ls "$1"/share/man/{man1/bfdedup.1,man5/bfdedup-format.5,man7/bfdedup-{changes,guide,performance,python}.7}* \
         "$1"/share/bash-completion/completions/bfdedup "$1"/share/zsh/*/_bfdedup
 }
 

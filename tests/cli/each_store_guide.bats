@@ -8,10 +8,15 @@ setup() {
     use_store
 }
 
+# recipe HEADING [N]: runs it, with shorter delays.
+recipe() {
+    sh -c "$(guide_example "$@" | sed -E 's/delay [0-9]s/delay 10ms/')"
+}
+
 @test "fetching each URL once" {
     start_site 3
     site_pages 4 >urls.txt
-    for _ in 1 2; do expect 3 '' sh -c "$(guide_example 'Fetching each URL once')"; done
+    for _ in 1 2; do expect 3 '' recipe 'Fetching each URL once'; done
     equal "$(site_requests | sort | xargs)" "/0 /1 /2 /3 /3"
     equal "$(uniq failed.txt)" "$SITE/3"
     has "$(<"${SITE#http://}/2")" "page 2"
@@ -29,31 +34,65 @@ stand_in() {
 @test "a fetcher that hangs" {
     joined good hangs >urls.txt
     stand_in wget '[ "$3" = good ] || exec sleep 600'
-    expect 3 '' sh -c "$(guide_example 'A fetcher that hangs' | sed 's/ 60 / 1 /')"
+    expect 3 '' sh -c "$(guide_example 'Fetching each URL once' | sed 's/ 600 / 1 /; s/ 1s / 1ms /')"
     has "$errors" "exited with status 124"
     expect 0 hangs bfdedup urls.txt
 }
 
-# shellcheck disable=SC2016 # the stand-in's shell expands it
+# Saves the guide's script. Its curl finds every host at the site that the test has started.
+use_fetch() {
+    guide_example 'Dead links' >fetch
+    chmod +x fetch
+    joined "connect-to = \"::${SITE#http://}\"" 'noproxy = "*"' >.curlrc
+    export CURL_HOME=$PWD TMPDIR=$PWD
+}
+
 @test "dead links" {
-    stop_all
-    use_movable_clock
-    open_store
-    joined dead1 dead2 live1 live2 >urls.txt
-    stand_in wget 'echo "$3"; [ "${3#live}" != "$3" ]'
-    # shellcheck disable=SC2317 # expect calls it
-    night() { sh -c "$(guide_example 'Dead links' | sed 's/-m 1000/-m 2/')"; }
-    expect 0 "$(joined dead1 dead2)" night
-    expect 0 "$(joined live1 live2)" night
-    expect 0 '' night
-    set_clock $((9 * 86400))
-    expect 0 "$(joined dead1 dead2)" night
+    start_site 2
+    use_fetch
+    joined "$SITE"/{0,1,gone,busy} >urls.txt
+    stand_in curl "case \$* in *busy) printf 503 ;; *) exec $(command -v curl) \"\$@\" ;; esac"
+    expect 3 '' recipe 'Dead links' 2
+    rm bin/curl
+    for _ in 1 2; do expect 0 '' recipe 'Dead links' 2; done
+    equal "$(site_requests | xargs)" "/0 /1 /gone /busy"
+    equal "$(<dead.txt)" "$(joined "$SITE"/{gone,busy})"
+    equal "$(grep -c '<title>' pages.html)" 2
+}
+
+@test "a fleet of polite fetchers" {
+    local k pids=() host
+    start_site 3
+    use_fetch
+    joined http://{a..h}.example/{0..2} >urls.txt
+    stand_in curl "for url; do :; done; echo \"\$url\" >>asked.\$k; exec $(command -v curl) \"\$@\""
+    for k in 1 2 3; do
+        k=$k n=3 recipe 'A fleet of polite fetchers' 3>&- &
+        pids+=($!)
+    done
+    for k in "${pids[@]}"; do wait "$k"; done
+    equal "$(sort asked.{1,2,3})" "$(<urls.txt)"
+    for host in {a..h}; do equal "$(grep -l "//$host" asked.* | wc -l)" 1; done
+    equal "$(cat pages.*.html | grep -c '<title>')" 24
+}
+
+@test "a recon list" {
+    joined https://a.example/{item/1,item/22/,logo.PNG?v=1,,index.php,'s?q=a.png','S?q=2','s?p=1'} \
+        http://a.example/item/3 >urls.txt
+    expect 0 "$(joined https://a.example/{item/1,,'s?q=a.png','s?p=1'})" recipe 'A recon list'
+}
+
+@test "what is new and what is gone" {
+    joined https://a.example/{kept,gone,gone#again} >week1.txt
+    joined https://A.example/{new,kept} >week2.txt
+    recipe 'What is new and what is gone'
+    equal "$(<new.txt) $(<gone.txt)" "https://A.example/new https://a.example/gone"
 }
 
 # shellcheck disable=SC2016 # the stand-in's shell expands it
-@test "an alert" {
+@test "alerting on a failed job" {
     stand_in mail 'echo "$2"'
-    check() { sh -c "$(guide_example 'An alert')"; }
+    check() { sh -c "$(guide_example 'Alerting on a failed job')"; }
     expect 0 'the nightly job failed' check
     bfdedup --stats-file night.json </dev/null
     expect 0 '' check
@@ -65,15 +104,20 @@ stand_in() {
 }
 
 # shellcheck disable=SC2016 # the stand-in's shell expands it
-@test "following a feed" {
-    printf '<item><link>https://a.example/</link><guid>%s</guid><enclosure url="/%s.mp3"/></item>' 1 1 2 2 >items
-    echo "<rss><channel><link>https://a.example</link>$(<items)</channel></rss>" >feed.xml
+@test "following a podcast" {
+    cat >feed.xml <<'END'
+<rss xmlns:media="http://search.yahoo.com/mrss/"><channel><link>https://a.example</link>
+<item><link>https://a.example/</link><guid>1</guid>
+  <enclosure url="/1.mp3" type="audio/mpeg"/></item>
+<item><link>https://a.example/</link><guid>2</guid>
+  <enclosure url="/2.mp3" type="audio/mpeg"/></item>
+</channel></rss>
+END
     stand_in wget 'echo "$3"'
-    # shellcheck disable=SC2317 # expect calls it
-    night() { feed=file://$PWD/feed.xml sh -c "$(guide_example 'Following a feed' | sed 's/ 2s / 10ms /')"; }
-    expect 0 "$(joined https://a.example/{1,2}.mp3)" night
+    export feed=file://$PWD/feed.xml
+    expect 0 "$(joined https://a.example/{1,2}.mp3)" recipe 'Following a podcast'
     sed -i 's/mp3/ogg/g' feed.xml
-    expect 0 '' night
+    expect 0 '' recipe 'Following a podcast'
 }
 
 @test "why a URL was dropped" {
@@ -107,9 +151,10 @@ stand_in() {
     local pages pid kills=0
     pages=$(sized 60 1500)
     start_site "$pages"
-    joined "$SITE/0" "$SITE/dead" >links.txt
+    use_fetch
+    joined "$SITE/0" "$SITE/dead" http://offsite.example/offsite >links.txt
     while :; do
-        site=$SITE setsid sh -c "$(guide_example 'A recursive crawl')" 2>>err 3>&- &
+        site=127.0.0.1 setsid sh -c "$(guide_example 'A recursive crawl')" 2>>err 3>&- &
         pid=$!
         track
         # More than the jobs in flight, so that each try gets further.
@@ -121,6 +166,7 @@ stand_in() {
     done
     within "$kills" 1 "$pages"
     equal "$(site_requests | sort -u)" "$({ seq -f /%.0f 0 $((pages - 1)) && echo /dead; } | sort)"
+    within "$(site_requests | grep -c dead)" 1 2 # a kill may come before it is remembered
 }
 
 @test "a recursive crawl fails if bfdedup does" {
