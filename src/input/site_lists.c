@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <poll.h>
+#include <sys/stat.h>
 
 struct loading {
     struct site_choice *choice;
@@ -67,6 +68,12 @@ bool site_list_load(struct site_choice *choice, enum site_list list, const char 
     }
     if (argument[0] == '@') {
         return load_file(&(struct loading){choice, list, most_memory, error, false}, argument + 1);
+    }
+    // Taken for a site, a blocklist's name would let everything pass.
+    struct stat file;
+    if (stat(argument, &file) == 0 && S_ISREG(file.st_mode)) {
+        return fail(error, "'%s' is a file; write @%s to read it, or .%s if you mean a site",
+                    argument, argument, argument);
     }
     for (struct span rest = span_of(argument), name; next_item(&rest, ',', &name);) {
         if (!site_choice_add_name(choice, list, trim(name), error)) {

@@ -1,0 +1,29 @@
+#!/usr/bin/env bats
+# The files of --sites and --skip-sites, as people save and name them.
+# shellcheck source=tests/cli/helpers.bash
+source "$BATS_TEST_DIRNAME/helpers.bash"
+
+@test "a list is the same however it was saved" {
+    local list
+    joined '# hosts' '0.0.0.0 a.example' bücher.example >plain
+    sed 's/$/\r/; 1s/^/\xef\xbb\xbf/' plain >windows
+    iconv -f UTF-8 -t UTF-16 plain >utf16
+    xz <plain >packed
+    for list in plain windows utf16 packed; do
+        expect 0 b.example bfdedup --temp --skip-sites "@$list" < <(joined {a,b,xn--bcher-kva}.example)
+    done
+}
+
+@test "a list that cannot be read whole is refused" {
+    seq -f 'a%.0f.example' 20000 | gzip >whole.gz
+    head -c 9000 whole.gz >cut.gz
+    refuses "cut.gz: the compressed data is cut off" bfdedup --temp --skip-sites @cut.gz
+}
+
+@test "a list's file without its @ is not taken for a site" {
+    echo a.example >block.txt
+    refuses "write @block.txt" bfdedup --temp --skip-sites block.txt
+    expect 0 block.txt bfdedup --temp --sites .block.txt <<<block.txt
+    mkdir a.example # as wget -x makes
+    expect 0 a.example bfdedup --temp --sites a.example <<<a.example
+}
