@@ -21,6 +21,7 @@ struct pump {
     struct reader_thread *reader;
     struct sink *sink;
     struct backlog *backlog; // NULL unless lines wait for their sites
+    bool reads_far;          // into that
     enum batch_content content;
     uint64_t wanted_lines; // in a batch
     uint64_t line_count;   // in the batches before this one
@@ -170,8 +171,9 @@ static bool deliver_in_order(struct pump *pump, const struct batch *batch, struc
 }
 
 // Under --site-jobs and --site-delay, a new line goes through the backlog, and is claimed in its
-// turn. The next is taken only when none in there may start, so the backlog is no longer than it
-// must be to find one that may.
+// turn. Until a place stays free for that, it is alone there, and the input's order is kept. From
+// then on the input is read as far as the backlog allows, so that the schedule knows which sites
+// have the most to do; but under a quota, only as far as it takes to fill the places.
 
 static bool give_turn(struct pump *pump, struct error *error) {
     struct turn turn;
@@ -183,34 +185,62 @@ static bool give_turn(struct pump *pump, struct error *error) {
     return ok;
 }
 
-// Until no line is ready, or the quota is spent.
+// As many as there is room for now.
 static bool give_turns(struct pump *pump, struct error *error) {
-    bool ok = true;
-    while (ok && pump->quota > 0 && (ok = tend_sink(pump, error) && run_check(pump->run, error)) &&
-           schedule_is_ready(&pump->backlog->schedule, clock_steady())) {
-        ok = pump->sink->room > 0 ? give_turn(pump, error) : wait_for_room(pump, error);
+    bool ok = tend_sink(pump, error);
+    while ((ok = ok && run_check(pump->run, error)) &&
+           schedule_is_ready(&pump->backlog->schedule, clock_steady()) && pump->sink->room > 0 &&
+           pump->quota > 0) {
+        ok = give_turn(pump, error);
     }
+    pump->reads_far = !backlog_is_empty(pump->backlog) &&
+                      (pump->reads_far || pump->sink->room > 0) &&
+                      pump->run->options->max_count == NO_MAX_COUNT;
     return ok;
 }
 
+// When a turn may come without any command ending.
 static int64_t next_change(const struct pump *pump) {
-    return pump->backlog ? schedule_next_change(&pump->backlog->schedule) : INT64_MAX;
+    if (!pump->backlog) {
+        return INT64_MAX;
+    }
+    bool is_delayed = pump->sink->room == 0 && pump->sink->room_at;
+    return MIN(schedule_next_change(&pump->backlog->schedule),
+               is_delayed ? pump->sink->room_at : INT64_MAX);
 }
 
 #define UNTIL_EMPTY SIZE_MAX
 
-// Gives turns until the backlog can take a line of this size, or the quota is spent.
+static bool may_take_line(struct pump *pump, size_t size) {
+    bool is_empty = backlog_is_empty(pump->backlog);
+    if (size == UNTIL_EMPTY) {
+        return is_empty;
+    }
+    return (is_empty || pump->reads_far || pump->sink->room > 0) &&
+           backlog_make_room(pump->backlog, size);
+}
+
+// Gives turns until a line of this size may be taken, or the quota is spent.
 static bool work_off(struct pump *pump, size_t size, struct error *error) {
-    while (give_turns(pump, error)) {
-        if (pump->quota == 0 || (size == UNTIL_EMPTY ? backlog_is_empty(pump->backlog)
-                                                     : backlog_make_room(pump->backlog, size))) {
-            return true;
-        }
+    bool ok;
+    while ((ok = give_turns(pump, error)) && pump->quota > 0 && !may_take_line(pump, size)) {
         if (!run_wait(pump->run, NULL, next_change(pump), error)) {
-            break;
+            return false;
         }
     }
-    return false;
+    return ok;
+}
+
+static bool take_line(struct pump *pump, const struct batch *batch, uint32_t line,
+                      struct error *error) {
+    size_t size = batch_line(batch, line).size;
+    if (!may_take_line(pump, size) && !work_off(pump, size, error)) {
+        return false;
+    }
+    if (pump->quota > 0) {
+        backlog_add(pump->backlog, batch, line);
+    }
+    return pump->reads_far || work_off(pump, 0, error);
 }
 
 // Finds every kind of duplicate, since none may keep a site, or the end of the run, waiting.
@@ -236,9 +266,8 @@ static bool deliver_in_turns(struct pump *pump, const struct batch *batch, struc
         struct work one = work_slice(&work, line, line + 1);
         if (run_count_duplicates(pump->run, &one) == 0) {
             engine_count(pump->run->engine, 1, 0);
-        } else if ((ok = work_off(pump, batch_line(batch, line).size, error))) {
-            backlog_add(pump->backlog, batch, line);
-            ok = give_turns(pump, error);
+        } else {
+            ok = take_line(pump, batch, line, error);
         }
         report_errors(pump, line + 1);
     }

@@ -2,11 +2,13 @@
 
 #define BUCKET_COUNT (MOST_WAITING_LINES / 2)
 
+// Sites that came while few lines waited are due early. Without slack they would take every turn.
+#define SLACK 2
+
 // Each struct of a pool begins with a number, which links it to the next while it is free.
 struct line {
     uint32_t next; // of its site
     uint32_t name;
-    uint64_t order;
 };
 
 struct site {
@@ -16,9 +18,11 @@ struct site {
     uint32_t last_line;
     uint64_t hash;
     int64_t rest_end;
+    uint64_t due; // as a count of turns
+    uint32_t line_count;
     uint32_t job_count;
+    uint32_t heap_position; // from 1; 0 unless it is ready
     bool is_resting;
-    bool is_ready; // or it is its turn
 };
 
 _Static_assert(sizeof(struct line) + sizeof(struct site) + sizeof(uint32_t) <=
@@ -65,48 +69,61 @@ static uint32_t *link_to(const struct schedule *schedule, uint64_t hash) {
 
 // The heap of ready sites
 
-static uint64_t order_of(const struct schedule *schedule, uint32_t site) {
-    return line_at(schedule, site_at(schedule, site)->first_line)->order;
+static uint32_t *heap_at(const struct schedule *schedule, uint32_t position) {
+    return (uint32_t *)schedule->ready.data + position - 1;
 }
 
-static void push_ready(struct schedule *schedule, uint32_t site) {
-    size_t at = schedule->ready.size / sizeof site;
-    uint32_t *heap = (uint32_t *)buffer_extend(&schedule->ready, sizeof site) - at;
-    for (; at > 0 && order_of(schedule, heap[(at - 1) / 2]) > order_of(schedule, site);
-         at = (at - 1) / 2) {
-        heap[at] = heap[(at - 1) / 2];
+static uint64_t due_at(const struct schedule *schedule, uint32_t position) {
+    return site_at(schedule, *heap_at(schedule, position))->due;
+}
+
+static void put_in_heap(struct schedule *schedule, uint32_t position, uint32_t site) {
+    *heap_at(schedule, position) = site;
+    site_at(schedule, site)->heap_position = position;
+}
+
+static void raise_in_heap(struct schedule *schedule, uint32_t position, uint32_t site) {
+    for (; position > 1 && due_at(schedule, position / 2) > site_at(schedule, site)->due;
+         position /= 2) {
+        put_in_heap(schedule, position, *heap_at(schedule, position / 2));
     }
-    heap[at] = site;
+    put_in_heap(schedule, position, site);
 }
 
-static uint32_t pop_ready(struct schedule *schedule) {
-    uint32_t *heap = (uint32_t *)schedule->ready.data;
-    schedule->ready.size -= sizeof *heap;
-    size_t count = schedule->ready.size / sizeof *heap;
-    uint32_t top = heap[0];
-    size_t at = 0;
-    for (size_t child; (child = 2 * at + 1) < count; at = child) {
-        child += child + 1 < count &&
-                 order_of(schedule, heap[child + 1]) < order_of(schedule, heap[child]);
-        if (order_of(schedule, heap[child]) > order_of(schedule, heap[count])) {
+static uint32_t pop_heap(struct schedule *schedule) {
+    uint32_t last = (uint32_t)(schedule->ready.size / sizeof last);
+    uint32_t top = *heap_at(schedule, 1);
+    uint32_t position = 1;
+    for (uint32_t child; (child = 2 * position) < last; position = child) {
+        child += child + 1 < last && due_at(schedule, child + 1) < due_at(schedule, child);
+        if (due_at(schedule, child) >= due_at(schedule, last)) {
             break;
         }
-        heap[at] = heap[child];
+        put_in_heap(schedule, position, *heap_at(schedule, child));
     }
-    heap[at] = heap[count];
+    put_in_heap(schedule, position, *heap_at(schedule, last));
+    site_at(schedule, top)->heap_position = 0;
+    schedule->ready.size -= sizeof last;
     return top;
 }
 
-// After any change to a site: it may be ready now, or there may be nothing left to know of it.
+// After any change to a site: it may be due sooner or ready now, or there may be nothing left to
+// know of it.
 static void review(struct schedule *schedule, uint32_t number) {
     struct site *site = site_at(schedule, number);
-    if (site->is_resting || site->is_ready) {
+    if (site->line_count > 0) {
+        uint32_t stride = SLACK * schedule->lines.used_count / site->line_count;
+        site->due = MIN(site->due, schedule->turn_count + stride);
+    }
+    if (site->is_resting) {
         return;
     }
-    if (site->first_line && site->job_count < schedule->most_jobs) {
-        site->is_ready = true;
-        push_ready(schedule, number);
-    } else if (!site->first_line && site->job_count == 0) {
+    if (site->heap_position) {
+        raise_in_heap(schedule, site->heap_position, number);
+    } else if (site->line_count > 0 && site->job_count < schedule->most_jobs) {
+        buffer_extend(&schedule->ready, sizeof number);
+        raise_in_heap(schedule, (uint32_t)(schedule->ready.size / sizeof number), number);
+    } else if (site->line_count == 0 && site->job_count == 0) {
         *link_to(schedule, site->hash) = site->next_in_bucket;
         pool_give_back(&schedule->sites, sizeof *site, number);
     }
@@ -136,7 +153,7 @@ static uint32_t find_or_add_site(struct schedule *schedule, uint64_t hash) {
     uint32_t number = *link_to(schedule, hash);
     if (!number) {
         number = pool_take(&schedule->sites, sizeof(struct site));
-        *site_at(schedule, number) = (struct site){.hash = hash};
+        *site_at(schedule, number) = (struct site){.hash = hash, .due = UINT64_MAX};
         *link_to(schedule, hash) = number; // anew, since the pool may have moved
     }
     return number;
@@ -144,11 +161,12 @@ static uint32_t find_or_add_site(struct schedule *schedule, uint64_t hash) {
 
 uint32_t schedule_add(struct schedule *schedule, uint64_t site_hash, uint32_t name) {
     uint32_t line = pool_take(&schedule->lines, sizeof(struct line));
-    *line_at(schedule, line) = (struct line){.name = name, .order = schedule->added_count++};
+    *line_at(schedule, line) = (struct line){.name = name};
     uint32_t number = find_or_add_site(schedule, site_hash);
     struct site *site = site_at(schedule, number);
     *(site->first_line ? &line_at(schedule, site->last_line)->next : &site->first_line) = line;
     site->last_line = line;
+    site->line_count++;
     review(schedule, number);
     return line;
 }
@@ -173,16 +191,18 @@ bool schedule_is_ready(struct schedule *schedule, int64_t now) {
 }
 
 uint32_t schedule_begin_turn(struct schedule *schedule) {
-    schedule->turn = pop_ready(schedule);
+    schedule->turn = pop_heap(schedule);
     struct site *site = site_at(schedule, schedule->turn);
     struct line line = *line_at(schedule, site->first_line);
     pool_give_back(&schedule->lines, sizeof line, site->first_line);
     site->first_line = line.next;
+    site->line_count--;
+    site->due = UINT64_MAX;
+    schedule->turn_count++;
     return line.name;
 }
 
 void schedule_end_turn(struct schedule *schedule) {
-    site_at(schedule, schedule->turn)->is_ready = false;
     review(schedule, schedule->turn);
     schedule->turn = 0;
 }

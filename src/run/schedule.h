@@ -1,8 +1,12 @@
 // Decides whose turn it is under --site-jobs and --site-delay. It does no I/O, and reads no clock.
 //
 // A site is ready if it has a line waiting, runs fewer commands than it may, and its last start is
-// at least the delay ago. The turn goes to the earliest line of any ready site. So no site starves,
-// and while no limit binds, lines start in the order in which they came.
+// at least the delay ago. Each site's lines keep their order.
+//
+// Of the ready sites, the one that is due first gets the turn. The larger a site's share of the
+// waiting lines, the sooner after its last turn it is due, so all sites finish at about the same
+// time. (In the order of the input, the last sites of a sorted list would be left to wait out their
+// delays alone.) Every site is due within a bounded number of turns, so none starves.
 #pragma once
 
 #include "base/buffer.h"
@@ -24,9 +28,9 @@ struct schedule {
 
     struct pool lines;
     struct pool sites;
-    uint64_t added_count;
+    uint64_t turn_count;
     uint32_t *buckets;      // of the sites, by their hash
-    struct buffer ready;    // those sites, as a heap with the earliest line on top
+    struct buffer ready;    // those sites, as a heap with the one that is due first on top
     uint32_t first_resting; // the sites whose delay is not over, in the order in which it will be
     uint32_t last_resting;
     uint32_t turn; // the site whose turn it is; or 0
@@ -36,7 +40,7 @@ void schedule_free(struct schedule *schedule);
 
 // What it holds, and the most that one more line adds to that.
 size_t schedule_memory(const struct schedule *schedule);
-#define SCHEDULE_MEMORY_PER_LINE 64
+#define SCHEDULE_MEMORY_PER_LINE 72
 
 bool schedule_has_room(const struct schedule *schedule);
 

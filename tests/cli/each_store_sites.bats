@@ -73,6 +73,14 @@ HELD=(sh -c 'echo "$1" >>started; until [ -e "end.${1#*/}" ]; do sleep 0.02; don
     done
 }
 
+@test "the input's order is kept until a place would stay free, and --delay holds too" {
+    local start=${EPOCHREALTIME/./}
+    joined a.test/{1,2} b.test/{1..5} c.test/1 >in
+    bfdedup --site-jobs 1 in --exec echo | cmp - in
+    bfdedup --temp -j 4 --site-delay 60ms --delay 40ms in --exec echo | sort | cmp - in
+    within $((${EPOCHREALTIME/./} - start)) 280000 60000000
+}
+
 @test "no duplicate, error or end of input waits for a site's delay, nor spends it" {
     bfdedup insert a.test/old
     { joined a.test/old a.test/new b.test/bad && seq 2000 | sed 'c a.test/new' && joined b.test/bad a.test/old; } >in

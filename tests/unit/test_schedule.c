@@ -38,16 +38,18 @@ static uint32_t below(struct world *world, uint32_t bound) {
     return (uint32_t)seeded_below(&world->random, bound);
 }
 
-// LINE_COUNT if there is none.
-static uint32_t earliest_ready_line(const struct world *world, int64_t time) {
+static bool is_ready(const struct world *world, uint32_t line, int64_t time) {
+    const struct site_model *site = &world->sites[world->line_sites[line]];
+    return world->is_waiting[line] && site->job_count < world->schedule.most_jobs &&
+           time >= site->earliest_start;
+}
+
+static bool is_any_ready(const struct world *world, int64_t time) {
+    bool is_any = false;
     for (uint32_t line = 0; line < world->added_count; line++) {
-        const struct site_model *site = &world->sites[world->line_sites[line]];
-        if (world->is_waiting[line] && site->job_count < world->schedule.most_jobs &&
-            time >= site->earliest_start) {
-            return line;
-        }
+        is_any |= is_ready(world, line, time);
     }
-    return LINE_COUNT;
+    return is_any;
 }
 
 // Low sites get most lines, and many sites share a bucket.
@@ -60,19 +62,28 @@ static void add_lines(struct world *world) {
     }
 }
 
+static void check_turn(const struct world *world, uint32_t line) {
+    assert_true(is_ready(world, line, world->now));
+    for (uint32_t earlier = 0; earlier < line; earlier++) {
+        assert_false(world->is_waiting[earlier] &&
+                     world->line_sites[earlier] == world->line_sites[line]);
+    }
+}
+
 // Some lines turn out to be seen, and start nothing.
 static void fill_place(struct world *world, struct place *place) {
     while (!place->end) {
-        uint32_t line = earliest_ready_line(world, world->now);
-        assert_int_equal(schedule_is_ready(&world->schedule, world->now), line < LINE_COUNT);
-        if (line == LINE_COUNT) {
+        bool is_any = is_any_ready(world, world->now);
+        assert_int_equal(schedule_is_ready(&world->schedule, world->now), is_any);
+        if (!is_any) {
             // It must not sleep past the time when a line is ready.
             int64_t change = schedule_next_change(&world->schedule);
             assert_true(change > world->now);
-            assert_int_equal(earliest_ready_line(world, change - 1), LINE_COUNT);
+            assert_false(is_any_ready(world, change - 1));
             return;
         }
-        assert_int_equal(schedule_begin_turn(&world->schedule), line);
+        uint32_t line = schedule_begin_turn(&world->schedule);
+        check_turn(world, line);
         world->is_waiting[line] = false;
         if (below(world, 4) == 0) {
             world->ended_count++;
@@ -98,8 +109,7 @@ static void end_jobs(struct world *world) {
     }
 }
 
-// So no site is early or over its limit, none starves, and no place idles while one is ready.
-TEST(each_turn_goes_to_the_earliest_line_whose_site_is_ready) {
+TEST(no_site_is_early_or_over_its_limit_and_no_place_idles) {
     for (uint64_t seed = 0; seed < 100; seed++) {
         struct world world = {.random = seed};
         world.schedule.most_jobs = 1 + below(&world, 4);
@@ -119,16 +129,70 @@ TEST(each_turn_goes_to_the_earliest_line_whose_site_is_ready) {
     }
 }
 
+static uint32_t run_next_line(struct schedule *schedule, int64_t now) {
+    uint32_t name = schedule_begin_turn(schedule);
+    uint32_t site = schedule_note_start(schedule, now);
+    schedule_end_turn(schedule);
+    schedule_note_end(schedule, site);
+    return name;
+}
+
+// Behind each line that starts comes another, of a large site or of one never seen before.
+TEST(no_line_starves_in_an_endless_input) {
+    enum {
+        VIEW = 1000,
+        TURN_COUNT = 30000
+    };
+    for (uint64_t seed = 0; seed < 4; seed++) {
+        struct schedule schedule = {.most_jobs = 1};
+        uint64_t random = seed;
+        bool *has_run = allocate(VIEW + TURN_COUNT, sizeof *has_run);
+        for (uint32_t line = 0; line < VIEW + TURN_COUNT; line++) {
+            bool is_large = seeded_below(&random, 10) < 3 * seed;
+            schedule_add(&schedule, is_large ? seeded_below(&random, 3) : 3 + line, line);
+            if (line >= VIEW) {
+                assert_true(schedule_is_ready(&schedule, 0));
+                has_run[run_next_line(&schedule, 0)] = true;
+            }
+            assert_true(line < 3 * VIEW || has_run[line - 3 * VIEW]);
+        }
+        free(has_run);
+        schedule_free(&schedule);
+    }
+}
+
+// One start at most in each unit of time. The large sites come last, or first.
+TEST(a_sorted_list_takes_little_longer_than_its_starts_or_its_delays_demand) {
+    static const struct {
+        uint32_t large_count, large_size, single_count, delay;
+    } cases[] = {{100, 20, 0, 95}, {10, 1000, 0, 8}, {1, 1000, 9000, 10}, {20, 200, 4000, 40}};
+    for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
+        uint32_t size = cases[i / 2].large_size;
+        uint32_t large_lines = cases[i / 2].large_count * size;
+        uint32_t total = large_lines + cases[i / 2].single_count;
+        struct schedule schedule = {.most_jobs = 1, .delay = cases[i / 2].delay};
+        for (uint32_t line = 0; line < total; line++) {
+            uint32_t position = i % 2 ? line : total - 1 - line;
+            schedule_add(&schedule, position < large_lines ? position / size : position, line);
+        }
+        int64_t now = 0;
+        for (; schedule.lines.used_count > 0; now++) {
+            if (schedule_is_ready(&schedule, now)) {
+                run_next_line(&schedule, now);
+            }
+        }
+        assert_in_range(now, total, MAX(total, size * cases[i / 2].delay) * 11 / 10);
+        schedule_free(&schedule);
+    }
+}
+
 TEST(sites_that_only_wait_out_their_delay_take_room_until_it_is_over) {
     struct schedule schedule = {.most_jobs = 1, .delay = 10};
     uint32_t count = 0;
     for (; schedule_has_room(&schedule); count++) {
         schedule_add(&schedule, count, 0);
         assert_true(schedule_is_ready(&schedule, 0));
-        schedule_begin_turn(&schedule);
-        uint32_t site = schedule_note_start(&schedule, 0);
-        schedule_end_turn(&schedule);
-        schedule_note_end(&schedule, site);
+        run_next_line(&schedule, 0);
     }
     assert_int_equal(count, MOST_WAITING_LINES);
     assert_int_equal(schedule_next_change(&schedule), 10);
@@ -201,7 +265,9 @@ TEST(a_backlog_keeps_each_line_whole_within_its_memory) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_turn_goes_to_the_earliest_line_whose_site_is_ready),
+        cmocka_unit_test(no_site_is_early_or_over_its_limit_and_no_place_idles),
+        cmocka_unit_test(no_line_starves_in_an_endless_input),
+        cmocka_unit_test(a_sorted_list_takes_little_longer_than_its_starts_or_its_delays_demand),
         cmocka_unit_test(sites_that_only_wait_out_their_delay_take_room_until_it_is_over),
         cmocka_unit_test(a_backlog_keeps_each_line_whole_within_its_memory),
     };
