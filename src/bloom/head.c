@@ -1,46 +1,49 @@
 #include "bloom/head.h"
 
-#include "bloom/probe.h"
+#include "bloom/sorted_run.h"
 
-// Leaves room to double a count.
-#define MAX_LAYER_CAPACITY ((uint64_t)1 << 32)
+#define PART_ITEM_SIZE 48
+#define MAX_GROUPS 8
 
-void head_copy(struct head *to, const struct head *from) {
-    struct layer *layers = reallocate(to->layers, from->layer_count, sizeof *layers);
-    for (uint32_t i = 0; i < from->layer_count; i++) {
-        layers[i] = from->layers[i];
+void head_add(struct head *head, struct part part) {
+    if ((head->count & (head->count - 1)) == 0) {
+        head->parts = reallocate(head->parts, 2 * (size_t)head->count, sizeof part);
     }
-    *to = *from;
-    to->layers = layers;
+    head->parts[head->count++] = part;
+    head->frozen_count += part.kind != KIND_RUN;
 }
 
 void head_free(struct head *head) {
-    free(head->layers);
+    free(head->parts);
     *head = EMPTY_HEAD;
 }
 
-static void put_layer(struct buffer *record, const struct layer *layer) {
-    put_u32(record, layer->part);
-    put_u32(record, layer->level | (uint32_t)layer->kind << 16);
-    put_u32(record, layer->block_count);
-    put_u32(record, layer->group_count);
-    put_u64(record, layer->capacity);
-    put_u64(record, layer->item_count);
-    put_u64(record, (uint64_t)layer->epoch);
-    put_u64(record, layer->revision);
+static void put_part(struct buffer *record, const struct part *part) {
+    put_u32(record, part->number);
+    put_u32(record, part->kind | (uint32_t)part->depth << 8 | (uint32_t)part->group_count << 16);
+    put_u64(record, part->first);
+    put_u32(record, part->count);
+    put_u32(record, part->removal_count);
+    put_u32(record, part->size);
+    put_u32(record, part->salt);
+    put_u64(record, (uint64_t)part->epoch);
+    put_u64(record, part->checksum);
 }
 
-static void take_layer(struct cursor *cursor, struct layer *layer) {
-    layer->part = take_u32(cursor);
-    uint32_t halves = take_u32(cursor);
-    layer->level = halves & UINT16_MAX;
-    layer->kind = (enum layer_kind)(halves >> 16);
-    layer->block_count = take_u32(cursor);
-    layer->group_count = take_u32(cursor);
-    layer->capacity = take_u64(cursor);
-    layer->item_count = take_u64(cursor);
-    layer->epoch = (int64_t)take_u64(cursor);
-    layer->revision = take_u64(cursor);
+static struct part take_part(struct cursor *cursor, const struct settings *settings) {
+    struct part part = {take_u32(cursor), .key_bits = (uint8_t)settings->key_bits};
+    uint32_t bytes = take_u32(cursor);
+    part.kind = bytes & 0xff;
+    part.depth = bytes >> 8 & 0xff;
+    part.group_count = bytes >> 16 & 0xff;
+    part.first = take_u64(cursor);
+    part.count = take_u32(cursor);
+    part.removal_count = take_u32(cursor);
+    part.size = take_u32(cursor);
+    part.salt = take_u32(cursor);
+    part.epoch = (int64_t)take_u64(cursor);
+    part.checksum = take_u64(cursor);
+    return part;
 }
 
 void head_encode(const struct head *head, const struct settings *settings, uint32_t shard,
@@ -50,86 +53,85 @@ void head_encode(const struct head *head, const struct settings *settings, uint3
     put_u32(record, shard | FORMAT_VERSION << 16);
     put_u64(record, head->fold_id);
     put_u32(record, head->next_part);
-    put_u32(record, head->layer_count);
-    for (uint32_t i = 0; i < head->layer_count; i++) {
-        put_layer(record, &head->layers[i]);
+    for (uint32_t i = 0; i < head->count; i++) {
+        put_part(record, &head->parts[i]);
     }
     put_checksum(record);
 }
 
-static bool is_layer_valid(const struct layer *layer) {
-    bool has_shape = layer->kind == LAYER_BLOOM
-                         ? layer->group_count > 0 && layer->group_count <= MAX_GROUPS
-                         : layer->kind == LAYER_FORGOTTEN && layer_block_size(layer) == BUCKET_SIZE;
-    return has_shape && layer->level < MAX_LAYERS && layer->block_count > 0 &&
-           layer->block_count <= MAX_LAYER_SIZE / layer_block_size(layer) && layer->capacity > 0 &&
-           layer->capacity <= MAX_LAYER_CAPACITY && layer->item_count <= layer->capacity &&
-           layer->epoch >= 0 && layer->epoch < MAX_TIME;
-}
-
-bool head_take_layers(struct cursor *cursor, const struct settings *settings, uint32_t count,
-                      struct head *head) {
-    if (count > (settings->scheme == SCHEME_BLOCKED ? MAX_LAYERS : 0)) {
+static bool is_run_valid(const struct part *run, const struct part *before) {
+    if (run->depth > run->key_bits - BUCKET_BITS || run->first << run->depth != 0 ||
+        run->count == 0 || run->count > MAX_RUN_COUNT || run->size != sorted_run_size(run)) {
         return false;
     }
-    head->layer_count = count;
-    head->layers = reallocate(head->layers, count, sizeof *head->layers);
-    uint32_t least_part = PART_FIRST_LAYER;
-    for (struct layer *layer = head->layers; layer < head->layers + count; layer++) {
-        take_layer(cursor, layer);
-        if (layer->part < least_part || layer->part >= head->next_part || !is_layer_valid(layer)) {
-            return false;
+    return !before || run->first > last_key_of(before->first, before->depth) ||
+           (run->first == before->first && run->depth == before->depth &&
+            run->epoch >= before->epoch);
+}
+
+static bool is_layer_valid(const struct part *layer) {
+    return layer->group_count >= (layer->kind == KIND_TABLE ? MAX_GROUPS : 1) &&
+           layer->group_count <= MAX_GROUPS && layer->depth == 0 && layer->size > 0 &&
+           layer->size <= MAX_PART_SIZE && layer->size % (64 * layer->group_count) == 0;
+}
+
+bool head_is_valid(const struct head *head, const struct settings *settings) {
+    bool ok = head->next_part >= PART_FIRST_LAYER && head->next_part < INT32_MAX &&
+              (head->count == 0 || settings->scheme == SCHEME_BLOCKED);
+    for (uint32_t i = 0; ok && i < head->count; i++) {
+        const struct part *part = &head->parts[i];
+        ok = part->epoch >= 0 && part->epoch < MAX_TIME && part->removal_count <= part->count &&
+             (part->kind == KIND_RUN) == (i >= head->frozen_count);
+        if (part->kind > KIND_TABLE) {
+            ok &= head->format == 1;
+            continue;
         }
-        least_part = layer->part + 1;
+        ok = ok && part->number >= PART_FIRST_LAYER && part->number < head->next_part &&
+             (part->kind == KIND_RUN ? is_run_valid(part, i > head->frozen_count ? part - 1 : NULL)
+                                     : is_layer_valid(part));
     }
-    return !cursor->is_overrun && head->next_part >= least_part && head->next_part < INT32_MAX;
+    return ok;
 }
 
 bool head_decode(struct span record, const struct settings *settings, uint32_t shard,
-                 struct head *head, struct error *error) {
-    struct cursor cursor = {0};
-    bool ok = cursor_open(record, &cursor);
-    if (ok && take_u64(&cursor) != settings->id) {
-        return fail_head_damaged(error, settings, shard, "of another filter with this name");
+                 struct head *head) {
+    struct cursor cursor;
+    *head = EMPTY_HEAD;
+    if (!cursor_open(record, &cursor) || take_u64(&cursor) != settings->id ||
+        take_u32(&cursor) != (shard | FORMAT_VERSION << 16)) {
+        return false;
     }
-    ok = ok && take_u32(&cursor) == (shard | FORMAT_VERSION << 16);
     head->fold_id = take_u64(&cursor);
     head->next_part = take_u32(&cursor);
-    if (!ok || !head_take_layers(&cursor, settings, take_u32(&cursor), head) || cursor.rest.size) {
-        head_free(head);
-        return fail_head_damaged(error, settings, shard, "malformed");
+    while (cursor.rest.size >= PART_ITEM_SIZE) {
+        head_add(head, take_part(&cursor, settings));
     }
-    return true;
+    return !cursor.is_overrun && cursor.rest.size == 0 && head_is_valid(head, settings);
 }
 
-struct layer *head_add_layer(struct head *head, struct layer layer) {
-    layer.part = head->next_part++;
-    layer.revision = random_id();
-    head->layers = reallocate(head->layers, head->layer_count + 1, sizeof layer);
-    head->layers[head->layer_count] = layer;
-    return &head->layers[head->layer_count++];
-}
-
-void head_remove_layer(struct head *head, uint32_t index) {
-    struct layer *layer = &head->layers[index];
-    memmove(layer, layer + 1, (--head->layer_count - index) * sizeof *layer);
-}
-
-struct layer *head_newest_layer(const struct head *head, enum layer_kind kind, int64_t epoch) {
-    for (uint32_t i = head->layer_count; i-- > 0;) {
-        if (head->layers[i].kind == kind && head->layers[i].epoch == epoch) {
-            return &head->layers[i];
+struct range head_range(const struct head *head, uint64_t key) {
+    const struct part *parts = head->parts;
+    uint32_t begin = head->frozen_count;
+    for (uint32_t end = head->count; begin < end;) {
+        uint32_t middle = begin + (end - begin) / 2;
+        if (last_key_of(parts[middle].first, parts[middle].depth) < key) {
+            begin = middle + 1;
+        } else {
+            end = middle;
         }
     }
-    return NULL;
-}
-
-uint64_t head_size(const struct head *head) {
-    uint64_t size = 0;
-    for (uint32_t i = 0; i < head->layer_count; i++) {
-        size += layer_size(&head->layers[i]);
+    uint32_t end = begin;
+    while (end < head->count && parts[end].first <= key) {
+        end++;
     }
-    return size;
+    int depth = end > begin ? parts[begin].depth : 0;
+    // A gap's range ends at the first bit in which the key differs from either neighbour's.
+    for (uint32_t i = MAX(begin, head->frozen_count + 1) - 1;
+         end == begin && i <= begin && i < head->count; i++) {
+        depth = MAX(depth, __builtin_clzll(key ^ parts[i].first) + 1);
+    }
+    uint64_t first = key_of(key, (unsigned)depth);
+    return (struct range){first, last_key_of(first, (unsigned)depth), (uint8_t)depth, begin, end};
 }
 
 bool fail_head_damaged(struct error *error, const struct settings *settings, uint32_t shard,
@@ -144,9 +146,10 @@ bool fail_part_damaged(struct error *error, const struct settings *settings, uin
     static const char *const names[] = {"the log", "the list of forgotten URLs", "the bitmap"};
     if (shard == settings->shard_count) {
         fail_as(error, ERROR_DAMAGED, "its journal");
+    } else if (part < PART_FIRST_LAYER) {
+        fail_as(error, ERROR_DAMAGED, "%s of shard %u", names[part], shard);
     } else {
-        fail_as(error, ERROR_DAMAGED, "%s of shard %u",
-                part < COUNT_OF(names) ? names[part] : "a layer", shard);
+        fail_as(error, ERROR_DAMAGED, "layer %u of shard %u", part - PART_FIRST_LAYER, shard);
     }
     return error_append(error, " is missing, cut short or changed");
 }

@@ -2,8 +2,36 @@
 
 #include "base/codec.h"
 
+#include <math.h>
+
+#define LEAST_ITEM_LIMIT 0x1p36
+
+// Bloom layers may have spent the rest of the error rate.
+#define SHARE_BESIDE_FROZEN_PARTS 0.2
+
+#define FEEDS_APART_FLAG 0x80U // beside the scheme
+
 // The line feed and NUL keep a text file from ever starting like this.
 static const char magic[8] = "\0bfdup\r\n";
+
+uint32_t shard_count_for(const struct settings *settings) {
+    uint32_t count = USUAL_SHARDS;
+    while (count < MAX_SHARDS &&
+           ldexp(settings->error_rate * count, MAX_KEY_BITS) < (double)settings->capacity) {
+        count *= 2;
+    }
+    return count;
+}
+
+uint32_t key_bits_for(const struct settings *settings) {
+    double items = fmax(LEAST_ITEM_LIMIT, (double)settings->capacity) / settings->shard_count;
+    return (uint32_t)fmin(ceil(log2(items / settings->error_rate)), MAX_KEY_BITS);
+}
+
+uint64_t shard_item_limit(const struct settings *settings, bool has_frozen_parts) {
+    double rate = settings->error_rate * (has_frozen_parts ? SHARE_BESIDE_FROZEN_PARTS : 1);
+    return (uint64_t)ldexp(rate, (int)settings->key_bits);
+}
 
 bool root_has_magic(struct span record) {
     return record.size >= sizeof magic && memcmp(record.data, magic, sizeof magic) == 0;
@@ -21,8 +49,9 @@ void root_encode(const struct settings *settings, struct buffer *record) {
     record->size = 0;
     buffer_append(record, magic, sizeof magic);
     put_u32(record, settings->format);
-    put_u32(record, (uint32_t)settings->state | (uint32_t)settings->scheme << 8 |
-                        settings->bits << 16 | settings->seeds.count << 24);
+    uint32_t scheme = settings->scheme | (settings->keeps_feeds_apart ? FEEDS_APART_FLAG : 0);
+    uint32_t bits = settings->bits | (settings->format >= 3 ? settings->key_bits : 0);
+    put_u32(record, settings->state | scheme << 8 | bits << 16 | settings->seeds.count << 24);
     put_u32(record, settings->shard_count);
     put_u32(record, settings->normal_form);
     put_u64(record, settings->id);
@@ -41,8 +70,10 @@ void root_encode(const struct settings *settings, struct buffer *record) {
 static void take_settings(struct cursor *cursor, struct settings *settings) {
     uint32_t bytes = take_u32(cursor);
     settings->state = (enum filter_state)(bytes & 0xff);
-    settings->scheme = (enum scheme)(bytes >> 8 & 0xff);
-    settings->bits = bytes >> 16 & 0xff;
+    settings->scheme = (enum scheme)(bytes >> 8 & 0xff & ~FEEDS_APART_FLAG);
+    settings->keeps_feeds_apart = bytes >> 8 & FEEDS_APART_FLAG;
+    *(settings->scheme == SCHEME_BLOCKED ? &settings->key_bits : &settings->bits) =
+        bytes >> 16 & 0xff;
     settings->seeds.count = bytes >> 24;
     settings->shard_count = take_u32(cursor);
     settings->normal_form = take_u32(cursor);
@@ -66,8 +97,9 @@ static bool is_valid(const struct settings *settings) {
                settings->bits >= MIN_SIMPLEHASH_BITS && settings->bits <= MAX_SIMPLEHASH_BITS;
     }
     uint32_t shards = settings->shard_count;
-    return settings->seeds.count == 0 && shards > 0 && shards <= MAX_SHARDS &&
-           (shards & (shards - 1)) == 0 && settings->capacity > 0 &&
+    bool has_key_bits = settings->key_bits >= MIN_KEY_BITS && settings->key_bits <= MAX_KEY_BITS;
+    return (has_key_bits || settings->format < 3) && settings->seeds.count == 0 && shards > 0 &&
+           shards <= MAX_SHARDS && (shards & (shards - 1)) == 0 && settings->capacity > 0 &&
            settings->capacity <= MAX_CAPACITY && settings->error_rate >= MIN_ERROR_RATE &&
            settings->error_rate <= MAX_ERROR_RATE &&
            (settings->window == 0 ||
@@ -97,7 +129,13 @@ bool root_decode(struct span record, struct settings *settings, struct error *er
         return fail(error, "it uses a scheme or a rule that is newer than this bfdedup; "
                            "upgrade bfdedup");
     }
-    return is_valid(settings) || fail_as(error, ERROR_DAMAGED, "its settings are out of range");
+    if (!is_valid(settings)) {
+        return fail_as(error, ERROR_DAMAGED, "its settings are out of range");
+    }
+    if (version < 3 && settings->scheme == SCHEME_BLOCKED) {
+        settings->key_bits = key_bits_for(settings);
+    }
+    return true;
 }
 
 const char *scheme_name(enum scheme scheme) {

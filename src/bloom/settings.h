@@ -4,10 +4,13 @@
 
 #include "key/normal.h"
 
-#define FORMAT_VERSION 2
+#define FORMAT_VERSION 3
 #define ROOT_SIZE 200 // the names of the ignored parameters follow
 
+#define USUAL_SHARDS 64
 #define MAX_SHARDS 2048
+#define MIN_KEY_BITS 8
+#define MAX_KEY_BITS 63 // an entry has one more
 #define MAX_SEEDS 32
 #define MAX_CAPACITY 100000000000ULL
 #define MIN_ERROR_RATE 1e-12
@@ -27,7 +30,7 @@ enum filter_state {
     FILTER_CREATING, // anyone may finish the job
     FILTER_IMPORTING,
     FILTER_DROPPING,
-    FILTER_UPGRADING, // from format 1; any writer may finish the job
+    FILTER_UPGRADING, // from an older format; any writer may finish the job
 };
 
 struct seeds {
@@ -41,6 +44,8 @@ struct settings {
     enum filter_state state;
     enum scheme scheme;
     uint32_t shard_count;
+    uint32_t key_bits;      // of a fingerprint, that the sorted runs keep
+    bool keeps_feeds_apart; // in the keys of entries that are compared by id
     uint32_t normal_form;
     char ignored_params[IGNORED_PARAMS_SIZE];
     uint64_t capacity;
@@ -55,18 +60,31 @@ static inline bool root_begins_filter(const struct settings *settings) {
     return settings->state == FILTER_CREATING || settings->state == FILTER_IMPORTING;
 }
 
+static inline bool is_upgrade_due(const struct settings *settings) {
+    return settings->format < FORMAT_VERSION || settings->state == FILTER_UPGRADING;
+}
+
+// A new URL is dropped if another has its shard and its key. These give the fewest of each with
+// which 2^36 URLs, or the capacity if that is more, stay within the error rate; or the most that
+// there can be. Only a capacity that needs them gets more than the usual shards.
+uint32_t shard_count_for(const struct settings *settings);
+uint32_t key_bits_for(const struct settings *settings);
+
+// The most URLs in one shard with which the error rate holds.
+uint64_t shard_item_limit(const struct settings *settings, bool has_frozen_parts);
+
 bool root_has_magic(struct span record);
 
-// The root of format 1 is that of format 2 with no ignored parameters.
+// All formats have this layout.
 void root_encode(const struct settings *settings, struct buffer *record);
 bool root_decode(struct span record, struct settings *settings, struct error *error);
 
 // Simplehash has one bitmap, in which bit 0 is the high bit of byte 0, as SETBIT counts.
-static inline size_t simplehash_size(const struct settings *settings) {
-    return (size_t)1 << (settings->bits - 3);
+static inline size_t bitmap_size(const struct settings *settings) {
+    return settings->bits ? (size_t)1 << (settings->bits - 3) : 0;
 }
 
-static inline unsigned char simplehash_mask(uint32_t offset) {
+static inline unsigned char bitmap_mask(uint32_t offset) {
     return (unsigned char)(0x80 >> offset % 8);
 }
 

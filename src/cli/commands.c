@@ -1,13 +1,20 @@
-// The commands that work on a filter as a whole: create, list, drop, export, import and info.
+// The commands that work on a filter as a whole: create, list, drop, export, import, merge, check
+// and info.
 #include "cli/commands.h"
 
 #include "base/units.h"
 #include "cli/stream.h"
+#include "filter/check.h"
+#include "filter/copy.h"
+#include "filter/merge.h"
+#include "filter/stats.h"
+#include "run/state.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <time.h>
+#include <unistd.h>
 
 static bool open_existing(struct filter *filter, const struct options *options,
                           struct error *error) {
@@ -87,28 +94,158 @@ static bool command_drop(struct session *session, struct error *error) {
            (filter->exists || fail_missing(filter, error));
 }
 
+static bool send_to_output(int fd, const struct observer *observer, struct error *error) {
+    static char piece[256 * KIB];
+    ssize_t size;
+    for (uint64_t done = 0; (size = read_all_at(fd, piece, sizeof piece, done)) > 0;
+         done += (uint64_t)size) {
+        if (!observer_check(observer, error) ||
+            (!write_all(STDOUT_FILENO, piece, (size_t)size) && !fail_output(error))) {
+            return false;
+        }
+    }
+    return size == 0 || fail_errno(error, "cannot read a scratch file");
+}
+
+// An export is not written from its start to its end, so one for a pipe is made in a scratch file.
 static bool command_export(struct session *session, struct error *error) {
+    const char *path = session->options.copy_path;
+    bool is_piped = strcmp(path, "-") == 0;
+    if (is_piped && isatty(STDOUT_FILENO)) {
+        return fail(error, "an export is not text; send it to a file or a pipe");
+    }
     if (!open_existing(&session->filter, &session->options, error)) {
         return false;
     }
-    // The export is renamed into place, which would replace a symbolic link itself.
-    char *target = realpath(session->options.copy_path, NULL);
-    const char *path = target ? target : session->options.copy_path;
-    struct filter file = {0};
-    file.store = local_store_export(path, session->filter.settings.id, &session->retry);
-    bool ok = filter_copy(&session->filter, &file, error);
+    int fd = is_piped ? open_scratch_file() : -1;
+    if (is_piped && fd < 0) {
+        return fail_errno(error, "cannot create a scratch file in $TMPDIR");
+    }
+    uint64_t id = session->filter.settings.id;
+    struct filter file = {.store = is_piped ? local_store_on(fd, "in $TMPDIR", id, &session->retry)
+                                            : local_store_export(path, id, &session->retry)};
+    bool ok = filter_copy(&session->filter, &file, error) &&
+              (!is_piped || send_to_output(fd, &session->observer, error));
     store_close(file.store);
-    free(target);
+    if (is_piped) {
+        close(fd);
+    }
     return ok;
 }
 
+// A file to import or merge, which may be compressed, or be standard input.
+struct source {
+    int fd;
+    struct filter filter;
+};
+
+// It must be closed even if this fails.
+static bool source_open(struct source *source, const char *path, struct session *session,
+                        struct error *error) {
+    bool is_piped = strcmp(path, "-") == 0;
+    source->fd = reader_spool(path, &session->observer, error);
+    if (source->fd < 0) {
+        return false;
+    }
+    struct store *store = source->filter.store =
+        local_store_on(source->fd, is_piped ? "on standard input" : path, 0, &session->retry);
+    if (!open_existing(&source->filter, &session->options, error)) {
+        return filter_explain(&source->filter, error);
+    }
+    if (is_piped || stat(path, &store->file_status) != 0) {
+        store->file_status = (struct stat){0};
+    }
+    return true;
+}
+
+static void source_close(struct source *source) {
+    if (source->filter.store) {
+        store_close(source->filter.store);
+        close(source->fd);
+    }
+}
+
 static bool command_import(struct session *session, struct error *error) {
-    const struct options *options = &session->options;
-    struct filter file = {.store = local_store_open(options->copy_path, false, &session->retry)};
-    bool ok = open_existing(&file, options, error) || filter_explain(&file, error);
-    ok = ok && filter_copy(&file, &session->filter, error) && warn_of_settings(session, error);
-    store_close(file.store);
+    struct source source = {0};
+    bool ok = source_open(&source, session->options.copy_path, session, error) &&
+              filter_copy(&source.filter, &session->filter, error) &&
+              warn_of_settings(session, error);
+    source_close(&source);
     return ok;
+}
+
+// Nothing is written unless every source suits the target; or the first, if that is to be made.
+static bool open_merge_target(struct session *session, struct source *sources, size_t count,
+                              struct error *error) {
+    struct filter *target = &session->filter;
+    for (int attempt = 0; attempt < 2; attempt++) {
+        bool ok = filter_open(target, &session->options.requested, ACCESS_WRITE, error);
+        const struct filter *model = target->exists ? target : &sources->filter;
+        for (size_t i = 0; ok && i < count; i++) {
+            ok = merge_check_source(&sources[i].filter, &model->settings, error);
+        }
+        if (!ok || target->exists || session->options.must_exist) {
+            return ok && (target->exists || fail_missing(target, error));
+        }
+        target->settings = model->settings;
+        target->store->file_status = model->store->file_status;
+        if (!filter_create(target, error) || target->exists) {
+            return target->exists && warn_of_settings(session, error);
+        }
+    }
+    return filter_fail_taken(target, FILTER_CREATING, error);
+}
+
+static bool command_merge(struct session *session, struct error *error) {
+    const struct options *options = &session->options;
+    struct source *sources = allocate(options->merged_count, sizeof *sources);
+    bool ok = true;
+    for (size_t i = 0; ok && i < options->merged_count; i++) {
+        ok = source_open(&sources[i], options->merged_paths[i], session, error);
+    }
+    ok = ok && open_merge_target(session, sources, options->merged_count, error);
+    uint64_t count = 0;
+    for (size_t i = 0; i < options->merged_count; i++) {
+        ok = ok && merge_filter(&sources[i].filter, &session->filter, &count, error);
+        source_close(&sources[i]);
+    }
+    free(sources);
+    if (ok && !options->is_quiet && options->stats == STATS_JSON) {
+        fprintf(stderr, "{\"added\":%" PRIu64 "}\n", count);
+    } else if (ok && !options->is_quiet && options->stats == STATS_TEXT) {
+        report_message("%" PRIu64 " %s added", count, count == 1 ? "URL" : "URLs");
+    }
+    return ok;
+}
+
+static bool command_check(struct session *session, struct error *error) {
+    const struct options *options = &session->options;
+    struct filter *filter = &session->filter;
+    const char *name = filter->store->description;
+    struct check check;
+    if (!open_existing(filter, options, error) ||
+        !filter_check(filter, options->repairs, &check, error)) {
+        return false;
+    }
+    if (check.bad_count > 0 && !options->repairs) {
+        return fail_as(error, ERROR_DAMAGED, "%u %s bad", check.bad_count,
+                       check.bad_count == 1 ? "part is" : "parts are");
+    }
+    if (check.bad_count > 0) {
+        report_message("%s is repaired; about %" PRIu64 " URLs will come again%s", name,
+                       check.lost_count,
+                       check.has_lost_journal
+                           ? ". Its journal was lost, so the latest URLs will too, and those that "
+                             "were forgotten lately may be seen again"
+                           : "");
+    } else if (!options->is_quiet && check.lacks_checksums) {
+        report_message("%s has all its parts, but %s has no checksums that could be verified", name,
+                       filter->settings.scheme == SCHEME_BLOCKED ? "its older format"
+                                                                 : "its bitmap");
+    } else if (!options->is_quiet) {
+        report_message("%s is whole: %s verified", name, size_text(check.size).text);
+    }
+    return true;
 }
 
 static const char simplehash_warning[] =
@@ -183,16 +320,18 @@ static void print_stats(bool is_json, const struct settings *settings,
     print_value(is_json, "items:", "items", "%" PRIu64 "%s", stats->item_count,
                 is_blocked || is_json ? "" : " (estimated)");
     if (is_blocked) {
-        print_value(is_json, "grows at:", "grows_at", "%" PRIu64, stats->room);
+        print_value(is_json, "item limit:", "grows_at", "%" PRIu64, stats->item_limit);
         print_value(is_json, "shards:", "shards", "%u", settings->shard_count);
-        print_value(is_json, "layers:", "layers", "%u", stats->most_layers);
+        print_value(is_json, "layers:", "layers", "%u", stats->most_parts);
         print_value(is_json, "forgotten:", "forgotten", "%" PRIu64, stats->forgotten_count);
     }
     print_value(is_json, "in flight:", "in_flight", "%" PRIu64, stats->claimed_count);
-    print_value(is_json, "fill:", NULL, "%.2f%%", 100 * stats->fill);
+    print_value(is_json, "fill:", NULL, "%.3g%%", 100 * stats->fill);
     print_value(is_json, NULL, "fill", "%.4g", stats->fill);
     print_value(is_json, "present error rate:", "present_error_rate", is_json ? "%.3g" : "%.2g",
                 stats->error_rate);
+    print_value(is_json, "expected drops:", "expected_drops", is_json ? "%.3g" : "%.2g",
+                stats->expected_drops);
     print_value(is_json, "memory:", NULL, "%s", size_text(stats->size).text);
     print_value(is_json, NULL, "memory_bytes", "%" PRIu64, stats->size);
     const uint64_t *counts = stats->totals.counts;
@@ -224,11 +363,6 @@ static bool command_info(struct session *session, struct error *error) {
     print_stats(is_json, &session->filter.settings, &stats);
     puts(is_json ? "}" : "");
     fflush(stdout);
-    if (stats.altered_count > 0) {
-        report_message("warning: the bits of %u of the filter's layers do not fit their number of "
-                       "URLs, so something else has written to them; import a backup",
-                       stats.altered_count);
-    }
     return warn_of_settings(session, error);
 }
 
@@ -237,11 +371,8 @@ bool command_run(struct session *session, struct error *error) {
         [VERB_CREATE] = command_create, [VERB_INFO] = command_info,
         [VERB_LIST] = command_list,     [VERB_DROP] = command_drop,
         [VERB_EXPORT] = command_export, [VERB_IMPORT] = command_import,
+        [VERB_MERGE] = command_merge,   [VERB_CHECK] = command_check,
     };
     enum verb verb = session->options.verb;
-    const char *path = session->options.copy_path;
-    if (verb == VERB_MERGE || verb == VERB_CHECK || (path && strcmp(path, "-") == 0)) {
-        return fail(error, "%s%s is not available yet", verb_specs[verb].name, path ? " -" : "");
-    }
     return is_stream_verb(verb) ? command_stream(session, error) : commands[verb](session, error);
 }

@@ -3,12 +3,13 @@
 //   base/     spans, buffers, errors, time, signals, threads
 //   key/      what is compared: the options for it, JSON paths, URLs and their normal form
 //   input/    from bytes to records and their keys: files, archives, lines, CSV, JSON, XML
-//   bloom/    settings, digests, layers, sizing and bit probes; no I/O
+//   bloom/    settings, digests, heads, sorted runs and when they merge; no I/O
 //   journal/  records, and their replay into "settled, claimed, forgotten"; no I/O
+//   old/      all that reads formats 1 and 2; no I/O
 //   redis/    addresses, transport, TLS, Cluster, Sentinel; knows nothing of filters
 //   store/    bytes in Redis or in a local file, and the retry policy (start at store.h)
 //   engine/   lookup, claims and folds, for one filter (start at engine.h)
-//   filter/   a filter as a whole: open, create, drop, count, copy
+//   filter/   a filter as a whole: open, create, upgrade, count, check, copy, merge
 //   run/      the pipeline: batches, and where new lines go (start at run.h)
 //   cli/      options, commands and reports; the only place that prints messages or exits
 //
@@ -31,14 +32,15 @@
 // A shorter wait after a signal is not worth a message, nor worth cutting short.
 #define NOTICEABLE_WAIT (500 * MILLISECOND)
 
-// It names the filter, so that pasting it cannot delete another. An address may hold a password.
-static void compose_drop_command(struct session *session) {
+// Advice names the filter, so that pasting it cannot change another. An address may hold a
+// password.
+static void compose_naming(struct session *session) {
     const struct options *options = &session->options;
-    struct buffer *command = &session->drop_command;
-    buffer_printf(command, "bfdedup drop --yes %s ", options->local ? "--local" : "--key");
-    quote_for_shell(command, options->local ? options->local : options->key);
-    buffer_printf(command, "%s", options->redis && options->has_store_flag ? " --redis ..." : "");
-    session->filter.drop_command = command->data;
+    struct buffer *naming = &session->naming;
+    buffer_printf(naming, "%s ", options->local ? "--local" : "--key");
+    quote_for_shell(naming, options->local ? options->local : options->key);
+    buffer_printf(naming, "%s", options->redis && options->has_store_flag ? " --redis ..." : "");
+    session->filter.naming = naming->data;
 }
 
 // One signal ends any wait, but for the one in which delivered lines are recorded.
@@ -74,7 +76,7 @@ static bool session_begin(struct session *session, struct error *error) {
         line += size + 1;
     }
     if (!options->run.is_temporary) {
-        compose_drop_command(session);
+        compose_naming(session);
     }
     if (!options->redis) {
         bool writes = task_writes(options->run.task) || options->run.is_temporary;
@@ -102,7 +104,7 @@ static void session_end(struct session *session) {
     if (session->client) {
         redis_close(session->client);
     }
-    buffer_free(&session->drop_command);
+    buffer_free(&session->naming);
     options_free(&session->options);
 }
 

@@ -18,7 +18,7 @@ struct session {
     struct retry retry;
     struct redis_client *client; // NULL with --local and --temp
     struct filter filter;
-    struct buffer drop_command;
+    struct buffer naming;
     enum status status;
 };
 

@@ -1,300 +1,484 @@
 #include "engine/cache.h"
 
-// Besides the block itself: its command and its bookkeeping.
-#define MEMORY_PER_BLOCK 400
+#include "base/threads.h"
+#include "bloom/sorted_run.h"
+#include "old/old.h"
 
-// Only as much of it is touched as the working limit and one more layer take.
-#define WORKING_AREA_SIZE (WORKING_SIZE + MAX_LAYER_SIZE)
+#include <math.h>
 
-void cache_init(struct cache *cache, struct store *store, const struct settings *settings,
-                head_decoder *decode_head) {
-    *cache = (struct cache){store, settings, decode_head,
-                            .shards = allocate(settings->shard_count, sizeof *cache->shards),
-                            .working_limit = WORKING_SIZE};
-}
+// What a read takes beside its bytes, here and in the store.
+#define MEMORY_PER_READ 400
+#define MEMORY_PER_PART 256
 
-void cache_release(struct cache *cache, struct cached_layer *layer, bool is_sound) {
-    if (!layer->is_kept || !is_sound) {
-        cache->kept_size -= layer->is_kept ? layer->view.size : 0;
-        cache->has_lost_absorbed |= layer->has_absorbed;
-        layer->is_kept = layer->is_stale = layer->has_absorbed = false;
-        view_release(&layer->view);
+#define BYTES_VERIFIED_PER_PROBE 128
+
+// A fold can spoil one read, and a server that goes back in time the next.
+#define DAMAGING_FAILURE_COUNT 4
+
+#define LEVELS_PER_DOUBLING 8
+#define LEVEL_COUNT (100 * LEVELS_PER_DOUBLING)
+
+struct want {
+    uint32_t index;
+    enum piece_kind kind;
+    bool is_good;
+};
+
+void cache_init(struct cache *cache, struct store *store, const struct settings *settings) {
+    *cache = (struct cache){store, settings,
+                            .shards = allocate(settings->shard_count, sizeof *cache->shards)};
+    for (uint32_t shard = 0; shard < settings->shard_count; shard++) {
+        cache->shards[shard].head = EMPTY_HEAD;
     }
 }
 
-void cache_release_shard(struct cache *cache, struct shard *shard, bool is_sound) {
-    for (uint32_t i = 0; i < shard->layer_count; i++) {
-        cache_release(cache, &shard->layers[i], is_sound);
+static void drop_piece(struct cache *cache, struct piece *piece) {
+    if (piece->is_held) {
+        cache->held_size -= piece->size;
+        pages_free(piece->bytes, piece->size + PART_PADDING);
     }
+    *piece = (struct piece){0};
 }
 
-void cache_drop_absorbed(struct cache *cache) {
-    for (uint32_t index = 0; index < cache->settings->shard_count; index++) {
-        struct shard *shard = &cache->shards[index];
-        if (shard->stored_next_part) {
-            cache_release_shard(cache, shard, false);
-            shard->stamp = 0;
-            shard->stored_next_part = 0;
-        }
+static void free_head(struct cache *cache, struct shard *shard) {
+    for (uint32_t i = 0; i < shard->head.count; i++) {
+        drop_piece(cache, &shard->copies[i].pieces[PIECE_WHOLE]);
+        drop_piece(cache, &shard->copies[i].pieces[PIECE_DIRECTORY]);
+        cache->size -= shard->head.parts[i].size;
+        cache->item_count -= shard->head.parts[i].count;
     }
-    cache->absorbing_count = 0;
-    cache->has_lost_absorbed = false;
-    cache->has_untrusted_heads = true;
-}
-
-static void free_layers(struct cache *cache, struct shard *shard) {
-    for (uint32_t i = 0; i < shard->layer_count; i++) {
-        cache->layer_size -= layer_size(&shard->layers[i].view.layer);
-        cache_release(cache, &shard->layers[i], false);
-    }
-    free(shard->layers);
+    cache->part_count -= shard->head.count;
+    free(shard->copies);
+    head_free(&shard->head);
+    buffer_free(&shard->record);
 }
 
 void cache_free(struct cache *cache) {
-    for (struct shard *shard = cache->shards; shard < cache->shards + cache->settings->shard_count;
-         shard++) {
-        free_layers(cache, shard);
-        head_free(&shard->head);
-        buffer_free(&shard->record);
+    for (uint32_t shard = 0; shard < cache->settings->shard_count; shard++) {
+        free_head(cache, &cache->shards[shard]);
     }
     free(cache->shards);
-    pages_free(cache->working_area, WORKING_AREA_SIZE);
+    pages_free(cache->working_area, WORKING_SIZE);
     buffer_free(&cache->reads);
+    buffer_free(&cache->wants);
+    buffer_free(&cache->overflow);
 }
 
-void cache_set_keep_limit(struct cache *cache, size_t limit) {
-    cache->keep_limit = limit;
-    if (cache->layer_size <= limit) {
-        pages_free(cache->working_area, WORKING_AREA_SIZE);
-        cache->working_area = NULL;
+size_t cache_memory(const struct cache *cache) {
+    return WORKING_SIZE + cache->largest_frozen_size + (size_t)cache->part_count * MEMORY_PER_PART;
+}
+
+// What to hold
+
+// The size that it would have if it spanned its whole shard.
+static double spread_size(const struct part *part, size_t size) {
+    return ldexp((double)size, part->depth);
+}
+
+static unsigned level_of(const struct part *part, size_t size) {
+    return (unsigned)(LEVELS_PER_DOUBLING * log2(spread_size(part, size)));
+}
+
+// Directories come first, since they save a round trip for a hundredth of the memory.
+static unsigned find_unheld_level(const struct cache *cache) {
+    uint64_t sizes[LEVEL_COUNT] = {0};
+    for (uint32_t shard = 0; shard < cache->settings->shard_count; shard++) {
+        const struct head *head = &cache->shards[shard].head;
+        for (uint32_t i = 0; i < head->count; i++) {
+            const struct part *part = &head->parts[i];
+            size_t size = part->kind == KIND_RUN ? sorted_run_directory_size(part) : 0;
+            sizes[size ? level_of(part, size) : 0] += size;
+            sizes[level_of(part, part->size)] += part->size - size;
+        }
     }
-    for (uint32_t index = cache->settings->shard_count; cache->kept_size > limit && index-- > 0;) {
-        cache_release_shard(cache, &cache->shards[index], false);
+    unsigned level = 0;
+    for (uint64_t sum = 0; level < LEVEL_COUNT && (sum += sizes[level]) <= cache->hold_limit;) {
+        level++;
     }
+    return level;
 }
 
-static bool is_same_layer(const struct layer *a, const struct layer *b) {
-    return a->part == b->part && a->block_count == b->block_count &&
-           a->group_count == b->group_count;
-}
-
-void cache_follow(struct cache *cache, struct shard *shard) {
-    const struct head *head = &shard->head;
-    struct cached_layer *layers = allocate(head->layer_count, sizeof *layers);
-    for (uint32_t i = 0; i < head->layer_count; i++) {
-        for (struct cached_layer *old = shard->layers; old < shard->layers + shard->layer_count;
-             old++) {
-            if (is_same_layer(&old->view.layer, &head->layers[i])) {
-                layers[i] = *old;
-                if (old->view.layer.revision != head->layers[i].revision) {
-                    layers[i].is_stale = old->is_kept;
-                    layers[i].sparse_cost = 0;
+static void plan_holding(struct cache *cache) {
+    cache->must_plan = false;
+    cache->unheld_level = cache->size <= cache->hold_limit ? LEVEL_COUNT : find_unheld_level(cache);
+    for (uint32_t index = 0;
+         cache->unheld_level < LEVEL_COUNT && index < cache->settings->shard_count; index++) {
+        struct shard *shard = &cache->shards[index];
+        for (uint32_t i = 0; i < shard->head.count; i++) {
+            for (struct piece *piece = shard->copies[i].pieces;
+                 piece < shard->copies[i].pieces + PIECE_OTHER; piece++) {
+                if (piece->is_held &&
+                    level_of(&shard->head.parts[i], piece->size) >= cache->unheld_level) {
+                    drop_piece(cache, piece);
                 }
-                *old = (struct cached_layer){.view.layer = old->view.layer};
             }
         }
-        layers[i].view.layer = head->layers[i];
     }
-    free_layers(cache, shard);
-    shard->layers = layers;
-    shard->layer_count = head->layer_count;
-    cache->layer_size += head_size(head);
 }
 
-static bool take_head(struct cache *cache, struct head_read *read, struct error *error) {
-    struct shard *shard = &cache->shards[read->shard];
-    if (read->record.size == 0) {
-        return fail_head_damaged(error, cache->settings, read->shard, "missing");
+// The limit is rounded, so that not every small change of it makes for a new plan.
+void cache_set_hold_limit(struct cache *cache, size_t limit) {
+    limit -= limit < MIB ? 0 : limit % MIB;
+    if (limit != cache->hold_limit || cache->must_plan) {
+        cache->hold_limit = limit;
+        plan_holding(cache);
     }
-    if (shard->stamp == 0 || !span_equal(buffer_span(&read->record), buffer_span(&shard->record))) {
-        cache->has_lost_absorbed |= shard->stored_next_part != 0;
-        bool ok = cache->decode_head(buffer_span(&read->record), cache->settings, read->shard,
-                                     &shard->head, error);
-        cache_follow(cache, shard);
-        buffer_free(&shard->record);
-        shard->record = read->record;
-        read->record = (struct buffer){0};
-        if (!ok) {
-            return false;
+}
+
+bool cache_would_hold(const struct cache *cache, const struct part *part, size_t size) {
+    return cache->held_size + size <= cache->hold_limit &&
+           spread_size(part, size) * cache->settings->shard_count <= (double)cache->asked_cost &&
+           level_of(part, size) < cache->unheld_level;
+}
+
+// Heads
+
+static bool is_same_part(const struct part *a, const struct part *b) {
+    return a->number == b->number && a->salt == b->salt && a->checksum == b->checksum &&
+           a->size == b->size;
+}
+
+// Parts keep their order, so a search that begins at the last find is short. Returns the count of
+// the head's parts if it has none like it.
+static uint32_t find_part(const struct head *head, const struct part *part, uint32_t *last_find) {
+    for (uint32_t step = 0; part->number < head->next_part && step < head->count; step++) {
+        uint32_t index = (*last_find + step) % head->count;
+        if (is_same_part(&head->parts[index], part)) {
+            return *last_find = index;
         }
     }
-    shard->stamp = read->stamp;
+    return head->count;
+}
+
+// Takes the record.
+static bool take_head(struct cache *cache, uint32_t index, struct buffer *record,
+                      struct error *error) {
+    struct shard *shard = &cache->shards[index];
+    struct head head;
+    if (!head_decode(buffer_span(record), cache->settings, index, &head)) {
+        head_free(&head);
+        if (!is_upgrade_due(cache->settings) ||
+            !old_head_decode(buffer_span(record), cache->settings, index, &head, NULL)) {
+            head_free(&head);
+            return fail_head_damaged(error, cache->settings, index,
+                                     record->size ? "malformed" : "missing");
+        }
+    }
+    cache->generation++;
+    struct copy *copies = allocate(head.count, sizeof *copies);
+    for (uint32_t i = 0, last_find = 0; i < head.count; i++) {
+        uint32_t old = find_part(&shard->head, &head.parts[i], &last_find);
+        copies[i].generation = cache->generation;
+        if (old < shard->head.count) {
+            copies[i] = shard->copies[old];
+            shard->copies[old] = (struct copy){.generation = cache->generation};
+        }
+        cache->size += head.parts[i].size;
+        cache->item_count += head.parts[i].count;
+        if (i < head.frozen_count) {
+            cache->largest_frozen_size = MAX(cache->largest_frozen_size, head.parts[i].size);
+        }
+    }
+    free_head(cache, shard);
+    cache->part_count += head.count;
+    cache->must_plan = true;
+    *shard = (struct shard){head, copies, .record = *record};
+    *record = (struct buffer){0};
     return true;
 }
 
-bool cache_read_heads(struct cache *cache, uint32_t first, uint32_t end, struct error *error) {
+static bool read_heads(struct cache *cache, uint32_t first, uint32_t end, bool only_stale,
+                       struct error *error) {
     struct head_read *reads = allocate(end - first, sizeof *reads);
+    size_t count = 0;
     for (uint32_t shard = first; shard < end; shard++) {
-        reads[shard - first].shard = shard;
+        reads[count].shard = shard;
+        count += !only_stale || cache->shards[shard].is_stale;
     }
-    bool ok = store_read_heads(cache->store, reads, end - first, error);
-    for (uint32_t i = 0; i < end - first; i++) {
-        ok = ok && take_head(cache, &reads[i], error);
-        buffer_free(&reads[i].record);
+    bool ok = store_read_heads(cache->store, reads, count, error);
+    for (struct head_read *read = reads; read < reads + count; read++) {
+        struct shard *shard = &cache->shards[read->shard];
+        bool is_same = read->record.size > 0 &&
+                       span_equal(buffer_span(&read->record), buffer_span(&shard->record));
+        ok = ok && (is_same || take_head(cache, read->shard, &read->record, error));
+        if (ok) {
+            shard->stamp = read->stamp;
+            shard->is_stale = false;
+        }
+        buffer_free(&read->record);
     }
     free(reads);
+    cache_set_hold_limit(cache, cache->hold_limit);
     return ok;
 }
 
-static void queue_read(struct cache *cache, uint32_t shard, uint32_t part, struct stretch stretch) {
-    struct range_read read = {shard,        part, (uint32_t)stretch.offset, (uint32_t)stretch.size,
-                              stretch.data, false};
+bool cache_read_heads(struct cache *cache, uint32_t first, uint32_t end, struct error *error) {
+    return read_heads(cache, first, end, false, error);
+}
+
+bool cache_renew(struct cache *cache, struct conflicts *conflicts, struct error *error) {
+    return retry_after_conflict(cache->store->retry, conflicts, error) &&
+           read_heads(cache, 0, cache->settings->shard_count, true, error);
+}
+
+// Steps
+
+// The area is used again and again, since fresh pages cost more than reading into them.
+void *cache_borrow(struct cache *cache, size_t size) {
+    size = roundup(size + PART_PADDING, sizeof(uint64_t));
+    if (cache->borrowed_size + size > WORKING_SIZE) {
+        struct piece piece = {pages_allocate(size), .size = (uint32_t)size};
+        buffer_append(&cache->overflow, &piece, sizeof piece);
+        return piece.bytes;
+    }
+    if (!cache->working_area) {
+        cache->working_area = pages_allocate(WORKING_SIZE);
+    }
+    cache->borrowed_size += size;
+    return cache->working_area + cache->borrowed_size - size;
+}
+
+static const char *queue_read(struct cache *cache, uint32_t shard, struct want want, size_t offset,
+                              struct piece piece) {
+    struct range_read read = {shard,
+                              cache->shards[shard].head.parts[want.index].number,
+                              (uint32_t)offset,
+                              piece.size,
+                              piece.bytes,
+                              false};
     buffer_append(&cache->reads, &read, sizeof read);
-    cache->queued_size += MAX(stretch.size, BLOCK_COMMAND_COST / 4);
+    buffer_append(&cache->wants, &want, sizeof want);
+    cache->step_size += piece.size + MEMORY_PER_READ;
+    return piece.bytes;
 }
 
-// Serves the queued reads, and copies the first that was short; its size is 0 if none was.
-static bool serve_reads(struct cache *cache, struct range_read *short_read, struct error *error) {
-    struct range_read *reads = (struct range_read *)cache->reads.data;
-    size_t count = cache->reads.size / sizeof *reads;
-    bool ok = store_read_ranges(cache->store, reads, count, error);
-    *short_read = (struct range_read){0};
-    for (size_t i = 0; ok && i < count; i++) {
-        if (reads[i].is_short) {
-            *short_read = reads[i];
-            break;
+const char *cache_want(struct cache *cache, uint32_t shard, uint32_t index, enum piece_kind kind) {
+    const struct part *part = &cache->shards[shard].head.parts[index];
+    struct piece *piece = &cache->shards[shard].copies[index].pieces[kind];
+    if (piece->bytes) {
+        return piece->bytes;
+    }
+    piece->size = kind == PIECE_WHOLE ? part->size : sorted_run_directory_size(part);
+    piece->is_held = cache_would_hold(cache, part, piece->size);
+    piece->bytes = piece->is_held ? pages_allocate(piece->size + PART_PADDING)
+                                  : cache_borrow(cache, piece->size);
+    cache->held_size += piece->is_held ? piece->size : 0;
+    return queue_read(cache, shard, (struct want){index, kind, false}, 0, *piece);
+}
+
+const char *cache_want_bytes(struct cache *cache, uint32_t shard, uint32_t index, size_t offset,
+                             size_t size) {
+    return queue_read(cache, shard, (struct want){index, PIECE_OTHER, false}, offset,
+                      (struct piece){cache_borrow(cache, size), .size = (uint32_t)size});
+}
+
+static struct range_read *read_at(const struct cache *cache, size_t index) {
+    return (struct range_read *)cache->reads.data + index;
+}
+
+static struct want *want_at(const struct cache *cache, size_t index) {
+    return (struct want *)cache->wants.data + index;
+}
+
+static void verify(void *context, size_t index) {
+    const struct cache *cache = context;
+    const struct range_read *read = read_at(cache, cache->loaded_count + index);
+    struct want *want = want_at(cache, cache->loaded_count + index);
+    const struct shard *shard = &cache->shards[read->shard];
+    const struct part *part = &shard->head.parts[want->index];
+    if (read->is_short || want->kind != PIECE_WHOLE) {
+        want->is_good = !read->is_short;
+    } else if (part->kind > KIND_TABLE) {
+        want->is_good = old_list_take(part, read->data, buffer_span(&shard->record));
+    } else {
+        want->is_good = (!part->checksum || part_checksum(part, read->data) == part->checksum) &&
+                        (part->kind != KIND_RUN || sorted_run_is_sound(part, read->data));
+    }
+}
+
+// After this the part is read whole, which tells for certain.
+void cache_doubt(struct cache *cache, uint32_t shard, uint32_t index) {
+    struct copy *copy = &cache->shards[shard].copies[index];
+    copy->failure_count = MAX(copy->failure_count, 1);
+    cache->shards[shard].is_stale = true;
+}
+
+bool cache_is_damaged(const struct copy *copy) {
+    return copy->failure_count >= DAMAGING_FAILURE_COUNT;
+}
+
+bool cache_load(struct cache *cache, struct error *error) {
+    size_t first = cache->loaded_count;
+    size_t end = cache->reads.size / sizeof(struct range_read);
+    if (first == end) {
+        return true;
+    }
+    if (!store_read_ranges(cache->store, read_at(cache, first), end - first, error)) {
+        return false;
+    }
+    threads_share(verify, cache, end - first,
+                  first == 0 ? cache->step_size / BYTES_VERIFIED_PER_PROBE : 0);
+    cache->loaded_count = end;
+    bool ok = true;
+    for (size_t i = first; i < end; i++) {
+        const struct range_read *read = read_at(cache, i);
+        const struct want *want = want_at(cache, i);
+        struct copy *copy = &cache->shards[read->shard].copies[want->index];
+        if (want->kind == PIECE_WHOLE) {
+            copy->failure_count =
+                want->is_good ? 0 : (uint8_t)MIN(copy->failure_count + 1, DAMAGING_FAILURE_COUNT);
+            copy->is_verified = want->is_good;
+        }
+        if (!want->is_good) {
+            cache_doubt(cache, read->shard, want->index);
+        }
+        if (cache_is_damaged(copy)) {
+            ok = fail_part_damaged(error, cache->settings, read->shard, read->part);
         }
     }
-    cache->reads.size = cache->queued_size = cache->working_size = 0;
     return ok;
 }
 
-static void queue_last_bytes(struct cache *cache, char *byte) {
-    if (cache->settings->scheme == SCHEME_SIMPLEHASH) {
-        queue_read(cache, 0, PART_BITMAP,
-                   (struct stretch){simplehash_size(cache->settings) - 1, 1, byte});
+void cache_release(struct cache *cache) {
+    for (size_t i = 0; i < cache->reads.size / sizeof(struct range_read); i++) {
+        const struct want *want = want_at(cache, i);
+        struct piece *pieces = cache->shards[read_at(cache, i)->shard].copies[want->index].pieces;
+        if (want->kind == PIECE_WHOLE) {
+            drop_piece(cache, &pieces[PIECE_DIRECTORY]); // which is needless now, or was wrong
+        }
+        if (want->kind != PIECE_OTHER && !(want->is_good && pieces[want->kind].is_held)) {
+            drop_piece(cache, &pieces[want->kind]);
+        }
     }
-    for (uint32_t shard = 0; shard < cache->settings->shard_count; shard++) {
-        const struct head *head = &cache->shards[shard].head;
-        uint32_t end_part = cache->shards[shard].stored_next_part;
-        for (uint32_t i = 0; i < head->layer_count; i++) {
-            const struct layer *layer = &head->layers[i];
-            if (end_part == 0 || layer->part < end_part) {
-                queue_read(cache, shard, layer->part,
-                           (struct stretch){layer_size(layer) - 1, 1, byte});
-            }
+    const struct piece *pieces = (struct piece *)cache->overflow.data;
+    for (size_t i = 0; i < cache->overflow.size / sizeof *pieces; i++) {
+        pages_free(pieces[i].bytes, pieces[i].size);
+    }
+    cache->reads.size = cache->wants.size = cache->overflow.size = 0;
+    cache->loaded_count = cache->step_size = cache->borrowed_size = 0;
+}
+
+// Commits
+
+struct next_head next_head_of(const struct cache *cache, uint32_t shard) {
+    const struct head *head = &cache->shards[shard].head;
+    return (struct next_head){
+        shard, .head = {FORMAT_VERSION, head->fold_id, .next_part = head->next_part}};
+}
+
+void next_head_add_new(struct next_head *next, struct part part, char *bytes) {
+    part.number = next->head.next_part++;
+    head_add(&next->head, part);
+    buffer_append(&next->bytes, &bytes, sizeof bytes);
+}
+
+// NULL unless the part is new.
+static char **new_bytes_of(const struct next_head *next, uint32_t index) {
+    size_t later_count = next->head.next_part - next->head.parts[index].number;
+    size_t count = next->bytes.size / sizeof(char *);
+    return later_count <= count ? (char **)next->bytes.data + count - later_count : NULL;
+}
+
+void next_head_free(struct next_head *next) {
+    for (uint32_t i = 0; i < next->head.count; i++) {
+        if (new_bytes_of(next, i)) {
+            pages_free(*new_bytes_of(next, i), next->head.parts[i].size + PART_PADDING);
+        }
+    }
+    head_free(&next->head);
+    buffer_free(&next->bytes);
+}
+
+struct prepared {
+    struct buffer record;
+    struct buffer writes;
+    struct patch *patches;
+};
+
+static void add_write(struct prepared *prepared, struct write write) {
+    buffer_append(&prepared->writes, &write, sizeof write);
+}
+
+// A worker of an older release may still be writing into a layer. A write that changes nothing
+// takes the layer out of its reach.
+static void prepare(const struct cache *cache, const struct next_head *next,
+                    struct prepared *prepared) {
+    const struct head *old = &cache->shards[next->shard].head;
+    bool *stays = allocate(old->count, sizeof *stays);
+    prepared->patches = allocate(next->head.count, sizeof *prepared->patches);
+    for (uint32_t i = 0, at = 0; i < next->head.count; i++) {
+        const struct part *part = &next->head.parts[i];
+        if (new_bytes_of(next, i)) {
+            prepared->patches[i] = (struct patch){0, {*new_bytes_of(next, i), part->size}};
+            add_write(prepared,
+                      (struct write){part->number, part->size, true, &prepared->patches[i], 1});
+            continue;
+        }
+        while (old->parts[at].number != part->number) {
+            at++;
+        }
+        stays[at] = true;
+        if (old->format < FORMAT_VERSION) {
+            add_write(prepared, (struct write){part->number, .size = part->size});
+        }
+    }
+    for (uint32_t i = 0; i < old->count; i++) {
+        if (!stays[i] && old->parts[i].number >= PART_FIRST_LAYER) {
+            add_write(prepared, (struct write){.part = old->parts[i].number});
+        }
+    }
+    for (uint32_t part = 0; old->format == 1 && part < PART_BITMAP; part++) {
+        add_write(prepared, (struct write){.part = part});
+    }
+    free(stays);
+    head_encode(&next->head, cache->settings, next->shard, &prepared->record);
+}
+
+static void hold_new_parts(struct cache *cache, struct next_head *next) {
+    for (uint32_t i = 0; i < next->head.count; i++) {
+        const struct part *part = &next->head.parts[i];
+        char **bytes = new_bytes_of(next, i);
+        if (bytes && cache_would_hold(cache, part, part->size)) {
+            cache->shards[next->shard].copies[i].pieces[PIECE_WHOLE] =
+                (struct piece){*bytes, part->size, true};
+            cache->held_size += part->size;
+            *bytes = NULL;
         }
     }
 }
 
-// A part may go between the reads of its head and of itself, but not twice under one stamp.
-bool cache_refresh(struct cache *cache, struct error *error) {
-    uint64_t doubted_stamp = 0;
-    struct conflicts conflicts = {0};
-    do {
-        char byte;
-        struct range_read short_read;
-        if (!cache_read_heads(cache, 0, cache->settings->shard_count, error)) {
-            return false;
-        }
-        queue_last_bytes(cache, &byte);
-        if (!serve_reads(cache, &short_read, error)) {
-            return false;
-        }
-        if (short_read.size == 0) {
-            cache->has_untrusted_heads = false;
-            return true;
-        }
-        if (cache->shards[short_read.shard].stamp == doubted_stamp) {
-            return fail_part_damaged(error, cache->settings, short_read.shard, short_read.part);
-        }
-        doubted_stamp = cache->shards[short_read.shard].stamp;
-    } while (retry_after_conflict(cache->store->retry, &conflicts, error));
-    return false;
-}
-
-void cache_queue_view(struct cache *cache, uint32_t shard, const struct view *view, size_t size) {
-    for (struct stretch stretch = {0}; view_next_stretch(view, view->held, &stretch);) {
-        queue_read(cache, shard, view->layer.part,
-                   (struct stretch){stretch.offset, MIN(stretch.size, size), stretch.data});
+bool cache_commit(struct cache *cache, struct next_head *nexts, size_t count, bool is_essential,
+                  struct error *error) {
+    struct prepared *prepared = allocate(count, sizeof *prepared);
+    struct commit *commits = allocate(count, sizeof *commits);
+    for (size_t i = 0; i < count; i++) {
+        prepare(cache, &nexts[i], &prepared[i]);
+        commits[i] = (struct commit){nexts[i].shard,
+                                     cache->shards[nexts[i].shard].stamp,
+                                     .head = buffer_span(&prepared[i].record),
+                                     .writes = (struct write *)prepared[i].writes.data,
+                                     .write_count = prepared[i].writes.size / sizeof(struct write),
+                                     .is_essential = is_essential};
     }
-}
-
-static void hold_for_one_use(struct cache *cache, struct view *view) {
-    bool will_be_read = view->layer.item_count > 0;
-    if (will_be_read && cache->working_size < cache->working_limit) {
-        if (!cache->working_area) {
-            cache->working_area = pages_allocate(WORKING_AREA_SIZE);
-        }
-        view_borrow(view, cache->working_area + cache->working_size);
-    } else {
-        view_hold_all(view);
+    bool ok = store_commit(cache->store, commits, count, error);
+    for (size_t i = 0; i < count; i++) {
+        struct shard *shard = &cache->shards[nexts[i].shard];
+        nexts[i].is_done =
+            commits[i].is_done && take_head(cache, nexts[i].shard, &prepared[i].record, error);
+        assert(nexts[i].is_done == commits[i].is_done);
+        shard->stamp = nexts[i].is_done ? commits[i].stamp : shard->stamp;
+        shard->is_stale = !nexts[i].is_done;
+        buffer_free(&prepared[i].record);
+        buffer_free(&prepared[i].writes);
+        free(prepared[i].patches);
     }
-    cache->working_size += view->size;
-}
-
-// A copy is kept once single blocks have cost as much as it does, so that neither one lookup nor a
-// long slow run pays more than twice what it had to.
-void cache_want(struct cache *cache, uint32_t shard, uint32_t layer, const struct digest *digests,
-                const uint32_t *indexes, size_t count) {
-    struct cached_layer *cached = &cache->shards[shard].layers[layer];
-    struct view *view = &cached->view;
-    if ((cached->is_kept && !cached->is_stale) || count == 0) {
-        return;
-    }
-    size_t size = layer_size(&view->layer);
-    size_t cost = count * BLOCK_COMMAND_COST;
-    cached->sparse_cost += cache->keeps_at_once ? size : cost;
-    if (cached->is_stale && cached->sparse_cost >= size && view->layer.item_count > 0) {
-        cached->is_stale = false;
-        cache_queue_view(cache, shard, view, size);
-        return;
-    }
-    cache_release(cache, cached, false);
-    cached->is_kept = cached->sparse_cost >= size && cache->kept_size + size <= cache->keep_limit;
-    if (cached->is_kept) {
-        view_hold_all(view);
-        cache->kept_size += size;
-    } else if (cost >= size) {
-        hold_for_one_use(cache, view);
-    } else {
-        for (size_t i = 0; i < count; i++) {
-            view_want(view, layer_block_of(&view->layer, &digests[indexes ? indexes[i] : i]));
-        }
-        view_hold_wanted(view);
-        cache->working_size +=
-            roundup(view_memory(view) + count * MEMORY_PER_BLOCK, (size_t)GROUP_SIZE);
-    }
-    if (view->layer.item_count > 0) {
-        cache_queue_view(cache, shard, view, size);
-    }
-}
-
-bool cache_load(struct cache *cache, bool *is_short, struct error *error) {
-    struct range_read short_read;
-    bool ok = serve_reads(cache, &short_read, error);
-    *is_short = short_read.size > 0;
-    return ok;
-}
-
-static bool is_unread(const struct cached_layer *layer) {
-    return layer->view.layer.item_count > 0 && (!layer->is_kept || layer->is_stale);
-}
-
-uint32_t cache_first_unread_shard(const struct cache *cache) {
-    for (uint32_t index = 0; index < cache->settings->shard_count; index++) {
-        for (uint32_t i = 0; i < cache->shards[index].layer_count; i++) {
-            if (is_unread(&cache->shards[index].layers[i])) {
-                return index;
-            }
+    cache_set_hold_limit(cache, cache->hold_limit);
+    for (size_t i = 0; i < count; i++) {
+        if (nexts[i].is_done) {
+            hold_new_parts(cache, &nexts[i]);
         }
     }
-    return cache->settings->shard_count;
-}
-
-bool cache_keep_shard(struct cache *cache, uint32_t index, struct error *error) {
-    assert(cache->layer_size <= cache->keep_limit);
-    struct shard *shard = &cache->shards[index];
-    cache->keeps_at_once = true;
-    for (uint32_t i = 0; i < shard->layer_count; i++) {
-        if (is_unread(&shard->layers[i])) {
-            cache_want(cache, index, i, &(struct digest){0}, NULL, 1);
-        }
-    }
-    cache->keeps_at_once = false;
-    bool is_short;
-    bool ok = cache_load(cache, &is_short, error);
-    cache_release_shard(cache, shard, ok && !is_short);
-    cache->has_untrusted_heads |= is_short;
+    free(commits);
+    free(prepared);
     return ok;
 }

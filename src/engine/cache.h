@@ -1,94 +1,129 @@
-// The shards as this process knows them: their heads, and copies of the layers that repay keeping.
-// Other layers are read for one use, whole or block by block. Any copy can be thrown away,
-// though losing one that has absorbed entries (absorb.h) costs a new reading of the journal.
+// The shards as this process knows them: their heads, and copies of the parts that repay holding.
+//
+// A part never changes, and is known by its checksum, so no copy can be out of date. But a part can
+// be gone by the time that it is read, since a fold has merged it. That makes its shard stale: the
+// head is read again, and the caller tries that shard again. Only a part that fails time after
+// time, and is still in its head, is damage.
 #pragma once
 
+#include "bloom/head.h"
 #include "store/store.h"
 
-// The usual working limit.
-#define WORKING_SIZE (16 * MIB)
+// One more read costs a store about as much as moving this many bytes.
+#define READ_COST (2 * KIB)
 
-struct cached_layer {
-    struct view view;
-    bool is_kept;
-    bool has_absorbed;
-    bool is_stale;      // a kept copy of an earlier revision, of which only the memory is of use
-    size_t sparse_cost; // of reading single blocks, since the layer last changed
+// For what is read for one use, and for merging.
+#define WORKING_SIZE (18 * MIB)
+
+enum piece_kind {
+    PIECE_WHOLE,
+    PIECE_DIRECTORY, // of a run; the checks of its pages vouch for it
+    PIECE_OTHER,
+};
+
+struct piece {
+    char *bytes; // NULL unless it is held, or is wanted in this step
+    uint32_t size;
+    bool is_held;
+};
+
+struct copy {
+    struct piece pieces[PIECE_OTHER];
+    uint32_t generation;   // the cache's, when a head first had the part
+    uint8_t failure_count; // of reads in a row
+    bool is_verified;
 };
 
 struct shard {
     struct head head;
-    struct buffer record;        // that the head came from
-    uint64_t stamp;              // 0 if the head is not to be trusted
-    struct cached_layer *layers; // one for each of the head's, after cache_follow()
-    uint32_t layer_count;
-    // While the head and the copies have absorbed entries, the stored head's next_part; or else 0.
-    uint32_t stored_next_part;
+    struct copy *copies;  // one for each of the head's parts
+    struct buffer record; // that the head came from
+    uint64_t stamp;
+    bool is_stale;
 };
 
 struct cache {
     struct store *store;
     const struct settings *settings;
-    head_decoder *decode_head;
     struct shard *shards;
-    uint64_t layer_size;      // of them all
-    bool has_untrusted_heads; // until the next cache_refresh()
+    uint32_t generation; // rises whenever a head changes
+    uint64_t size;       // of all the parts
+    uint64_t item_count;
+    uint32_t part_count;
+    uint32_t largest_frozen_size;
 
-    uint32_t absorbing_count; // of the shards, as in absorb.h
-    bool has_lost_absorbed;
+    // All keys are asked about alike. So a part repays holding once the lookups so far, had they
+    // read only pages, would have cost its share of the keys as much as the part itself.
+    uint64_t asked_cost;
+    size_t hold_limit;
+    size_t held_size;
+    unsigned unheld_level; // parts that take this much for their share do not fit
+    bool must_plan;
 
-    size_t working_limit; // for the layers that are read for one use; a single one can pass it
-    size_t keep_limit;
-    bool keeps_at_once; // whatever is wanted, if it fits
-    size_t kept_size;
-    size_t working_size; // of the views that are not kept
-    char *working_area;  // which those borrow, since fresh pages cost more than reading a layer
-    size_t queued_size;  // of what `reads` will move, or its like in commands
+    // A step: wants, cache_load(), the use of the bytes, and cache_release().
     struct buffer reads; // of struct range_read
+    struct buffer wants; // what each of those is for
+    size_t loaded_count;
+    size_t step_size; // of what the reads move and take
+    char *working_area;
+    size_t borrowed_size;
+    struct buffer overflow; // what has not fitted there
 };
 
-// It starts with no heads, and keeps nothing.
-void cache_init(struct cache *cache, struct store *store, const struct settings *settings,
-                head_decoder *decode_head);
+// It starts with no heads, and holds nothing.
+void cache_init(struct cache *cache, struct store *store, const struct settings *settings);
 void cache_free(struct cache *cache);
 
-// Drops copies until the rest fit.
-void cache_set_keep_limit(struct cache *cache, size_t limit);
+// Drops copies until the rest fit. The smallest runs of each range stay longest.
+void cache_set_hold_limit(struct cache *cache, size_t limit);
 
-// Reads the heads from `first` up to `end`, and drops the copies that they show to be out of date.
+// What it takes beside the copies.
+size_t cache_memory(const struct cache *cache);
+
+// Reads the heads from `first` up to `end`. A shard keeps its last head if that fails.
 bool cache_read_heads(struct cache *cache, uint32_t first, uint32_t end, struct error *error);
 
-// Reads all heads, and checks that every part is there in full.
-bool cache_refresh(struct cache *cache, struct error *error);
+// Reads the heads of the stale shards, as one more of the caller's conflicts.
+bool cache_renew(struct cache *cache, struct conflicts *conflicts, struct error *error);
 
-// Gives each layer of a head that has changed its place, and its copy if the revision is the same.
-void cache_follow(struct cache *cache, struct shard *shard);
+// Whether a directory would be held if it were wanted.
+bool cache_would_hold(const struct cache *cache, const struct part *part, size_t size);
 
-// Asks for a layer's blocks for these digests: those at `indexes`, or with NULL the first `count`.
-// A count of all its blocks asks for the whole layer, and needs no digests.
-// The layer's view holds them after cache_load(), and until cache_release().
-void cache_want(struct cache *cache, uint32_t shard, uint32_t layer, const struct digest *digests,
-                const uint32_t *indexes, size_t count);
+// Each returns where the bytes will be after cache_load(), unless that makes the shard stale. A
+// whole part has then been verified.
+const char *cache_want(struct cache *cache, uint32_t shard, uint32_t index, enum piece_kind kind);
+const char *cache_want_bytes(struct cache *cache, uint32_t shard, uint32_t index, size_t offset,
+                             size_t size);
 
-// Queues reads for the blocks that a view holds, of a part that has `size` bytes.
-void cache_queue_view(struct cache *cache, uint32_t shard, const struct view *view, size_t size);
+// Memory for this step, aligned for any number.
+void *cache_borrow(struct cache *cache, size_t size);
 
-static inline bool cache_is_full(const struct cache *cache) {
-    return cache->working_size >= cache->working_limit || cache->queued_size >= 2 * WORKING_SIZE;
-}
+bool cache_load(struct cache *cache, struct error *error);
 
-// A part that is short has changed or is damaged: cache_refresh() tells which.
-bool cache_load(struct cache *cache, bool *is_short, struct error *error);
+// For bytes of a part that the caller has found wrong.
+void cache_doubt(struct cache *cache, uint32_t shard, uint32_t index);
 
-// The first shard with a layer that has bits and no good copy; or the number of shards.
-uint32_t cache_first_unread_shard(const struct cache *cache);
+// Whether reading the part has failed so often that it is damaged.
+bool cache_is_damaged(const struct copy *copy);
 
-// Reads copies of that shard's layers. All layers must fit within the limit.
-bool cache_keep_shard(struct cache *cache, uint32_t index, struct error *error);
+void cache_release(struct cache *cache);
 
-// Ends the use of a layer, or of all of a shard's. Unless `is_sound`, a kept copy goes too.
-void cache_release(struct cache *cache, struct cached_layer *layer, bool is_sound);
-void cache_release_shard(struct cache *cache, struct shard *shard, bool is_sound);
+// A shard's next head. The parts that it lacks are deleted.
+struct next_head {
+    uint32_t shard;
+    struct head head;
+    struct buffer bytes; // of char *, for the new parts in the order of their numbers
+    bool is_done;
+};
 
-// Forgets the shards that have absorbed entries.
-void cache_drop_absorbed(struct cache *cache);
+// It has no parts yet.
+struct next_head next_head_of(const struct cache *cache, uint32_t shard);
+
+// Gives the part its number, and takes its bytes, which are from pages_allocate(size +
+// PART_PADDING).
+void next_head_add_new(struct next_head *next, struct part part, char *bytes);
+void next_head_free(struct next_head *next);
+
+// Commits each on the head that the cache has, between steps. After a conflict its shard is stale.
+bool cache_commit(struct cache *cache, struct next_head *nexts, size_t count, bool is_essential,
+                  struct error *error);

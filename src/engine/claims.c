@@ -58,14 +58,11 @@ static bool is_settled(const struct claim *claim) {
 
 // NULL if it has none.
 static const struct entry *entry_of(const struct claim *claim, const struct segment *open) {
-    uint32_t index = claim->position - open->dropped_count;
-    return claim->position < POSITION_CARRIED && index < open->entries.count
-               ? &open->entries.items[index]
-               : NULL;
+    return claim->position < open->entries.count ? &open->entries.items[claim->position] : NULL;
 }
 
 static uint32_t position_of(const struct entry *entry, const struct segment *open) {
-    return open->dropped_count + (uint32_t)(entry - open->entries.items);
+    return (uint32_t)(entry - open->entries.items);
 }
 
 void claims_free(struct claims *claims) {
@@ -169,7 +166,7 @@ void claims_release_strays(struct claims *claims, const struct segment *open) {
     for (claim_handle handle = 1; handle < table_length(claims); handle++) {
         const struct claim *claim = claim_of(claims, handle);
         if (claim->state != CLAIM_UNUSED && entry_of(claim, open)) {
-            has_handle[claim->position - open->dropped_count] = true;
+            has_handle[claim->position] = true;
         }
     }
     for (uint32_t i = 0; i < open->entries.count; i++) {
@@ -223,20 +220,19 @@ static inline enum news news_of(const struct claim *claim, const struct segment 
     }
     // It is better to repeat a line than to undo a forget, or to send what would be refused.
     bool may_be_forgotten = claim->forget_serial != (uint32_t)open->totals.forget_serial;
-    bool has_room =
-        segment_position_count(open) + MOST_ITEM_BYTES / DIGEST_ITEM_SIZE < MAX_ENTRIES &&
-        segment_worker_count(open) < MAX_ENTRY_TAG;
+    bool has_room = open->entries.count + MOST_ITEM_BYTES / DIGEST_ITEM_SIZE < MAX_ENTRIES &&
+                    segment_worker_count(open) < MAX_ENTRY_TAG;
     return may_be_forgotten || !has_room ? NEWS_NONE : NEWS_INSERT;
 }
 
 // Neighbouring positions whose claims have ended the same way.
-struct range {
+struct stretch {
     struct buffer *items; // that it is for; NULL while it is empty
     uint32_t first;
     uint32_t end;
 };
 
-static void put_range(const struct range *range) {
+static void put_range(const struct stretch *range) {
     if (range->items) {
         put_u32(range->items, range->first);
         put_u32(range->items, range->end - range->first);
@@ -252,7 +248,7 @@ void claims_list_ends(struct claims *claims, const struct segment *open, bool ma
                       struct claim_ends *ends) {
     find_entries(claims, open);
     ends->settled.size = ends->released.size = ends->inserted.size = ends->details.size = 0;
-    struct range range = {0};
+    struct stretch range = {0};
     size_t i = 0;
     for (; i < ended_count(claims) && !is_full(ends); i++) {
         claim_handle handle = ended_handles(claims)[i];
@@ -262,7 +258,7 @@ void claims_list_ends(struct claims *claims, const struct segment *open, bool ma
             struct buffer *items = is_settled(claim) ? &ends->settled : &ends->released;
             if (items != range.items || claim->position != range.end) {
                 put_range(&range);
-                range = (struct range){items, claim->position, claim->position};
+                range = (struct stretch){items, claim->position, claim->position};
             }
             range.end++;
         } else if (news == NEWS_INSERT && may_insert) {

@@ -8,8 +8,6 @@
 // been given up or forgotten, and those stay pending too.
 #include "engine/classify.h"
 
-#include "engine/absorb.h"
-
 #include <limits.h>
 
 // Looking lines up in the journal
@@ -21,8 +19,7 @@ struct lookup {
     const struct owner *owner;
     const struct query *query;
     int64_t first_live_epoch;
-    int64_t lasting_epoch; // the first in which a URL is as good as inserted now
-    uint8_t *livenesses;   // for each worker, so that each is asked once; NULL until one is
+    uint8_t *livenesses; // for each worker, so that each is asked once; NULL until one is
     bool has_met_dead;
 };
 
@@ -60,8 +57,9 @@ static inline enum presence presence_in(struct lookup *lookup, const struct segm
         return URL_ABSENT;
     }
     if (entry_is_remembered(segment, entry, lookup->first_live_epoch)) {
-        return segment_epochs(segment)[entry->tag] >= lookup->lasting_epoch ? URL_KNOWN
-                                                                            : URL_KNOWN_EARLIER;
+        return segment_epochs(segment)[entry->tag] >= lookup->query->lasting_epoch
+                   ? URL_KNOWN
+                   : URL_KNOWN_EARLIER;
     }
     enum presence presence = entry->state == ENTRY_HELD && !segment_is_sealed(segment)
                                  ? presence_of_claim(lookup, segment, entry)
@@ -107,9 +105,7 @@ static void search(struct lookup *lookup, const struct segment *segment, struct 
 // the scheme. A dead worker's claims count for nothing. Returns whether it has met any.
 static bool look_up_in_journal(const struct mirror *mirror, const struct owner *owner,
                                struct query *query) {
-    const struct settings *settings = mirror->settings;
-    struct lookup lookup = {owner, query, first_live_epoch(settings, query->now),
-                            query->task == TASK_INSERT ? epoch_at(settings, query->now) : INT64_MIN,
+    struct lookup lookup = {owner, query, first_live_epoch(mirror->settings, query->now),
                             .livenesses = NULL};
     search(&lookup, &mirror->open, query);
     search(&lookup, &mirror->sealed, query);
@@ -289,6 +285,9 @@ static bool wait_for_room(struct writer *writer, const struct owner *owner, bool
 // While requests must be small, a call looks up this many lines for each that it may send.
 #define LINES_PER_SENT_LINE 4
 
+// The lists for more lines than this are not kept from call to call.
+#define MOST_IDLE_LINES 131072
+
 // Only a forget can make a seen URL new. So a repeat may be answered from a journal that was read
 // this long ago, without a round trip, and in return a forget waits a little longer for its answer.
 #define FRESH_TIME (5 * MILLISECOND)
@@ -319,9 +318,20 @@ static size_t pending_count(const struct classifier *classifier) {
     return classifier->pending.size / sizeof(uint32_t);
 }
 
+// A fold changes the shards, and whoever changes them otherwise then seals a segment.
+static uint64_t count_news(const struct mirror *mirror) {
+    return mirror->fold_count + mirror->move_count;
+}
+
 bool classifier_refresh(struct classifier *classifier, struct error *error) {
-    classifier->fold_count = classifier->mirror->fold_count;
-    return classifier->is_bare || cache_refresh(classifier->cache, error);
+    struct cache *cache = classifier->cache;
+    if (!classifier->is_bare &&
+        (!cache_read_heads(cache, 0, cache->settings->shard_count, error) ||
+         (classifier->scheme->check && !classifier->scheme->check(cache, error)))) {
+        return false;
+    }
+    classifier->news_count = count_news(classifier->mirror);
+    return true;
 }
 
 // A `forget` must first shut out the settling of claims that have lapsed, which no lookup can find.
@@ -366,36 +376,20 @@ static bool prepare(struct classifier *classifier, struct call *call, struct err
     if (writer && !writer_prepare(writer, error)) {
         return false;
     }
-    bool are_heads_current = classifier->fold_count == classifier->mirror->fold_count &&
-                             !classifier->cache->has_untrusted_heads;
-    return are_heads_current || classifier_refresh(classifier, error);
+    return classifier->news_count == count_news(classifier->mirror) ||
+           classifier_refresh(classifier, error);
 }
 
 static bool look_up(struct classifier *classifier, struct query *query, struct error *error) {
     const struct buffer *pending = &classifier->pending;
-    struct conflicts conflicts = {0};
-    for (;;) {
-        query->count = pending_count(classifier);
-        query->lines =
-            memcpy(buffer_reserve(&classifier->lines, pending->size), pending->data, pending->size);
-        query->now = store_now(classifier->mirror->store);
-        classifier->has_met_dead = look_up_in_journal(classifier->mirror, classifier->owner, query);
-        bool is_stale = false;
-        if (query->count > 0 &&
-            !classifier->scheme->look_up(classifier->cache, query, &is_stale, error)) {
-            return false;
-        }
-        // No retry would help: the script makes its bitmap only as long as it has to, and a layer
-        // that absorbing added is not in the store.
-        if (!is_stale || classifier->is_bare ||
-            absorb_is_broken(classifier->mirror, classifier->cache)) {
-            return true;
-        }
-        if (!cache_refresh(classifier->cache, error) ||
-            !retry_after_conflict(classifier->mirror->store->retry, &conflicts, error)) {
-            return false;
-        }
-    }
+    query->count = pending_count(classifier);
+    query->lines =
+        memcpy(buffer_reserve(&classifier->lines, pending->size), pending->data, pending->size);
+    query->now = store_now(classifier->mirror->store);
+    query->lasting_epoch =
+        query->task == TASK_INSERT ? epoch_at(classifier->mirror->settings, query->now) : INT64_MIN;
+    classifier->has_met_dead = look_up_in_journal(classifier->mirror, classifier->owner, query);
+    return query->count == 0 || classifier->scheme->look_up(classifier->cache, query, error);
 }
 
 static bool is_room_scarce(const struct classifier *classifier) {
@@ -479,13 +473,8 @@ static void keep_pending(struct classifier *classifier, const struct call *call,
 // been forgotten or folded since.
 static bool run_pass(struct classifier *classifier, struct call *call, struct error *error) {
     const struct mirror *mirror = classifier->mirror;
-    if (!prepare(classifier, call, error) ||
-        !mirror_replay_for(classifier->mirror, call->work, error) ||
-        !look_up(classifier, &call->query, error)) {
+    if (!prepare(classifier, call, error) || !look_up(classifier, &call->query, error)) {
         return false;
-    }
-    if (absorb_is_broken(mirror, classifier->cache)) {
-        return absorb_undo(classifier->mirror, classifier->cache, error);
     }
     bool was_current = call->is_current;
     uint64_t forget_serial = mirror->open.totals.forget_serial;
@@ -518,7 +507,7 @@ static bool classify_pending(struct classifier *classifier, enum task task, stru
     if (pending_count(classifier) == 0) {
         return true;
     }
-    struct call call = {{task, .work = work},
+    struct call call = {{task, .work = work, .is_bare = classifier->is_bare},
                         work,
                         clock_steady(),
                         .may_stop_early = scope == SCOPE_SOME,
@@ -560,13 +549,17 @@ bool classify(struct classifier *classifier, enum task task, enum scope scope, s
         work->claims[line] = NO_CLAIM;
     }
     classifier->pending.size = count * sizeof *lines;
-    if (!classify_pending(classifier, task, work, scope, error)) {
-        return false;
+    if (scope == SCOPE_ALL) {
+        memset(work->absent_since, 0, work->count * sizeof *work->absent_since);
     }
-    if (task == TASK_FORGET) {
+    bool ok = classify_pending(classifier, task, work, scope, error);
+    if (ok && task == TASK_FORGET) {
         outwait_fresh_mirrors(classifier->mirror);
     }
-    return true;
+    if (work->count > MOST_IDLE_LINES) {
+        classifier_free(classifier);
+    }
+    return ok;
 }
 
 bool classify_lapsed(struct classifier *classifier, struct work *work, struct error *error) {

@@ -13,7 +13,7 @@ struct classifier {
     const struct scheme_operations *scheme;
     bool is_bare;
 
-    uint64_t fold_count;   // the mirror's, when the cache's heads were read
+    uint64_t news_count;   // the mirror's, when the cache's heads were read
     struct buffer pending; // the lines without a final verdict, in order
     struct buffer lines;   // of those, the ones being looked up, and then the ones to send
     struct buffer presences;
@@ -21,7 +21,7 @@ struct classifier {
 };
 
 // What those lists, and the scheme's, take for each line of a work.
-#define CLASSIFIER_MEMORY_PER_LINE 13
+#define CLASSIFIER_MEMORY_PER_LINE (9 + sizeof(struct probe))
 
 void classifier_free(struct classifier *classifier);
 

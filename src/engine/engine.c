@@ -1,7 +1,5 @@
 #include "engine/engine.h"
 
-#include "engine/absorb.h"
-
 // A settle waits this long for a claim to ride on.
 #define IDLE_DELAY (2 * MILLISECOND)
 
@@ -16,15 +14,7 @@
 // A run that ends this soon after a check, such as the one on opening, skips its last.
 #define SHORT_RUN (100 * MILLISECOND)
 
-#define DEFAULT_MEMORY (64 * MIB)
-#define BUFFER_MEMORY (4 * MIB) // records on their way
-// Beside other workers, also what one read of their records adds before any copies can give way.
-#define SHARED_BUFFER_MEMORY (14 * MIB)
-
-// A segment is made shorter than is best if that lets the layers be kept, but not below this.
-#define MOST_FOLDED_BYTES_PER_ENTRY 400
-// It is always short enough to leave most of the memory to other things.
-#define LEAST_MEMORY_PER_ENTRY 40
+#define DEFAULT_COPY_LIMIT (32 * MIB)
 
 enum health {
     HEALTH_SOUND,
@@ -47,9 +37,7 @@ struct engine {
     struct writer writer;
     struct fold fold;
     struct classifier classifier;
-    struct absorber absorber;
 
-    size_t memory_limit;
     int64_t last_check; // by the steady clock
     bool has_worked;    // since then
     bool has_warned_of_clock;
@@ -67,70 +55,9 @@ static bool note_result(struct engine *engine, bool ok, const struct error *erro
     return ok;
 }
 
-// Memory
-
-static size_t shortest_limit(const struct engine *engine) {
-    size_t best = fold_best_limit(engine->cache.layer_size);
-    return MIN(best,
-               MAX(engine->cache.layer_size / MOST_FOLDED_BYTES_PER_ENTRY, fold_best_limit(0)));
-}
-
-static size_t working_limit(size_t memory_limit) {
-    return MIN(WORKING_SIZE, memory_limit / 32 + KIB);
-}
-
-size_t engine_most_journal_memory(size_t limit) {
-    return SHARED_BUFFER_MEMORY + fold_peak_memory(fold_best_limit(UINT64_MAX)) +
-           3 * working_limit(limit);
-}
-
-// With a limit of 0, only what the journal needs as it is.
-static size_t journal_memory(const struct engine *engine, size_t entry_limit) {
-    const struct mirror *mirror = &engine->mirror;
-    bool is_shared = mirror->open.live_worker_count > (engine->writes ? 1 : 0);
-    size_t buffers = BUFFER_MEMORY + (is_shared ? SHARED_BUFFER_MEMORY : 0);
-    size_t present = segment_memory(&mirror->open) + segment_memory(&mirror->sealed) +
-                     mirror->open.held_count * MEMORY_PER_CARRIED_CLAIM;
-    if (!engine->writes) {
-        return buffers + present;
-    }
-    // A step of a fold gathers entries, up to the working limit. If the filter grows, the step's
-    // new layers can take twice as much again before any copies give way.
-    size_t entry_count = mirror->open.entries.count + mirror->sealed.entries.count + entry_limit;
-    size_t step = 3 * MIN(entry_count * MEMORY_PER_CHANGE, engine->cache.working_limit);
-    size_t claims =
-        mirror->claims.table.size + mirror->claims.details.size + mirror->claims.ended.size;
-    return buffers + MAX(present, fold_peak_memory(entry_limit)) + step + claims;
-}
-
-size_t engine_wanted_memory(const struct engine *engine) {
-    size_t limit =
-        absorb_is_possible(&engine->absorber, &engine->mirror) ? 0 : shortest_limit(engine);
-    return engine->cache.layer_size + journal_memory(engine, limit);
-}
-
-// Divides the limit between the journal and copies of the layers. The journal comes first, since
-// its length is not up to this process alone; but its segments are made shorter if all the layers
-// then fit.
-static void share_memory(void *context) {
-    struct engine *engine = context;
-    uint64_t layer_size = engine->cache.layer_size;
-    size_t limit = fold_best_limit(layer_size);
-    bool fits = engine_wanted_memory(engine) <= engine->memory_limit;
-    bool absorbs = fits && absorb_is_possible(&engine->absorber, &engine->mirror);
-    while (fits && !absorbs && layer_size + journal_memory(engine, limit) > engine->memory_limit) {
-        limit = MAX(limit - limit / 8, shortest_limit(engine));
-    }
-    engine->fold.entry_limit = MIN(limit, engine->memory_limit / LEAST_MEMORY_PER_ENTRY + 8);
-    engine->cache.working_limit = working_limit(engine->memory_limit);
-    size_t taken = journal_memory(engine, absorbs ? 0 : engine->fold.entry_limit);
-    taken += fits ? 0 : 2 * engine->cache.working_limit;
-    cache_set_keep_limit(&engine->cache, engine->memory_limit - MIN(taken, engine->memory_limit));
-}
-
-void engine_set_memory(struct engine *engine, size_t limit) {
-    engine->memory_limit = limit;
-    share_memory(engine);
+void engine_set_limits(struct engine *engine, struct fold_limits limits, size_t copy_size) {
+    engine->fold.limits = limits;
+    cache_set_hold_limit(&engine->cache, copy_size);
 }
 
 // Opening and checking
@@ -147,42 +74,45 @@ static void check_epochs(struct engine *engine) {
 }
 
 struct engine *engine_open(const struct engine_options *options, struct error *error) {
-    // With a window, only replay shows the epochs that check_epochs() warns of.
-    bool defers = options->is_asked_little && !options->settings->window;
     struct engine *engine = allocate(1, sizeof *engine);
     *engine = (struct engine){
         .store = options->store,
         .owner = *options->owner,
         .writes = options->writes,
-        .mirror = {.store = options->store,
-                   .settings = options->settings,
-                   .is_optional = options->has_no_journal,
-                   .deferred = defers ? pages_allocate(MOST_DEFERRED_SIZE) : NULL,
-                   .claims = {options->owner->id, .detail_size = detail_size_of(options->settings)},
-                   .on_growth = share_memory,
-                   .context = engine},
+        .mirror =
+            {
+                .store = options->store,
+                .settings = options->settings,
+                .is_optional = options->has_no_journal,
+                .claims = {options->owner->id, .detail_size = detail_size_of(options->settings)},
+            },
         .writer = {.mirror = &engine->mirror},
         .fold = {&engine->mirror, &engine->cache, &engine->writer, .owner = &engine->owner},
         .classifier = {&engine->mirror, &engine->cache, options->writes ? &engine->writer : NULL,
-                       &engine->fold, &engine->owner, options->scheme, .is_bare = options->is_bare},
-        .memory_limit = DEFAULT_MEMORY,
+                       &engine->fold, &engine->owner, scheme_of(options->settings),
+                       .is_bare = options->is_bare},
         .last_check = clock_steady(),
     };
-    cache_init(&engine->cache, options->store, options->settings, options->scheme->decode_head);
+    cache_init(&engine->cache, options->store, options->settings);
+    engine_set_limits(engine, (struct fold_limits){MOST_SEGMENT_ENTRIES, 0}, DEFAULT_COPY_LIMIT);
     if ((!options->is_bare && !mirror_load(&engine->mirror, error)) ||
         !classifier_refresh(&engine->classifier, error)) {
         engine_close(engine);
         return NULL;
     }
     check_epochs(engine);
-    share_memory(engine);
     return engine;
+}
+
+void engine_watch_growth(struct engine *engine, void (*on_growth)(void *context), void *context) {
+    engine->mirror.on_growth = on_growth;
+    engine->mirror.context = context;
 }
 
 void engine_close(struct engine *engine) {
     if (engine) {
         classifier_free(&engine->classifier);
-        update_free(&engine->fold.update);
+        fold_free(&engine->fold);
         writer_free(&engine->writer);
         cache_free(&engine->cache);
         mirror_free(&engine->mirror);
@@ -236,7 +166,6 @@ static bool classify_and_count(struct engine *engine, enum task task, enum scope
         return false;
     }
     engine->has_worked = true;
-    share_memory(engine);
     if (!classify(&engine->classifier, task, scope, work, error)) {
         return false;
     }
@@ -244,7 +173,6 @@ static bool classify_and_count(struct engine *engine, enum task task, enum scope
         return true;
     }
     uint32_t new_count = work_count_verdicts(work, VERDICT_NEW);
-    absorber_note_call(&engine->absorber, work->count, new_count);
     uint32_t refused = scope == SCOPE_AT_ONCE ? work_count_verdicts(work, VERDICT_NO_ROOM) : 0;
     engine->writer.counts[COUNTER_DUPLICATE] += work->count - new_count - refused;
     if (task == TASK_CLAIM) {
@@ -309,6 +237,10 @@ void engine_release(struct engine *engine, const claim_handle *claims, size_t co
     writer_note_ends(&engine->writer, claims, count, false);
 }
 
+void engine_count_added(struct engine *engine, uint64_t count) {
+    engine->writer.counts[COUNTER_NEW] += count;
+}
+
 void engine_count(struct engine *engine, uint64_t duplicate_count, uint64_t error_count) {
     engine->writer.counts[COUNTER_DUPLICATE] += duplicate_count;
     engine->writer.counts[COUNTER_ERROR] += error_count;
@@ -363,14 +295,19 @@ static bool tick(struct engine *engine, struct error *error) {
     if (needs_checks(engine) && is_check_due(engine) && !check(engine, error)) {
         return false;
     }
-    if (!absorb_if_due(&engine->absorber, &engine->mirror, &engine->cache, error)) {
-        return false;
+    if (!mirror_has_sealed(&engine->mirror)) {
+        fold_free(&engine->fold); // which another may have finished
     }
     return !folds || fold_step(&engine->fold, error);
 }
 
 bool engine_tick(struct engine *engine, struct error *error) {
     return !engine->writes || note_result(engine, tick(engine, error), error);
+}
+
+bool engine_fold(struct engine *engine, struct error *error) {
+    return note_result(
+        engine, mirror_poll(&engine->mirror, error) && fold_now(&engine->fold, error), error);
 }
 
 bool engine_leave(struct engine *engine, struct error *error) {

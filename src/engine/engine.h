@@ -2,11 +2,11 @@
 //
 // THE PROTOCOL
 //
-// A filter is shards of Bloom layers, which change seldom, and one append-only journal. The order
+// A filter is shards of sorted runs, which never change, and one append-only journal. The order
 // of the journal's records decides everything: no process holds a lock while it thinks or delivers.
 // A process
 //
-//   1. looks its lines up, in the journal as far as it has read it and then in the layers;
+//   1. looks its lines up, in the journal as far as it has read it and then in the runs;
 //   2. appends a CLAIM on those that it did not find, and reads on through its own record;
 //   3. replays what it read. A line is its own unless an earlier record holds or has settled it;
 //   4. delivers the line: prints it, runs a command on it, or answers "new";
@@ -34,22 +34,22 @@
 // there. Once that is gone it sends an INSERT behind a GUARD, which cancels the INSERT if anything
 // was forgotten since the claim: better to repeat a line than to undo a forget.
 //
-// A settled URL has no bits at first: it stays in the journal until that is long enough to repay a
-// fold.
+// A settled URL is in no run at first: it stays in the journal until that is long enough to repay
+// a fold.
 //
 // The journal is cut into segments, each with a random id. A SEAL ends one: records behind it count
 // for nothing, and are sent again to the next. While the others carry on there, the sealer folds
-// (fold.h): it sets the settled entries' bits shard by shard, stores the claims that were open at
-// the seal as the next segment's checkpoint, and only then deletes the sealed segment. Each of
-// these writes is a compare-and-swap, and a shard notes its last fold, so anyone can take over or
-// repeat a fold. Bits cannot be cleared, so a fold puts a forgotten URL into a table that outweighs
-// the layers, and takes it out again when it has been settled anew.
+// (fold.h): it writes the settled entries as new runs, shard by shard (update.h), stores the claims
+// that were open at the seal as the next segment's checkpoint, and only then deletes the sealed
+// segment. Each of these writes is a compare-and-swap, and a shard notes its last fold, so anyone
+// can take over or repeat a fold. A forgotten URL becomes an entry of a run too, a removal, which
+// outweighs all older ones.
 //
 // INVARIANTS
 //
 //   A. Replay is a pure function of a checkpoint and the records after it, so all agree on it.
 //   B. A URL has at most one live claim.
-//   C. Only a URL that was delivered or inserted is ever settled, or has its bits set.
+//   C. Only a URL that was delivered or inserted is ever settled, or is in a run.
 //   D. A claim is made from a lookup in the very segment that it counts in. So it needs no check
 //      against older segments, and one that lands behind a seal is looked up afresh.
 //   E. A record counts once, however often it is sent: its writer numbers it.
@@ -58,7 +58,7 @@
 //
 // A server that goes back in time shows in a journal that does not continue where a process left
 // it. The process then reads it anew. That can repeat lines and undo a forget, but by C it loses
-// none. A lone writer takes a shortcut that changes nothing in the store (absorb.h).
+// none.
 //
 // USE
 //
@@ -72,33 +72,26 @@
 struct engine_options {
     struct store *store;
     const struct settings *settings; // must outlive the engine
-    const struct scheme_operations *scheme;
     const struct owner *owner;
     bool writes;
-    bool has_no_journal;  // the filter may lack one, and is then only read
-    bool is_bare;         // a simplehash bitmap with nothing beside it
-    bool is_asked_little; // it does not write, and looks up a few lines in all
+    bool has_no_journal; // the filter may lack one, and is then only read
+    bool is_bare;        // a bitmap of the Python script, with nothing beside it
 };
 
 struct engine;
 
-// Reads the journal, and checks that every part of the filter is there. NULL on failure.
+// Reads the journal and the heads. NULL on failure.
 struct engine *engine_open(const struct engine_options *options, struct error *error);
 void engine_close(struct engine *engine);
 
-// What a claim takes at a seal, beside its handle: in the checkpoint, and in the next segment.
-#define MEMORY_PER_CARRIED_CLAIM ((size_t)48)
+// How long this process lets segments get, and the most bytes that it holds in copies of runs.
+// Without those it reads the runs again for each call, so that larger works are cheaper.
+void engine_set_limits(struct engine *engine, struct fold_limits limits, size_t copy_size);
 
-// The most bytes that the engine may hold from now on, and those with which it could keep all the
-// layers. With fewer it reads layers again for each call, so that larger works are cheaper.
-void engine_set_memory(struct engine *engine, size_t limit);
-size_t engine_wanted_memory(const struct engine *engine);
+// Others decide how long the journal is. This is called whenever more of it has been read.
+void engine_watch_growth(struct engine *engine, void (*on_growth)(void *context), void *context);
 
-// What it can need within such a limit for the journal and for folding, whatever others write.
-// The claims that are open in the filter come on top.
-size_t engine_most_journal_memory(size_t limit);
-
-// Sets the lines' verdicts, in one round trip if the layers are at hand. What engine_settle() and
+// Sets the lines' verdicts, in one round trip if the runs are at hand. What engine_settle() and
 // engine_release() have noted goes along. A claim's or an insert's duplicates are added to the
 // filter's lifetime counts. SCOPE_SOME takes fewer than all if the store or the room for claims is
 // so full that they had better be delivered before the rest are classified.
@@ -118,6 +111,12 @@ void engine_release(struct engine *engine, const claim_handle *claims, size_t co
 
 // Adds to the filter's lifetime counts: errors, and repeats that the caller has found itself.
 void engine_count(struct engine *engine, uint64_t duplicate_count, uint64_t error_count);
+
+// Likewise for URLs that the caller has written into the shards itself.
+void engine_count_added(struct engine *engine, uint64_t count);
+
+// Returns once all that the journal had is in the shards. Others then read their heads anew.
+bool engine_fold(struct engine *engine, struct error *error);
 
 // Sends what has been noted, so that other processes see it.
 bool engine_flush(struct engine *engine, struct error *error);

@@ -1,18 +1,11 @@
 #include "engine/fold.h"
 
-#include "engine/absorb.h"
-
-// A fold may rewrite every layer, so a segment takes about as many bytes as they do.
-#define FEWEST_ENTRIES ((size_t)65536)
-#define MOST_ENTRIES ((size_t)2600000)
 #define FEWEST_ENTRIES_IN_FULL_STORE ((size_t)2048)
 #define MOST_WORKERS 16384
 #define SMALL_REQUEST_COUNT 64
 
 // Every process that starts must read the journal, so past this it does not lie around for long.
 #define RESTING_SIZE (256 * KIB)
-#define RESTING_SHARE 64 // of the layers
-#define MOST_RESTING_SIZE (8 * MIB)
 #define LONGEST_AGE (60 * SECOND)
 
 // A folder shows that it is at work this often, and is relieved after this much silence.
@@ -23,8 +16,14 @@
 // A worker that has written within this time is at work.
 #define ACTIVE_TIME SECOND
 
-size_t fold_best_limit(uint64_t layer_size) {
-    return MIN(MAX(layer_size / DIGEST_ITEM_SIZE, FEWEST_ENTRIES), MOST_ENTRIES);
+void fold_free(struct fold *fold) {
+    changes_free(&fold->update.changes);
+    fold->update = (struct update){0};
+}
+
+// A small filter has short segments, so that a small job stays small.
+static size_t entry_limit_of(const struct fold *fold) {
+    return MIN(MAX(fold->cache->item_count, FEWEST_SEGMENT_ENTRIES), fold->limits.segment_entries);
 }
 
 // While a segment is sealed, the open one takes only this much.
@@ -32,9 +31,12 @@ static size_t limit_during_fold(size_t entry_limit) {
     return entry_limit / 8;
 }
 
-size_t fold_peak_memory(size_t entry_limit) {
-    return entries_memory_for(entry_limit + MAX_REQUEST_COUNT) +
-           entries_memory_for(limit_during_fold(entry_limit) + MAX_REQUEST_COUNT);
+// A claim is in both segments, and then in the checkpoint or among the changes.
+size_t fold_peak_memory(size_t segment_entries, size_t claim_count) {
+    size_t sealed_count = segment_entries + MAX_REQUEST_COUNT + claim_count;
+    size_t open_count = limit_during_fold(segment_entries) + MAX_REQUEST_COUNT + claim_count;
+    return entries_memory_for(sealed_count) + entries_memory_for(open_count) +
+           sealed_count * MEMORY_PER_CHANGE;
 }
 
 static int64_t now_of(const struct fold *fold) {
@@ -53,9 +55,9 @@ bool fold_check_epochs(struct fold *fold) {
     }
     for (uint32_t shard = 0; settings->window && shard < settings->shard_count; shard++) {
         const struct head *head = &fold->cache->shards[shard].head;
-        for (uint32_t i = 0; i < head->layer_count; i++) {
-            oldest = MIN(oldest, head->layers[i].epoch);
-            newest = MAX(newest, head->layers[i].epoch);
+        for (uint32_t i = 0; i < head->count; i++) {
+            oldest = MIN(oldest, head->parts[i].epoch);
+            newest = MAX(newest, head->parts[i].epoch);
         }
     }
     bool is_ahead = epoch_is_ahead(settings, newest, now);
@@ -68,20 +70,17 @@ static bool has_passed(const struct fold *fold, size_t limit) {
     const struct segment *open = &fold->mirror->open;
     limit = MAX(fold->full_store_limit ? MIN(limit, fold->full_store_limit) : limit,
                 open->carried_count / 4);
-    uint32_t count = segment_position_count(open);
-    return count - open->carried_count >= limit ||
-           count >= MOST_ENTRIES + open->carried_count / 8 ||
+    return open->entries.count - open->carried_count >= limit ||
            open->size >= limit * 2 * DIGEST_ITEM_SIZE;
 }
 
 static bool is_too_long_to_rest(const struct fold *fold) {
-    return fold->mirror->open.size >=
-           MIN(MAX(fold->cache->layer_size / RESTING_SHARE, RESTING_SIZE), MOST_RESTING_SIZE);
+    return fold->mirror->open.size >= RESTING_SIZE;
 }
 
 static bool is_seal_due(const struct fold *fold) {
     const struct segment *open = &fold->mirror->open;
-    return has_passed(fold, fold->entry_limit) || fold->has_stale_epochs ||
+    return has_passed(fold, entry_limit_of(fold)) || fold->has_stale_epochs ||
            segment_worker_count(open) >= MOST_WORKERS ||
            (is_too_long_to_rest(fold) && llabs(now_of(fold) - open->first_time) >= LONGEST_AGE);
 }
@@ -134,6 +133,9 @@ static bool drop_sealed_segment(struct fold *fold, struct error *error) {
     buffer_free(&checkpoint);
     buffer_free(&record);
     fold->has_folded = true;
+    if (commit.is_done) {
+        fold_free(fold);
+    }
     if (!ok || !mirror_check(mirror, error)) {
         return false;
     }
@@ -151,9 +153,12 @@ static bool fold_some_shards(struct fold *fold, struct error *error) {
     uint64_t fold_id = mirror->sealed.next_id;
     if (update->fold_id != fold_id || fold->move_count != mirror->move_count) {
         fold->move_count = mirror->move_count;
-        update_free(update);
-        *update = update_of_segment(&mirror->sealed, fold_id);
-        update_count(update, mirror->settings);
+        fold_free(fold);
+        *update = (struct update){changes_new(mirror->settings, now_of(fold)), fold_id,
+                                  .end_shard = mirror->settings->shard_count,
+                                  .range_entries = fold->limits.range_entries};
+        changes_add_segment(&update->changes, &mirror->sealed, ALL_KEYS);
+        changes_sort(&update->changes);
     }
     // The last step reads all heads again, since a server may have gone back in time under the
     // others.
@@ -166,13 +171,8 @@ static bool fold_some_shards(struct fold *fold, struct error *error) {
     if (mirror->sealed.next_id != fold_id || fold->move_count != mirror->move_count) {
         return true;
     }
-    update->saves_room = fold->full_store_limit > 0;
     if (is_last) {
         update_rewind(update, fold->cache);
-    }
-    bool has_gone_back = is_last && update->next_shard < update->end_shard;
-    if (absorb_is_broken(mirror, fold->cache) || (has_gone_back && update->lacks_entries)) {
-        return absorb_undo(mirror, fold->cache, error);
     }
     return update->next_shard < update->end_shard ? update_step(update, fold->cache, error)
                                                   : drop_sealed_segment(fold, error);
@@ -182,8 +182,8 @@ static bool fold_some_shards(struct fold *fold, struct error *error) {
 bool fold_note_full_store(struct fold *fold) {
     const struct mirror *mirror = fold->mirror;
     size_t limit =
-        MAX(MAX(segment_position_count(&mirror->open), segment_position_count(&mirror->sealed)) / 2,
-            FEWEST_ENTRIES / 2);
+        MAX(MAX(mirror->open.entries.count, mirror->sealed.entries.count), FEWEST_SEGMENT_ENTRIES) /
+        2;
     bool is_in_vain =
         fold->full_store_count > 0 && fold->full_store_limit == FEWEST_ENTRIES_IN_FULL_STORE;
     if (fold->full_store_limit > 0) {
@@ -214,9 +214,11 @@ static bool go_on_folding(struct fold *fold, struct error *error) {
     if (fold_some_shards(fold, error)) {
         return true;
     }
-    // A store that is full for the first time gets another try, with commits that save room.
-    bool is_newly_full = error->kind == ERROR_NO_ROOM && fold->full_store_limit == 0;
-    return is_newly_full && fold_note_full_store(fold);
+    if (error->kind != ERROR_NO_ROOM || fold->update.saves_room) {
+        return false;
+    }
+    fold->update.saves_room = true;
+    return fold->full_store_limit > 0 || fold_note_full_store(fold);
 }
 
 bool fold_step(struct fold *fold, struct error *error) {
@@ -245,31 +247,28 @@ static bool finish_fold(struct fold *fold, struct error *error) {
     return ok;
 }
 
-// Every worker keeps memory for the longest segments, and so none may make them longer.
 bool fold_would_overrun(const struct fold *fold, size_t line_count) {
     const struct segment *open = &fold->mirror->open;
-    size_t count = segment_position_count(open) - open->carried_count;
-    size_t most = mirror_has_sealed(fold->mirror) ? limit_during_fold(MOST_ENTRIES) : MOST_ENTRIES;
+    size_t count = open->entries.count - open->carried_count;
+    size_t most = mirror_has_sealed(fold->mirror) ? limit_during_fold(MOST_SEGMENT_ENTRIES)
+                                                  : MOST_SEGMENT_ENTRIES;
     return line_count > SMALL_REQUEST_COUNT && count + line_count > most + MAX_REQUEST_COUNT;
 }
 
 // Small requests go on while large ones wait, so that a bulk writer does not hold up a crawl.
 bool fold_make_room(struct fold *fold, size_t line_count, struct error *error) {
-    size_t limit = limit_during_fold(fold->entry_limit);
+    size_t limit = limit_during_fold(entry_limit_of(fold));
     bool is_small = line_count <= SMALL_REQUEST_COUNT;
     limit += is_small ? MIN(limit, MAX_REQUEST_COUNT) * 2 : 0;
     for (;;) {
-        // An absorber has no memory set aside for the entries that pile up during its fold.
-        bool must_finish = !is_small && fold->mirror->sealed.dropped_count > 0;
         if (!mirror_has_sealed(fold->mirror)) {
-            if (!has_passed(fold, fold->entry_limit) && !fold_would_overrun(fold, line_count)) {
+            if (!has_passed(fold, entry_limit_of(fold)) && !fold_would_overrun(fold, line_count)) {
                 return true;
             }
             if (!seal(fold, error)) {
                 return false;
             }
-        } else if (!must_finish && !has_passed(fold, limit) &&
-                   !fold_would_overrun(fold, line_count)) {
+        } else if (!has_passed(fold, limit) && !fold_would_overrun(fold, line_count)) {
             return true;
         } else if (!finish_fold(fold, error)) {
             return false;

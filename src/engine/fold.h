@@ -4,13 +4,23 @@
 #include "engine/update.h"
 #include "engine/writer.h"
 
+// The most entries that a segment takes, beside the claims that it carries. Every worker keeps
+// memory for so many, and so none may make a segment longer.
+#define MOST_SEGMENT_ENTRIES ((size_t)600000)
+#define FEWEST_SEGMENT_ENTRIES ((size_t)65536) // at which a fold still costs little for each
+
+struct fold_limits {
+    size_t segment_entries;
+    size_t range_entries; // as in struct update
+};
+
 // Set the first group of fields, and leave the rest zero.
 struct fold {
     struct mirror *mirror;
     struct cache *cache;
     struct writer *writer;
     const struct owner *owner;
-    size_t entry_limit; // of a segment, beside those that it carries
+    struct fold_limits limits;
 
     size_t full_store_limit;   // not 0 once the store has been full: a lower limit
     unsigned full_store_count; // times in a row, which the next request that counts resets
@@ -21,11 +31,10 @@ struct fold {
     struct conflicts conflicts;
 };
 
-// The limit at which folds cost little for each URL, for a filter of this size.
-size_t fold_best_limit(uint64_t layer_size);
+void fold_free(struct fold *fold);
 
-// The most that the two segments take, at this limit.
-size_t fold_peak_memory(size_t entry_limit);
+// The most that the two segments and a fold take, with segments of this length and so many claims.
+size_t fold_peak_memory(size_t segment_entries, size_t claim_count);
 
 // Looks for epochs that have expired or lie ahead. Returns whether any lie ahead.
 bool fold_check_epochs(struct fold *fold);

@@ -5,7 +5,6 @@ void mirror_free(struct mirror *mirror) {
     segment_free(&mirror->sealed);
     claims_free(&mirror->claims);
     buffer_free(&mirror->read_buffer);
-    pages_free(mirror->deferred, MOST_DEFERRED_SIZE);
 }
 
 static bool fail_journal_damaged(const struct mirror *mirror, struct error *error) {
@@ -32,44 +31,6 @@ static void enter_next_segment(struct mirror *mirror) {
     mirror->move_count++;
 }
 
-static bool has_operation(struct span operations, enum operation_kind kind) {
-    for (struct operation operation; record_next_operation(&operations, &operation);) {
-        if (operation.kind == kind) {
-            return true;
-        }
-    }
-    return false;
-}
-
-// We drop entries only while we have the filter to ourselves, and know their URLs by other means.
-// Replay needs them for another's record, and for anything to do with forgetting.
-static bool needs_dropped_entries(const struct mirror *mirror, const struct record_header *header,
-                                  struct span operations) {
-    return mirror->open.dropped_count > 0 &&
-           (header->worker != mirror->claims.worker || has_operation(operations, OP_FORGET) ||
-            has_operation(operations, OP_GUARD));
-}
-
-static bool stop_deferring(struct mirror *mirror, struct error *error) {
-    struct span records = {mirror->deferred, mirror->deferred_size};
-    bool ok = segment_replay_all(&mirror->open, records) != REPLAY_MALFORMED;
-    pages_free(mirror->deferred, MOST_DEFERRED_SIZE);
-    mirror->deferred = NULL;
-    return ok || fail_journal_damaged(mirror, error);
-}
-
-bool mirror_replay_for(struct mirror *mirror, const struct work *work, struct error *error) {
-    for (uint32_t line = 0; mirror->deferred && line < work->count; line++) {
-        const struct digest *digest = &work->digests[line];
-        if (entries_find(&mirror->open.entries, digest->fingerprint, digest->shard) ||
-            memmem(mirror->deferred, mirror->deferred_size,
-                   &(uint64_t){htole64(digest->fingerprint)}, sizeof(uint64_t))) {
-            return stop_deferring(mirror, error);
-        }
-    }
-    return true;
-}
-
 static enum replay replay_awaited(struct mirror *mirror, struct span record) {
     struct outgoing *outgoing = mirror->awaited;
     uint32_t first = mirror->open.entries.count;
@@ -84,28 +45,13 @@ static enum replay replay_awaited(struct mirror *mirror, struct span record) {
     return replay;
 }
 
-// In this file, `is_broken` means that the mirror cannot go on, and the journal must be read anew.
-static bool replay_tail(struct mirror *mirror, struct span tail, bool *is_broken,
-                        struct error *error) {
-    segment_reserve(&mirror->open, mirror->deferred ? 0 : tail.size);
+static bool replay_tail(struct mirror *mirror, struct span tail, struct error *error) {
+    segment_reserve(&mirror->open, tail.size);
     while (tail.size > 0 && !segment_is_sealed(&mirror->open)) {
         struct span record = {tail.data, record_size(tail)};
         struct record_header header;
-        struct span operations = record_read(record, &header);
+        record_read(record, &header);
         tail = span_after(tail, record.size);
-        if (mirror->deferred && mirror->deferred_size + record.size <= MOST_DEFERRED_SIZE &&
-            !has_operation(operations, OP_SEAL)) {
-            memcpy(mirror->deferred + mirror->deferred_size, record.data, record.size);
-            mirror->deferred_size += record.size;
-            continue;
-        }
-        if (mirror->deferred && !stop_deferring(mirror, error)) {
-            return false;
-        }
-        if (needs_dropped_entries(mirror, &header, operations)) {
-            *is_broken = true;
-            return true;
-        }
         bool is_awaited = mirror->awaited && header.worker == mirror->claims.worker &&
                           header.sequence == mirror->awaited->sequence;
         enum replay replay = is_awaited ? replay_awaited(mirror, record)
@@ -118,7 +64,8 @@ static bool replay_tail(struct mirror *mirror, struct span tail, bool *is_broken
 }
 
 // Without a record, it reads to the journal's end. With one, it appends that, and reads until it
-// has met either the record or a seal.
+// has met either the record or a seal. In this file, `is_broken` means that the mirror cannot go
+// on, and the journal must be read anew.
 static bool read_on(struct mirror *mirror, struct outgoing *outgoing, bool *is_broken,
                     struct error *error) {
     struct exchange exchange = {.buffer = &mirror->read_buffer};
@@ -137,9 +84,8 @@ static bool read_on(struct mirror *mirror, struct outgoing *outgoing, bool *is_b
             return true;
         }
         mirror->cursor = exchange.cursor;
-        bool ok = replay_tail(mirror, exchange.tail, is_broken, error);
-        if (!ok || *is_broken) {
-            return ok;
+        if (!replay_tail(mirror, exchange.tail, error)) {
+            return false;
         }
         bool has_ended = segment_is_sealed(&mirror->open);
         if (has_ended) {
@@ -185,7 +131,7 @@ static bool read_parts(struct mirror *mirror, const struct journal_head *head,
         reads[1].data = buffer_extend(checkpoint, head->checkpoint_size);
     }
     bool ok = store_read_ranges(mirror->store, reads, 1 + (head->checkpoint_size > 0), error);
-    *is_broken = reads[0].is_short || reads[1].is_short;
+    *is_broken = (reads[0].is_short && !mirror->salvages) || reads[1].is_short;
     return ok;
 }
 
@@ -193,7 +139,6 @@ static bool try_load(struct mirror *mirror, bool *is_broken, struct error *error
     struct journal_head head = {0};
     claims_leave_segment(&mirror->claims, &mirror->open);
     segment_free(&mirror->open);
-    mirror->deferred_size = 0;
     drop_sealed(mirror);
     mirror->move_count++;
     if (!read_head(mirror, &head, error)) {

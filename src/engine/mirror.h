@@ -5,8 +5,6 @@
 #include "engine/claims.h"
 #include "store/store.h"
 
-#define MOST_DEFERRED_SIZE (48 * MIB)
-
 // A record of ours on its way.
 struct outgoing {
     struct buffer record; // without its checksum, until it is appended
@@ -26,7 +24,7 @@ struct mirror {
     struct store *store;
     const struct settings *settings;
     bool is_optional; // a journal that is missing is no damage
-    char *deferred;   // MOST_DEFERRED_SIZE from pages_allocate(), which it frees; or NULL
+    bool salvages;    // nor is the lack of the empty segment at its end
     struct claims claims;
     void (*on_growth)(void *context);
     void *context;
@@ -49,7 +47,6 @@ struct mirror {
 
     struct outgoing *awaited; // the record whose fate replay is to note, or NULL
     struct buffer read_buffer;
-    size_t deferred_size; // of the open segment's records that are read, and not replayed
 };
 
 // Reads the journal from its checkpoint, in place of what was read before.
@@ -63,10 +60,6 @@ bool mirror_append(struct mirror *mirror, struct outgoing *outgoing, struct erro
 // Reads the journal's head. Drops the sealed segment if that is folded, and reads the journal anew
 // if the mirror is not a part of it.
 bool mirror_check(struct mirror *mirror, struct error *error);
-
-// Replay is most of the cost of asking about a URL or two, and few URLs are in the journal. So a
-// mirror with room for `deferred` records only keeps them, until this finds a work's URL there.
-bool mirror_replay_for(struct mirror *mirror, const struct work *work, struct error *error);
 
 static inline bool mirror_has_sealed(const struct mirror *mirror) {
     return segment_is_sealed(&mirror->sealed);

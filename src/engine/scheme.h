@@ -4,15 +4,6 @@
 #include "engine/cache.h"
 #include "engine/work.h"
 
-enum presence {
-    URL_ABSENT,
-    URL_FORGOTTEN,
-    URL_KNOWN,
-    URL_KNOWN_EARLIER, // only for TASK_INSERT: by an epoch that ends before a new window would
-    URL_BUSY,          // these two only from the journal
-    URL_OWN,
-};
-
 struct query {
     enum task task;
     const struct work *work;
@@ -20,27 +11,29 @@ struct query {
     size_t count;
     uint8_t *presences; // for each line of the work
     int64_t now;
-    bool ignores_forgetting; // it asks only whether the bits are set
+    int64_t lasting_epoch; // a URL of an earlier one is URL_KNOWN_EARLIER
+    bool is_bare;          // as in struct engine_options
+    bool has_only_keys;    // and not whole digests, which the frozen parts would need
 };
 
 struct scheme_operations {
-    head_decoder *decode_head;
-
     // A line is known by its digest, and by a detail of detail_size_of() bytes.
     struct digest (*digest)(const struct settings *settings, struct span key, void *detail);
 
-    // Sets the presences; or `is_stale`, if a part was not as the cache's heads say.
-    bool (*look_up)(struct cache *cache, const struct query *query, bool *is_stale,
-                    struct error *error);
+    // Sets the presences.
+    bool (*look_up)(struct cache *cache, const struct query *query, struct error *error);
 
     // Stores lines by their details, as they are settled. NULL if folds fill the shards instead.
     bool (*store_details)(struct store *store, struct span details, struct error *error);
+
+    // Fails if a part that no head lists is missing. NULL if there is none.
+    bool (*check)(struct cache *cache, struct error *error);
 };
 
 // The most bytes of details to store at once, which keeps a server busy for well under 50 ms.
 #define MOST_DETAIL_BYTES (112 * KIB)
 
-// Layers that grow. Its lines have no details.
+// Sorted runs. Its lines have no details.
 extern const struct scheme_operations blocked_scheme;
 
 // The one bitmap of the Python script.

@@ -37,45 +37,61 @@ static const uint32_t *offsets_of(const struct query *query, size_t index) {
     return (uint32_t *)work_detail(query->work, query->lines[index]);
 }
 
-static void hold_blocks(const struct cache *cache, const struct query *query, struct view *view) {
-    size_t offset_count = cache->settings->seeds.count;
-    size_t size = layer_size(&view->layer);
-    if (query->count * offset_count * BLOCK_COMMAND_COST >= size && size <= WORKING_SIZE) {
-        view_hold_all(view);
-        return;
+// The bitmap's bytes that a query needs: all of them, or one for each offset of each line.
+struct bits {
+    unsigned char *bytes;
+    bool is_whole;
+    struct entries added; // the offsets that are set in this copy alone, unless it is whole
+};
+
+// The script makes its bitmap only as long as it has to.
+static bool read_bits(struct cache *cache, const struct query *query, struct bits *bits,
+                      struct error *error) {
+    size_t seed_count = cache->settings->seeds.count;
+    size_t size = bitmap_size(cache->settings);
+    size_t count = query->count * seed_count;
+    bits->is_whole = count * READ_COST >= size && size < WORKING_SIZE;
+    size = bits->is_whole ? size : count;
+    count = bits->is_whole ? 1 : count;
+    bits->bytes = memset(cache_borrow(cache, size), 0, size);
+    struct range_read *reads = allocate(count, sizeof *reads);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t offset =
+            bits->is_whole ? 0 : offsets_of(query, i / seed_count)[i % seed_count] / 8;
+        reads[i] = (struct range_read){0, PART_BITMAP, offset, (uint32_t)(size / count),
+                                       .data = (char *)bits->bytes + i};
     }
-    for (size_t i = 0; i < query->count; i++) {
-        for (size_t seed = 0; seed < offset_count; seed++) {
-            view_want(view, offsets_of(query, i)[seed] / 8 / GROUP_SIZE);
-        }
+    bool ok = store_read_ranges(cache->store, reads, count, error);
+    for (size_t i = 0; ok && i < count && !query->is_bare; i++) {
+        ok = !reads[i].is_short || fail_part_damaged(error, cache->settings, 0, PART_BITMAP);
     }
-    view_hold_wanted(view);
+    free(reads);
+    return ok;
 }
 
-static bool has_bits(const struct view *view, const uint32_t *offsets, size_t count,
-                     bool sets_them) {
-    bool has_all = true;
-    for (size_t i = 0; i < count; i++) {
-        uint32_t index = offsets[i] / 8;
-        unsigned char *byte =
-            (unsigned char *)view_block(view, index / GROUP_SIZE) + index % GROUP_SIZE;
-        has_all &= (*byte & simplehash_mask(offsets[i])) != 0;
-        *byte |= sets_them ? simplehash_mask(offsets[i]) : 0;
+static bool has_bit(struct bits *bits, size_t index, uint32_t offset, bool sets_it) {
+    unsigned char *byte = &bits->bytes[bits->is_whole ? offset / 8 : index];
+    uint64_t name = (offset + (uint64_t)1) * 0x9e3779b97f4a7c15; // spread, as the index needs
+    bool is_set = (*byte & bitmap_mask(offset)) || entries_find(&bits->added, name, 0);
+    if (!is_set && sets_it && bits->is_whole) {
+        *byte |= bitmap_mask(offset);
+    } else if (!is_set && sets_it) {
+        entries_add(&bits->added, (struct entry){.fingerprint = name});
     }
-    return has_all;
+    return is_set;
 }
 
 // The script sets a line's bits before it tests the next, and so does this, in its own copy. A
 // repeat of a line that is only being claimed is left to the journal, which knows better.
-static void test_lines(const struct cache *cache, const struct query *query,
-                       const struct view *view) {
+static void test_lines(const struct query *query, size_t seed_count, struct bits *bits) {
     struct entries absent = {0};
     bool writes = task_writes(query->task);
     for (size_t i = 0; i < query->count; i++) {
         uint64_t fingerprint = query->work->digests[query->lines[i]].fingerprint;
-        bool is_known =
-            has_bits(view, offsets_of(query, i), cache->settings->seeds.count, writes) &&
-            !entries_find(&absent, fingerprint, 0);
+        bool is_known = !entries_find(&absent, fingerprint, 0);
+        for (size_t seed = 0; seed < seed_count; seed++) {
+            is_known &= has_bit(bits, i * seed_count + seed, offsets_of(query, i)[seed], writes);
+        }
         query->presences[query->lines[i]] = is_known ? URL_KNOWN : URL_ABSENT;
         if (!is_known && writes && i + 1 < query->count) {
             entries_add(&absent, (struct entry){.fingerprint = fingerprint});
@@ -84,19 +100,23 @@ static void test_lines(const struct cache *cache, const struct query *query,
     entries_free(&absent);
 }
 
-static bool look_up(struct cache *cache, const struct query *query, bool *is_stale,
-                    struct error *error) {
-    // The bitmap as a layer, so that a view can hold it. A tiny one is shorter than its one block.
-    uint32_t block_count = (uint32_t)((simplehash_size(cache->settings) - 1) / GROUP_SIZE + 1);
-    struct view view = {.layer = {PART_BITMAP, .block_count = block_count, .group_count = 1}};
-    hold_blocks(cache, query, &view);
-    cache_queue_view(cache, 0, &view, simplehash_size(cache->settings));
-    bool ok = cache_load(cache, is_stale, error);
+static bool look_up(struct cache *cache, const struct query *query, struct error *error) {
+    struct bits bits = {0};
+    bool ok = read_bits(cache, query, &bits, error);
     if (ok) {
-        test_lines(cache, query, &view);
+        test_lines(query, cache->settings->seeds.count, &bits);
     }
-    view_release(&view);
+    entries_free(&bits.added);
+    cache_release(cache);
     return ok;
+}
+
+static bool check(struct cache *cache, struct error *error) {
+    char byte;
+    struct range_read read = {0, PART_BITMAP, (uint32_t)bitmap_size(cache->settings) - 1, 1,
+                              .data = &byte};
+    return store_read_ranges(cache->store, &read, 1, error) &&
+           (!read.is_short || fail_part_damaged(error, cache->settings, 0, PART_BITMAP));
 }
 
 static bool store_details(struct store *store, struct span details, struct error *error) {
@@ -104,4 +124,4 @@ static bool store_details(struct store *store, struct span details, struct error
                           error);
 }
 
-const struct scheme_operations simplehash_scheme = {head_decode, digest, look_up, store_details};
+const struct scheme_operations simplehash_scheme = {digest, look_up, store_details, check};

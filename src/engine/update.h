@@ -1,49 +1,45 @@
-// Writes journal entries into the shards: sets the bits of the settled ones, keeps the tables of
-// forgotten URLs, adds the layers that this takes and drops the expired ones.
+// Writes changes into the shards as new runs. It merges those with older ones, splits the ranges
+// that have grown too large, and drops what has expired.
 #pragma once
 
+#include "bloom/policy.h"
 #include "engine/cache.h"
+#include "journal/changes.h"
 
-// Set the first group of fields, and then call update_count().
+// Set the first group of fields, and leave the rest zero. The caller frees the changes.
 struct update {
-    const struct entries *entries;
-    const int64_t *epochs; // that the settled entries' tags name
-    size_t epoch_count;
-    uint64_t fold_id; // a shard whose head has it is left as it is
+    struct changes changes; // sorted
+    uint64_t fold_id;       // a shard whose head has it is left as it is; 0 unless this is a fold
     uint32_t next_shard;
     uint32_t end_shard;
-    bool replaces_format_1; // so each shard is written, and loses that format's parts
-    bool lacks_entries;     // some were absorbed, and any shard may have their bits in the cache
-    bool saves_room;        // the store has been full
+    size_t range_entries; // in place of RANGE_ENTRIES, unless it is 0
+    bool may_pass_rate;   // since the filter knows these URLs already
 
-    bool changes_tables; // some entries are of URLs that are or were forgotten
-    uint32_t *counts;    // of entries, for each shard
+    bool saves_room; // the store is full, so it merges next to nothing
+
+    // A shard that takes several commits, and how far it is under this stamp.
+    uint32_t begun_shard;
+    uint64_t begun_key;
+    uint64_t begun_stamp;
 
     struct conflicts conflicts;
 };
 
-// For a segment's entries, in all shards.
-struct update update_of_segment(const struct segment *segment, uint64_t fold_id);
-
-void update_count(struct update *update, const struct settings *settings);
-void update_free(struct update *update);
-
-// What a step takes for each of its entries.
-#define MEMORY_PER_CHANGE (sizeof(struct entry) + sizeof(struct digest))
+// What a step takes beside the cache's working area: the new runs.
+#define UPDATE_MEMORY (8 * MIB)
 
 // The most shards that one step takes.
 #define SHARDS_PER_STEP 64
 
-// Commits as many shards as memory allows, on the heads that the cache has. It moves `next_shard`
-// past them; after a conflict it stays, and their heads must be read again.
+// Commits as many ranges as memory allows, on the heads that the cache has. It moves `next_shard`
+// past the shards that are done; the heads from there on must be read again.
+//
+// A head of an older format is replaced by one of this. A log or a list that it has is dropped, and
+// so must be among the changes.
 bool update_step(struct update *update, struct cache *cache, struct error *error);
 
-// Goes back to the first shard whose head shows that it lacks its entries, if there is one.
+// Goes back to the first shard whose head shows that it lacks its changes, if there is one.
 void update_rewind(struct update *update, const struct cache *cache);
 
-// All of it, from update_count() to update_free(), where no other fold can come between.
+// Sorts the changes, takes all the steps, and frees the changes. Not for a fold that others may do.
 bool update_run(struct update *update, struct cache *cache, struct error *error);
-
-// Sets the bits of a segment's entries in the cache's copies alone, for absorb.h. A later update
-// commits them.
-bool update_copies(const struct segment *segment, struct cache *cache, struct error *error);

@@ -2,7 +2,8 @@
 
 #include "engine/scheme.h"
 
-#define PLAIN_LINE_SIZE (sizeof(struct digest) + sizeof(claim_handle) + sizeof(uint8_t))
+#define PLAIN_LINE_SIZE                                                                            \
+    (sizeof(struct digest) + sizeof(claim_handle) + sizeof(uint32_t) + sizeof(uint8_t))
 
 size_t work_line_size(const struct settings *settings) {
     return PLAIN_LINE_SIZE + detail_size_of(settings);
@@ -13,7 +14,8 @@ struct work work_new(const struct settings *settings, uint32_t capacity) {
     struct work work = {.detail_size = detail_size_of(settings), .capacity = capacity};
     work.digests = pages_allocate(capacity * work_line_size(settings));
     work.claims = (claim_handle *)(work.digests + capacity);
-    work.details = (char *)(work.claims + capacity);
+    work.absent_since = work.claims + capacity;
+    work.details = (char *)(work.absent_since + capacity);
     work.verdicts = (uint8_t *)work_detail(&work, capacity);
     return work;
 }
@@ -26,6 +28,7 @@ void work_free(struct work *work) {
 void work_add(struct work *work, const struct settings *settings, struct span key) {
     assert(work->count < work->capacity);
     uint32_t line = work->count++;
+    work->absent_since[line] = 0;
     work->digests[line] = scheme_of(settings)->digest(settings, key, work_detail(work, line));
 }
 

@@ -1,7 +1,7 @@
 // Lines as the engine sees them: what each is known by, and what the engine makes of it.
 #pragma once
 
-#include "bloom/layer.h"
+#include "bloom/digest.h"
 #include "bloom/settings.h"
 
 enum task {
@@ -36,8 +36,9 @@ typedef uint32_t claim_handle;
 // Arrays with an item for each line.
 struct work {
     struct digest *digests;
-    char *details;        // what the filter's scheme needs beside the digest, if anything
-    claim_handle *claims; // after TASK_CLAIM, for the new lines; NO_CLAIM for the others
+    char *details;          // what the filter's scheme needs beside the digest, if anything
+    claim_handle *claims;   // after TASK_CLAIM, for the new lines; NO_CLAIM for the others
+    uint32_t *absent_since; // the cache's generation in which no part had the line; or 0
     uint8_t *verdicts;
     uint32_t count;
     uint32_t detail_size;
@@ -63,6 +64,7 @@ static inline struct work work_slice(const struct work *work, uint32_t first, ui
     return (struct work){.digests = work->digests + first,
                          .details = work_detail(work, first),
                          .claims = work->claims + first,
+                         .absent_since = work->absent_since + first,
                          .verdicts = work->verdicts + first,
                          .count = end - first,
                          .detail_size = work->detail_size};

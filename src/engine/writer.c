@@ -86,7 +86,7 @@ char *writer_begin(struct writer *writer, enum operation_kind kind, size_t count
     struct mirror *mirror = writer->mirror;
     struct outgoing *outgoing = &writer->outgoing;
     struct buffer *record = &outgoing->record;
-    outgoing->sequence++;
+    outgoing->sequence += outgoing->sequence == UINT32_MAX ? 2 : 1; // 0 means none so far
     outgoing->kind = kind;
     outgoing->is_essential = !operation_has_digests(kind) || count == 0;
     record->size = 0;

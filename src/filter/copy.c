@@ -1,135 +1,122 @@
-// Export and import: copies a filter between two stores, a piece at a time.
-#include "bloom/sizing.h"
-#include "filter/filter.h"
-#include "filter/format1.h"
+#include "filter/copy.h"
 
-// The journal is read first. The shards are then copied as they are, whatever folds go on, and
-// the journal's entries are written into the copies, as a fold that is repeated would write them.
-struct copy {
+#include "filter/contents.h"
+#include "filter/create.h"
+#include "filter/stats.h"
+#include "old/old.h"
+
+#define BITMAP_PIECE_SIZE (8 * MIB)
+
+struct copying {
     struct filter *source;
     struct filter *target;
     struct cache *from;
     struct cache to;
-
-    // The shard that is on its way.
-    uint32_t shard;
-    struct head head;
-    uint64_t stamp; // in the target
-    struct buffer piece;
 };
 
-static bool write_target(struct copy *copy, const struct write *write, struct error *error) {
-    struct store *store = copy->target->store;
-    struct buffer head = {0};
-    head_encode(&copy->head, &copy->target->settings, copy->shard, &head);
-    struct commit commit = {copy->shard, copy->stamp, .head = buffer_span(&head), .writes = write,
-                            .write_count = write != NULL};
-    bool ok = observer_check(store->retry->observer, error) &&
-              store_commit(store, &commit, 1, error) &&
-              (commit.is_done ||
-               fail_as(error, ERROR_DAMAGED, "it was changed while it was being written"));
-    copy->stamp = commit.stamp;
-    buffer_free(&head);
-    return ok || filter_explain(copy->target, error);
+static bool check_written(const struct copying *copying, bool ok, bool is_done,
+                          struct error *error) {
+    ok = ok && (is_done || fail_as(error, ERROR_DAMAGED, "it was changed while it was written"));
+    return ok || filter_explain(copying->target, error);
 }
 
-static bool is_all_zero(struct span bytes) {
-    return bytes.data[0] == 0 && memcmp(bytes.data, bytes.data + 1, bytes.size - 1) == 0;
-}
-
-// What is missing is copied as zeros.
-static bool copy_part(struct copy *copy, uint32_t part, size_t size, bool *is_short,
-                      struct error *error) {
-    *is_short = false;
-    for (size_t offset = 0; offset < size; offset += MAX_TRANSFER_SIZE) {
-        uint32_t piece_size = (uint32_t)MIN(size - offset, MAX_TRANSFER_SIZE);
-        struct range_read read = {copy->shard,
-                                  part,
-                                  (uint32_t)offset,
-                                  piece_size,
-                                  memset(buffer_reserve(&copy->piece, piece_size), 0, piece_size),
-                                  false};
-        if (!store_read_ranges(copy->source->store, &read, 1, error)) {
-            return false;
-        }
-        *is_short |= read.is_short;
-        struct patch patch = {offset, {read.data, piece_size}};
-        struct write write = {part, size, offset == 0, &patch, !is_all_zero(patch.bytes)};
-        if ((write.is_new || write.patch_count > 0) && !write_target(copy, &write, error)) {
-            return false;
+// What the script has not written of its bitmap is zeros.
+static bool copy_bitmap(struct copying *copying, struct error *error) {
+    size_t size = bitmap_size(&copying->source->settings);
+    uint32_t piece_size = (uint32_t)MIN(size, BITMAP_PIECE_SIZE);
+    char *piece = allocate(piece_size, 1);
+    struct shard *shard = &copying->to.shards[0];
+    bool ok = true;
+    for (size_t offset = 0; ok && offset < size; offset += piece_size) {
+        struct range_read read = {0, PART_BITMAP, (uint32_t)offset, piece_size,
+                                  .data = memset(piece, 0, piece_size)};
+        ok = observer_check(copying->to.store->retry->observer, error) &&
+             store_read_ranges(copying->source->store, &read, 1, error) &&
+             (!read.is_short || copying->source->is_bare ||
+              fail_part_damaged(error, &copying->source->settings, 0, PART_BITMAP));
+        if (ok && (piece[0] != 0 || memcmp(piece, piece + 1, piece_size - 1) != 0)) {
+            struct write write = {PART_BITMAP, size, false,
+                                  &(struct patch){offset, {piece, piece_size}}, 1};
+            struct commit commit = {0, shard->stamp, .head = buffer_span(&shard->record),
+                                    .writes = &write, .write_count = 1};
+            ok = store_commit(copying->to.store, &commit, 1, error);
+            ok = check_written(copying, ok, commit.is_done, error);
+            shard->stamp = commit.stamp;
         }
     }
-    return true;
-}
-
-// Bits that were folded in meanwhile must be counted, or the copy would fill past its rate. A layer
-// that has gone meanwhile had expired or was empty.
-static bool copy_layer(struct copy *copy, struct layer *layer, struct error *error) {
-    bool is_short;
-    if (!copy_part(copy, layer->part, layer_size(layer), &is_short, error) ||
-        !cache_read_heads(copy->from, copy->shard, copy->shard + 1, error)) {
-        return false;
-    }
-    const struct head *later = &copy->from->shards[copy->shard].head;
-    for (const struct layer *now = later->layers; now < later->layers + later->layer_count; now++) {
-        if (now->part == layer->part && is_short) {
-            return fail_part_damaged(error, &copy->source->settings, copy->shard, layer->part);
-        }
-        if (now->part == layer->part && now->item_count > layer->item_count) {
-            layer->item_count = MIN(now->item_count, layer->capacity);
-            return write_target(copy, NULL, error);
-        }
-    }
-    return true;
-}
-
-static bool copy_bitmap(struct copy *copy, struct error *error) {
-    bool is_short;
-    return copy_part(copy, PART_BITMAP, simplehash_size(&copy->source->settings), &is_short,
-                     error) &&
-           (!is_short || copy->source->is_bare ||
-            fail_part_damaged(error, &copy->source->settings, 0, PART_BITMAP));
-}
-
-static bool update_target(struct copy *copy, struct update update, struct error *error) {
-    return update.entries->count == 0 || update_run(&update, &copy->to, error) ||
-           filter_explain(copy->target, error);
-}
-
-static bool copy_layers(struct copy *copy, struct error *error) {
-    struct entries entries = {0};
-    int64_t epoch = 0;
-    bool ok = format1_read_entries(copy->from, copy->shard, &entries, &epoch, error);
-    head_copy(&copy->head, &copy->from->shards[copy->shard].head);
-    ok = ok && (copy->head.layer_count > 0 || write_target(copy, NULL, error));
-    for (uint32_t i = 0; ok && i < copy->head.layer_count; i++) {
-        ok = copy_layer(copy, &copy->head.layers[i], error);
-    }
-    ok = ok && update_target(copy,
-                             (struct update){&entries, &epoch, 1, random_id(), copy->shard,
-                                             .end_shard = copy->shard + 1},
-                             error);
-    entries_free(&entries);
+    free(piece);
     return ok;
 }
 
-static bool copy_all(struct copy *copy, const struct mirror *mirror, const struct totals *totals,
-                     struct error *error) {
-    const struct settings *settings = &copy->target->settings;
-    bool ok = create_journal(copy->target->store, settings, totals, error) ||
-              filter_explain(copy->target, error);
-    for (; ok && copy->shard < settings->shard_count; copy->shard++) {
-        copy->stamp = 0;
-        ok = settings->scheme == SCHEME_SIMPLEHASH ? copy_bitmap(copy, error)
-                                                   : copy_layers(copy, error);
+// It goes after the first `kept_count` that the target's shard has.
+static bool copy_layer(struct copying *copying, uint32_t shard, struct part layer,
+                       const char *bytes, uint32_t kept_count, struct error *error) {
+    struct next_head next = next_head_of(&copying->to, shard);
+    for (uint32_t i = 0; i < kept_count; i++) {
+        head_add(&next.head, copying->to.shards[shard].head.parts[i]);
     }
-    if (ok && mirror_has_sealed(mirror)) {
-        ok = update_target(copy, update_of_segment(&mirror->sealed, mirror->sealed.next_id), error);
-    }
-    if (ok && mirror->exists) {
-        ok = update_target(copy, update_of_segment(&mirror->open, random_id()), error);
+    layer.checksum = part_checksum(&layer, bytes);
+    next_head_add_new(&next, layer,
+                      memcpy(pages_allocate(layer.size + PART_PADDING), bytes, layer.size));
+    bool ok = cache_commit(&copying->to, &next, 1, false, error);
+    ok = check_written(copying, ok, next.is_done, error);
+    next_head_free(&next);
+    return ok;
+}
+
+// A log comes before the layers, since release 1 moves its URLs that way.
+static bool copy_frozen(void *context, uint32_t index, struct changes *changes,
+                        struct error *error) {
+    struct copying *copying = context;
+    const struct shard *shard = &copying->from->shards[index];
+    uint32_t count = shard->head.frozen_count;
+    uint32_t copied_count = 0;
+    bool ok = true;
+    for (uint32_t i = 0; ok && !shard->is_stale && i < 2 * count; i++) {
+        const struct part *part = &shard->head.parts[i % count];
+        bool is_list = part->kind > KIND_TABLE;
+        if (is_list != (i < count) || part->count == 0 || part->epoch < changes->first_epoch) {
+            continue;
+        }
+        const char *bytes = cache_want(copying->from, index, i % count, PIECE_WHOLE);
+        ok = cache_load(copying->from, error);
+        if (ok && !shard->is_stale && is_list) {
+            old_list_add_changes(part, bytes, index, changes);
+        } else if (ok && !shard->is_stale) {
+            ok = copy_layer(copying, index, *part, bytes, copied_count++, error);
+        }
+        cache_release(copying->from);
     }
     return ok;
+}
+
+static bool copy_keys(struct copying *copying, struct engine *engine, struct error *error) {
+    struct contents contents = {engine, copy_frozen, .context = copying};
+    bool ok = true;
+    while (ok && !contents_are_read(&contents)) {
+        struct update update = {changes_new(copying->to.settings, store_now(copying->to.store)),
+                                .next_shard = contents.shard, .may_pass_rate = true};
+        ok = contents_read(&contents, &update.changes, error);
+        update.end_shard = contents.shard + (contents.key != 0);
+        ok = ok && check_written(copying, update_run(&update, &copying->to, error), true, error);
+        changes_free(&update.changes);
+    }
+    return ok;
+}
+
+static bool fill_target(struct filter *source, struct filter *target, struct engine *engine,
+                        const struct totals *totals, struct error *error) {
+    const struct settings *settings = &target->settings;
+    struct copying copying = {source, target, .from = engine_cache(engine)};
+    cache_init(&copying.to, target->store, settings);
+    bool ok = create_journal(target->store, settings, totals, error) &&
+              create_shards(target->store, settings, error) &&
+              cache_read_heads(&copying.to, 0, settings->shard_count, error);
+    ok = check_written(&copying, ok, true, error) &&
+         (settings->scheme == SCHEME_BLOCKED ? copy_keys(&copying, engine, error)
+                                             : copy_bitmap(&copying, error));
+    cache_free(&copying.to);
+    return ok || filter_explain(source, error);
 }
 
 static bool begin_target(const struct filter *source, struct filter *target, uint64_t size,
@@ -141,6 +128,7 @@ static bool begin_target(const struct filter *source, struct filter *target, uin
     if (finding.kind != FOUND_NOTHING) {
         return filter_fail_taken(target, finding.settings.state, error);
     }
+    target->store->file_status = source->store->file_status;
     target->settings = source->settings;
     target->settings.id = random_id();
     target->settings.format = FORMAT_VERSION;
@@ -151,21 +139,16 @@ static bool begin_target(const struct filter *source, struct filter *target, uin
 }
 
 bool filter_copy(struct filter *source, struct filter *target, struct error *error) {
-    struct engine *engine = filter_start_engine(source, false, error);
+    struct engine *engine =
+        store_verify(source->store, error) ? filter_start_engine(source, false, error) : NULL;
     if (!engine) {
         return filter_explain(source, error);
     }
     struct filter_stats stats = stats_count(engine);
     bool ok = begin_target(source, target, stats.size, error);
     if (ok) {
-        struct copy copy = {source, target, engine_cache(engine), .head = EMPTY_HEAD};
-        cache_init(&copy.to, target->store, &target->settings, head_decode);
-        ok = (copy_all(&copy, engine_mirror(engine), &stats.totals, error) ||
-              filter_explain(source, error)) &&
+        ok = fill_target(source, target, engine, &stats.totals, error) &&
              filter_publish(target, error);
-        cache_free(&copy.to);
-        head_free(&copy.head);
-        buffer_free(&copy.piece);
         if (!ok) {
             store_abandon(target->store);
         }

@@ -1,8 +1,9 @@
 #include "filter/filter.h"
 
 #include "base/units.h"
-#include "bloom/sizing.h"
-#include "filter/format1.h"
+#include "filter/create.h"
+#include "filter/upgrade.h"
+#include "filter/verify.h"
 
 #include <inttypes.h>
 
@@ -24,10 +25,8 @@ static bool suit_scheme(const struct settings *given, enum scheme scheme, struct
 bool requested_for_new_filter(const struct requested_settings *requested, struct settings *settings,
                               struct error *error) {
     *settings = requested->settings;
-    settings->id = random_id();
     settings->format = FORMAT_VERSION;
-    settings->state = FILTER_CREATING;
-    settings->created = clock_wall();
+    settings->keeps_feeds_apart = true;
     if (settings->scheme == SCHEME_SIMPLEHASH) {
         settings->capacity = 0;
         settings->shard_count = 1;
@@ -36,7 +35,8 @@ bool requested_for_new_filter(const struct requested_settings *requested, struct
     } else {
         settings->capacity = settings->capacity ? settings->capacity : DEFAULT_CAPACITY;
         settings->error_rate = settings->error_rate > 0 ? settings->error_rate : DEFAULT_ERROR_RATE;
-        settings->shard_count = sizing_shard_count(settings->capacity, settings->error_rate);
+        settings->shard_count = shard_count_for(settings);
+        settings->key_bits = key_bits_for(settings);
     }
     return suit_scheme(&requested->settings, settings->scheme, error);
 }
@@ -144,7 +144,7 @@ bool filter_begin(struct filter *filter, uint64_t size, bool *is_ours, struct er
     if (config.has_limit && size > config.free_size) {
         return fail(error,
                     "cannot create %s: it needs %s of memory, and maxmemory leaves %s; "
-                    "raise maxmemory or lower --capacity",
+                    "raise maxmemory",
                     filter->store->description, size_text(size).text,
                     size_text(config.free_size).text);
     }
@@ -152,25 +152,37 @@ bool filter_begin(struct filter *filter, uint64_t size, bool *is_ours, struct er
 }
 
 bool filter_publish(struct filter *filter, struct error *error) {
-    filter->settings.state = FILTER_READY;
+    // What an older release began may have heads of any format.
+    filter->settings.state = is_upgrade_due(&filter->settings) ? FILTER_UPGRADING : FILTER_READY;
+    filter->settings.format = FORMAT_VERSION;
     return store_write_root(filter->store, &filter->settings, &filter->exists, error);
 }
 
-struct engine *filter_start_engine(const struct filter *filter, bool writes, struct error *error) {
-    const struct settings *settings = &filter->settings;
-    bool is_old = settings->format < FORMAT_VERSION || settings->state == FILTER_UPGRADING;
-    const struct scheme_operations *scheme =
-        is_old ? format1_scheme(settings) : scheme_of(settings);
+static struct engine *open_engine(const struct filter *filter, bool writes, struct error *error) {
     struct owner owner = owner_of_this_process(writes && !filter->store->is_scratch);
-    return engine_open(&(struct engine_options){filter->store, settings, scheme, &owner, writes,
-                                                is_old, filter->is_bare, filter->is_asked_little},
+    return engine_open(&(struct engine_options){filter->store, &filter->settings, &owner, writes,
+                                                filter_may_lack_journal(filter), filter->is_bare},
                        error);
+}
+
+// A filter that is seen to be damaged is left as it is.
+static bool upgrade(struct filter *filter, struct error *error) {
+    struct engine *engine = open_engine(filter, false, error);
+    bool ok = engine && verify_ends(engine_cache(engine), error);
+    engine_close(engine);
+    return ok && upgrade_begin(filter->store, &filter->settings, error) &&
+           upgrade_finish(filter->store, &filter->settings, error);
+}
+
+struct engine *filter_start_engine(struct filter *filter, bool writes, struct error *error) {
+    bool ok = !writes || !is_upgrade_due(&filter->settings) || upgrade(filter, error);
+    return ok ? open_engine(filter, writes, error) : NULL;
 }
 
 // Every process that meets a half-made filter does this, so a creator that dies holds up nobody.
 static bool finish_creating(struct filter *filter, struct error *error) {
     struct store *store = filter->store;
-    if (create_shards(store, &filter->settings, !store->is_scratch, error) &&
+    if (create_shards(store, &filter->settings, error) &&
         create_journal(store, &filter->settings, &(struct totals){0}, error)) {
         return filter_publish(filter, error);
     }
@@ -179,20 +191,29 @@ static bool finish_creating(struct filter *filter, struct error *error) {
     }
     if (error->kind == ERROR_NO_ROOM) {
         error->kind = ERROR_FATAL;
-        error_append(error, "; %s was not made: make room, or lower --capacity",
-                     store->description);
+        error_append(error, "; %s was not made: make room", store->description);
     }
     return false;
 }
 
-bool filter_create_scratch(struct filter *filter, struct error *error) {
+static bool create(struct filter *filter, uint64_t size, struct error *error) {
+    filter->settings.id = random_id();
     filter->settings.format = FORMAT_VERSION;
     filter->settings.state = FILTER_CREATING;
-    return filter_begin(filter, 0, &filter->exists, error) && finish_creating(filter, error);
+    filter->settings.created = clock_wall();
+    bool is_ours = false;
+    return filter_begin(filter, size, &is_ours, error) &&
+           (!is_ours || finish_creating(filter, error));
 }
 
-static bool advise_drop(const struct filter *filter, const char *lead, struct error *error) {
-    return filter->drop_command && error_append(error, "%s: %s", lead, filter->drop_command);
+bool filter_create(struct filter *filter, struct error *error) {
+    return create(filter, bitmap_size(&filter->settings), error);
+}
+
+static bool advise(const struct filter *filter, const char *lead, const char *command,
+                   struct error *error) {
+    return filter->naming &&
+           error_append(error, "%s: bfdedup %s %s", lead, command, filter->naming);
 }
 
 static bool fail_incomplete(const struct filter *filter, enum filter_state state,
@@ -202,7 +223,7 @@ static bool fail_incomplete(const struct filter *filter, enum filter_state state
                                        [FILTER_DROPPING] = "a drop"};
     fail(error, "%s is incomplete: %s is under way, or was interrupted", filter->store->description,
          jobs[state]);
-    return advise_drop(filter, "; if so, clear it with", error);
+    return advise(filter, "; if so, clear it with", "drop --yes", error);
 }
 
 bool filter_fail_taken(const struct filter *filter, enum filter_state state, struct error *error) {
@@ -229,16 +250,12 @@ static bool open_stored(struct filter *filter, const struct requested_settings *
         *is_decided = true;
         return true;
     }
-    if (access != ACCESS_READ &&
-        (filter->settings.format < FORMAT_VERSION || state == FILTER_UPGRADING)) {
-        return upgrade_filter(store, filter->settings, error);
-    }
     filter->exists = state != FILTER_CREATING;
     return filter->exists || finish_creating(filter, error);
 }
 
 static bool check_bitmap(const struct filter *filter, const struct requested_settings *requested,
-                         uint64_t bitmap_size, struct error *error) {
+                         uint64_t size, struct error *error) {
     const struct store *store = filter->store;
     if (requested->settings.scheme != SCHEME_SIMPLEHASH) {
         return fail(error,
@@ -246,10 +263,9 @@ static bool check_bitmap(const struct filter *filter, const struct requested_set
                     "Python script, add --scheme simplehash, or else choose another --key",
                     store->description);
     }
-    return bitmap_size <= simplehash_size(&filter->settings) ||
+    return size <= bitmap_size(&filter->settings) ||
            fail(error, "%s is a bitmap of %" PRIu64 " bytes, but --bits %u makes one of %zu",
-                store->description, bitmap_size, filter->settings.bits,
-                simplehash_size(&filter->settings));
+                store->description, size, filter->settings.bits, bitmap_size(&filter->settings));
 }
 
 static bool open_new(struct filter *filter, const struct requested_settings *requested,
@@ -269,10 +285,7 @@ static bool open_new(struct filter *filter, const struct requested_settings *req
         filter->exists = filter->is_bare = has_bitmap;
         return true;
     }
-    bool is_ours = false;
-    return filter_begin(filter, sizing_full_size(settings) - finding->bitmap_size, &is_ours,
-                        error) &&
-           (!is_ours || finish_creating(filter, error));
+    return create(filter, bitmap_size(settings) - finding->bitmap_size, error);
 }
 
 bool filter_open(struct filter *filter, const struct requested_settings *requested,
@@ -300,57 +313,16 @@ bool filter_open(struct filter *filter, const struct requested_settings *request
 bool filter_explain(const struct filter *filter, struct error *error) {
     struct error cause = *error;
     if (cause.kind == ERROR_DAMAGED) {
-        fail(error, "%s is damaged: %s. Its history cannot be trusted", filter->store->description,
-             cause.message);
-        return advise_drop(filter, ". To import a backup or start afresh, first clear it with",
-                           error);
+        fail(error, "%s is damaged: %s", filter->store->description, cause.message);
+        // Without its settings, nothing of a filter can be understood.
+        return filter->exists
+                   ? advise(filter, ". To keep all that is whole, run", "check --repair", error)
+                   : advise(filter, ". To import a backup or start afresh, first clear it with",
+                            "drop --yes", error);
     }
     if (cause.kind == ERROR_NO_ROOM) {
         return fail(error, "%s; nothing is lost: make room, and run the input again",
                     cause.message);
     }
     return false;
-}
-
-bool create_journal(struct store *store, const struct settings *settings,
-                    const struct totals *totals, struct error *error) {
-    struct buffer head = {0};
-    journal_head_encode(&(struct journal_head){.id = random_id(), .totals = *totals}, settings,
-                        &head);
-    const struct patch header = {0, EMPTY_SEGMENT};
-    const struct write writes[] = {{segment_part(0), SEGMENT_HEADER_SIZE, true, &header, 1},
-                                   {segment_part(1), SEGMENT_HEADER_SIZE, true, &header, 1}};
-    struct commit commit = {journal_shard(settings), .head = buffer_span(&head), .writes = writes,
-                            .write_count = COUNT_OF(writes)};
-    bool ok = store_commit(store, &commit, 1, error);
-    buffer_free(&head);
-    return ok;
-}
-
-bool create_shards(struct store *store, const struct settings *settings, bool has_layers,
-                   struct error *error) {
-    struct head head = EMPTY_HEAD;
-    struct write write = {.is_new = true};
-    if (settings->scheme == SCHEME_SIMPLEHASH) {
-        write = (struct write){PART_BITMAP, simplehash_size(settings), .is_new = true};
-    } else if (has_layers) {
-        const struct layer *layer = head_add_layer(
-            &head, sizing_next_layer(settings, &head, 0, epoch_at(settings, store_now(store)), 0));
-        write = (struct write){layer->part, layer_size(layer), .is_new = true};
-    }
-    struct buffer *records = allocate(settings->shard_count, sizeof *records);
-    struct commit *commits = allocate(settings->shard_count, sizeof *commits);
-    for (uint32_t shard = 0; shard < settings->shard_count; shard++) {
-        head_encode(&head, settings, shard, &records[shard]);
-        commits[shard] = (struct commit){shard, .head = buffer_span(&records[shard]),
-                                         .writes = &write, .write_count = write.size > 0};
-    }
-    bool ok = store_commit(store, commits, settings->shard_count, error);
-    for (uint32_t shard = 0; shard < settings->shard_count; shard++) {
-        buffer_free(&records[shard]);
-    }
-    free(commits);
-    free(records);
-    head_free(&head);
-    return ok;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/simd.h"
-#include "bloom/layer.h"
+#include "bloom/digest.h"
 
 #define POSITION_BITS 22
 #define POSITION_MASK ((1U << POSITION_BITS) - 1)

@@ -2,7 +2,7 @@
 // The layout is in man/bfdedup-format.5.
 #pragma once
 
-#include "bloom/layer.h"
+#include "bloom/digest.h"
 
 #define JOURNAL_HEADER_SIZE 32
 #define JOURNAL_CHECKSUM_SIZE sizeof(uint64_t)

@@ -25,18 +25,6 @@ size_t segment_memory(const struct segment *segment) {
            segment->workers.capacity;
 }
 
-void segment_drop_entries(struct segment *segment) {
-    assert(segment->held_count == 0);
-    bool is_first = segment->dropped_count == 0;
-    segment->dropped_count += segment->entries.count;
-    // The first lot may have made an index too large to clear each time.
-    if (is_first) {
-        entries_free(&segment->entries);
-    } else {
-        entries_clear(&segment->entries);
-    }
-}
-
 struct worker_state *segment_find_worker(const struct segment *segment, uint64_t id) {
     const struct entry *entry = entries_find(&segment->worker_index, id, 0);
     return entry ? segment_worker(segment, (size_t)(entry - segment->worker_index.items)) : NULL;
@@ -103,9 +91,8 @@ static void settle_or_release(const struct replaying *replaying,
     uint32_t tag = settles ? epoch_tag(replaying->segment, replaying->header.time) : 0;
     for (size_t i = 0; i < operation->count; i++) {
         const char *item = operation->items + i * RANGE_ITEM_SIZE;
-        int64_t start = (int64_t)load_u32(item) - replaying->segment->dropped_count;
-        int64_t first = MAX(start, 0);
-        int64_t end = MIN(start + load_u32(item + 4), (int64_t)entries->count);
+        uint64_t first = load_u32(item);
+        uint64_t end = MIN(first + load_u32(item + 4), entries->count);
         if (first < end) {
             end_range(replaying, entries->items + first, entries->items + end,
                       settles ? ENTRY_SETTLED : ENTRY_FREE, tag);
@@ -156,7 +143,7 @@ static enum outcome insert(struct segment *segment, uint32_t *slot, struct entry
     return is_known ? OUTCOME_NEEDLESS : OUTCOME_TAKEN;
 }
 
-// A URL in flight has no bits yet, so it is enough that its claim can no longer be settled.
+// A URL in flight is in no run yet, so it is enough that its claim can no longer be settled.
 static enum outcome forget(struct segment *segment, uint32_t *slot, struct entry next) {
     struct entry *latest = entry_in_slot(&segment->entries, *slot);
     if (!latest) {
@@ -309,7 +296,7 @@ static enum replay check_operations(const struct segment *segment, struct span o
         return REPLAY_MALFORMED;
     }
     size_t most_workers = digest_count > 0 ? MAX_ENTRY_TAG : MAX_ENTRIES;
-    bool fits = segment_position_count(segment) + digest_count <= MAX_ENTRIES &&
+    bool fits = segment->entries.count + digest_count <= MAX_ENTRIES &&
                 segment->held_count + claim_count <= MAX_OPEN_CLAIMS &&
                 segment_worker_count(segment) < most_workers;
     return fits ? REPLAY_APPLIED : REPLAY_REFUSED;
@@ -322,7 +309,9 @@ enum replay segment_replay(struct segment *segment, struct span record, struct b
     const struct record_header *header = &replaying.header;
     segment->size += record.size;
     struct worker_state *writer = segment_find_worker(segment, header->worker);
-    if (header->segment_id != segment->id || (writer && header->sequence <= writer->sequence)) {
+    // Sequence numbers go round.
+    bool is_repeat = writer && (int32_t)(header->sequence - writer->sequence) <= 0;
+    if (header->segment_id != segment->id || is_repeat) {
         return REPLAY_IGNORED;
     }
     enum replay result = check_operations(segment, operations);

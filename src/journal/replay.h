@@ -31,8 +31,7 @@ struct segment {
     struct totals totals;
 
     struct entries entries;
-    uint32_t dropped_count; // positions before them, whose entries this process has dropped
-    uint32_t carried_count; // positions from the checkpoint
+    uint32_t carried_count; // entries from the checkpoint
     uint32_t held_count;    // entries under live claims
     uint64_t size;          // of the records, without the checkpoint
     int64_t first_time;     // of those; 0 if there are none
@@ -77,14 +76,6 @@ enum replay segment_replay(struct segment *segment, struct span record, struct b
 // The same for several, up to a seal. Returns the worst of their results.
 enum replay segment_replay_all(struct segment *segment, struct span records);
 
-// Frees the entries, but keeps their positions. The caller must know their URLs by other means, and
-// replay no record that concerns them.
-void segment_drop_entries(struct segment *segment);
-
-static inline uint32_t segment_position_count(const struct segment *segment) {
-    return segment->dropped_count + segment->entries.count;
-}
-
 // The latest worker with this id, or NULL.
 struct worker_state *segment_find_worker(const struct segment *segment, uint64_t id);
 
@@ -128,7 +119,7 @@ static inline bool entry_is_remembered(const struct segment *segment, const stru
            segment_epochs(segment)[entry->tag] >= first_live_epoch;
 }
 
-// What a fold must do to the shard's forgotten URLs for this entry, in this order.
+// Whether it makes a forgotten URL seen again; and whether it then makes one forgotten.
 static inline bool entry_revives(const struct entry *entry) {
     return entry->was_forgotten && entry->state == ENTRY_SETTLED;
 }

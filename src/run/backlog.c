@@ -132,8 +132,8 @@ void backlog_begin_turn(struct backlog *backlog, struct turn *turn) {
     struct span url = line->url_size ? (struct span){text.data + text.size, line->url_size} : text;
     text = backlog->lent_text.data ? backlog->lent_text : text;
     *turn = (struct turn){
-        .batch = {.work = {&line->digest, detail, &turn->claim, &turn->verdict, 1,
-                           line->detail_size},
+        .batch = {.work = {&line->digest, detail, &turn->claim, &turn->absent_since, &turn->verdict,
+                           1, line->detail_size},
                   .text = text.data,
                   .ends = turn->ends,
                   .origins = &turn->origin},

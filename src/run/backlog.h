@@ -40,6 +40,7 @@ struct turn {
     uint32_t ends[2];
     struct origin origin;
     claim_handle claim;
+    uint32_t absent_since;
     uint8_t verdict;
 };
 

@@ -1,21 +1,38 @@
 #include "run/budget.h"
 
 #include "engine/engine.h"
+#include "run/batch.h"
 
-#define FIXED_MEMORY (14 * MIB) // libraries, stacks, the reader's base, and the allocator's slack
+// Libraries, stacks, the reader's base, records on their way, and the allocator's slack.
+#define FIXED_MEMORY (18 * MIB)
+// Beside other workers: what one read of their records adds before the budget is made anew.
+#define SHARED_MEMORY (12 * MIB)
 
-// What is left to work with, even if the input takes nearly all.
-#define LEAST_ENGINE_MEMORY (16 * MIB)
-#define LEAST_SPARE_MEMORY (2 * MIB)
-
+#define FEWEST_LINES 4096
 #define FEWEST_READ_AHEAD_LINES 16384
-#define BEST_LINES 131072 // more would only fall out of the processor's cache
-#define MOST_WRITTEN_LINES (MAX_OPEN_CLAIMS / 2)
-#define MOST_LINES (4 * MOST_WRITTEN_LINES)
-#define MOST_SHARED_LINES 262144 // every worker must have room to carry them past a seal
+#define MOST_LINES (8U << 20)
 
-// A batch's new lines lengthen the journal before a fold or an absorbing shortens it again.
-#define JOURNAL_MEMORY_PER_LINE 28
+// Beside a large batch: for the smallest runs, which each of its portions asks.
+#define LEAST_COPY_SIZE (8 * MIB)
+
+struct plan {
+    const struct settings *settings;
+    const struct engine_demands *engines;
+    size_t fixed_memory;
+    size_t segment_entries;
+};
+
+// All but batches and copies, while this run holds so many claims. Only one engine can be shared.
+static size_t base_memory(const struct plan *plan, size_t own_claim_count) {
+    const struct engine_demands *engines = plan->engines;
+    size_t own_count = MAX(own_claim_count, engines->own_claim_count);
+    size_t claim_count = less_by(engines->claim_count, engines->own_claim_count) + own_count;
+    return plan->fixed_memory +
+           fold_peak_memory(MAX(plan->segment_entries, engines->segment_entries),
+                            MIN(claim_count, MAX_OPEN_CLAIMS)) +
+           (engines->count > 1 ? fold_peak_memory(plan->segment_entries, 0) : 0) +
+           own_count * (MEMORY_PER_CLAIM + detail_size_of(plan->settings));
+}
 
 // A round size, with room for the filter to grow a little.
 static size_t size_to_ask_for(size_t needed) {
@@ -26,45 +43,69 @@ static size_t size_to_ask_for(size_t needed) {
     return size;
 }
 
-struct budget budget_plan(size_t memory, const struct settings *settings,
-                          const struct demands *demands) {
-    size_t taken = FIXED_MEMORY + demands->other_memory;
-    size_t room = MAX(less_by(memory, taken), LEAST_ENGINE_MEMORY + LEAST_SPARE_MEMORY);
-    size_t carried = demands->other_claims + (demands->is_shared ? MOST_SHARED_LINES : 0);
-    size_t journal = engine_most_journal_memory(room) + carried * MEMORY_PER_CARRIED_CLAIM;
-    size_t spare = MAX(less_by(room, journal), LEAST_SPARE_MEMORY);
+// The batch in hand keeps its memory, so a lookup can have only what that leaves.
+static size_t lines_within(size_t room, size_t line_size, size_t held_memory) {
+    return MIN(room / (line_size + CLASSIFIER_MEMORY_PER_LINE),
+               less_by(room, held_memory) / CLASSIFIER_MEMORY_PER_LINE);
+}
 
-    size_t detail_size = detail_size_of(settings);
-    size_t claim_size = MEMORY_PER_CLAIM + MEMORY_PER_CARRIED_CLAIM + detail_size;
-    struct budget budget = {.reads_ahead = true};
-    if (demands->holds_claims) {
-        budget.claim_limit = (uint32_t)MIN(spare / 4 * 3 / claim_size, MOST_HELD_CLAIMS);
-        spare -= budget.claim_limit * claim_size;
-    } else if (demands->task != TASK_CLAIM) {
-        claim_size = 0;
-    }
-
-    size_t batch_size = work_line_size(settings) + demands->text_size; // for a line, as are these
-    size_t own_size = 2 * batch_size + CLASSIFIER_MEMORY_PER_LINE;
-    size_t lines =
-        less_by(room, demands->engine_memory) / (own_size + claim_size + JOURNAL_MEMORY_PER_LINE);
-    if (detail_size > 0) {
-        lines = MOST_DETAIL_BYTES / detail_size; // nothing is kept, and this is stored at once
-    } else if (lines >= FEWEST_READ_AHEAD_LINES) {
-        lines = MIN(lines, BEST_LINES);
+// Sets the budget's batches, and returns what they take.
+static size_t plan_batches(struct budget *budget, const struct plan *plan,
+                           const struct demands *demands, size_t room) {
+    size_t work_size = work_line_size(plan->settings);
+    size_t line_size = 2 * (work_size + demands->text_size);
+    size_t lines = lines_within(less_by(room, plan->engines->filter_size), line_size, 0);
+    size_t spool_memory = 0;
+    budget->reads_ahead = lines >= FEWEST_READ_AHEAD_LINES;
+    if (budget->reads_ahead) {
+        lines = MIN(lines, BEST_BATCH_LINES);
     } else {
-        lines = demands->is_shared ? MOST_SHARED_LINES : MOST_WRITTEN_LINES;
-        lines = demands->task == TASK_LOOK ? MOST_LINES : lines;
-        own_size -= batch_size;
-        budget.reads_ahead = false;
-        budget.better_memory = size_to_ask_for(MAX(memory, taken + demands->engine_memory));
+        room = less_by(room, LEAST_COPY_SIZE);
+        line_size /= 2;
+        lines = lines_within(room, line_size, demands->held_memory);
+        budget->spools = demands->can_spool && MIN(lines, demands->most_lines) > BEST_BATCH_LINES;
     }
-    lines = MIN(lines, spare / (own_size + claim_size));
-    if (demands->most_lines > 0) {
-        lines = MIN(lines, demands->most_lines);
+    if (budget->spools) {
+        spool_memory = 2 * SPOOL_PIECE_SIZE;
+        line_size = work_size + batch_text_size(BATCH_WITHOUT_TEXT);
+        lines = lines_within(less_by(room, spool_memory), line_size,
+                             less_by(demands->held_memory, spool_memory));
     }
-    budget.line_limit = (uint32_t)lines;
-    budget.engine_limit =
-        less_by(room, lines * own_size + less_by(demands->held_lines, lines) * batch_size);
+    // A small change of the budget should not make for a new batch.
+    lines -= lines > BEST_BATCH_LINES ? lines % (BEST_BATCH_LINES / 2) : 0;
+    size_t detail_size = detail_size_of(plan->settings);
+    size_t most_lines = detail_size > 0 ? MOST_DETAIL_BYTES / detail_size : MOST_LINES;
+    budget->line_limit = (uint32_t)MIN(MAX(lines, FEWEST_LINES), most_lines);
+    lines = MIN(budget->line_limit, demands->most_lines);
+    size_t batch_memory = spool_memory + lines * line_size;
+    size_t unused_memory = budget->reads_ahead ? batch_memory / 2 : 0;
+    return MAX(batch_memory, demands->held_memory + unused_memory) +
+           MAX(lines, budget->spools ? budget->line_limit : 0) * CLASSIFIER_MEMORY_PER_LINE;
+}
+
+struct budget budget_plan(size_t memory, const struct settings *settings,
+                          const struct demands *demands, const struct engine_demands *engines) {
+    struct plan plan = {settings, engines,
+                        FIXED_MEMORY + (engines->is_shared ? SHARED_MEMORY : 0) + UPDATE_MEMORY +
+                            engines->cache_memory + demands->other_memory,
+                        MOST_SEGMENT_ENTRIES};
+    size_t line_size = work_line_size(settings) + demands->text_size + CLASSIFIER_MEMORY_PER_LINE;
+    size_t least_batch = MAX(FEWEST_LINES * line_size, demands->held_memory);
+    size_t claim_count = demands->holds_claims ? MOST_HELD_CLAIMS : BEST_BATCH_LINES;
+    if (base_memory(&plan, claim_count) + least_batch > memory) {
+        plan.segment_entries = FEWEST_SEGMENT_ENTRIES;
+    }
+    while (base_memory(&plan, claim_count) + least_batch > memory && claim_count > FEWEST_LINES) {
+        claim_count -= claim_count / 8;
+    }
+    size_t base = base_memory(&plan, claim_count);
+    struct budget budget = {.claim_limit = (uint32_t)claim_count,
+                            .segment_entries = plan.segment_entries};
+    size_t room = less_by(memory, base);
+    budget.copy_size = less_by(room, plan_batches(&budget, &plan, demands, room));
+    if (!budget.reads_ahead && engines->filter_size > budget.copy_size) {
+        budget.better_memory = size_to_ask_for(MAX(memory, base + engines->filter_size));
+    }
+    budget.needed_memory = base + least_batch > memory ? size_to_ask_for(base + least_batch) : 0;
     return budget;
 }

@@ -1,13 +1,14 @@
 // Shares out --memory. This is the only place that does; the others are told their limits.
 //
-//     fixed | input | sink | batches | the engine: journal, claims, and copies of layers
+//     fixed | input and sink | journal and claims | batches | copies of runs
 //
-// The first three are what they are. The batches leave the engine enough for the longest journal,
-// since other workers decide its length, and for all the claims that the run can hold. Copies of
-// layers take what the journal and the claims are not using, and give way as those grow.
+// The first two are what they are. The journal has room for its longest segments, and for the
+// claims that are open. If the whole filter then fits, batches are small, and the rest is for
+// copies. If not, its large runs are read again for each batch, so one large batch gets the memory
+// instead.
 //
-// If all the layers fit, batches are small. If not, the layers are read again for each batch, so
-// one large batch gets the memory instead.
+// Other workers can open claims at any time, so the budget is made anew whenever the journal grows.
+// The copies give way first. If even that is not enough, the run is refused.
 #pragma once
 
 #include "engine/work.h"
@@ -15,25 +16,40 @@
 // The most claims that one --pipe command, or a coprocess, holds at once.
 #define MOST_HELD_CLAIMS 1000000
 
+// More would only fall out of the processor's cache. A larger batch is claimed in such portions.
+#define BEST_BATCH_LINES 131072
+
+// Of the run's own parts.
 struct demands {
-    enum task task;
-    size_t engine_memory; // with which the engines would keep all their layers
-    size_t other_memory;  // the input's beyond its base, and the sink's
-    size_t text_size;     // that a batch reserves for each line
-    uint32_t most_lines;  // that a batch could use; 0 for any number
-    uint32_t held_lines;  // for which the batch in hand has memory, by an earlier budget
-    size_t other_claims;  // that other workers have open
-    bool is_shared;       // with other workers
-    bool holds_claims;    // beyond their batch
+    size_t other_memory; // the input's beyond its base, and the sink's
+    size_t text_size;    // that a batch reserves for each line
+    bool can_spool;      // the text of a large batch
+    uint32_t most_lines; // that the next batch could use
+    size_t held_memory;  // of the batch in hand, by an earlier budget
+    bool holds_claims;   // beyond their batch
+};
+
+// Of its engines, as they stand.
+struct engine_demands {
+    unsigned count;
+    uint64_t filter_size;
+    size_t cache_memory;
+    size_t segment_entries; // of the longest segment in hand, without the claims that it carries
+    size_t claim_count;     // that it carries, or that are open
+    size_t own_claim_count; // of those
+    bool is_shared;         // with other workers
 };
 
 struct budget {
-    uint32_t line_limit; // of a batch
-    bool reads_ahead;    // into a second one
+    uint32_t line_limit; // of a batch, and of a lookup
+    bool reads_ahead;    // into a second batch
+    bool spools;
     uint32_t claim_limit;
-    size_t engine_limit;
-    size_t better_memory; // with which all the layers would fit; 0 if they do
+    size_t segment_entries;
+    size_t copy_size;
+    size_t better_memory; // with which the whole filter would fit; 0 if it does
+    size_t needed_memory; // without which the run cannot go on; 0 if it has that
 };
 
 struct budget budget_plan(size_t memory, const struct settings *settings,
-                          const struct demands *demands);
+                          const struct demands *demands, const struct engine_demands *engines);

@@ -4,6 +4,10 @@
 #include "run/exec.h"
 #include "run/reader_thread.h"
 
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
 // Claimed lines are kept from other workers, so a batch is about a second of the consumer's work:
 // it starts small, and grows while the consumer keeps up.
 #define FEWEST_LINES 256
@@ -26,12 +30,25 @@ struct pump {
     uint64_t wanted_lines; // in a batch
     uint64_t line_count;   // in the batches before this one
     uint64_t quota;        // of lines that may still be selected
+    int spool_fd;          // 0 until one is needed, and -1 if there can be none
 
     // Of this batch.
     int64_t classify_time;
     int64_t sink_time;
-    bool is_looked_up; // the rest of it has verdicts, and only its new lines need a claim
+    bool is_looked_up;   // the rest of it has verdicts, and only its new lines need a claim
+    uint32_t generation; // of the engine's cache, then
 };
+
+// A file system that lies in memory would only move the text out of sight of --memory.
+static int open_spool(void) {
+    int fd = open_scratch_file();
+    struct statfs system;
+    if (fd >= 0 && (fstatfs(fd, &system) != 0 || system.f_type == TMPFS_MAGIC)) {
+        close(fd);
+        return -1;
+    }
+    return fd;
+}
 
 static void share_memory(struct pump *pump, const struct batch *in_hand) {
     enum destination destination = pump->run->options->destination;
@@ -43,23 +60,32 @@ static void share_memory(struct pump *pump, const struct batch *in_hand) {
         pump->backlog->memory_limit = less_by(pump->run->options->memory, other_memory) / 2;
         other_memory += backlog_memory_with(pump->backlog, in_hand);
     }
-    run_share_memory(
-        pump->run, (struct demands){.other_memory = other_memory,
-                                    .text_size = batch_text_size(pump->content),
-                                    .most_lines = destination == TO_EXEC ? MOST_LINES_FOR_JOBS : 0,
-                                    .held_lines = in_hand->work.capacity,
-                                    .holds_claims = destination == TO_PIPE});
+    struct demands demands = {other_memory,
+                              batch_text_size(pump->content),
+                              pump->content == BATCH_WITH_TEXT && pump->spool_fd >= 0,
+                              (uint32_t)MIN(pump->wanted_lines, destination == TO_EXEC
+                                                                    ? MOST_LINES_FOR_JOBS
+                                                                    : UINT32_MAX),
+                              batch_memory(in_hand),
+                              destination == TO_PIPE};
+    run_share_memory(pump->run, demands);
+    if (pump->run->budget.spools && pump->spool_fd == 0) {
+        pump->spool_fd = open_spool();
+        demands.can_spool = pump->spool_fd > 0;
+        run_share_memory(pump->run, demands);
+    }
 }
 
 static struct batch_shape next_shape(const struct pump *pump) {
-    uint32_t most_lines = pump->run->budget.line_limit;
-    return (struct batch_shape){pump->run->settings, pump->content,
-                                (uint32_t)MIN(pump->wanted_lines, most_lines), most_lines};
+    const struct run *run = pump->run;
+    uint32_t lines = MIN(run->demands.most_lines, run->budget.line_limit);
+    return (struct batch_shape){run->settings, pump->content, lines, run->budget.line_limit,
+                                run->budget.spools ? pump->spool_fd : 0};
 }
 
 static void pace(struct pump *pump, const struct batch *batch) {
     if (batch->is_full) {
-        pump->wanted_lines = MIN(pump->wanted_lines, pump->run->budget.line_limit) * GROWTH_FACTOR;
+        pump->wanted_lines = MIN(pump->wanted_lines, batch->shape.line_limit) * GROWTH_FACTOR;
     }
     if (pump->sink_time > SECOND / 10) {
         uint64_t lines_a_second = (uint64_t)(batch->work.count * SECOND / pump->sink_time);
@@ -104,32 +130,54 @@ static bool classify_timed(struct pump *pump, enum task task, enum scope scope, 
     return ok;
 }
 
-// Classifies the lines from `first` up to *end, which is as far as the sink, the quota and the
-// store allow. No more may be claimed than that, so a longer rest is first only looked up, once.
+// The lines of a --pipe stay claimed to its end, which only a preview would see.
+static enum task look_task(const struct run_options *options) {
+    return options->task != TASK_CLAIM       ? options->task
+           : options->destination == TO_PIPE ? TASK_PREVIEW
+                                             : TASK_LOOK;
+}
+
+// A batch is large because reading the runs costs much, and each fold writes new ones. So a fold is
+// done at once, and all the new lines that are left are then looked up in what it has written.
+static bool look_again(struct pump *pump, struct work *rest, struct error *error) {
+    struct run *run = pump->run;
+    while (engine_next_tick(run->engine) == 0) {
+        if (!run_check(run, error) || !run_tick(run, error)) {
+            return false;
+        }
+    }
+    rest->count = MIN(rest->count, run->budget.line_limit);
+    return pump->generation == engine_cache(run->engine)->generation ||
+           classify_timed(pump, look_task(run->options), SCOPE_NEW, rest, error);
+}
+
+// Classifies the lines from `first` up to *end, which it lowers to as far as the sink, the quota
+// and the store allow. No more may be claimed than that, so a longer rest is first only looked up.
 static bool classify_some(struct pump *pump, const struct batch *batch, uint32_t first,
                           uint32_t *end, struct error *error) {
-    const struct run_options *options = pump->run->options;
+    struct run *run = pump->run;
+    const struct run_options *options = run->options;
     struct work rest = work_slice(&batch->work, first, batch->work.count);
-    if (!pump->is_looked_up && rest.count <= MIN(pump->sink->room, pump->quota)) {
+    if (!pump->is_looked_up && *end == batch->work.count &&
+        rest.count <= MIN(pump->sink->room, pump->quota)) {
         bool ok = classify_timed(pump, options->task, SCOPE_SOME, &rest, error);
         *end = first + rest.count;
         return ok;
     }
     bool claims = options->task == TASK_CLAIM;
-    // The lines of a --pipe stay claimed to its end, which only a preview would see.
-    enum task look = options->destination == TO_PIPE ? TASK_PREVIEW : TASK_LOOK;
-    if (!pump->is_looked_up &&
-        !classify_timed(pump, claims ? look : options->task, SCOPE_ALL, &rest, error)) {
+    if (pump->is_looked_up
+            ? claims && rest.count > BEST_BATCH_LINES && !look_again(pump, &rest, error)
+            : !classify_timed(pump, look_task(options), SCOPE_ALL, &rest, error)) {
         return false;
     }
     pump->is_looked_up = true;
-    *end = batch->work.count;
+    pump->generation = claims ? engine_cache(run->engine)->generation : 0;
     if (next_selected(&batch->work, options->selected, first, *end) < *end) {
         if (!wait_for_room(pump, error)) {
             return false;
         }
-        *end = take_selected(pump, batch, first, *end,
-                             &(uint64_t){MIN(pump->sink->room, pump->quota)});
+        uint64_t room = MIN(pump->sink->room, pump->quota);
+        *end = room < *end - first ? take_selected(pump, batch, first, *end, &room) : *end;
     }
     struct work some = work_slice(&batch->work, first, *end);
     return !claims || classify_timed(pump, TASK_CLAIM, SCOPE_NEW, &some, error);
@@ -162,8 +210,11 @@ static bool deliver_in_order(struct pump *pump, const struct batch *batch, struc
         if (!tend_sink(pump, error) || !run_check(pump->run, error)) {
             return false;
         }
-        if (!classify_some(pump, batch, first, &end, error) ||
-            !deliver(pump, batch, first, end, error)) {
+        struct batch portion;
+        end = MIN(batch->work.count, first + MIN(pump->run->budget.claim_limit, BEST_BATCH_LINES));
+        if (!batch_load_text(batch, first, &end, &portion, error) ||
+            !classify_some(pump, &portion, first, &end, error) ||
+            !deliver(pump, &portion, first, end, error)) {
             return false;
         }
     }
@@ -291,6 +342,7 @@ static bool pump_batch(struct pump *pump, const struct batch *batch, struct erro
     }
     pump->line_count += batch->work.count;
     pace(pump, batch);
+    share_memory(pump, batch);
     bool is_large = batch->is_full || batch->work.count >= FEWEST_FLUSHED_LINES;
     return (!is_large || run_flush(run, error)) && run_tick(run, error);
 }
@@ -323,7 +375,7 @@ static bool pump_batches(struct pump *pump, struct error *error) {
         if (pump->run->budget.reads_ahead && !pump->backlog) {
             reader_thread_read_ahead(pump->reader, &shape);
         }
-        if (!pump_batch(pump, batch, error)) {
+        if (!run_check(pump->run, error) || !pump_batch(pump, batch, error)) {
             return false;
         }
         if (batch->is_last) {
@@ -342,6 +394,7 @@ void pump_input(struct run *run) {
     struct reader_options input = options->input;
     input.wants_origins = options->destination == TO_EXEC;
     input.key.normal_form = run->settings->normal_form;
+    input.key.keeps_feeds_apart = run->settings->keeps_feeds_apart;
     input.key.ignored_params = run->settings->ignored_params;
     pump.reader = reader_thread_open(&input, options->max_count != NO_MAX_COUNT);
     if (options->destination == TO_EXEC) {
@@ -363,4 +416,7 @@ void pump_input(struct run *run) {
     pump.sink->close(pump.sink);
     backlog_free(&backlog);
     reader_thread_close(pump.reader);
+    if (pump.spool_fd > 0) {
+        close(pump.spool_fd);
+    }
 }

@@ -1,17 +1,12 @@
 #include "run/run.h"
 
 #include "base/signals.h"
+#include "filter/copy.h"
 #include "run/coprocess.h"
 #include "run/pump.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
-
-// Both filters' errors add up, and sizing leaves a fifth of the rate unspent.
-#define SCRATCH_RATE_SHARE 0.125
-
-// To search the journal's bytes for so many costs less than to replay it.
-#define FEW_URLS 8
 
 // A plain bitmap's verdicts depend on old and new bits together, so its scratch filter is a copy.
 static bool open_scratch(struct run *run, struct filter *filter, struct error *error) {
@@ -19,25 +14,21 @@ static bool open_scratch(struct run *run, struct filter *filter, struct error *e
     *scratch = (struct filter){local_store_open(NULL, true, filter->store->retry),
                                .settings = filter->settings};
     scratch->settings.window = 0;
-    scratch->settings.capacity = DEFAULT_CAPACITY;
-    scratch->settings.error_rate *= filter->exists ? SCRATCH_RATE_SHARE : 1;
-    bool ok = filter->exists && filter->settings.scheme != SCHEME_BLOCKED
-                  ? filter_copy(filter, scratch, error)
-                  : filter_create_scratch(scratch, error);
+    bool is_bitmap = filter->settings.scheme != SCHEME_BLOCKED;
+    scratch->settings.key_bits = is_bitmap ? 0 : MAX_KEY_BITS; // so that it adds next to no errors
+    bool ok = filter->exists && is_bitmap ? filter_copy(filter, scratch, error)
+                                          : filter_create(scratch, error);
     run->scratch_engine = ok ? filter_start_engine(scratch, true, error) : NULL;
     return run->scratch_engine != NULL;
 }
 
 static bool open_engines(struct run *run, struct filter *filter, struct error *error) {
     const struct run_options *options = run->options;
-    if (filter->exists) {
-        size_t url_count = options->input.literal_count;
-        filter->is_asked_little =
-            options->task == TASK_LOOK && url_count > 0 && url_count <= FEW_URLS;
-        run->engine = filter_start_engine(filter, task_writes(options->task), error);
-        if (!run->engine) {
-            return false;
-        }
+    // A coprocess may only ask, and so upgrades a filter only at its first request that writes.
+    bool may_only_ask = options->destination == TO_COPROCESS && is_upgrade_due(&filter->settings);
+    if (filter->exists &&
+        !run_start_engine(run, task_writes(options->task) && !may_only_ask, error)) {
+        return false;
     }
     bool is_dry = options->task == TASK_PREVIEW && options->destination != TO_EXPLANATION;
     return !is_dry || open_scratch(run, filter, error);
@@ -56,7 +47,8 @@ static void leave(struct run *run) {
 
 bool run_stream(struct filter *filter, const struct run_options *options, struct counts *counts,
                 struct error *error) {
-    struct run run = {options, &filter->settings, filter->store->retry->observer, .counts = counts};
+    struct run run = {options, &filter->settings, filter->store->retry->observer, counts,
+                      .filter = filter};
     struct stat output;
     run.syncs_output = options->task == TASK_CLAIM && !options->is_temporary &&
                        fstat(STDOUT_FILENO, &output) == 0 && S_ISREG(output.st_mode);
@@ -67,7 +59,7 @@ bool run_stream(struct filter *filter, const struct run_options *options, struct
     } else {
         pump_input(&run);
     }
-    if (run.engine && task_writes(options->task) && !options->is_temporary) {
+    if (run.writes && !options->is_temporary) {
         leave(&run);
     }
     engine_close(run.engine);

@@ -1,6 +1,7 @@
 #include "run/state.h"
 
 #include "base/signals.h"
+#include "base/units.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -31,53 +32,106 @@ bool run_check(struct run *run, struct error *error) {
     return !memory_is_short() || fail(error, "out of memory");
 }
 
+static struct quantity memory_option(size_t size) {
+    bool is_in_gib = size >= 1024 * MIB;
+    struct quantity option;
+    snprintf(option.text, sizeof option.text, "--memory %zu%c", size / MIB / (is_in_gib ? 1024 : 1),
+             is_in_gib ? 'G' : 'M');
+    return option;
+}
+
 static void hint_at_memory(struct run *run) {
     const struct reader_options *input = &run->options->input;
     size_t better = run->budget.better_memory;
     bool is_long =
         run->counts->new_count + run->counts->duplicate_count >= LINES_BEFORE_MEMORY_HINT;
     if (better > 0 && is_long && input->hint && !run->has_hinted_at_memory) {
-        bool is_in_gib = better >= 1024 * MIB;
-        char hint[128];
-        snprintf(
-            hint, sizeof hint,
-            "the filter does not fit in this run's memory; --memory %zu%c would make it faster",
-            better / MIB / (is_in_gib ? 1024 : 1), is_in_gib ? 'G' : 'M');
-        input->hint(input->context, hint);
+        struct error hint;
+        fail(&hint, "the filter does not fit in this run's memory; %s would make it faster",
+             memory_option(better).text);
+        input->hint(input->context, hint.message);
         run->has_hinted_at_memory = true;
     }
 }
 
-void run_share_memory(struct run *run, struct demands demands) {
-    struct engine *engines[] = {run->engine, run->scratch_engine};
-    size_t wanted[COUNT_OF(engines)];
-    for (size_t i = 0; i < COUNT_OF(engines); i++) {
-        wanted[i] = engines[i] ? engine_wanted_memory(engines[i]) + MIB : 0;
-        demands.engine_memory += wanted[i];
+static void add_demands(struct engine_demands *demands, struct engine *engine) {
+    const struct mirror *mirror = engine_mirror(engine);
+    const struct segment *segments[] = {&mirror->open, &mirror->sealed};
+    for (size_t i = 0; i < COUNT_OF(segments); i++) {
+        const struct segment *segment = segments[i];
+        demands->segment_entries =
+            MAX(demands->segment_entries, segment->entries.count - segment->carried_count);
+        demands->claim_count =
+            MAX(demands->claim_count, MAX(segment->held_count, segment->carried_count));
     }
-    demands.task = run->options->task;
-    const struct segment *open = run->engine ? &engine_mirror(run->engine)->open : NULL;
-    demands.other_claims = open ? less_by(open->held_count, run->counts->open_count) : 0;
-    demands.is_shared = open && open->live_worker_count > 1;
-    run->budget = budget_plan(run->options->memory, run->settings, &demands);
+    demands->count++;
+    demands->filter_size += engine_cache(engine)->size;
+    demands->cache_memory += cache_memory(engine_cache(engine));
+    demands->own_claim_count += mirror->claims.open_count;
+    demands->is_shared |= mirror->open.live_worker_count > 1;
+}
+
+static void make_budget(void *context) {
+    struct run *run = context;
+    struct engine *engines[] = {run->engine, run->scratch_engine};
+    struct engine_demands demands = {0};
     for (size_t i = 0; i < COUNT_OF(engines); i++) {
         if (engines[i]) {
-            double share = (double)wanted[i] / (double)demands.engine_memory;
-            engine_set_memory(engines[i], (size_t)((double)run->budget.engine_limit * share));
+            add_demands(&demands, engines[i]);
         }
     }
+    run->budget = budget_plan(run->options->memory, run->settings, &run->demands, &demands);
+    for (size_t i = 0; i < COUNT_OF(engines); i++) {
+        if (engines[i]) {
+            double share = (double)(engine_cache(engines[i])->size + MIB) /
+                           (double)(demands.filter_size + demands.count * MIB);
+            engine_set_limits(engines[i], (struct fold_limits){run->budget.segment_entries, 0},
+                              (size_t)((double)run->budget.copy_size * share));
+        }
+    }
+    if (run->budget.needed_memory) {
+        struct error error;
+        fail(&error,
+             "this run needs %s: its input takes %s, beside %zu claims that are open in the "
+             "filter; nothing is lost, so give that and run it again",
+             memory_option(run->budget.needed_memory).text,
+             size_text(run->demands.other_memory).text, demands.claim_count);
+        run_fail(run, &error);
+    }
+}
+
+void run_share_memory(struct run *run, struct demands demands) {
+    run->demands = demands;
+    make_budget(run);
     hint_at_memory(run);
+}
+
+bool run_start_engine(struct run *run, bool writes, struct error *error) {
+    engine_close(run->engine);
+    run->engine = filter_start_engine(run->filter, writes, error);
+    run->writes = writes && run->engine;
+    if (run->engine) {
+        engine_watch_growth(run->engine, make_budget, run);
+        make_budget(run);
+    }
+    return run->engine != NULL;
 }
 
 bool run_classify(struct run *run, enum task task, enum scope scope, struct work *work,
                   struct error *error) {
+    if (task_writes(task) && !run->writes && !run_start_engine(run, true, error)) {
+        return false;
+    }
     if (!run->engine) {
         memset(work->verdicts, VERDICT_NEW, work->count);
     } else if (!engine_classify(run->engine, task, scope, work, error)) {
         return false;
     }
-    return !run->scratch_engine ||
-           engine_classify(run->scratch_engine, TASK_INSERT, SCOPE_NEW, work, error);
+    if (!run->scratch_engine) {
+        return true;
+    }
+    memset(work->absent_since, 0, work->count * sizeof *work->absent_since); // of another cache
+    return engine_classify(run->scratch_engine, TASK_INSERT, SCOPE_NEW, work, error);
 }
 
 // Only one of the engines writes, and the other has nothing to do between calls.

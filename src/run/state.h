@@ -11,12 +11,15 @@ struct run {
     const struct settings *settings;
     const struct observer *observer;
     struct counts *counts;
+    struct filter *filter;
     struct engine *engine; // NULL if the filter does not exist
+    bool writes;           // the engine does
 
     // A dry run finds the repeats in its input by inserting its new lines here.
     struct filter scratch_filter;
     struct engine *scratch_engine;
 
+    struct demands demands;
     struct budget budget;
     bool has_hinted_at_memory;
     bool syncs_output; // it is a file, which must be on disk before its lines are settled
@@ -30,7 +33,11 @@ void run_fail(struct run *run, const struct error *error);
 // Fails if the run must end: for a signal, a failure that was noted, or a lack of memory.
 bool run_check(struct run *run, struct error *error);
 
-// Makes the budget for these demands and the engines' own, and gives the engines their share.
+// In place of the one that it has, if any.
+bool run_start_engine(struct run *run, bool writes, struct error *error);
+
+// Makes the budget for these demands and the engines' own, and gives the engines their share. If
+// there is too little, the run fails.
 void run_share_memory(struct run *run, struct demands demands);
 
 // As engine_classify(). In a dry run, the repeats of earlier lines are duplicates too.

@@ -271,7 +271,7 @@ static inline bool memory_set_bits(struct store *store, const uint32_t *offsets,
     unsigned char *bitmap =
         (unsigned char *)memory_part(as_memory(store)->memory, 0, PART_BITMAP)->data;
     for (size_t i = 0; i < count; i++) {
-        bitmap[offsets[i] / 8] |= simplehash_mask(offsets[i]);
+        bitmap[offsets[i] / 8] |= bitmap_mask(offsets[i]);
     }
     return true;
 }

@@ -319,7 +319,7 @@ static bool set_bits(struct store *store, const uint32_t *offsets, size_t count,
         return false;
     }
     const struct extent *bitmap = directory_find(directory, PART_BITMAP);
-    bool ok = bitmap->size == simplehash_size(&local->settings) ||
+    bool ok = bitmap->size == bitmap_size(&local->settings) ||
               fail_part_damaged(error, &local->settings, 0, PART_BITMAP);
     for (size_t first = 0; ok && first < count; first += BITS_PER_MAPPING) {
         ok = table_set_bits(&local->table, bitmap, offsets + first,

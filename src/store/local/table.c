@@ -121,7 +121,7 @@ bool table_set_bits(const struct table *table, const struct extent *bitmap, cons
     }
     bus_error_exit = &exit;
     for (size_t i = 0; i < count; i++) {
-        __sync_fetch_and_or(&file[bitmap->offset + offsets[i] / 8], simplehash_mask(offsets[i]));
+        __sync_fetch_and_or(&file[bitmap->offset + offsets[i] / 8], bitmap_mask(offsets[i]));
     }
     bus_error_exit = NULL;
     munmap(file, extent_end(bitmap));

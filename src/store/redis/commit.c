@@ -240,7 +240,7 @@ bool redis_set_bits(struct store *store, const uint32_t *offsets, size_t count,
         struct pipeline *pipeline = redis_start(redis);
         redis_queue_script(redis, bits_script, 2, redis->keys.name);
         pipeline_text(pipeline, key_of_head(&redis->keys, &redis->settings, 0));
-        pipeline_number(pipeline, simplehash_size(&redis->settings));
+        pipeline_number(pipeline, bitmap_size(&redis->settings));
         pipeline_payload(pipeline, buffer_span(&text));
         ok = redis_send(redis, error) && redis_expect(redis, 0, REDIS_REPLY_INTEGER, error);
         if (ok && redis_reply(redis, 0)->integer == 0) {
