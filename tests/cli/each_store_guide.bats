@@ -128,7 +128,7 @@ END
 @test "figures for Prometheus" {
     bfdedup insert a b
     sh -c "$(guide_example 'Figures for Prometheus')"
-    has "$(<bfdedup.prom)" $'bfdedup_items 2\n' $'bfdedup_lifetime_new 2\n' bfdedup_present_error_rate
+    has "$(<bfdedup.prom)" $'bfdedup_items 2\n' $'bfdedup_lifetime_new 2\n' bfdedup_expected_drops
     expect 1 '' grep -vE '^bfdedup_[a-z_]+ [0-9.e+-]+$' bfdedup.prom
 }
 
@@ -139,12 +139,24 @@ END
     expect 0 "$(joined https://a.example/1 http://a.example)" bfdedup found.txt
 }
 
-@test "two filters as one" {
-    bfdedup insert -l old.bf a
-    bfdedup insert b
-    joined a b c >urls.txt
-    expect 0 c sh -c "$(guide_example 'Two filters as one')"
-    expect 0 '' sh -c "$(guide_example 'Two filters as one')"
+# shellcheck disable=SC2016 # the stand-in's shell expands it
+@test "a dataset on two machines" {
+    local k
+    records() { printf '{"url":"https://%s"}\n' "$@"; }
+    mkdir -p 1/{shards,new}
+    records {a..h}.example/{old,1} ads.example/1 | gzip >1/shards/x.jsonl.gz
+    records {a..h}.example/{1,2} www.ads.example/2 | gzip >1/shards/y.jsonl.gz
+    echo '0.0.0.0 ads.example' >1/blocklist.txt
+    bfdedup insert -l 1/last-month.bf https://{a..h}.example/old
+    cp -r 1 2
+    for k in 1 2 1; do (cd $k && k=$k recipe 'A dataset on two machines'); done
+    equal "$(sort {1,2}/new/{x,y}.jsonl)" "$(records {a..h}.example/{1,2})"
+    within "$(cat 2/new/* | wc -l)" 2 14
+
+    stand_in ssh 'cd "$1" && shift && exec "$@"'
+    cd 1
+    other=../2 recipe 'A dataset on two machines' 2
+    expect 0 https://ads.example/1 bfdedup contains -v -l this-month.bf https://{{a..h}.example/{old,1,2},ads.example/1}
 }
 
 @test "a recursive crawl ends by itself and reaches every page, however often it is killed" {
@@ -262,6 +274,16 @@ END
     expect 0 b bfdedup -r ":$PORT" <<<$'a\nb'
 }
 
-@test "the sizing table is the one that the code computes" {
-    equal "$(guide_example SIZING)" "$("$TOOLS/sizing_table")"
+@test "mending a damaged filter from a backup" {
+    urls 200000 >in
+    bfdedup insert -l backup.bf -i in
+    bfdedup import backup.bf
+    if [[ $STORE == redis ]]; then
+        cli del "$(cli --scan --pattern 'bfdedup:{7}:*' | grep -v ':head$' | head -1)"
+    else
+        dd if=/dev/zero of=filter.bf bs=4096 seek=$(($(wc -c <filter.bf) / 4096 * 3 / 4)) count=8 conv=notrunc
+    fi
+    refuses "check --repair" bfdedup export other.bf
+    recipe 'WHEN A RUN STOPS'
+    expect 1 '' bfdedup contains -v -i in
 }
