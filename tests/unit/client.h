@@ -29,7 +29,7 @@ static inline bool client_create(struct client *client, const char *path, struct
         return false;
     }
     filter->settings.shard_count = wanted.scheme == SCHEME_BLOCKED ? shard_count : 1;
-    return filter_create_scratch(filter, &client->error);
+    return filter_create(filter, &client->error);
 }
 
 static inline bool client_start(struct client *client, bool writes) {
@@ -41,8 +41,7 @@ static inline bool client_start(struct client *client, bool writes) {
 // A writer. Those of one process cannot tell by themselves whether the others live.
 static inline bool client_start_as(struct client *client, const struct owner *owner) {
     const struct settings *settings = &client->filter.settings;
-    struct engine_options options = {client->filter.store, settings, scheme_of(settings), owner,
-                                     true};
+    struct engine_options options = {client->filter.store, settings, owner, true};
     engine_close(client->engine);
     client->engine = engine_open(&options, &client->error);
     return client->engine != NULL;

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "filter/create.h"
 #include "filter/filter.h"
 
 #include <assert.h>
@@ -49,7 +50,7 @@ struct memory {
     struct settings settings;
     int64_t clock_offset;
     struct memory_shard shards[MEMORY_SHARDS + 1];
-    size_t read_size; // of layers, so far
+    size_t read_size; // of parts, so far
 };
 
 enum mishap {
@@ -318,9 +319,9 @@ static inline void process_connect(struct process *process, struct memory *memor
 
 static inline bool process_start(struct process *process, const struct owner *owner) {
     const struct settings *settings = &process->connection.memory->settings;
-    process->engine = engine_open(&(struct engine_options){&process->connection.store, settings,
-                                                           scheme_of(settings), owner, true},
-                                  &process->error);
+    process->engine =
+        engine_open(&(struct engine_options){&process->connection.store, settings, owner, true},
+                    &process->error);
     return process->engine != NULL;
 }
 
@@ -345,15 +346,16 @@ static inline void work_fill(struct work *work, const struct settings *settings,
     }
 }
 
-// It grows at once, and its error rate is too small to show.
+// Its error rate is too small to show.
 static inline struct memory *memory_new(enum scheme scheme, int64_t window) {
     struct memory *memory = allocate(1, sizeof *memory);
     memory->clock_offset = 1700000000 * SECOND - test_time;
     memory->settings = (struct settings){.id = 7,
                                          .format = FORMAT_VERSION,
                                          .shard_count = MEMORY_SHARDS,
+                                         .key_bits = 50,
                                          .capacity = 10,
-                                         .error_rate = 1e-10,
+                                         .error_rate = 1e-6,
                                          .window = window};
     if (scheme == SCHEME_SIMPLEHASH) {
         memory->settings = (struct settings){.id = 7,
@@ -365,10 +367,9 @@ static inline struct memory *memory_new(enum scheme scheme, int64_t window) {
     }
     struct process creator;
     process_connect(&creator, memory);
-    bool is_made =
-        create_shards(&creator.connection.store, &memory->settings, true, &creator.error) &&
-        create_journal(&creator.connection.store, &memory->settings, &(struct totals){0},
-                       &creator.error);
+    bool is_made = create_shards(&creator.connection.store, &memory->settings, &creator.error) &&
+                   create_journal(&creator.connection.store, &memory->settings, &(struct totals){0},
+                                  &creator.error);
     assert(is_made);
     return memory;
 }
