@@ -1,24 +1,28 @@
-// Commits to a local file, several at a time so that they share two syncs:
+// Commits to a local file, several at a time so that they share their syncs:
 //
 //   1. pin all that they will write, and check that their shards have not changed;
-//   2. sync, so that no directory that a power cut could bring back still names those bytes;
+//   2. sync, if a directory that a power cut could bring back may still name those bytes;
 //   3. write parts and directories. In place there are only patches, which are harmless;
 //   4. sync, and swap the pointers.
 #include "store/local/parts.h"
 
-#define MIN_DIRECTORY_ROOM KIB
 #define COPY_PIECE_SIZE MIB
-#define FIRST_SEGMENT_SIZE (64 * KIB)
+#define FIRST_SEGMENT_SIZE (28 * KIB)
+
+// What one more run adds to a directory, with its entry in the head.
+#define DIRECTORY_STEP 96
+
+// A call passes over the gaps that hold less than this share of what it writes.
+#define LEAST_GAP_SHARE 256
 
 // Where a write's part lies before the commit, and after it.
 struct placement {
-    struct extent from; // all zero if the part is new
+    struct extent from; // all zero if it has no bytes to keep
     struct extent to;   // all zero if it is deleted
 };
 
 struct plan {
     struct commit *commit;
-    bool moves_segment;
     bool is_good; // no conflict has shown
     struct directory next;
     bool has_new_pair;
@@ -26,73 +30,101 @@ struct plan {
     struct buffer record;
 };
 
+struct batch {
+    struct local_store *local;
+    size_t count;
+    bool is_frugal;
+    bool moves;       // its writes name parts that keep their bytes, and its heads stay
+    uint64_t ceiling; // not 0 if they move only to get below this
+    struct plan *plans;
+};
+
+static uint64_t capacity_for(uint64_t size) {
+    return roundup(size + END_MARK_SIZE + 1, EXTENT_ALIGNMENT);
+}
+
+static bool is_segment(const struct batch *batch, const struct plan *plan, uint32_t part) {
+    return plan->commit->shard == journal_shard(&batch->local->settings) && part_is_segment(part);
+}
+
 // A part is patched where it lies, unless another process has that pinned.
-static bool place_part(struct local_store *local, const struct plan *plan,
+static bool place_part(const struct batch *batch, const struct plan *plan,
                        const struct write *write, struct placement *placement,
                        struct error *error) {
-    if (!plan->moves_segment && (!write->is_new || placement->from.size > 0)) {
-        if (placement->from.size != write->size) {
-            return fail_part_damaged(error, &local->settings, plan->commit->shard, write->part);
-        }
-        if (range_lock(local->fd, placement->from.offset, placement->from.capacity)) {
-            placement->to = placement->from;
-            return true;
-        }
+    struct local_store *local = batch->local;
+    struct extent *from = &placement->from;
+    struct extent *to = &placement->to;
+    if (write->is_new && (write->part != PART_BITMAP || from->size != write->size)) {
+        *from = (struct extent){0};
     }
-    bool is_segment =
-        plan->commit->shard == journal_shard(&local->settings) && part_is_segment(write->part);
-    placement->to.part = write->part;
-    placement->to.size = MAX(write->size, is_segment ? FIRST_SEGMENT_SIZE : 0);
-    return space_take(&local->table, placement->to.size + END_MARK_SIZE, &placement->to, error);
+    if (!batch->moves && !write->is_new && from->size != write->size) {
+        return fail_part_damaged(error, &local->settings, plan->commit->shard, write->part);
+    }
+    uint64_t size =
+        MAX(write->size,
+            is_segment(batch, plan, write->part) && write->is_new ? FIRST_SEGMENT_SIZE : 0);
+    *to = (struct extent){from->offset, capacity_for(size), size, write->part};
+    if (batch->moves && size < from->size) {
+        return true;
+    }
+    bool stays = !batch->moves && from->size && range_lock(local->fd, from->offset, from->capacity);
+    bool ok = stays || space_take(&local->space, batch->ceiling ? from->offset : 0, to, error);
+    *to = stays || !to->offset ? *from : *to;
+    return ok;
 }
 
 // Makes the next directory from the present one.
-static bool place_parts(struct local_store *local, struct plan *plan, struct error *error) {
+static bool place_parts(const struct batch *batch, struct plan *plan, struct error *error) {
     const struct commit *commit = plan->commit;
-    const struct directory *present = &local->table.directories[commit->shard];
-    struct span head = plan->moves_segment ? buffer_span(&present->head) : commit->head;
+    const struct directory *present = &batch->local->table.directories[commit->shard];
+    struct span head = batch->moves ? buffer_span(&present->head) : commit->head;
     plan->next = (struct directory){present->pointer, .pair = present->pair};
     buffer_append(&plan->next.head, head.data, head.size);
     plan->placements = allocate(commit->write_count, sizeof *plan->placements);
-    for (size_t i = 0; i < extent_count(present); i++) {
-        const struct extent *extent = extent_at(present, i);
-        size_t index = 0;
-        while (index < commit->write_count && commit->writes[index].part != extent->part) {
-            index++;
-        }
-        if (index == commit->write_count) {
-            buffer_append(&plan->next.extents, extent, sizeof *extent);
-        } else if (!commit->writes[index].is_new ||
-                   (extent->part == PART_BITMAP && extent->size == commit->writes[index].size)) {
-            plan->placements[index].from = *extent;
+    bool *is_written = allocate(extent_count(present), sizeof *is_written);
+    for (size_t i = 0; i < commit->write_count; i++) {
+        const struct extent *extent = directory_find(present, commit->writes[i].part);
+        plan->placements[i].from = *extent;
+        if (extent->offset) {
+            is_written[extent - extent_at(present, 0)] = true;
         }
     }
-    for (size_t i = 0; i < commit->write_count; i++) {
+    for (size_t i = 0; i < extent_count(present); i++) {
+        buffer_append(&plan->next.extents, extent_at(present, i),
+                      is_written[i] ? 0 : sizeof(struct extent));
+    }
+    free(is_written);
+    bool ok = true;
+    for (size_t i = 0; ok && i < commit->write_count; i++) {
         if (commit->writes[i].size > 0) {
-            if (!place_part(local, plan, &commit->writes[i], &plan->placements[i], error)) {
-                return false;
-            }
+            ok = place_part(batch, plan, &commit->writes[i], &plan->placements[i], error);
             buffer_append(&plan->next.extents, &plan->placements[i].to, sizeof(struct extent));
         }
     }
-    return true;
+    return ok;
 }
 
-// The next directory goes into the spare half of the pair, if it fits. That has its room on the
-// disk already, so a commit of patches gets through a full disk.
-static bool place_directory(struct local_store *local, struct plan *plan, struct error *error) {
+// The next directory goes into the spare half of the pair, which has its room on the disk already.
+// An ordinary commit leaves enough of that for an essential one to add a run to each range.
+static bool place_directory(const struct batch *batch, struct plan *plan, struct error *error) {
+    struct local_store *local = batch->local;
     struct directory *next = &plan->next;
     directory_encode(next, &plan->record);
+    size_t size = plan->record.size;
     uint64_t half = next->pair.capacity / 2;
     uint64_t offset = next->pair.offset;
     offset += pointer_offset(next->pointer) == offset ? half : 0;
-    plan->has_new_pair = plan->record.size > half || !range_lock(local->fd, offset, half);
-    if (plan->has_new_pair) {
-        half = roundup(2 * plan->record.size, MIN_DIRECTORY_ROOM);
-        if (!space_take(&local->table, 2 * half - 1, &next->pair, error)) {
+    size_t spare = plan->commit->is_essential || batch->moves ? 0 : size / 4 + DIRECTORY_STEP;
+    bool can_stay = size + spare <= half && range_lock(local->fd, offset, half);
+    if (!can_stay || (batch->ceiling && extent_end(&next->pair) > batch->ceiling)) {
+        struct extent pair = {.capacity =
+                                  2 * roundup(size + size / 2 + DIRECTORY_STEP, EXTENT_ALIGNMENT)};
+        if (!space_take(&local->space, can_stay ? next->pair.offset : 0, &pair, error)) {
             return false;
         }
-        offset = next->pair.offset;
+        plan->has_new_pair = pair.offset > 0;
+        next->pair = plan->has_new_pair ? pair : next->pair;
+        offset = plan->has_new_pair ? pair.offset : offset;
     }
     uint64_t sequence = next->pointer ? next->pointer + 1 : random_id();
     next->pointer = offset / EXTENT_ALIGNMENT << SEQUENCE_BITS | sequence % (1 << SEQUENCE_BITS);
@@ -100,36 +132,19 @@ static bool place_directory(struct local_store *local, struct plan *plan, struct
     return true;
 }
 
-static bool check_stamp(struct local_store *local, struct plan *plan, struct error *error) {
-    const struct directory *current = table_load(&local->table, plan->commit->shard, error);
-    // A directory without a head only keeps the bitmap of a shard that does not exist.
-    if (current && current->head.size == 0 && plan->commit->stamp == 0) {
+// A directory without a head only keeps the bitmap of a shard that does not exist.
+static bool check_stamp(const struct batch *batch, struct plan *plan, struct error *error) {
+    (void)error;
+    const struct directory *current = &batch->local->table.directories[plan->commit->shard];
+    if (current->head.size == 0 && plan->commit->stamp == 0) {
         plan->commit->stamp = current->pointer;
     }
-    plan->is_good = current && current->pointer == plan->commit->stamp;
-    return current != NULL;
-}
-
-static bool pin(struct local_store *local, struct plan *plan, struct error *error) {
-    bool ok = check_stamp(local, plan, error);
-    if (!ok || !plan->is_good) {
-        return ok;
-    }
-    return place_parts(local, plan, error) && place_directory(local, plan, error) &&
-           check_stamp(local, plan, error);
+    plan->is_good = current->pointer == plan->commit->stamp;
+    return true;
 }
 
 static bool has_new_place(const struct placement *placement) {
     return placement->to.size > 0 && placement->to.offset != placement->from.offset;
-}
-
-static bool reserve(struct local_store *local, struct plan *plan, struct error *error) {
-    bool ok = !plan->has_new_pair || space_reserve(&local->table, &plan->next.pair, error);
-    for (size_t i = 0; ok && i < plan->commit->write_count; i++) {
-        ok = !has_new_place(&plan->placements[i]) ||
-             space_reserve(&local->table, &plan->placements[i].to, error);
-    }
-    return ok;
 }
 
 // If the source has moved on meanwhile, the swap of the pointer will fail.
@@ -146,117 +161,180 @@ static bool copy_old_bytes(int fd, const struct placement *placement) {
     return ok;
 }
 
+// The end mark goes with zeros up to the extent's end, which the file must reach.
 static bool write_part(const struct local_store *local, const struct write *write,
                        const struct placement *placement) {
     const struct extent *to = &placement->to;
-    char mark[END_MARK_SIZE];
+    char mark[END_MARK_SIZE + EXTENT_ALIGNMENT] = {0};
     store_u64(mark, local->settings.id);
     bool ok = !has_new_place(placement) || copy_old_bytes(local->fd, placement);
-    if (ok && to->size > 0 && (write->is_new || has_new_place(placement))) {
-        ok = write_all_at(local->fd, mark, sizeof mark, to->offset + to->size);
-    }
-    for (const struct patch *patch = write->patches;
-         ok && patch < write->patches + write->patch_count; patch++) {
+    for (size_t i = 0; ok && i < write->patch_count; i++) {
+        const struct patch *patch = &write->patches[i];
         ok = write_all_at(local->fd, patch->bytes.data, patch->bytes.size,
                           to->offset + patch->offset);
     }
-    return ok;
+    bool has_new_end = write->is_new || extent_end(to) != extent_end(&placement->from);
+    return ok &&
+           (!has_new_end || write_all_at(local->fd, mark, MIN(to->capacity - to->size, sizeof mark),
+                                         to->offset + to->size));
 }
 
-// Marks the journal's pointer before a segment is copied. An append to the old place from then on
-// does not count, so the copy cannot miss one.
-static bool freeze(struct local_store *local, struct plan *plan, struct error *error) {
+// Makes room for what will not be written whole. Then, before a segment is copied, it marks the
+// journal's pointer: an append to the old place from then on does not count, so the copy cannot
+// miss one.
+static bool prepare(const struct batch *batch, struct plan *plan, struct error *error) {
+    struct local_store *local = batch->local;
     struct commit *commit = plan->commit;
+    bool ok = !plan->has_new_pair || space_zero(&local->space, &plan->next.pair, error);
+    bool copies_segment = false;
+    for (size_t i = 0; ok && i < commit->write_count; i++) {
+        const struct write *write = &commit->writes[i];
+        const struct placement *placement = &plan->placements[i];
+        size_t written_size = write->patch_count == 1 ? write->patches[0].bytes.size : 0;
+        bool is_whole = MAX(written_size, placement->from.size) == placement->to.size;
+        if (has_new_place(placement) && (is_segment(batch, plan, write->part) || !is_whole)) {
+            ok = space_zero(&local->space, &placement->to, error);
+            copies_segment |= batch->moves && is_segment(batch, plan, write->part);
+        }
+        local->turnover += MAX(placement->from.capacity, placement->to.capacity);
+    }
+    if (!ok || !copies_segment) {
+        return ok;
+    }
     uint64_t expected = commit->stamp;
     commit->stamp |= POINTER_FROZEN;
     return table_swap(&local->table, commit->shard, expected, commit->stamp, &plan->is_good, error);
 }
 
-static bool write_plan(struct local_store *local, struct plan *plan, struct error *error) {
-    if (!reserve(local, plan, error) || (plan->moves_segment && !freeze(local, plan, error))) {
-        return false;
-    }
+static bool write_plan(const struct batch *batch, struct plan *plan, struct error *error) {
+    const struct local_store *local = batch->local;
     bool ok = true;
-    for (size_t i = 0; ok && plan->is_good && i < plan->commit->write_count; i++) {
-        ok = write_part(local, &plan->commit->writes[i], &plan->placements[i]);
+    for (size_t i = 0; ok && i < plan->commit->write_count; i++) {
+        const struct write *write = &plan->commit->writes[i];
+        ok = write->size == 0 || write_part(local, write, &plan->placements[i]);
     }
     return (ok && write_all_at(local->fd, plan->record.data, plan->record.size,
                                pointer_offset(plan->next.pointer))) ||
            fail_errno(error, "cannot write %s", local->store.description);
 }
 
-static bool swap(struct local_store *local, struct plan *plan, struct error *error) {
+static bool swap(const struct batch *batch, struct plan *plan, struct error *error) {
     struct commit *commit = plan->commit;
-    bool ok = table_swap(&local->table, commit->shard, commit->stamp, plan->next.pointer,
+    bool ok = table_swap(&batch->local->table, commit->shard, commit->stamp, plan->next.pointer,
                          &commit->is_done, error);
-    commit->stamp = commit->is_done ? plan->next.pointer : commit->stamp;
+    if (commit->is_done) {
+        commit->stamp = plan->next.pointer;
+        space_note_commit(&batch->local->space, commit->shard, commit->stamp);
+    }
     return ok;
 }
 
-static bool for_each_good(bool (*step)(struct local_store *, struct plan *, struct error *),
-                          struct local_store *local, struct plan *plans, size_t count,
-                          struct error *error) {
+static bool for_each_good(bool (*step)(const struct batch *, struct plan *, struct error *),
+                          const struct batch *batch, struct error *error) {
     bool ok = true;
-    for (size_t i = 0; ok && i < count; i++) {
-        ok = !plans[i].is_good || step(local, &plans[i], error);
+    for (size_t i = 0; ok && i < batch->count; i++) {
+        ok = !batch->plans[i].is_good || step(batch, &batch->plans[i], error);
     }
     return ok;
 }
 
-static bool try_commits(struct local_store *local, struct commit *commits, size_t count,
-                        bool moves_segment, struct error *error) {
-    struct plan *plans = allocate(count, sizeof *plans);
-    for (size_t i = 0; i < count; i++) {
-        plans[i] = (struct plan){&commits[i], moves_segment, .is_good = !commits[i].is_done};
+static bool pin(const struct batch *batch, bool *is_free, struct error *error) {
+    struct space *space = &batch->local->space;
+    if (!space_list(space, error)) {
+        return false;
     }
-    local->table.gaps.size = 0;
-    local->has_freed_room = true;
-    bool ok = local_check_file(local, error) && local_note_writing(local, error);
-    ok = ok && for_each_good(pin, local, plans, count, error) && local_barrier(local, error);
-    ok = ok && for_each_good(write_plan, local, plans, count, error) && local_barrier(local, error);
-    ok = ok && for_each_good(swap, local, plans, count, error);
-    range_unlock_all(local->fd);
-    // Gaps that are too small to use still take room on the disk, which a second try can have.
-    if (!ok && error->kind == ERROR_NO_ROOM) {
-        space_trim(&local->table, &(struct error){0});
-    }
-    for (size_t i = 0; i < count; i++) {
-        directory_free(&plans[i].next);
-        free(plans[i].placements);
-        buffer_free(&plans[i].record);
-    }
-    free(plans);
-    return ok;
-}
-
-bool local_commit(struct store *store, struct commit *commits, size_t count, struct error *error) {
-    struct local_store *local = as_local(store);
-    return try_commits(local, commits, count, false, error) ||
-           (error->kind == ERROR_NO_ROOM && try_commits(local, commits, count, false, error));
-}
-
-bool local_clear_shard(struct store *store, uint32_t shard, struct error *error) {
-    struct local_store *local = as_local(store);
-    struct commit commit = {.shard = shard};
-    bool ok = local_check_file(local, error) && local_note_writing(local, error);
-    local->has_freed_room = true;
-    while (ok && !commit.is_done) {
-        const struct directory *directory = table_load(&local->table, shard, error);
-        if (!directory) {
-            return false;
+    space->least_gap = 0;
+    for (const struct plan *plan = batch->plans; plan < batch->plans + batch->count; plan++) {
+        for (size_t i = 0; !batch->is_frugal && i < plan->commit->write_count; i++) {
+            space->least_gap += plan->commit->writes[i].size / LEAST_GAP_SHARE;
         }
-        commit.stamp = directory->pointer;
-        ok = directory_find(directory, PART_BITMAP)->size > 0
-                 ? local_commit(store, &commit, 1, error)
-                 : table_swap(&local->table, shard, commit.stamp, 0, &commit.is_done, error);
     }
+    if (batch->is_frugal && batch->local->reserve_end) {
+        space_prefer(space, batch->local->reserve_end);
+    }
+    return for_each_good(check_stamp, batch, error) && for_each_good(place_parts, batch, error) &&
+           for_each_good(place_directory, batch, error) && space_confirm(space, is_free, error) &&
+           for_each_good(check_stamp, batch, error);
+}
+
+static bool write_pinned(const struct batch *batch, struct error *error) {
+    struct local_store *local = batch->local;
+    bool has_work = false;
+    bool needs_sync = false;
+    for (const struct plan *plan = batch->plans; plan < batch->plans + batch->count; plan++) {
+        has_work |= plan->is_good;
+        needs_sync |= space_needs_sync(&local->space, plan->commit->shard, !plan->has_new_pair);
+    }
+    for (uint32_t shard = 0; shard < local->table.count; shard++) {
+        needs_sync |= space_needs_sync(&local->space, shard, false);
+    }
+    return !has_work ||
+           ((!needs_sync || local_barrier(local, error)) && for_each_good(prepare, batch, error) &&
+            for_each_good(write_plan, batch, error) && local_barrier(local, error) &&
+            for_each_good(swap, batch, error));
+}
+
+// It starts again if another process has just used the bytes that it chose. But a move is left to
+// its caller, who may have pinned a segment for it.
+static bool run(struct batch batch, struct commit *commits, struct error *error) {
+    struct local_store *local = batch.local;
+    batch.plans = allocate(batch.count, sizeof *batch.plans);
+    bool ok = local_check_file(local, error) && local_note_writing(local, error);
+    bool is_free = false;
+    do {
+        for (size_t i = 0; i < batch.count; i++) {
+            batch.plans[i] = (struct plan){&commits[i], .is_good = !commits[i].is_done};
+        }
+        ok = ok && pin(&batch, &is_free, error) && (!is_free || write_pinned(&batch, error));
+        range_unlock_all(local->fd);
+        for (size_t i = 0; i < batch.count; i++) {
+            directory_free(&batch.plans[i].next);
+            free(batch.plans[i].placements);
+            buffer_free(&batch.plans[i].record);
+        }
+    } while (ok && !is_free && !batch.moves);
+    free(batch.plans);
     return ok;
 }
 
-bool local_move_segment(struct local_store *local, uint64_t pointer, uint32_t part, uint64_t size,
-                        struct error *error) {
+bool local_try_commits(struct local_store *local, struct commit *commits, size_t count,
+                       bool is_frugal, struct error *error) {
+    return run((struct batch){local, count, .is_frugal = is_frugal}, commits, error);
+}
+
+bool local_resize_segment(struct local_store *local, uint64_t pointer, uint32_t part, uint64_t size,
+                          struct error *error) {
     struct write write = {.part = part, .size = size};
     struct commit commit = {journal_shard(&local->settings), pointer, .writes = &write,
                             .write_count = 1};
-    return try_commits(local, &commit, 1, true, error);
+    return run((struct batch){local, 1, .moves = true}, &commit, error);
+}
+
+// Bits are set in a bitmap without a pin, so it must stay where it is. So must the parts of format
+// 1 that have no end mark.
+bool local_move_down(struct local_store *local, uint64_t offset, struct error *error) {
+    struct commit *commits = allocate(local->table.count, sizeof *commits);
+    size_t count = 0;
+    for (uint32_t shard = 0; shard < local->table.count; shard++) {
+        const struct directory *directory = &local->table.directories[shard];
+        struct buffer writes = {0};
+        for (size_t i = 0; i < extent_count(directory); i++) {
+            const struct extent *extent = extent_at(directory, i);
+            if (extent_end(extent) > offset && extent->part > PART_BITMAP) {
+                struct write write = {.part = extent->part, .size = extent->size};
+                buffer_append(&writes, &write, sizeof write);
+            }
+        }
+        if (writes.size > 0 || extent_end(&directory->pair) > offset) {
+            commits[count++] =
+                (struct commit){shard, directory->pointer, .writes = (struct write *)writes.data,
+                                .write_count = writes.size / sizeof(struct write)};
+        }
+    }
+    bool ok = run((struct batch){local, count, .moves = true, .ceiling = offset}, commits, error);
+    for (size_t i = 0; i < count; i++) {
+        free((void *)commits[i].writes);
+    }
+    free(commits);
+    return ok;
 }

@@ -2,8 +2,6 @@
 // checksum of an export.
 #include "store/local/parts.h"
 
-#include <unistd.h>
-
 #define ROOT_ID_OFFSET 24
 #define SUMMED_PIECE_SIZE (256 * KIB)
 #define FIRST_SUMMED_FORMAT 3
@@ -29,8 +27,7 @@ bool local_check_file(struct local_store *local, struct error *error) {
 }
 
 bool local_barrier(struct local_store *local, struct error *error) {
-    return !is_published(local) || fdatasync(local->fd) == 0 ||
-           fail_errno(error, "cannot save %s", local->store.description);
+    return !local->space.is_lasting || space_sync(&local->space, error);
 }
 
 // Both are 0 in a file that is no export.

@@ -6,7 +6,9 @@
 // up, it moves the segment; an append counts only if the pointer has not changed around it.
 #include "store/local/parts.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/statvfs.h>
 
 #define MARK_SIZE sizeof(uint64_t)
@@ -20,7 +22,7 @@
 #define LONGEST_PIN_PAUSE (2 * MILLISECOND)
 
 // What other records must leave of the room, so that essential ones get through a full disk.
-#define RESERVE_SIZE (32 * KIB)
+#define RESERVE_SIZE (16 * KIB)
 #define GROWTH_FACTOR 4
 #define MOST_GROWTH (48 * MIB)
 
@@ -29,6 +31,12 @@
 
 static uint64_t chained(uint64_t checksum, uint64_t mark) {
     return checksum ^ mark * 0x9e3779b97f4a7c15;
+}
+
+// Records also leave half their own size, for the runs that their fold must write before it can
+// delete them.
+static uint64_t room_for(uint64_t size) {
+    return size + size / 2 + RESERVE_SIZE;
 }
 
 // The bytes of a segment from a header's length before a cursor, as far as they have been read.
@@ -148,8 +156,8 @@ static bool read_and_append(struct local_store *local, struct pending_append *pe
     if (!exchange->record) {
         return true;
     }
-    uint64_t needed_size = exchange->cursor.offset + exchange->record->size +
-                           (exchange->is_essential ? 0 : RESERVE_SIZE);
+    uint64_t needed_size = exchange->cursor.offset + exchange->record->size;
+    needed_size = exchange->is_essential ? needed_size : room_for(needed_size);
     // Another process has the pin, but is still appending: read on, rather than move the segment.
     if (!pending->is_pinned && exchange->buffer->size > SEGMENT_HEADER_SIZE) {
         exchange->has_more = true;
@@ -177,9 +185,15 @@ static bool move_segment(struct local_store *local, const struct pending_append 
     if (fstatvfs(local->fd, &disk) == 0 && disk.f_blocks > 0) {
         size = MAX(least, MIN(size, (uint64_t)disk.f_bavail * disk.f_frsize / GROWTH_FACTOR));
     }
-    return local_move_segment(local, pending->pointer, pending->extent.part, size, error) ||
-           (error->kind == ERROR_NO_ROOM &&
-            local_move_segment(local, pending->pointer, pending->extent.part, least, error));
+    uint32_t part = pending->extent.part;
+    bool ok = local_resize_segment(local, pending->pointer, part, size, error);
+    if (!ok && error->kind == ERROR_NO_ROOM && space_give_back(&local->space, true, error)) {
+        ok = local_resize_segment(local, pending->pointer, part, least, error);
+    }
+    if (!ok && error->kind == ERROR_NO_ROOM) {
+        space_give_back(&local->space, false, &(struct error){0});
+    }
+    return ok;
 }
 
 // Whether to stop waiting for the pin, and move the segment away from its holder. So that not all
@@ -232,10 +246,22 @@ static bool try_exchange(struct local_store *local, struct pending_append *pendi
     return ok;
 }
 
+// A limit on the size of files also stops writes within one that is larger already. A claim could
+// then get through, and the record that settles it not.
+static bool check_size_limit(const struct local_store *local, struct error *error) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || local->table.file_size <= limit.rlim_cur) {
+        return true;
+    }
+    errno = EFBIG;
+    return fail_errno(error, "cannot write %s", local->store.description);
+}
+
 bool local_exchange(struct store *store, struct exchange *exchange, struct error *error) {
     struct local_store *local = as_local(store);
     if (!local_check_file(local, error) ||
         (exchange->record && !local_note_writing(local, error)) ||
+        (exchange->record && !exchange->is_essential && !check_size_limit(local, error)) ||
         (exchange->seals && !local_barrier(local, error))) {
         return false;
     }
@@ -250,6 +276,9 @@ bool local_exchange(struct store *store, struct exchange *exchange, struct error
     } while (!pending.is_current || pending.needed_size > 0);
     if (!exchange->is_broken) {
         exchange->tail = span_after(buffer_span(exchange->buffer), SEGMENT_HEADER_SIZE);
+        if (exchange->cursor.part > local->last_read.part) {
+            local->earlier_read = local->last_read;
+        }
         local->last_read = exchange->cursor;
         local->last_pointer = pending.pointer;
     }
@@ -268,4 +297,44 @@ void local_note_synced(struct local_store *local) {
         write_all_at(local->fd, &size, sizeof size, pending.extent.offset);
     }
     range_unlock_all(local->fd);
+}
+
+// Pins the cursor's segment and moves the cursor to its end, unless another process is in the way.
+static bool pin_at_end(struct local_store *local, struct journal_cursor *cursor,
+                       struct pending_append *pending, struct error *error) {
+    struct buffer bytes = {0};
+    struct exchange exchange = {*cursor, .buffer = &bytes, .has_more = true};
+    bool ok = find_segment(local, cursor->part, true, pending, error);
+    while (ok && pending->is_pinned && exchange.has_more) {
+        ok = read_tail(local, &pending->extent, &exchange, error);
+    }
+    buffer_free(&bytes);
+    *cursor = exchange.cursor;
+    pending->is_pinned &= ok && !exchange.is_broken;
+    return ok;
+}
+
+bool local_shrink_open_segment(struct local_store *local, struct error *error) {
+    struct journal_cursor end = local->last_read;
+    struct pending_append pending = {0};
+    bool ok = pin_at_end(local, &end, &pending, error);
+    uint64_t size = room_for(2 * (uint64_t)end.offset + RESERVE_SIZE);
+    if (pending.is_pinned && pending.extent.size > GROWTH_FACTOR * size) {
+        ok = local_resize_segment(local, pending.pointer, end.part, size, error);
+    }
+    range_unlock_all(local->fd);
+    return ok;
+}
+
+bool local_free_reserve(struct local_store *local, struct error *error) {
+    struct journal_cursor end = local->earlier_read;
+    struct pending_append pending = {0};
+    bool ok = pin_at_end(local, &end, &pending, error);
+    uint64_t size = end.offset + RESERVE_SIZE / 4;
+    if (pending.is_pinned && pending.extent.size > size) {
+        local->reserve_end = extent_end(&pending.extent);
+        ok = local_resize_segment(local, pending.pointer, end.part, size, error);
+    }
+    range_unlock_all(local->fd);
+    return ok;
 }

@@ -1,4 +1,4 @@
-// What the files of the local store share.
+// What the files of the local store share. Each uses only those that come before it here.
 //
 // A file begins with a table: for each shard and the journal a pointer to a directory, which holds
 // the head and says where the parts lie. A commit writes a new directory and then swaps the pointer
@@ -39,9 +39,10 @@ static inline uint64_t extent_end(const struct extent *extent) {
 }
 
 struct directory {
-    uint64_t pointer;   // the shard's stamp; 0 if it does not exist
-    struct extent pair; // this directory in one half, and room for the next in the other
-    struct buffer extents;
+    uint64_t pointer;      // the shard's stamp; 0 if it does not exist
+    struct extent pair;    // this directory in one half, and room for the next in the other
+    struct buffer extents; // once it is loaded, by their parts' numbers
+    uint64_t end;          // of the last of all these in the file
     struct buffer head;
 };
 
@@ -68,7 +69,7 @@ struct table {
     uint64_t file_size; // when last looked at
     char *mapping;      // of the pointers, if the file is writable
     struct directory *directories;
-    struct buffer gaps; // of struct extent, in order. Empty it to see what has been freed since.
+    uint64_t load_count; // of those that were read
 };
 
 // Where the names of the ignored parameters lie, after the pointers; and where extents begin.
@@ -82,8 +83,17 @@ void table_close(struct table *table);
 // The shard's present directory, valid until its next load; NULL on failure.
 const struct directory *table_load(struct table *table, uint32_t shard, struct error *error);
 
+// Looks at the file's size again, and returns it.
+uint64_t table_measure(struct table *table);
+
+// The disk has room for these bytes from then on.
+bool table_allocate(const struct table *table, uint64_t offset, uint64_t size, struct error *error);
+
 // Lengthens a file that was cut short, and clears the pointers that lead to no directory.
 bool table_mend(struct table *table, struct error *error);
+
+bool table_read_pointer(const struct table *table, uint32_t shard, uint64_t *pointer,
+                        struct error *error);
 
 // Sets the pointer, if it is still `expected`.
 bool table_swap(struct table *table, uint32_t shard, uint64_t expected, uint64_t next,
@@ -93,18 +103,54 @@ bool table_swap(struct table *table, uint32_t shard, uint64_t expected, uint64_t
 bool table_set_bits(const struct table *table, const struct extent *bitmap, const uint32_t *offsets,
                     size_t count, struct error *error);
 
-// Pins a range of the file, without waiting; and gives up all pins.
+// space.c: pins a range of the file, without waiting; and gives up all pins.
 bool range_lock(int fd, uint64_t offset, uint64_t size);
 void range_unlock_all(int fd);
 
-// Finds and pins more than `size` free bytes, and sets the extent's place.
-bool space_take(struct table *table, uint64_t size, struct extent *extent, struct error *error);
+// A shard's pointer before this process's last sync, and after its own commit since.
+struct lasting {
+    uint64_t synced;
+    uint64_t own;
+};
 
+struct space {
+    struct table *table;
+    bool is_lasting;         // the file must outlast a power cut
+    struct lasting *lasting; // for each shard; NULL if nothing is known
+    struct buffer held;      // the extents that those own commits may have freed
+
+    // Since the last listing.
+    struct buffer gaps; // of struct extent, in order
+    uint64_t end;       // where the last begins
+    uint64_t free_size; // of the others
+    uint64_t load_count;
+    struct buffer taken;
+    struct extent *last_gap; // that was taken from
+    uint64_t least_gap;      // the caller's: smaller ones are passed over
+};
+
+// Loads all directories, and lists the gaps. The second holds nothing back, at the price of a sync.
+bool space_list(struct space *space, struct error *error);
+bool space_list_all(struct space *space, struct error *error);
+// The next extents come from the gap that reaches up to this offset, while it lasts.
+void space_prefer(struct space *space, uint64_t end);
+// Pins the extent's capacity, and sets its offset. With a limit, that is below it or else 0.
+bool space_take(struct space *space, uint64_t limit, struct extent *extent, struct error *error);
+// Loads all directories again, and says whether all that was taken is really free.
+bool space_confirm(struct space *space, bool *is_free, struct error *error);
 // Fills an extent that was taken with zeros, for which the disk has room from then on.
-bool space_reserve(const struct table *table, const struct extent *extent, struct error *error);
+bool space_zero(const struct space *space, const struct extent *extent, struct error *error);
 
-// Gives free room back to the file system, once the commits that freed it are on the disk.
-bool space_trim(struct table *table, struct error *error);
+// A power cut can bring back any directory since the last sync, so what such a one names must stay
+// as it is. Of its own commits a process knows that, and holds it back. For any other change of the
+// shard as it was last loaded, or to write into its pair, it needs a sync.
+bool space_sync(struct space *space, struct error *error);
+void space_note_commit(struct space *space, uint32_t shard, uint64_t pointer);
+bool space_needs_sync(const struct space *space, uint32_t shard, bool is_rewritten);
+
+// Cuts the last gap off the file, and may punch holes where the others are.
+bool space_give_back(struct space *space, bool punches, struct error *error);
+void space_free(struct space *space);
 
 struct local_store {
     struct store store;
@@ -121,21 +167,20 @@ struct local_store {
     struct buffer temporary;  // the file's name until it is published
     bool has_written;
     bool is_unsynced;
-    bool has_freed_room;
     struct table table;
+    struct space space;
+    uint64_t turnover;    // the bytes that its commits have taken and freed
+    uint64_t reserve_end; // of what it has cut off a sealed segment, or 0
 
     struct journal_cursor last_read;
-    uint64_t last_pointer;        // the journal's, at that time
-    struct journal_cursor synced; // as far as a segment's header said that it had been synced
-    uint64_t largest_segment;     // of those that this process has enlarged
+    struct journal_cursor earlier_read; // the last in the segment before that
+    uint64_t last_pointer;              // the journal's, at the last read
+    struct journal_cursor synced;       // as far as a segment's header said that it had been synced
+    uint64_t largest_segment;           // of those that this process has enlarged
 };
 
 static inline struct local_store *as_local(struct store *store) {
     return (struct local_store *)store;
-}
-
-static inline bool is_published(const struct local_store *local) {
-    return local->path && local->temporary.size == 0;
 }
 
 // file.c: whether the file is still there, and still this filter's.
@@ -148,14 +193,26 @@ bool local_barrier(struct local_store *local, struct error *error);
 bool local_mark_export(struct local_store *local, struct error *error);
 __typeof__(store_verify) local_verify;
 
-// commit.c
-__typeof__(store_clear_shard) local_clear_shard;
-__typeof__(store_commit) local_commit;
-// Copies a segment to a new place with this size, unless the journal's pointer has changed.
-bool local_move_segment(struct local_store *local, uint64_t pointer, uint32_t part, uint64_t size,
-                        struct error *error);
+// commit.c: one try. A frugal one uses even the smallest gaps, and first the reserve.
+bool local_try_commits(struct local_store *local, struct commit *commits, size_t count,
+                       bool is_frugal, struct error *error);
+// Gives a segment this size, unless the journal's pointer has changed. It shrinks where it lies,
+// for which the caller must have it pinned, or else is copied to a new place.
+bool local_resize_segment(struct local_store *local, uint64_t pointer, uint32_t part, uint64_t size,
+                          struct error *error);
+// Copies what reaches past the offset into gaps further down, where it fits.
+bool local_move_down(struct local_store *local, uint64_t offset, struct error *error);
 
 // journal.c
 __typeof__(store_exchange) local_exchange;
 // After a sync: notes in the segment how far that has reached.
 void local_note_synced(struct local_store *local);
+// Each frees room that a segment does not use: what the open one has far too much of, and all that
+// the sealed one has kept for its fold.
+bool local_shrink_open_segment(struct local_store *local, struct error *error);
+bool local_free_reserve(struct local_store *local, struct error *error);
+
+// room.c
+__typeof__(store_commit) local_commit;
+__typeof__(store_clear_shard) local_clear_shard;
+__typeof__(store_trim) local_trim;

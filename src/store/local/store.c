@@ -28,8 +28,10 @@ static void close_file(struct store *store) {
         close(local->fd);
     }
     local->fd = -1;
-    local->has_written = local->is_unsynced = local->has_freed_room = false;
-    local->last_read = local->synced = (struct journal_cursor){0};
+    space_free(&local->space);
+    local->has_written = local->is_unsynced = false;
+    local->turnover = local->reserve_end = 0;
+    local->last_read = local->earlier_read = local->synced = (struct journal_cursor){0};
 }
 
 static bool read_root(struct local_store *local, uint64_t *source_id, struct error *error) {
@@ -91,13 +93,14 @@ static bool find(struct store *store, struct finding *finding, struct error *err
         return fail_as(error, ERROR_DAMAGED, "it was never finished");
     }
     *finding = (struct finding){FOUND_FILTER, .settings = local->settings};
+    local->space.is_lasting = local->path != NULL;
     return table_open(&local->table, local->fd, store->description, local->settings.shard_count,
                       local->is_writable, error);
 }
 
 static bool sync_file(struct store *store, struct error *error) {
     struct local_store *local = as_local(store);
-    if (!local->is_unsynced || !is_published(local)) {
+    if (!local->is_unsynced || !local->space.is_lasting) {
         return true;
     }
     if (!local_barrier(local, error)) {
@@ -106,11 +109,6 @@ static bool sync_file(struct store *store, struct error *error) {
     local->is_unsynced = false;
     local_note_synced(local);
     return true;
-}
-
-static bool trim(struct store *store, struct error *error) {
-    struct local_store *local = as_local(store);
-    return !local->has_freed_room || !local->path || space_trim(&local->table, error);
 }
 
 // The root's first part lies in one sector, so a change of state is all or nothing.
@@ -213,7 +211,9 @@ static bool publish(struct local_store *local, bool *is_ours, struct error *erro
         return errno == EEXIST || fail_errno(error, "cannot create %s", local->path);
     }
     buffer_free(&local->temporary);
-    local->has_written = local->is_unsynced = local->has_freed_room = false;
+    local->has_written = local->is_unsynced = false;
+    local->turnover = 0;
+    local->space.is_lasting = true;
     return save_name(local->target.data, error);
 }
 
@@ -225,7 +225,8 @@ static bool write_root(struct store *store, const struct settings *settings, boo
     if (root_begins_filter(settings)) {
         return begin(store, settings, error);
     }
-    if (!local_note_writing(local, error) || !local_barrier(local, error) ||
+    if ((!local->space.is_lasting && !local_trim(store, error)) ||
+        !local_note_writing(local, error) || !local_barrier(local, error) ||
         !put_root(local, settings, error) ||
         (local->source_id && !local_mark_export(local, error))) {
         return false;
@@ -348,7 +349,7 @@ static const struct store_operations operations = {
     .set_bits = set_bits,
     .close = close_store,
     .sync = sync_file,
-    .trim = trim,
+    .trim = local_trim,
     .verify = local_verify,
     .mend = mend,
     .clear_shard = local_clear_shard,
@@ -358,6 +359,7 @@ static struct store *open_store(struct local_store fields, struct retry *retry) 
     struct local_store *local = allocate(1, sizeof *local);
     *local = fields;
     local->fd = -1;
+    local->space.table = &local->table;
     buffer_printf(&local->description, "filter %s",
                   local->name ? local->name : "for scratch work in $TMPDIR");
     local->store =

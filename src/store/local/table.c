@@ -1,4 +1,4 @@
-// The table of a local file, its directories, and the room between what they name (see parts.h).
+// The table of a local file, and the directories that it points to (see parts.h).
 #include "store/local/parts.h"
 
 #include <errno.h>
@@ -9,15 +9,11 @@
 #include <unistd.h>
 
 #define MAX_OFFSET (EXTENT_ALIGNMENT << (63 - SEQUENCE_BITS))
-#define MAX_DIRECTORY_SIZE (4 * MIB)
-#define MAX_EXTENTS (MAX_DIRECTORY_SIZE / 28)
+#define MAX_DIRECTORY_SIZE (16 * MIB)
 
 // Beside a directory's count of parts. It makes release 1 refuse the directory: that knows nothing
 // of the journal, and would take its room for free.
 #define FORMAT_2_FLAG (1U << 31)
-
-#define ENDLESS ((uint64_t)1 << 62)
-#define MIN_PUNCHED_SIZE (16 * KIB)
 
 // Touching the mapping of a file that someone has cut short raises SIGBUS, which then leads here.
 static _Thread_local sigjmp_buf *volatile bus_error_exit;
@@ -70,7 +66,6 @@ void table_close(struct table *table) {
         directory_free(&table->directories[shard]);
     }
     free(table->directories);
-    buffer_free(&table->gaps);
     *table = (struct table){0};
 }
 
@@ -97,6 +92,12 @@ static bool access_pointer(const struct table *table, uint32_t shard, uint64_t *
     }
     *value = le64toh(stored);
     return true;
+}
+
+bool table_read_pointer(const struct table *table, uint32_t shard, uint64_t *pointer,
+                        struct error *error) {
+    *pointer = 0;
+    return access_pointer(table, shard, pointer, NULL, error);
 }
 
 bool table_swap(struct table *table, uint32_t shard, uint64_t expected, uint64_t next,
@@ -157,6 +158,12 @@ static bool is_in_bounds(const struct table *table, const struct extent *extent)
            extent->capacity % EXTENT_ALIGNMENT == 0 && extent->size < extent->capacity;
 }
 
+static int compare_parts(const void *a, const void *b) {
+    uint32_t first = ((const struct extent *)a)->part;
+    uint32_t second = ((const struct extent *)b)->part;
+    return (first > second) - (first < second);
+}
+
 static bool decode(const struct table *table, struct span record, uint64_t pointer,
                    struct directory *directory) {
     struct cursor cursor;
@@ -165,7 +172,7 @@ static bool decode(const struct table *table, struct span record, uint64_t point
     }
     take_u32(&cursor);
     uint32_t count = take_u32(&cursor) & ~FORMAT_2_FLAG;
-    bool ok = take_u64(&cursor) == (pointer & ~POINTER_FROZEN) && count <= MAX_EXTENTS;
+    bool ok = take_u64(&cursor) == (pointer & ~POINTER_FROZEN);
     struct extent *pair = &directory->pair;
     pair->offset = take_u64(&cursor);
     pair->capacity = take_u64(&cursor);
@@ -174,6 +181,8 @@ static bool decode(const struct table *table, struct span record, uint64_t point
          (place == 0 || place == pair->capacity / 2);
 
     directory->extents.size = directory->head.size = 0;
+    directory->end = extent_end(pair);
+    bool is_sorted = true;
     for (uint32_t i = 0; ok && i < count; i++) {
         struct extent *extent = buffer_extend(&directory->extents, sizeof *extent);
         extent->part = take_u32(&cursor);
@@ -181,6 +190,11 @@ static bool decode(const struct table *table, struct span record, uint64_t point
         extent->capacity = take_u64(&cursor);
         extent->size = take_u64(&cursor);
         ok = is_in_bounds(table, extent);
+        directory->end = MAX(directory->end, extent_end(extent));
+        is_sorted &= i == 0 || extent[-1].part < extent->part;
+    }
+    if (!is_sorted) {
+        qsort(directory->extents.data, extent_count(directory), sizeof *pair, compare_parts);
     }
     buffer_append(&directory->head, cursor.rest.data, cursor.rest.size);
     return ok && !cursor.is_overrun;
@@ -199,6 +213,7 @@ static bool read_directory(struct table *table, uint32_t shard, uint64_t pointer
     struct span record = {rest.data ? rest.data : first, size};
     bool ok = count >= (ssize_t)size && decode(table, record, pointer, directory);
     directory->pointer = ok ? pointer : 0;
+    table->load_count++;
     buffer_free(&rest);
     if (count < 0) {
         return fail_errno(error, "cannot read %s", table->description);
@@ -207,31 +222,23 @@ static bool read_directory(struct table *table, uint32_t shard, uint64_t pointer
                          shard);
 }
 
-static uint64_t measure_file(struct table *table) {
+uint64_t table_measure(struct table *table) {
     off_t size = lseek(table->fd, 0, SEEK_END);
     table->file_size = (uint64_t)MAX(size, 0);
     return table->file_size;
 }
 
-static uint64_t directory_end(const struct directory *directory) {
-    uint64_t end = extent_end(&directory->pair);
-    for (size_t i = 0; i < extent_count(directory); i++) {
-        end = MAX(end, extent_end(extent_at(directory, i)));
-    }
-    return end;
-}
-
 static bool check_size(struct table *table, const struct directory *directory,
                        struct error *error) {
-    uint64_t end = directory_end(directory);
-    return end <= table->file_size || end <= measure_file(table) || fail_cut_short(error);
+    return directory->end <= table->file_size || directory->end <= table_measure(table) ||
+           fail_cut_short(error);
 }
 
 const struct directory *table_load(struct table *table, uint32_t shard, struct error *error) {
     struct directory *directory = &table->directories[shard];
     // A directory that fails its checks was being replaced, unless its pointer stays put.
     for (uint64_t failed = 0, pointer = 0;; failed = pointer) {
-        if (!access_pointer(table, shard, &pointer, NULL, error)) {
+        if (!table_read_pointer(table, shard, &pointer, error)) {
             return NULL;
         }
         if (pointer == 0) {
@@ -248,10 +255,17 @@ const struct directory *table_load(struct table *table, uint32_t shard, struct e
     }
 }
 
-static bool lengthen(struct table *table, uint64_t end, struct error *error) {
-    uint64_t size = measure_file(table);
-    errno = end > size ? posix_fallocate(table->fd, (off_t)size, (off_t)(end - size)) : 0;
+bool table_allocate(const struct table *table, uint64_t offset, uint64_t size,
+                    struct error *error) {
+    do {
+        errno = posix_fallocate(table->fd, (off_t)offset, (off_t)size);
+    } while (errno == EINTR);
     return errno == 0 || fail_errno(error, "cannot extend %s", table->description);
+}
+
+static bool lengthen(struct table *table, uint64_t end, struct error *error) {
+    uint64_t size = table_measure(table);
+    return end <= size || table_allocate(table, size, end - size, error);
 }
 
 // A directory that only fails because it is being replaced is safe, since the swap then fails too.
@@ -259,10 +273,10 @@ bool table_mend(struct table *table, struct error *error) {
     bool ok = lengthen(table, table->data_start, error);
     for (uint32_t shard = 0; ok && shard < table->count; shard++) {
         uint64_t pointer = 0;
-        ok = access_pointer(table, shard, &pointer, NULL, error);
+        ok = table_read_pointer(table, shard, &pointer, error);
         if (ok && pointer) {
             ok = read_directory(table, shard, pointer, error)
-                     ? lengthen(table, directory_end(&table->directories[shard]), error)
+                     ? lengthen(table, table->directories[shard].end, error)
                      : error->kind == ERROR_DAMAGED &&
                            table_swap(table, shard, pointer, 0, &(bool){false}, error);
         }
@@ -278,176 +292,10 @@ void directory_free(struct directory *directory) {
 
 const struct extent *directory_find(const struct directory *directory, uint32_t part) {
     static const struct extent none;
-    for (size_t i = 0; i < extent_count(directory); i++) {
-        if (extent_at(directory, i)->part == part) {
-            return extent_at(directory, i);
-        }
-    }
-    return &none;
-}
-
-static struct flock lock_of(short type, uint64_t offset, uint64_t size) {
-    return (struct flock){.l_type = type, .l_start = (off_t)offset, .l_len = (off_t)size};
-}
-
-bool range_lock(int fd, uint64_t offset, uint64_t size) {
-    struct flock lock = lock_of(F_WRLCK, offset, size);
-    return fcntl(fd, F_OFD_SETLK, &lock) == 0;
-}
-
-void range_unlock_all(int fd) {
-    fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
-}
-
-// Lists every extent that a directory names now.
-static bool list_used(struct table *table, struct buffer *used, struct error *error) {
-    for (uint32_t shard = 0; shard < table->count; shard++) {
-        const struct directory *directory = table_load(table, shard, error);
-        if (!directory) {
-            return false;
-        }
-        buffer_append(used, &directory->pair, directory->pointer ? sizeof directory->pair : 0);
-        buffer_append(used, directory->extents.data, directory->extents.size);
-    }
-    return true;
-}
-
-static int compare_offsets(const void *a, const void *b) {
-    uint64_t first = ((const struct extent *)a)->offset;
-    uint64_t second = ((const struct extent *)b)->offset;
-    return (first > second) - (first < second);
-}
-
-static bool find_gaps(struct table *table, struct error *error) {
-    table->gaps.size = 0;
-    struct buffer used = {0};
-    buffer_append(&used, &(struct extent){.offset = ENDLESS}, sizeof(struct extent));
-    bool ok = list_used(table, &used, error);
-    struct extent *extents = (struct extent *)used.data;
-    size_t count = used.size / sizeof *extents;
-    qsort(extents, count, sizeof *extents, compare_offsets);
-    uint64_t end = table->data_start;
-    for (size_t i = 0; ok && i < count; i++) {
-        if (extents[i].offset > end) {
-            struct extent gap = {.offset = end, .capacity = extents[i].offset - end};
-            buffer_append(&table->gaps, &gap, sizeof gap);
-        }
-        end = MAX(end, extent_end(&extents[i]));
-    }
-    buffer_free(&used);
-    return ok;
-}
-
-// Where the first thing in the way of `wanted` ends; 0 if nothing is, and it is now pinned.
-// Directories are read after the pin is taken, since others publish before they unpin.
-static bool pin_if_free(struct table *table, const struct extent *wanted, uint64_t *obstacle_end,
-                        struct error *error) {
-    while (!range_lock(table->fd, wanted->offset, wanted->capacity)) {
-        struct flock other = lock_of(F_WRLCK, wanted->offset, wanted->capacity);
-        if ((errno != EAGAIN && errno != EACCES) || fcntl(table->fd, F_OFD_GETLK, &other) != 0) {
-            return fail_errno(error, "cannot lock %s", table->description);
-        }
-        if (other.l_type != F_UNLCK) {
-            *obstacle_end = other.l_len ? (uint64_t)(other.l_start + other.l_len) : ENDLESS;
-            return true;
-        }
-    }
-    struct buffer used = {0};
-    bool ok = list_used(table, &used, error);
-    *obstacle_end = 0;
-    for (size_t i = 0; i < used.size / sizeof *wanted; i++) {
-        const struct extent *extent = (struct extent *)used.data + i;
-        if (extent->offset < extent_end(wanted) && wanted->offset < extent_end(extent)) {
-            *obstacle_end = MAX(*obstacle_end, extent_end(extent));
-        }
-    }
-    buffer_free(&used);
-    return ok;
-}
-
-static bool punch(int fd, const struct extent *extent) {
-    return fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)extent->offset,
-                     (off_t)extent->capacity) == 0;
-}
-
-static bool write_zeros(int fd, const struct extent *extent) {
-    static char zeros[64 * KIB];
-    for (uint64_t done = 0; done < extent->capacity; done += sizeof zeros) {
-        if (!write_all_at(fd, zeros, MIN(sizeof zeros, extent->capacity - done),
-                          extent->offset + done)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-bool space_reserve(const struct table *table, const struct extent *extent, struct error *error) {
-    int code = punch(table->fd, extent) || write_zeros(table->fd, extent) ? EINTR : errno;
-    while (code == EINTR) {
-        code = posix_fallocate(table->fd, (off_t)extent->offset, (off_t)extent->capacity);
-    }
-    errno = code;
-    return code == 0 || fail_errno(error, "cannot extend %s", table->description);
-}
-
-// The list of gaps may be out of date, so each place is checked once it is pinned. That check
-// cannot see this process's own pins, so what is taken is cut off its gap.
-bool space_take(struct table *table, uint64_t size, struct extent *extent, struct error *error) {
-    if (table->gaps.size == 0 && !find_gaps(table, error)) {
-        return false;
-    }
-    extent->capacity = roundup(size + 1, EXTENT_ALIGNMENT);
-    struct extent *gaps = (struct extent *)table->gaps.data;
-    for (struct extent *gap = gaps; gap < gaps + table->gaps.size / sizeof *gaps; gap++) {
-        while (gap->capacity >= extent->capacity) {
-            extent->offset = gap->offset;
-            uint64_t obstacle_end = 0;
-            if (!pin_if_free(table, extent, &obstacle_end, error)) {
-                return false;
-            }
-            uint64_t next =
-                obstacle_end ? roundup(obstacle_end, EXTENT_ALIGNMENT) : extent_end(extent);
-            gap->capacity -= MIN(next - gap->offset, gap->capacity);
-            gap->offset = next;
-            if (!obstacle_end) {
-                return true;
-            }
-        }
-    }
-    return fail_as(error, ERROR_TRANSIENT, "another process has locked the end of the file");
-}
-
-// Punches a hole where the gap is, and shortens the file if it is the last. The hole comes first,
-// so that the end of the file, which others need to grow it, is pinned only for a moment.
-static bool give_back(struct table *table, const struct extent *gap, uint64_t file_size,
-                      struct error *error) {
-    struct extent hole = {gap->offset, .capacity = MIN(gap->capacity, file_size - gap->offset)};
-    uint64_t obstacle_end = 0;
-    bool ok = pin_if_free(table, &hole, &obstacle_end, error);
-    if (!ok || obstacle_end || fdatasync(table->fd) != 0) {
-        return ok;
-    }
-    punch(table->fd, &hole);
-    if (extent_end(gap) != ENDLESS) {
-        return true;
-    }
-    ok = pin_if_free(table, gap, &obstacle_end, error);
-    if (!ok || obstacle_end || measure_file(table) != file_size) {
-        return ok;
-    }
-    return ftruncate(table->fd, (off_t)hole.offset) == 0 ||
-           fail_errno(error, "cannot shorten %s", table->description);
-}
-
-bool space_trim(struct table *table, struct error *error) {
-    uint64_t file_size = measure_file(table);
-    bool ok = find_gaps(table, error);
-    const struct extent *gaps = (struct extent *)table->gaps.data;
-    for (size_t i = 0; ok && i < table->gaps.size / sizeof *gaps; i++) {
-        if (gaps[i].offset < file_size && gaps[i].capacity >= MIN_PUNCHED_SIZE) {
-            ok = give_back(table, &gaps[i], file_size, error);
-            range_unlock_all(table->fd);
-        }
-    }
-    return ok;
+    const struct extent *found =
+        extent_count(directory) == 0
+            ? NULL
+            : bsearch(&(struct extent){.part = part}, directory->extents.data,
+                      extent_count(directory), sizeof none, compare_parts);
+    return found ? found : &none;
 }
