@@ -181,7 +181,7 @@ bool store_read_ranges(struct store *store, struct range_read *reads, size_t cou
                        struct error *error);
 bool store_commit(struct store *store, struct commit *commits, size_t count, struct error *error);
 bool store_exchange(struct store *store, struct exchange *exchange, struct error *error);
-// In the simplehash bitmap. This is essential, as a commit can be.
+// In the bitmap, as SETBIT counts them. This is essential, as a commit can be.
 bool store_set_bits(struct store *store, const uint32_t *offsets, size_t count,
                     struct error *error);
 

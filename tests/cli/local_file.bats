@@ -169,6 +169,19 @@ fill_and_expire() {
     equal "$(grep -c 'No space left' errors)" "$(wc -w <<<"$sizes")"
 }
 
+@test "under a limit on file size that the filter has passed, no printed line comes again" {
+    urls 6000 | bfdedup insert
+    urls 200 2 >in
+    cp filter.bf before
+    # The limit falls just behind the first large write, which is the claim.
+    traced -s0 -e trace=pwrite64 bfdedup in >/dev/null
+    cp before filter.bf
+    prlimit --fsize="$(awk -F '[,)]' '$3 > 3000 { print $3 + $4; exit }' trace)" \
+        bfdedup in 2>errors | cat >first || true
+    has "$(<errors)" "File too large" "nothing is lost"
+    bfdedup in | cat first - | cmp - in
+}
+
 @test "at rest the file is hardly larger than its layers" {
     urls 1000000 | bfdedup insert
     within "$(du -B1 filter.bf | cut -f1)" 1 $(($(info memory_bytes) * 12 / 10))

@@ -99,7 +99,7 @@ bool table_read_pointer(const struct table *table, uint32_t shard, uint64_t *poi
 bool table_swap(struct table *table, uint32_t shard, uint64_t expected, uint64_t next,
                 bool *has_swapped, struct error *error);
 
-// Sets bits of a simplehash bitmap, each in one atomic step.
+// Sets bits of a bitmap, each in one atomic step.
 bool table_set_bits(const struct table *table, const struct extent *bitmap, const uint32_t *offsets,
                     size_t count, struct error *error);
 

@@ -1,4 +1,5 @@
-// What the files of the Redis store share: the names of its keys, and one pipeline.
+// What the files of the Redis store share: the names of its keys, and one pipeline. Each uses
+// only those that come before it here, and store.c uses all.
 #pragma once
 
 #include "redis/client.h"
@@ -15,7 +16,7 @@ struct redis_keys {
 
 void keys_init(struct redis_keys *keys, const char *name);
 
-// With simplehash the name is the bitmap, so the root and the one shard stand beside it.
+// Where the name is a bitmap, the root and the one shard stand beside it.
 const char *key_of_root(struct redis_keys *keys, enum scheme scheme);
 
 // Only the scheme and the shard count matter in the settings, and for the journal the id.
@@ -70,7 +71,7 @@ static inline const redisReply *redis_reply(const struct redis_store *redis, siz
     return pipeline_at(&redis->pipeline, index)->reply;
 }
 
-// store.c: empties the store's pipeline for the next trip, and returns it.
+// trip.c: empties the store's pipeline for the next trip, and returns it.
 struct pipeline *redis_start(struct redis_store *redis);
 // Each starts a command, whose key is the second of the WORDS(), or the script's first.
 void redis_queue(struct redis_store *redis, const char *const *words);
