@@ -16,19 +16,30 @@
 // Keeps a script well under 50 ms.
 #define MOST_BITS_PER_SCRIPT 28672
 
-// KEYS: the head; for each write, its part and its stage, or the part again. ARGV: the stamp now
-// ('0' for none), the new stamp, 1 if it is essential (see LUA_PASS_FULL_MEMORY), the head; for
-// each write, its kind_of(), its size and its patches.
-// Returns -1 when done, 0 on a conflict, or the place among the keys of one that cannot be used.
+// A smaller value costs the server less as an argument of the script than in a stage.
+#define MIN_STAGED_SIZE (2 * KIB)
+
+// What a write does to its part, as a letter for the script.
+enum write_kind {
+    WRITE_DELETES = 'D',
+    WRITE_IS_WHOLE = 'W',
+    WRITE_IS_STAGED = 'S',
+    WRITE_PATCHES = 'P',        // a part that exists
+    WRITE_PATCHES_ZEROS = 'Z',  // its key may be left over from a commit that was cut off
+    WRITE_PATCHES_BITMAP = 'B', // if one is there already, it is the user's and keeps its bits
+};
+
+// KEYS: the head, each write's part, and the stages. ARGV: the stamp now ('0' for none), the new
+// stamp, 1 if it is essential (see LUA_PASS_FULL_MEMORY), the head, the writes' kinds, and for each
+// write its whole value, or else its size and patches. So 1,300 writes stay within 3,999 words.
+// Returns -1 when done, 0 on a conflict, -2 if a stage is lost, or the number of a damaged write.
 // A repeat of a commit that is done writes its stamp again, for WAIT to have something to cover.
 static const char commit_script[] =
-    "local call, try, head, writes = redis.call, redis.pcall, KEYS[1], {}\n"
-    "for n = 1, (#KEYS - 1) / 2 do\n"
-    "  writes[n] = {part = KEYS[2 * n], stage = KEYS[2 * n + 1], kind = ARGV[3 * n + 2],\n"
-    "               size = tonumber(ARGV[3 * n + 3]), patches = ARGV[3 * n + 4]}\n"
-    "end\n"
+    "local call, try, head, count = redis.call, redis.pcall, KEYS[1], #ARGV[5]\n"
+    "local function each(kinds) return ARGV[5]:gmatch('()[' .. kinds .. ']') end\n"
+    "local function size(n) return (struct.unpack('<I4', ARGV[5 + n])) end\n"
     "local function stop(reply)\n"
-    "  for _, w in ipairs(writes) do if w.stage ~= w.part then call('DEL', w.stage) end end\n"
+    "  for i = count + 2, #KEYS do call('DEL', KEYS[i]) end\n"
     "  return reply\n"
     "end\n"
     "local stamp = try('HGET', head, 'stamp') or '0'\n"
@@ -36,50 +47,54 @@ static const char commit_script[] =
     "  call('HDEL', head, '') call('HSET', head, 'stamp', stamp) return stop(-1)\n"
     "end\n"
     "if stamp ~= ARGV[1] then return stop(0) end\n"
-    "for n, w in ipairs(writes) do\n"
-    "  if w.kind == 'old' and try('STRLEN', w.part) ~= w.size then return stop(2 * n) end\n"
-    "  if w.stage ~= w.part and try('STRLEN', w.stage) ~= w.size then return stop(2 * n + 1) end\n"
+    "for n in each('P') do if try('STRLEN', KEYS[1 + n]) ~= size(n) then return stop(n) end end\n"
+    "local stages, last = {}, count + 1\n"
+    "for n in each('S') do\n"
+    "  last = last + 1 stages[n] = KEYS[last]\n"
+    "  if try('STRLEN', stages[n]) ~= size(n) then return stop(-2) end\n"
     "end\n"
     "local first = ARGV[3] == '1' and try('HDEL', head, '') or try('HSET', head, 'stamp', stamp)\n"
     "if type(first) == 'table' then return stop(first) end\n"
-    "for n, w in ipairs(writes) do\n"
-    "  if w.stage ~= w.part then\n"
-    "    if try('PERSIST', w.stage) ~= 1 then return stop(2 * n + 1) end\n"
-    "    call('RENAME', w.stage, w.part)\n"
-    "  elseif w.kind ~= 'deleted' then\n"
-    "    if w.kind == 'new' then call('DEL', w.part) end\n"
-    "    if w.kind ~= 'old' and call('STRLEN', w.part) < w.size then\n"
-    "      call('SETRANGE', w.part, w.size - 1, '\\0')\n"
-    "    end\n"
-    "    local at = 1\n"
-    "    while at <= #w.patches do\n"
-    "      local offset, bytes, after = struct.unpack('<sI4c0', w.patches, at)\n"
-    "      call('SETRANGE', w.part, offset, bytes) at = after\n"
-    "    end\n"
+    "for n in each('S') do\n"
+    "  if try('PERSIST', stages[n]) ~= 1 then return stop(-2) end\n"
+    "  call('RENAME', stages[n], KEYS[1 + n])\n"
+    "end\n"
+    "local function delete(kinds)\n"
+    "  local keys = {}\n"
+    "  for n in each(kinds) do keys[#keys + 1] = KEYS[1 + n] end\n"
+    "  if #keys > 0 then call('DEL', unpack(keys)) end\n"
+    "end\n"
+    "delete('WZ')\n"
+    "for n in each('W') do call('APPEND', KEYS[1 + n], ARGV[5 + n]) end\n"
+    "for n in each('PZB') do\n"
+    "  local part, patches, at = KEYS[1 + n], ARGV[5 + n], 5\n"
+    "  if call('STRLEN', part) < size(n) then call('SETRANGE', part, size(n) - 1, '\\0') end\n"
+    "  while at <= #patches do\n"
+    "    local offset, bytes, after = struct.unpack('<sI4c0', patches, at)\n"
+    "    call('SETRANGE', part, offset, bytes) at = after\n"
     "  end\n"
     "end\n"
     "call('HSET', head, 'stamp', ARGV[2], 'head', ARGV[4])\n"
-    "for _, w in ipairs(writes) do if w.kind == 'deleted' then call('DEL', w.part) end end\n"
+    "delete('D')\n"
     "return -1\n";
 
-// The key of a new part may be left over from a commit that was cut off, and is cleared. But a
-// bitmap that is there already is the user's, and keeps its bits.
-static const char *kind_of(const struct write *write) {
+// A server that is out of memory refuses a stage, but not a script that has begun to write.
+static enum write_kind kind_of(const struct redis_store *redis, const struct commit *commit,
+                               const struct write *write) {
     if (write->size == 0) {
-        return "deleted";
+        return WRITE_DELETES;
     }
-    if (write->is_new) {
-        return write->part == PART_BITMAP ? "bitmap" : "new";
+    if (write->part == PART_BITMAP) {
+        return write->is_new ? WRITE_PATCHES_BITMAP : WRITE_PATCHES;
     }
-    return "old";
-}
-
-static bool is_staged(const struct redis_store *redis, const struct commit *commit,
-                      const struct write *write) {
-    bool is_whole = write->patch_count == 1 && write->patches[0].bytes.size == write->size &&
-                    write->part != PART_BITMAP;
+    if (!write->is_new) {
+        return WRITE_PATCHES;
+    }
+    if (write->patch_count != 1 || write->patches[0].bytes.size != write->size) {
+        return WRITE_PATCHES_ZEROS;
+    }
     bool may_stage = write->size > PIECE_SIZE || !(commit->is_essential || redis->avoids_staging);
-    return is_whole && may_stage && write->size >= MIN_UNSCRIPTED_SIZE;
+    return may_stage && write->size >= MIN_STAGED_SIZE ? WRITE_IS_STAGED : WRITE_IS_WHOLE;
 }
 
 static const char *stage_key(struct redis_store *redis, const struct commit *commit,
@@ -98,8 +113,10 @@ static void queue_stage(struct redis_store *redis, const char *key, struct span 
 }
 
 // Offsets go as text, each with a NUL, which saves Lua the slow work of formatting numbers.
-static void add_patches(struct pipeline *pipeline, const struct patch *patches, size_t count) {
+static void add_patches(struct pipeline *pipeline, size_t size, const struct patch *patches,
+                        size_t count) {
     struct buffer packed = {0};
+    put_u32(&packed, (uint32_t)size);
     for (size_t i = 0; i < count; i++) {
         append_decimal(&packed, "", patches[i].offset, "");
         packed.size++;
@@ -112,30 +129,41 @@ static void add_patches(struct pipeline *pipeline, const struct patch *patches, 
 
 static void queue_commit(struct redis_store *redis, const struct commit *commit) {
     struct pipeline *pipeline = &redis->pipeline;
-    const struct write *end = commit->writes + commit->write_count;
-    for (const struct write *write = commit->writes; write < end; write++) {
-        if (is_staged(redis, commit, write)) {
-            queue_stage(redis, stage_key(redis, commit, write), write->patches[0].bytes);
+    const struct write *writes = commit->writes;
+    char *kinds = allocate(commit->write_count, 1);
+    size_t key_count = 1 + commit->write_count;
+    for (size_t i = 0; i < commit->write_count; i++) {
+        kinds[i] = (char)kind_of(redis, commit, &writes[i]);
+        if (kinds[i] == WRITE_IS_STAGED) {
+            queue_stage(redis, stage_key(redis, commit, &writes[i]), writes[i].patches[0].bytes);
+            key_count++;
         }
     }
-    redis_queue_script(redis, commit_script, 1 + 2 * commit->write_count,
+    redis_queue_script(redis, commit_script, key_count,
                        key_of_head(&redis->keys, &redis->settings, commit->shard));
-    for (const struct write *write = commit->writes; write < end; write++) {
-        const char *key = key_of_part(&redis->keys, &redis->settings, commit->shard, write->part);
-        pipeline_text(pipeline, key);
+    for (size_t i = 0; i < commit->write_count; i++) {
         pipeline_text(pipeline,
-                      is_staged(redis, commit, write) ? stage_key(redis, commit, write) : key);
+                      key_of_part(&redis->keys, &redis->settings, commit->shard, writes[i].part));
+    }
+    for (size_t i = 0; i < commit->write_count; i++) {
+        if (kinds[i] == WRITE_IS_STAGED) {
+            pipeline_text(pipeline, stage_key(redis, commit, &writes[i]));
+        }
     }
     pipeline_number(pipeline, commit->stamp);
     pipeline_number(pipeline, commit->commit_id);
     pipeline_number(pipeline, commit->is_essential);
     pipeline_bytes(pipeline, commit->head);
-    for (const struct write *write = commit->writes; write < end; write++) {
-        pipeline_text(pipeline, kind_of(write));
-        pipeline_number(pipeline, write->size);
-        add_patches(pipeline, write->patches,
-                    is_staged(redis, commit, write) ? 0 : write->patch_count);
+    pipeline_bytes(pipeline, (struct span){kinds, commit->write_count});
+    for (size_t i = 0; i < commit->write_count; i++) {
+        if (kinds[i] == WRITE_IS_WHOLE) {
+            pipeline_bytes(pipeline, writes[i].patches[0].bytes);
+        } else {
+            add_patches(pipeline, writes[i].size, writes[i].patches,
+                        kinds[i] == WRITE_IS_STAGED ? 0 : writes[i].patch_count);
+        }
     }
+    free(kinds);
 }
 
 // Reads the replies to a commit, whose commands in the pipeline are from `first` to `script`. The
@@ -153,12 +181,12 @@ static bool take_outcome(struct redis_store *redis, struct commit *commit, size_
         commit->is_done = true;
         commit->stamp = commit->commit_id;
     }
-    if (place < 2) {
-        return true;
-    }
-    if (place % 2 == 0 && (size_t)place / 2 <= commit->write_count) {
+    if (place > 0 && (size_t)place <= commit->write_count) {
         return fail_part_damaged(error, &redis->settings, commit->shard,
-                                 commit->writes[place / 2 - 1].part);
+                                 commit->writes[place - 1].part);
+    }
+    if (place == -1 || place == 0) {
+        return true;
     }
     for (size_t i = first; i < script; i++) {
         if (reply_is(redis_reply(redis, i), REDIS_REPLY_ERROR)) {
