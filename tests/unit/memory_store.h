@@ -13,7 +13,7 @@
 #include <sys/param.h>
 
 #define MEMORY_SHARDS 4
-#define MEMORY_PARTS 160
+#define MEMORY_PARTS 400
 
 static int64_t test_time = SECOND;
 static void (*on_pause)(void);

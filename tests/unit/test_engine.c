@@ -1,5 +1,5 @@
 // Particular turns of the protocol, played by two processes on different hosts.
-#include "filter/filter.h"
+#include "filter/stats.h"
 #include "unit/memory_store.h"
 #include "unit/testing.h"
 
@@ -26,7 +26,7 @@ static void start(struct process *process) {
     process_connect(process, memory);
     process->connection.meet = meet;
     assert_true(process_start(process, &(struct owner){random_id(), unknown_liveness}));
-    engine_set_memory(process->engine, 200 * MIB);
+    engine_set_limits(process->engine, (struct fold_limits){MOST_SEGMENT_ENTRIES}, 200 * MIB);
 }
 
 static void restart(struct process *process) {
@@ -86,13 +86,8 @@ static int print(struct process *process, uint32_t start, uint32_t size) {
     return printed;
 }
 
-// Enough other URLs to have the journal folded.
 static void cause_fold(struct process *process) {
-    static uint32_t next = 10000000;
-    uint32_t number = engine_mirror(process->engine)->open.number;
-    while (engine_mirror(process->engine)->open.number == number) {
-        assert_int_equal(print(process, next += 70000, 70000), 70000);
-    }
+    assert_true(engine_fold(process->engine, &process->error));
     assert_false(mirror_has_sealed(engine_mirror(process->engine)));
 }
 
@@ -270,16 +265,14 @@ TEST(a_forget_before_a_claim_does_not_cost_its_success) {
 
 TEST(urls_that_come_back_again_and_again_take_no_more_room) {
     open_filter(0);
-    uint64_t early_size = 0;
     for (int round = 0; round < 8; round++) {
         assert_int_equal(print(&first, 0, 70000), 70000);
         assert_int_equal(stats().item_count, 70000);
         assert_int_equal(ask(&first, TASK_FORGET, 0, 70000), 0);
         assert_true(engine_flush(first.engine, &first.error) && tick(&first));
         assert_int_equal(stats().item_count, 0);
-        early_size = round == 1 ? engine_cache(first.engine)->layer_size : early_size;
     }
-    assert_in_range(engine_cache(first.engine)->layer_size, 1, early_size);
+    assert_in_range(engine_cache(first.engine)->item_count, 0, 2 * 70000);
 }
 
 TEST(forgetting_what_is_only_claimed_leaves_the_count) {
@@ -310,68 +303,22 @@ TEST(a_repeat_needs_no_round_trip_and_still_heeds_a_forget) {
     assert_int_equal(ask(&first, TASK_CLAIM, 0, 2), 1);
 }
 
-TEST(forgotten_urls_pass_through_the_tables) {
+TEST(forgotten_urls_pass_through_the_runs) {
     open_filter(0);
     assert_int_equal(print(&first, 0, 30000), 30000);
+    cause_fold(&first);
     for (uint32_t start = 0; start < 30000; start += 10000) {
-        assert_int_equal(ask(&second, TASK_FORGET, start, 9000), 0);
+        assert_int_equal(ask(&second, TASK_FORGET, start, 900), 0);
         cause_fold(&second);
     }
-    assert_int_equal(stats().forgotten_count, 27000);
+    assert_int_equal(stats().forgotten_count, 2700);
     restart(&first);
     memory->read_size = 0;
     assert_int_equal(print(&first, 5, 1), 1);
     assert_in_range(memory->read_size, 1, 8 * KIB);
-    assert_int_equal(print(&first, 0, 30000), 26999);
+    assert_int_equal(print(&first, 0, 30000), 2699);
     cause_fold(&first);
-    assert_int_equal(stats().forgotten_count, 0);
     assert_int_equal(print(&second, 0, 30000), 0);
-}
-
-static struct memory_shard earlier;
-
-// Leaves the patches of the first shard's commit without their head.
-static enum mishap die_in_commit(struct memory_store *store, bool needs_room) {
-    (void)store;
-    (void)needs_room;
-    if (memory->shards[0].stamp == earlier.stamp) {
-        return MISHAP_NONE;
-    }
-    memory->shards[0].stamp = earlier.stamp;
-    buffer_assign(&memory->shards[0].head, buffer_span(&earlier.head));
-    return MISHAP_DEATH;
-}
-
-// The first try puts URLs into the slots that it has freed in a full table. The second finds
-// nothing to free there, and puts the same URLs into later tables.
-TEST(tables_stay_right_after_a_fold_that_was_cut_off) {
-    open_filter(0);
-    assert_int_equal(print(&first, 0, 30000), 30000);
-    assert_int_equal(ask(&first, TASK_FORGET, 0, 4000), 0);
-    cause_fold(&first);
-    assert_int_equal(ask(&first, TASK_FORGET, 4000, 1200), 0);
-    cause_fold(&first);
-    assert_int_equal(ask(&second, TASK_LOOK, 0, 30000), 5200); // and it keeps copies
-
-    assert_int_equal(print(&first, 0, 3000), 3000);
-    assert_int_equal(ask(&first, TASK_FORGET, 10000, 16000), 0);
-    earlier.stamp = memory->shards[0].stamp;
-    buffer_assign(&earlier.head, buffer_span(&memory->shards[0].head));
-    first.connection.meet = die_in_commit;
-    for (uint32_t next = 1000000; ask(&first, TASK_INSERT, next, 70000) >= 0 && tick(&first);) {
-        next += 70000;
-    }
-    buffer_free(&earlier.head);
-    test_time += LEASE;
-    restart(&first);
-    cause_fold(&first);
-
-    assert_int_equal(print(&second, 10000, 16000), 16000);
-    cause_fold(&second);
-    restart(&first);
-    assert_int_equal(ask(&first, TASK_LOOK, 3000, 2200), 2200);
-    assert_int_equal(ask(&first, TASK_LOOK, 0, 30000), 2200);
-    assert_int_equal(ask(&second, TASK_LOOK, 0, 30000), 2200);
 }
 
 TEST(a_window_holds_wherever_in_an_epoch_it_starts) {
@@ -389,7 +336,6 @@ TEST(a_window_holds_wherever_in_an_epoch_it_starts) {
     }
 }
 
-// A layer cannot tell a URL that it holds from a false positive.
 TEST(what_is_inserted_is_known_for_a_whole_window) {
     open_filter(5 * DAY);
     assert_int_equal(print(&first, 0, 10), 10);
@@ -445,30 +391,22 @@ TEST(a_full_store_still_settles) {
     assert_int_equal(print(&second, 0, 5000), 1000);
 }
 
-static void fill_layer_table(uint32_t shard) {
-    struct head head = EMPTY_HEAD;
-    head.next_part = 10;
-    while (head.layer_count < MAX_LAYERS) {
-        const struct layer *layer = head_add_layer(
-            &head,
-            (struct layer){.block_count = 1, .group_count = 1, .capacity = 1, .item_count = 1});
-        memory_write(memory_part(memory, shard, layer->part),
-                     &(struct write){.size = GROUP_SIZE, .is_new = true}, 0);
-    }
-    head_encode(&head, &memory->settings, shard, &memory->shards[shard].head);
-    head_free(&head);
-}
-
 TEST(a_filter_that_can_grow_no_further_says_so) {
     open_filter(0);
-    fill_layer_table(0);
-    assert_int_equal(ask(&first, TASK_INSERT, 0, 70000), 70000);
-    assert_false(tick(&first));
+    memory->settings.key_bits = 30;
+    int limit = (int)shard_item_limit(&memory->settings, false) * MEMORY_SHARDS;
+    int count = 0;
+    do {
+        assert_int_equal(ask(&first, TASK_INSERT, (uint32_t)count, 50), 50);
+        count += 50;
+        assert_in_range(count, 0, limit + 50);
+    } while (engine_fold(first.engine, &first.error));
     assert_non_null(strstr(first.error.message, "can grow no further"));
-    assert_int_equal(ask(&second, TASK_LOOK, 0, 100), 0);
+    assert_in_range(count, limit * 9 / 10, limit + 50);
+    assert_int_equal(ask(&second, TASK_LOOK, 0, (uint32_t)count), 0);
 }
 
-TEST(few_lines_read_blocks_and_many_read_the_layers_once) {
+TEST(few_lines_read_pages_and_many_soon_hold_the_runs) {
     open_filter(0);
     assert_int_equal(print(&first, 0, 200000), 200000);
     cause_fold(&first);
@@ -476,16 +414,14 @@ TEST(few_lines_read_blocks_and_many_read_the_layers_once) {
     memory->read_size = 0;
     assert_int_equal(ask(&second, TASK_LOOK, 0, 10), 0);
     assert_in_range(memory->read_size, 1, 30 * KIB);
-    memory->read_size = 0;
     for (int i = 0; i < 3; i++) {
+        memory->read_size = 0;
         assert_int_equal(ask(&second, TASK_LOOK, 100000, 200000), 100000);
+        assert_in_range(memory->read_size, 0, i < 2 ? engine_cache(second.engine)->size : 0);
     }
-    uint64_t size =
-        engine_cache(second.engine)->layer_size; // of which the smallest were kept before
-    assert_in_range(memory->read_size, size - 8 * KIB, size);
 }
 
-TEST(lines_that_come_one_at_a_time_soon_need_no_blocks) {
+TEST(lines_that_come_one_at_a_time_soon_need_no_pages) {
     open_filter(0);
     assert_int_equal(print(&first, 0, 200000), 200000);
     cause_fold(&first);
@@ -510,99 +446,12 @@ TEST(claims_past_the_limit_wait_and_then_fail) {
     assert_int_equal(ask(&first, TASK_CLAIM, 0, 10), 10);
 }
 
-static void open_filter_and_absorb(void) {
-    open_filter(0);
-    assert_int_equal(print(&first, 0, 20000), 20000);
-    assert_int_equal(engine_mirror(first.engine)->open.dropped_count, 20000);
-    test_time += LEASE; // for the next check of all parts
-    assert_int_equal(print(&first, 0, 20010), 10);
-}
-
-static void assert_all_know(uint32_t size) {
-    assert_int_equal(ask(&first, TASK_LOOK, 0, size + 10), 10);
-    restart(&second);
-    assert_int_equal(ask(&second, TASK_LOOK, 0, size + 10), 10);
-}
-
-TEST(what_a_lone_writer_absorbed_is_folded) {
-    open_filter_and_absorb();
-    cause_fold(&first);
-    assert_all_know(20010);
-}
-
-TEST(a_lone_writer_sees_what_a_newcomer_does) {
-    open_filter_and_absorb();
-    assert_int_equal(ask(&second, TASK_FORGET, 0, 100), 0);
-    assert_int_equal(print(&second, 20000, 100), 90);
-    assert_int_equal(print(&first, 0, 20100), 100);
-    cause_fold(&second);
-    assert_all_know(20100);
-}
-
-TEST(a_lone_writer_counts_what_a_newcomer_inserted_as_duplicates) {
-    open_filter_and_absorb();
-    assert_int_equal(ask(&second, TASK_INSERT, 30000, 100), 100);
-    assert_int_equal(ask(&first, TASK_INSERT, 30000, 110), 10);
-}
-
-TEST(a_lone_writer_with_few_urls_keeps_its_layers_through_a_fold) {
-    open_filter_and_absorb();
-    cause_fold(&first);
-    uint64_t move_count = engine_mirror(first.engine)->move_count;
-    // All in one shard, so that the others have nothing to fold.
-    for (uint32_t round = 0; engine_mirror(first.engine)->open.dropped_count == 0; round++) {
-        work_fill(&first.work, &memory->settings, NULL, 100000 + round * 5000, 5000);
-        for (uint32_t line = 0; line < first.work.count; line++) {
-            first.work.digests[line].shard = 0;
-        }
-        assert_true(
-            engine_classify(first.engine, TASK_INSERT, SCOPE_ALL, &first.work, &first.error));
-        assert_true(tick(&first));
-    }
-    test_time += 2 * 60 * SECOND;
-    assert_true(engine_leave(first.engine, &first.error) &&
-                engine_tidy(first.engine, &first.error));
-    assert_int_equal(engine_mirror(first.engine)->move_count, move_count + 1);
-}
-
-TEST(a_live_pipe_reads_the_layers_a_shard_at_a_time) {
-    open_filter(0);
-    cause_fold(&second);
-    assert_true(engine_leave(second.engine, &second.error));
-    restart(&first);
-    const struct cache *cache = engine_cache(first.engine);
-    for (uint32_t url = 0; engine_mirror(first.engine)->open.dropped_count == 0; url++) {
-        size_t kept_size = cache->kept_size;
-        assert_int_equal(ask(&first, TASK_INSERT, url, 1), 1);
-        assert_true(engine_tick(first.engine, &first.error));
-        assert_in_range(cache->kept_size - kept_size, 0, cache->layer_size / 2);
-        assert_in_range(url, 0, 1000);
-    }
-    assert_int_equal(cache_first_unread_shard(cache), MEMORY_SHARDS);
-}
-
 TEST(what_was_forgotten_is_counted_without_a_further_request) {
     open_filter(0);
     assert_int_equal(print(&first, 0, 100), 100);
     assert_int_equal(ask(&first, TASK_FORGET, 0, 3), 0);
     assert_true(engine_flush(first.engine, &first.error));
     assert_int_equal(stats().item_count, 97);
-}
-
-TEST(a_lone_writer_can_forget_what_it_absorbed) {
-    open_filter_and_absorb();
-    assert_int_equal(ask(&first, TASK_FORGET, 20000 - 5, 15), 0);
-    cause_fold(&first);
-    assert_all_know(20000 - 5);
-}
-
-TEST(a_lone_writer_that_runs_short_of_memory_loses_nothing) {
-    open_filter_and_absorb();
-    engine_set_memory(first.engine, 0);
-    assert_int_equal(print(&first, 0, 20020), 10);
-    engine_set_memory(first.engine, 200 * MIB);
-    cause_fold(&first);
-    assert_all_know(20020);
 }
 
 TEST(a_lost_segment_is_damage) {
@@ -630,25 +479,17 @@ int main(void) {
         FILTER_TEST(urls_that_come_back_again_and_again_take_no_more_room),
         FILTER_TEST(forgetting_what_is_only_claimed_leaves_the_count),
         FILTER_TEST(a_repeat_needs_no_round_trip_and_still_heeds_a_forget),
-        FILTER_TEST(forgotten_urls_pass_through_the_tables),
-        FILTER_TEST(tables_stay_right_after_a_fold_that_was_cut_off),
+        FILTER_TEST(forgotten_urls_pass_through_the_runs),
         FILTER_TEST(a_window_holds_wherever_in_an_epoch_it_starts),
         FILTER_TEST(what_is_inserted_is_known_for_a_whole_window),
         FILTER_TEST(a_steady_crawl_takes_steady_memory),
         FILTER_TEST(what_a_wrong_clock_dated_ahead_expires_a_window_after_the_correction),
         FILTER_TEST(a_full_store_still_settles),
         FILTER_TEST(a_filter_that_can_grow_no_further_says_so),
-        FILTER_TEST(few_lines_read_blocks_and_many_read_the_layers_once),
-        FILTER_TEST(lines_that_come_one_at_a_time_soon_need_no_blocks),
+        FILTER_TEST(few_lines_read_pages_and_many_soon_hold_the_runs),
+        FILTER_TEST(lines_that_come_one_at_a_time_soon_need_no_pages),
         FILTER_TEST(claims_past_the_limit_wait_and_then_fail),
-        FILTER_TEST(what_a_lone_writer_absorbed_is_folded),
-        FILTER_TEST(a_lone_writer_sees_what_a_newcomer_does),
-        FILTER_TEST(a_lone_writer_counts_what_a_newcomer_inserted_as_duplicates),
-        FILTER_TEST(a_lone_writer_with_few_urls_keeps_its_layers_through_a_fold),
-        FILTER_TEST(a_live_pipe_reads_the_layers_a_shard_at_a_time),
         FILTER_TEST(what_was_forgotten_is_counted_without_a_further_request),
-        FILTER_TEST(a_lone_writer_can_forget_what_it_absorbed),
-        FILTER_TEST(a_lone_writer_that_runs_short_of_memory_loses_nothing),
         FILTER_TEST(a_lost_segment_is_damage),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -36,7 +36,6 @@ struct setup {
     int action_count;    // for each actor
     unsigned full_write; // the store is full at this one of the writes that need room; or 0
     bool stays_full;
-    bool is_quiet; // one actor is mostly alone, and the others drop in
 };
 
 // What had happened before a line was claimed.
@@ -120,7 +119,6 @@ static struct {
     unsigned jobs_side_by_side; // of one actor, for one URL
     unsigned successes_after_lapse;
     unsigned stops_for_room;
-    unsigned acts_on_absorbed;
 } tally;
 
 static uint32_t below(uint32_t bound) {
@@ -617,8 +615,8 @@ static bool act(struct actor *actor) {
 }
 
 static bool start(struct actor *actor) {
-    // Little memory makes for short segments, and much for copies of the layers.
-    static const size_t limits[] = {4 * KIB, 16 * KIB, 200 * MIB};
+    static const size_t segment_entries[] = {40, 160, MOST_SEGMENT_ENTRIES};
+    static const size_t copy_sizes[] = {0, KIB, 200 * MIB};
     process_connect(&actor->process, model.memory);
     actor->process.connection.meet = meet;
     actor->owner = (struct owner){random_id(), liveness_of};
@@ -626,9 +624,8 @@ static bool start(struct actor *actor) {
     if (!process_start(&actor->process, &actor->owner)) {
         return false;
     }
-    size_t first_limit = limits[model.setup.is_quiet ? 2 : 0];
-    engine_set_memory(actor->process.engine,
-                      actor == model.actors ? first_limit : limits[below(COUNT_OF(limits))]);
+    struct fold_limits limits = {segment_entries[actor == model.actors ? 0 : below(3)], 40};
+    engine_set_limits(actor->process.engine, limits, copy_sizes[below(3)]);
     return true;
 }
 
@@ -664,15 +661,9 @@ static void stop(struct actor *actor, bool ok) {
 static void *live(void *context) {
     struct actor *actor = context;
     sem_wait(&actor->turn);
-    bool drops_in = model.setup.is_quiet && actor != model.actors;
-    for (uint32_t turns = drops_in ? below(400) : 0; turns > 0; turns--) {
-        hand_turn_on(actor);
-    }
-    for (int actions = drops_in ? 12 : model.setup.action_count; actions > 0 && !model.problem[0];
-         actions--) {
+    for (int actions = model.setup.action_count; actions > 0 && !model.problem[0]; actions--) {
         bool ok = start(actor);
         for (; ok && actions > 0 && below(60); actions--) {
-            tally.acts_on_absorbed += engine_mirror(actor->process.engine)->open.dropped_count > 0;
             if ((ok = act(actor))) {
                 note_settled(actor);
             }
@@ -812,17 +803,6 @@ TEST(rollbacks_lose_nothing) {
     play_seeds(SCHEME_SIMPLEHASH, 0, ~0U);
 }
 
-TEST(a_lone_writer_absorbs_and_keeps_the_same_promises) {
-    static const unsigned faults[] = {FAULT_CUTS, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS,
-                                      FAULT_CUTS | FAULT_FORGETTING, ~0U};
-    tally.acts_on_absorbed = 0;
-    for (uint64_t seed = 1; seed <= 4 * seed_count(); seed++) {
-        play(seed, (struct setup){SCHEME_BLOCKED, 0, faults[seed % COUNT_OF(faults)],
-                                  .action_count = 200, .is_quiet = true});
-    }
-    assert_true(tally.acts_on_absorbed > 10 * seed_count());
-}
-
 static void fill_store_at_every_write(bool stays_full) {
     struct setup setup = {SCHEME_BLOCKED, .action_count = 50, .stays_full = stays_full};
     for (uint64_t seed = 2; seed <= 3; seed++) {
@@ -850,7 +830,7 @@ TEST(a_store_that_stays_full_leaves_exactly_the_rest) {
 int main(void) {
     // Handing the turn on is far cheaper within one core.
     cpu_set_t cores = {0};
-    CPU_SET(sched_getcpu(), &cores);
+    CPU_SET((size_t)sched_getcpu(), &cores);
     sched_setaffinity(0, sizeof cores, &cores);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(races_and_cuts_print_each_url_once),
@@ -859,7 +839,6 @@ int main(void) {
         cmocka_unit_test(a_window_holds_and_ends),
         cmocka_unit_test(clocks_that_jump_lose_nothing_and_leave_the_window_working),
         cmocka_unit_test(rollbacks_lose_nothing),
-        cmocka_unit_test(a_lone_writer_absorbs_and_keeps_the_same_promises),
         cmocka_unit_test(a_store_that_is_full_once_changes_nothing),
         cmocka_unit_test(a_store_that_stays_full_leaves_exactly_the_rest),
     };
