@@ -78,5 +78,5 @@ struct __attribute__((packed, aligned(4))) probe {
 };
 
 static inline void probe_answer(struct probe *probe, unsigned presence) {
-    probe->presence = (probe->presence ? probe->presence : presence) & 15;
+    probe->presence |= presence & -(unsigned)(probe->presence == URL_ABSENT) & 15;
 }

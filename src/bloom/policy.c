@@ -8,7 +8,7 @@ struct policy policy_of(uint32_t shard, const struct range *range, size_t least_
     store_u64(name + sizeof(uint64_t), (uint64_t)shard << 8 | range->depth);
     uint64_t hash = checksum_of((struct span){name, sizeof name});
     return (struct policy){
-        2 + 2 * ldexp((uint32_t)hash, -32),
+        4 + 4 * ldexp((uint32_t)hash, -32),
         (size_t)((double)least_limit * exp2(ldexp((uint32_t)(hash >> 32), -32)))};
 }
 

@@ -11,7 +11,7 @@
 #define RANGE_ENTRIES 600000
 
 struct policy {
-    double ratio;        // from 2 to 4
+    double ratio;        // from 4 to 8, since a probe of one more run costs as much as five writes
     size_t most_entries; // from `least_limit` to twice that
 };
 

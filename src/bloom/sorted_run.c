@@ -6,7 +6,7 @@
 #define CHECK_SIZE sizeof(uint16_t)
 #define PAGE_OVERHEAD (CHECK_SIZE + PAGE_BUCKETS / 8 + 1) // the last is for rounding up
 
-#define PREFETCH_DISTANCE 12
+#define ROUND_SIZE 128
 
 struct shape {
     uint64_t first;
@@ -274,58 +274,79 @@ ALWAYS_INLINE size_t find_bucket(const char *bits, size_t count, unsigned bucket
     return PAGE_BUCKETS + count;
 }
 
-// 0 if the page has no entry for it, and otherwise 2 and the entry's REMOVAL bit. Few buckets have
-// more than two entries, so two are compared whether they are there or not.
-ALWAYS_INLINE uint64_t find_entry(struct shape shape, const char *bits, size_t count,
-                                  uint64_t fingerprint, bit_selector *select) {
-    unsigned bucket = bucket_of(shape, fingerprint) % PAGE_BUCKETS;
-    size_t bit = find_bucket(bits, count, bucket, select);
-    size_t index = MIN(bit - bucket - 1, count);
-    uint64_t wanted = low_bits_of(shape, fingerprint);
-    uint64_t found = 0;
+// A probe on its way through a page.
+struct search {
+    const char *bits;
+    struct probe *probe;
+    uint32_t count;
+    uint32_t bit;   // that stands for its bucket's first entry, if that has any
+    uint32_t index; // of that entry
+};
+
+// Whether the bucket has entries.
+ALWAYS_INLINE bool enter_bucket(struct shape shape, struct search *search, bit_selector *select) {
+    unsigned bucket = bucket_of(shape, search->probe->fingerprint) % PAGE_BUCKETS;
+    search->bit = (uint32_t)find_bucket(search->bits, search->count, bucket, select);
+    search->index = MIN(search->bit - bucket - 1, search->count);
+    return load_bits(search->bits, search->bit) & 1;
+}
+
+// Few buckets have more than two entries, so two are compared whether they are there or not.
+ALWAYS_INLINE void compare_entries(struct shape shape, const struct search *search,
+                                   enum presence if_seen) {
+    size_t index = search->index;
+    uint64_t wanted = low_bits_of(shape, search->probe->fingerprint);
+    uint64_t presence = URL_ABSENT;
     uint64_t goes_on = 1;
-    do {
-        uint64_t ones = load_bits(bits, bit);
+    for (size_t bit = search->bit; goes_on; bit += 2) {
+        uint64_t ones = load_bits(search->bits, bit);
 #pragma GCC unroll 2
         for (int i = 0; i < 2; i++, ones >>= 1, index++) {
-            uint64_t entry = load_entry(shape, bits, count, index);
-            goes_on &= ones & (index < count);
-            found |=
-                (2 | (entry & shape.flag_bits)) & -(goes_on & (entry >> shape.flag_bits == wanted));
+            uint64_t entry = load_entry(shape, search->bits, search->count, index);
+            goes_on &= ones & (index < search->count);
+            presence |= (entry & shape.flag_bits ? URL_FORGOTTEN : if_seen) &
+                        -(goes_on & (entry >> shape.flag_bits == wanted));
         }
         goes_on &= ones;
-        bit += 2;
-    } while (goes_on);
-    return found;
+    }
+    probe_answer(search->probe, (unsigned)presence);
 }
 
 ALWAYS_INLINE uint32_t page_of(struct shape shape, uint64_t fingerprint) {
     return (uint32_t)(bucket_of(shape, fingerprint) / PAGE_BUCKETS);
 }
 
-// A probe's way is the directory, its page's buckets, and the place that its bucket points to.
-ALWAYS_INLINE void prefetch_page(struct shape shape, const char *bytes, uint64_t fingerprint) {
-    struct page page = page_in(shape, page_of(shape, fingerprint), bytes);
-    size_t index = bucket_of(shape, fingerprint) % PAGE_BUCKETS * page.count / PAGE_BUCKETS;
-    const char *entry = page.bytes + (PAGE_BUCKETS + page.count + index * shape.entry_bits) / 8;
-    __builtin_prefetch(page.bytes);
-    __builtin_prefetch(page.bytes + 32);
-    __builtin_prefetch(entry - 16);
-    __builtin_prefetch(entry + 32);
+// Each stage is done for a whole round, and fetches ahead what the next will need. Half of all
+// buckets are empty, and need no more.
+ALWAYS_INLINE void probe_round(struct shape shape, const char *bytes, struct probe *probes,
+                               size_t count, enum presence if_seen, bit_selector *select) {
+    struct search searches[ROUND_SIZE];
+    for (size_t i = 0; i < count; i++) {
+        struct page page = page_in(shape, page_of(shape, probes[i].fingerprint), bytes);
+        __builtin_prefetch(page.bytes);
+        __builtin_prefetch(page.bytes + 32);
+        searches[i] = (struct search){page.bytes + CHECK_SIZE, &probes[i], .count = page.count};
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct search search = searches[i];
+        bool has_entries = enter_bucket(shape, &search, select);
+        searches[kept] = search;
+        kept += has_entries;
+    }
+    for (size_t i = 0; i < kept; i++) {
+        size_t bit = PAGE_BUCKETS + searches[i].count + searches[i].index * shape.entry_bits;
+        __builtin_prefetch(searches[i].bits + bit / 8 + 4);
+    }
+    for (size_t i = 0; i < kept; i++) {
+        compare_entries(shape, &searches[i], if_seen);
+    }
 }
 
 ALWAYS_INLINE void probe_all(struct shape shape, const char *bytes, struct probe *probes,
                              size_t count, enum presence if_seen, bit_selector *select) {
-    const uint8_t presences[] = {URL_ABSENT, URL_ABSENT, (uint8_t)if_seen, URL_FORGOTTEN};
-    for (size_t i = 0; i < count; i++) {
-        uint64_t last = probes[MIN(i + 2 * PREFETCH_DISTANCE, count - 1)].fingerprint;
-        __builtin_prefetch(bytes + page_of(shape, last) * DIRECTORY_ITEM_SIZE);
-        prefetch_page(shape, bytes, probes[MIN(i + PREFETCH_DISTANCE, count - 1)].fingerprint);
-        uint64_t fingerprint = probes[i].fingerprint;
-        struct page page = page_in(shape, page_of(shape, fingerprint), bytes);
-        probe_answer(
-            &probes[i],
-            presences[find_entry(shape, page.bytes + CHECK_SIZE, page.count, fingerprint, select)]);
+    for (size_t first = 0; first < count; first += ROUND_SIZE) {
+        probe_round(shape, bytes, probes + first, MIN(count - first, ROUND_SIZE), if_seen, select);
     }
 }
 
@@ -381,7 +402,7 @@ bool page_is_intact(const struct part *run, const struct page *page) {
 
 void page_probe(const struct part *run, const struct page *page, struct probe *probe,
                 enum presence if_seen) {
-    uint64_t found = find_entry(shape_of(run), page->bytes + CHECK_SIZE, page->count,
-                                probe->fingerprint, select_by_halves);
-    probe_answer(probe, found & REMOVAL ? URL_FORGOTTEN : found ? if_seen : URL_ABSENT);
+    struct search search = {page->bytes + CHECK_SIZE, probe, .count = page->count};
+    enter_bucket(shape_of(run), &search, select_by_halves);
+    compare_entries(shape_of(run), &search, if_seen);
 }

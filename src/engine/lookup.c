@@ -10,6 +10,9 @@
 // As READ_COST. A lookup that has to read pays this too, which a copy would save.
 #define ROUND_TRIP_COST (64 * KIB)
 
+// A work this large has more behind it, so it counts in advance.
+#define FEWEST_BULK_LINES 131072
+
 // What is read for one step stays in the processor's cache until it is probed.
 #define STEP_SIZE (8 * MIB)
 
@@ -344,6 +347,7 @@ static bool look_up(struct cache *cache, const struct query *query, struct error
     struct probe *probes = reallocate(NULL, query->count, sizeof *probes);
     size_t count = make_groups(cache, query, groups, probes);
     uint32_t generation = cache->generation;
+    cache->asked_cost += query->work->count >= FEWEST_BULK_LINES ? 2 * count * READ_COST : 0;
     bool ok = true;
     for (struct conflicts conflicts = {0}; ok; ok = cache_renew(cache, &conflicts, error)) {
         ok = ask_shards(&search, groups, group_count, error);

@@ -5,7 +5,7 @@
 
 // An emptier index seldom needs a second probe. One past this size has to mind its memory.
 #define MOST_SPARSE_SLOTS (1U << 22)
-#define MOST_QUADRUPLED_SLOTS (1U << 18)
+#define MOST_QUADRUPLED_SLOTS (1U << 20)
 
 static size_t slot_count(const struct entries *entries) {
     return entries->slots ? entries->slot_mask + (size_t)1 : 0;

@@ -385,6 +385,12 @@ static bool pump_batches(struct pump *pump, struct error *error) {
     }
 }
 
+// Each batch may have to read a large filter's smaller runs, which fewer lines would not repay.
+static uint64_t first_lines_for_fast_sink(const struct run *run) {
+    uint64_t size = run->engine ? engine_cache(run->engine)->size : 0;
+    return MIN(MAX(size / KIB, FIRST_LINES_FOR_FAST_SINK), BEST_BATCH_LINES);
+}
+
 void pump_input(struct run *run) {
     const struct run_options *options = run->options;
     struct pump pump = {run, .content = BATCH_WITH_TEXT, .quota = options->max_count};
@@ -408,7 +414,7 @@ void pump_input(struct run *run) {
         pump.content = options->destination == TO_NOWHERE ? BATCH_WITHOUT_TEXT : BATCH_WITH_TEXT;
     }
     bool starts_small = input.literal_count > 0 || pump.sink->may_be_slow;
-    pump.wanted_lines = starts_small ? FEWEST_LINES : FIRST_LINES_FOR_FAST_SINK;
+    pump.wanted_lines = starts_small ? FEWEST_LINES : first_lines_for_fast_sink(run);
     struct error error;
     if (!pump_batches(&pump, &error)) {
         run_fail(run, &error);
