@@ -153,6 +153,7 @@ static void pass_output_on(struct exec_sink *self, int fd, uint64_t size) {
         moved_at = offset > before ? clock_steady() : moved_at;
         self->is_output_cut |= signals_stop() && clock_steady() - moved_at >= LONGEST_STALL;
     }
+    output_end_turn(&self->output);
 }
 
 // False if some of it is not written. The run then ends.

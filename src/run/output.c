@@ -14,6 +14,10 @@
 #define FILE_CHUNK_SIZE (256 * KIB)
 #define LONGEST_WRITE (200 * MILLISECOND)
 
+// A worker that has the turn and leaves room in the pipe for so long is stopped, and is passed
+// over.
+#define LONGEST_UNUSED_TURN SECOND
+
 // -1 unless it is a file that is appended to. What stands before any other output is a script's
 // own, as in `printf "new: "; bfdedup`.
 static int reopen_for_reading(int fd) {
@@ -62,6 +66,9 @@ void output_open(struct output *output, struct run *run, int fd) {
                               .terminator = run_terminator(run->options),
                               .is_file = S_ISREG(status.st_mode),
                               .has_reader = has_reader,
+                              .takes_turns = S_ISFIFO(status.st_mode) &&
+                                             run->options->destination != TO_PIPE &&
+                                             run->options->destination != TO_COPROCESS,
                               .reading_fd = reopen_for_reading(fd),
                               .chunk = reallocate(NULL, chunk_limit, 1),
                               .chunk_limit = chunk_limit};
@@ -80,6 +87,30 @@ void output_close(struct output *output) {
         close(output->reading_fd);
     }
     free(output->chunk);
+}
+
+// A tick ends the wait. Where pipes cannot be locked, everyone has the turn.
+static bool await_turn(struct output *output) {
+    if (!output->takes_turns || output->has_turn) {
+        return true;
+    }
+    output->has_turn =
+        fcntl(output->fd, F_SETLKW, &(struct flock){.l_type = F_WRLCK}) == 0 || errno != EINTR;
+    if (output->has_turn || poll(&(struct pollfd){output->fd, POLLOUT, 0}, 1, 0) <= 0) {
+        output->unused_since = 0;
+    } else if (!output->unused_since) {
+        output->unused_since = clock_steady();
+    } else {
+        output->has_turn = clock_steady() - output->unused_since >= LONGEST_UNUSED_TURN;
+    }
+    return output->has_turn;
+}
+
+void output_end_turn(struct output *output) {
+    if (output->has_turn) {
+        fcntl(output->fd, F_SETLK, &(struct flock){.l_type = F_UNLCK});
+        output->has_turn = false;
+    }
 }
 
 static bool write_some(struct output *output, const struct iovec *pieces, int count,
@@ -169,6 +200,9 @@ bool output_step(struct output *output, struct printing *printing, struct error 
     if (output->has_reader) {
         signals_tick(MIN(settle_interval(output->run), LONGEST_WRITE));
     }
+    if (!await_turn(output)) {
+        return true;
+    }
     bool ok = owes_header ? write_line(output, header, &output->has_written_header, error)
                           : write_lines(output, printing, error);
     struct pollfd room = {output->fd, POLLOUT, 0};
@@ -185,6 +219,9 @@ bool output_copy_some(struct output *output, int fd, uint64_t *offset, uint64_t 
     size = last && *offset + size < end ? (size_t)(last + 1 - output->chunk) : size;
     if (output->has_reader) {
         signals_tick(LONGEST_WRITE);
+    }
+    if (!await_turn(output)) {
+        return true;
     }
     ssize_t written = write(output->fd, output->chunk, size);
     if (written < 0) {
@@ -230,6 +267,7 @@ static bool write_and_settle(struct output *output, struct printing *printing,
         settled = printing->line;
         settled_at = run->syncs_output ? clock_steady() : 0;
     }
+    output_end_turn(output);
     return ok;
 }
 

@@ -13,6 +13,11 @@ struct output {
     bool has_reader; // a pipe, socket or terminal, which can be slow
     int reading_fd;  // the same file, for a look at its end; or -1
 
+    // Workers that share a pipe take turns, since a write of over PIPE_BUF bytes can be cut into.
+    bool takes_turns;
+    bool has_turn;
+    int64_t unused_since; // the pipe has had room while another had the turn; or 0
+
     bool has_written_header;
     bool is_blocked;     // the last write would have had to wait, on a descriptor that does not
     size_t partial_size; // of the line that is written in part
@@ -46,6 +51,9 @@ bool output_step(struct output *output, struct printing *printing, struct error 
 // and moves *offset past what is written. It is back within a fraction of a second.
 bool output_copy_some(struct output *output, int fd, uint64_t *offset, uint64_t end,
                       struct error *error);
+
+// After the last write of some lines, or of a file.
+void output_end_turn(struct output *output);
 
 // Ends the half line that a killed writer has left at the end of a file. False with errno.
 bool end_half_line(int fd, char terminator);

@@ -40,6 +40,28 @@ setup() {
     each_once 40000 out
 }
 
+@test "workers that share a pipe do not cut into each other's long records" {
+    local worker
+    for worker in a b c d; do
+        seq -f "$worker%.0f $(printf %020000d 0 | tr 0 $worker)" 100 >"part.$worker"
+    done
+    { bfdedup -q part.a & bfdedup -q part.b & bfdedup -q --field 1 -j 2 part.c --exec sh -c cat & bfdedup -q part.d && wait; } |
+        dd bs=512 status=none | sort | cmp - <(sort part.*)
+}
+
+@test "a worker that is stopped at a full pipe does not keep others from it" {
+    urls 20000 >in
+    start_stalled bfdedup in
+    kill -STOP "$PID"
+    cat <&8 >out 3>&- &
+    bfdedup <<<other >stalled
+    kill -CONT "$PID"
+    ends_with 0
+    wait $!
+    equal "$(grep -cx other out)" 1
+    grep -vx other out | cmp - in
+}
+
 # with_failing_sync COMMAND...: no sync of the file `out`, its standard output, succeeds.
 with_failing_sync() {
     ASAN_OPTIONS=detect_leaks=0 strace -qq -o /dev/null -P "$PWD/out" -e trace=fdatasync \
