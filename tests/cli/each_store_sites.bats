@@ -109,6 +109,31 @@ HELD=(sh -c 'echo "$1" >>started; until [ -e "end.${1#*/}" ]; do sleep 0.02; don
     done
 }
 
+has_run_or_ended() {
+    has_lines ran "$2" || has_ended "$1"
+}
+
+@test "killed again and again, it runs every line, and few twice" {
+    local count pid kills=0 status=1
+    count=$(sized 60 600)
+    seq "$count" | awk '{ print int($1 / 12) ".test/" $1 }' >in
+    touch ran
+    until ((status == 0)); do
+        bfdedup -q -j 4 --site-jobs 1 --site-delay 20ms in --exec sh -c 'echo "$1" >>ran' sh 3>&- &
+        pid=$!
+        track
+        until_true has_run_or_ended "$pid" $(($(wc -l <ran) + count / 10))
+        kill -9 "$pid" 2>/dev/null || true
+        wait "$pid" 2>/dev/null && status=0 || status=$?
+        has "0 137" "$status"
+        kills=$((kills + (status == 137)))
+    done
+    equal "$(sort -u ran)" "$(sort in)"
+    # Four in flight at each kill, and four that had just finished.
+    within "$(wc -l <ran)" "$count" $((count + 8 * kills))
+    within "$kills" 1 "$count"
+}
+
 @test "a site is found far ahead, within the memory" {
     [[ -z ${IS_SANITIZED:-} ]] || skip "the sanitizer takes memory of its own"
     { seq -f 'http://a.test/%.0f' "$(sized 200000 1000000)" && echo http://b.test/; } >in
