@@ -6,7 +6,11 @@
 // that is numbered, there is a header only if rows without a URL in that column come before one
 // with a URL; it is the first of the fullest among them. In doubt a row is data, so that none is
 // lost. Of several columns, the first that has a name decides, or else the first.
-#include "input/records.h"
+//
+// A row is trusted only as far as it fits that layout. Where a stray separator or quote may have
+// cut the URL or put something else in its place, the row is an error.
+#include "input/formats.h"
+#include "input/hints.h"
 #include "key/url.h"
 
 #define USUAL_DELIMITERS ",;\t"
@@ -17,34 +21,31 @@
 #define MOST_ROWS_FOR_NUMBER 10
 #define MOST_URL_ROWS 3
 
+#define SAMPLED_ROWS 10 // for the usual number of cells
+
 struct table {
     struct records *records;
     struct framer *framer;
-    struct span name;   // of the column that decides
-    size_t number;      // of that column; 0 if it is named
-    char delimiters[4]; // those that the file may still have, as a string
-
-    bool is_in_row; // a row has begun at `row_start`, and its quote is still open
-    struct place row_start;
+    struct span name;         // of the column that decides
+    size_t number;            // of that column; 0 if it is named
+    char given_delimiter;     // by -d or a "sep=" line
+    char delimiters[4];       // those that the file may still have, as a string
     uint64_t hopeless_before; // a quote left open by a line before this one never closes
+    struct buffer scratch;
 
     // Until the layout is known, these are of the row that is most like a header so far.
-    bool knows_layout;
-    char delimiter;       // 0 if there is one column
-    struct buffer header; // empty if there is none
-    size_t header_width;
-    struct place data_start;
-    size_t column_indexes[KEY_MAX_VALUES]; // one for each selector, from 0
+    char delimiter;                 // 0 if there is one column
+    struct buffer header;           // empty if there is none
+    size_t indexes[KEY_MAX_VALUES]; // one for each selector, from 0
 
-    // The search for the header.
-    char given_delimiter; // by -d or a "sep=" line
-    struct place first_row;
-    size_t row_count;
-    bool has_oversized_header;
-    size_t url_row_count;
-    size_t url_row_width; // the cells of the widest of those
-    uint64_t url_columns; // in that row
-    struct buffer scratch;
+    size_t last_index;  // the highest of those
+    size_t width;       // the cells that a row should have
+    bool is_spaced;     // a blank follows the header's separators
+    bool has_comments;  // as in a log that names its columns after "#Fields:"
+    struct error clash; // why no row under this header can be taken; or empty
+    int64_t url_lead;   // how many more of the values so far had a scheme than had none
+
+    struct span cells[KEY_MAX_VALUES]; // the wanted ones of the present row
 };
 
 // Cells are read as spreadsheets read them: a quote is special only at the start of a cell (spaces
@@ -55,6 +56,7 @@ struct cells {
     struct span rest;
     char delimiter; // 0 makes the whole row one cell
     bool done;
+    bool is_open; // the last cell lacks its closing quote
 };
 
 // NULL unless the text starts with a quoted cell.
@@ -77,7 +79,7 @@ static const char *closing_quote(const char *at, const char *end) {
 }
 
 // Gives each cell as it is written, with its quotes.
-static bool next_cell(struct cells *cells, struct span *cell) {
+static inline bool next_cell(struct cells *cells, struct span *cell) {
     if (cells->done) {
         return false;
     }
@@ -88,19 +90,27 @@ static bool next_cell(struct cells *cells, struct span *cell) {
         cells->delimiter ? span_find(span_between(unquoted, end), cells->delimiter) : end;
     *cell = span_between(cells->rest.data, stop);
     cells->done = stop == end;
+    cells->is_open = quote && unquoted == end;
     cells->rest = span_between(cells->done ? end : stop + 1, end);
     return true;
 }
 
-// Counts from 0. False if the row is too short.
-static bool cell_at(struct span row, char delimiter, size_t index, struct span *cell) {
+// Counts from 0. Empty if the row is too short.
+static struct span cell_at(struct span row, char delimiter, size_t index) {
     struct cells cells = {.rest = row, .delimiter = delimiter};
-    for (size_t i = 0; next_cell(&cells, cell); i++) {
-        if (i == index) {
-            return true;
+    for (struct span cell; next_cell(&cells, &cell);) {
+        if (index-- == 0) {
+            return cell;
         }
     }
-    return false;
+    return span_of("");
+}
+
+// Whether quotes enclose it, with nothing after them.
+static bool is_quoted(struct span cell) {
+    cell = trim(cell);
+    return span_starts_with(cell, "\"") &&
+           closing_quote(cell.data + 1, span_end(cell)) == span_end(cell) - 1;
 }
 
 // A part of the cell where possible, or else text at `scratch`, which must be as large as the cell.
@@ -126,17 +136,34 @@ static struct span cell_value(struct span cell, char *scratch) {
     return span_between(scratch, out);
 }
 
-// Whether its cells hold nothing but blanks, quoted or not.
-static bool is_empty_row(struct span row, char delimiter) {
-    struct cells cells = {.rest = row, .delimiter = delimiter};
-    for (struct span cell; next_cell(&cells, &cell);) {
-        cell = trim(cell);
-        bool is_quoted = cell.size >= 2 && cell.data[0] == '"' && span_end(cell)[-1] == '"';
-        if ((is_quoted ? trim((struct span){cell.data + 1, cell.size - 2}) : cell).size > 0) {
-            return false;
-        }
+// The value lasts until the next call. A huge cell is cut, as its start shows a name or a URL.
+static struct span value_of(struct table *table, struct span cell) {
+    cell.size = MIN(cell.size, HEADER_MAX_SIZE);
+    return trim(cell_value(cell, buffer_reserve(&table->scratch, cell.size)));
+}
+
+enum likeness {
+    NO_URL,
+    MAY_BE_URL, // generous, so that a bare host or a path passes
+    HAS_SCHEME,
+};
+
+static enum likeness likeness_of(struct table *table, struct span cell) {
+    struct span value = span_starts_with(cell, "http") ? cell : value_of(table, cell);
+    if (url_scheme_size(value) > 0) {
+        return HAS_SCHEME;
     }
-    return true;
+    struct span word = span_between(value.data, span_find(value, ' '));
+    const char *dot = span_find(word, '.');
+    bool is_decimal =
+        dot < span_end(word) && parse_digits(span_between(dot + 1, span_end(word)), &(size_t){0});
+    bool is_like_host =
+        word.size == value.size && !is_decimal && (dot < span_end(word) || span_has(word, ':'));
+    return is_like_host || span_has(word, '/') ? MAY_BE_URL : NO_URL;
+}
+
+static bool holds_url(struct span text) {
+    return memmem(text.data, text.size, "://", strlen("://"));
 }
 
 // Lines are joined into rows where a quoted cell holds line breaks. A quote that turns out never to
@@ -195,78 +222,73 @@ static enum line_end scan_line(struct span line, const char *delimiters, bool st
 }
 
 struct row {
-    struct span text; // it starts at the table's `row_start`
-    bool has_unclosed_quote;
+    struct span text;
+    uint64_t line;
+    const char *fault; // or NULL
 };
 
-static bool give_row(struct table *table, struct span last_line, bool has_unclosed_quote,
-                     struct row *row) {
-    const struct framer *framer = table->framer;
-    const char *start = framer->text.data + (table->row_start.offset - framer->dropped);
-    *row = (struct row){span_between(start, span_end(last_line)), has_unclosed_quote};
-    table->is_in_row = false;
-    return true;
+// Whether the line would be a row with a URL, if its quotes meant nothing.
+static bool looks_like_row(const struct table *table, struct span line) {
+    size_t count = 0;
+    size_t url_index = SIZE_MAX; // the first at the URL's column or after it
+    for (struct span rest = line, cell; next_item(&rest, table->delimiter, &cell); count++) {
+        cell = trim(cell);
+        bool is_url = url_scheme_size(span_after(cell, span_starts_with(cell, "\""))) > 0;
+        url_index = is_url && count >= table->indexes[0] ? MIN(url_index, count) : url_index;
+    }
+    return count >= table->width && url_index <= table->indexes[0] + (count - table->width);
 }
 
-static bool give_first_line(struct table *table, struct row *row) {
+// A quote that never closes costs only its own line: those after it are read again as rows. So they
+// are if each is a row by itself, since then one stray quote has met another. False at the end.
+static bool read_row(struct table *table, struct row *row) {
+    struct framer *framer = table->framer;
+    struct span line;
+    if (!records_read_line(table->records, &line)) {
+        return false;
+    }
+    struct place start = framer_place_of(framer, line);
+    enum line_end end = scan_line(trim(line), table->delimiters, false);
+    *row =
+        (struct row){line, framer->line_count, end == ROW_ENDS ? NULL : "a quote is never closed"};
+    if (end == ROW_ENDS || framer->ending == ENDS_IN_NUL || row->line < table->hopeless_before) {
+        return true;
+    }
+    uint64_t kept = framer->text->kept;
+    framer->text->kept = MIN(kept, start.offset);
+    size_t row_count = looks_like_row(table, line);
+    bool is_row = row_count > 0;
+    bool are_all_rows = is_row;
+    while (end == IN_QUOTES && records_read_line(table->records, &line)) {
+        end = scan_line(line, table->delimiters, true);
+        is_row = looks_like_row(table, line);
+        row_count += is_row;
+        are_all_rows &= is_row || trim(line).size == 0;
+    }
+    framer->text->kept = kept;
+    bool knows_layout = table->width > 0;
+    if (end == ROW_ENDS && !(knows_layout && are_all_rows)) {
+        row->text = span_between(framer->text->data + (start.offset - framer->text->dropped),
+                                 span_end(line));
+        row->fault = knows_layout && is_row && row_count > 1
+                         ? "a quoted cell runs over lines that look like rows"
+                         : NULL;
+        return true;
+    }
     // A quote that opens in the lines just passed would meet the same end. Knowing so keeps a file
     // full of such lines from taking quadratic time.
-    table->hopeless_before = table->framer->line_count;
-    framer_rewind(table->framer, table->row_start);
-    struct span line;
-    framer_next_line(table->framer, &line);
-    return give_row(table, line, true, row);
-}
-
-// False if no whole row is left in the framer's text.
-static bool next_row(struct table *table, struct row *row) {
-    struct framer *framer = table->framer;
-    for (struct span line; framer_next_line(framer, &line);) {
-        if (!table->is_in_row) {
-            table->row_start = framer_place_of(framer, line);
-        }
-        enum line_end end =
-            scan_line(table->is_in_row ? line : trim(line), table->delimiters, table->is_in_row);
-        if (end == STRAY_QUOTE) {
-            return give_first_line(table, row);
-        }
-        if (end == ROW_ENDS || framer->ending == ENDS_IN_NUL ||
-            framer->line_count < table->hopeless_before) {
-            return give_row(table, line, end == IN_QUOTES, row);
-        }
-        table->is_in_row = true;
-    }
-    if (table->knows_layout) {
-        framer->kept = table->is_in_row ? &table->row_start : NULL;
-    }
-    bool never_closes = table->is_in_row && (framer->flow == FLOW_END || framer_is_full(framer));
-    return never_closes && give_first_line(table, row);
+    table->hopeless_before = framer->line_count;
+    framer_rewind(framer, start);
+    return framer_next_line(framer, &row->text);
 }
 
 // The search for the header
-
-enum verdict {
-    LAYOUT_UNSURE,
-    LAYOUT_KNOWN,
-    LAYOUT_LACKS_COLUMN,
-};
-
-static void fix_delimiter(struct table *table, char delimiter) {
-    table->given_delimiter = table->delimiter = table->delimiters[0] = delimiter;
-    table->delimiters[1] = 0;
-}
-
-// The value lasts until the next call. A huge cell is cut, as its start shows a name or a URL.
-static struct span value_of(struct table *table, struct span cell) {
-    cell.size = MIN(cell.size, HEADER_MAX_SIZE);
-    return trim(cell_value(cell, buffer_reserve(&table->scratch, cell.size)));
-}
 
 // What a row looks like when it is split at one delimiter.
 struct shape {
     char delimiter;
     size_t cell_count;
-    size_t width;         // the cells that are not empty
+    size_t reach;         // up to the last cell that is not empty
     uint64_t url_columns; // a bit for each cell that is a URL; the last is for all further ones
     bool has_name;
     size_t name_index; // of the first cell that is the name, or else of the first in another case
@@ -276,18 +298,19 @@ static uint64_t column_bit(size_t index) {
     return (uint64_t)1 << MIN(index, 63);
 }
 
-static struct shape shape_of(struct table *table, struct span row, char delimiter) {
+static struct shape shape_of(struct table *table, struct span row, char delimiter,
+                             struct span name) {
     struct shape shape = {.delimiter = delimiter};
     bool has_exact_name = false;
     struct cells cells = {.rest = row, .delimiter = delimiter};
     struct span cell;
     for (; shape.cell_count < HEADER_MAX_SIZE && next_cell(&cells, &cell); shape.cell_count++) {
         struct span value = value_of(table, cell);
-        shape.width += value.size > 0;
+        shape.reach = value.size > 0 ? shape.cell_count + 1 : shape.reach;
         shape.url_columns |= url_scheme_size(value) > 0 ? column_bit(shape.cell_count) : 0;
-        bool is_exact = span_equal(value, table->name);
+        bool is_exact = span_equal(value, name);
         bool is_first_of_its_kind = is_exact ? !has_exact_name : !shape.has_name;
-        if (is_first_of_its_kind && equal_ignoring_case(value, table->name)) {
+        if (is_first_of_its_kind && equal_ignoring_case(value, name)) {
             shape.has_name = true;
             shape.name_index = shape.cell_count;
             has_exact_name = is_exact;
@@ -299,16 +322,46 @@ static struct shape shape_of(struct table *table, struct span row, char delimite
 // A delimiter that shows the wanted name beats one that does not. Then a tab wins, since URLs and
 // text hold commas and semicolons but no tabs, and then the one that makes more cells.
 static struct shape best_shape(struct table *table, struct span row) {
-    struct shape best = shape_of(table, row, table->given_delimiter);
+    row = trim_except(row, (char)(table->given_delimiter ? table->given_delimiter : '\t'));
+    struct shape best = shape_of(table, row, table->given_delimiter, table->name);
     for (const char *delimiter = USUAL_DELIMITERS; *delimiter && !table->given_delimiter;
          delimiter++) {
-        struct shape shape = shape_of(table, row, *delimiter);
+        struct shape shape = shape_of(table, row, *delimiter, table->name);
         bool is_inner_tab = *delimiter == '\t' && span_has(trim(row), '\t');
         bool splits_better = shape.cell_count > (is_inner_tab ? 1 : best.cell_count);
         bool name_decides = table->number == 0 && shape.has_name != best.has_name;
         if (name_decides ? shape.has_name : splits_better) {
             best = shape;
         }
+    }
+    return best;
+}
+
+// What shows, in a row of data, that a character separates its cells.
+enum evidence {
+    NO_EVIDENCE,  // it is missing, or starts a parameter, as in ";id=1"
+    AS_IN_PROSE,  // a blank follows it
+    MAY_SEPARATE, // or be part of a URL
+    SEPARATES,    // it stands beside a quoted cell, or before the first URL
+};
+
+static enum evidence evidence_for(struct span row, char delimiter) {
+    enum evidence best = NO_EVIDENCE;
+    struct cells cells = {.rest = row, .delimiter = delimiter};
+    struct span before;
+    next_cell(&cells, &before);
+    bool is_past_url = holds_url(before);
+    for (struct span cell; next_cell(&cells, &cell); before = cell) {
+        struct span name = span_between(cell.data, span_find(cell, '='));
+        bool is_parameter = delimiter == ';' && name.size < cell.size && !span_has(name, '/');
+        enum evidence evidence = cell.size > 0 && cell.data[0] == ' ' ? AS_IN_PROSE
+                                 : is_parameter                       ? NO_EVIDENCE
+                                                                      : MAY_SEPARATE;
+        if (is_quoted(before) || is_quoted(cell) || (!is_past_url && url_scheme_size(trim(cell)))) {
+            evidence = SEPARATES;
+        }
+        best = MAX(best, evidence);
+        is_past_url |= holds_url(cell);
     }
     return best;
 }
@@ -330,240 +383,434 @@ static char declared_delimiter(struct span row) {
     return row.data[size];
 }
 
-// Takes the row that was read last for the header, until a better one comes.
-static void propose_header(struct table *table, struct span row, struct shape shape) {
-    row = trim_except(row, shape.delimiter);
-    table->delimiter = shape.delimiter;
-    table->data_start = framer_next_place(table->framer);
+static void set_header(struct table *table, struct span row, char delimiter) {
+    row = trim_except(row, delimiter);
+    table->delimiter = delimiter;
     table->header.size = 0;
     buffer_append(&table->header, row.data, MIN(row.size, HEADER_MAX_SIZE));
-    table->header_width = shape.width;
 }
 
-static enum verdict have_no_header(struct table *table) {
-    table->header.size = 0;
-    table->data_start = table->first_row;
-    return LAYOUT_KNOWN;
-}
-
-// A name that the header lacks is left in `table->name`, for the error.
-static enum verdict find_named_columns(struct table *table, struct span header) {
-    const char *const *selectors = table->records->options->key.selectors;
-    for (size_t i = 0; selectors[i]; i++) {
-        if (key_column_number(selectors[i]) == 0) {
-            table->name = trim(span_of(selectors[i]));
-            struct shape shape = shape_of(table, header, table->delimiter);
-            if (!shape.has_name) {
-                return LAYOUT_LACKS_COLUMN;
-            }
-            table->column_indexes[i] = shape.name_index;
+// Passes the rows that are empty, and gives the next one's shape. False at the end.
+static bool read_full_row(struct table *table, struct row *row, struct shape *shape) {
+    while (read_row(table, row)) {
+        *shape = best_shape(table, row->text);
+        if (shape->reach > 0) {
+            return true;
+        }
+        if (shape->delimiter && table->header.size == 0) {
+            table->delimiter = shape->delimiter;
         }
     }
-    return LAYOUT_KNOWN;
+    return false;
 }
 
-static enum verdict seek_name(struct table *table, struct span row, struct shape shape) {
-    // A row of data may hold the name by chance, and must not turn the rows above into titles.
-    bool is_first = table->row_count == 1;
-    bool is_header =
-        shape.has_name && (!shape.url_columns || is_first) && row.size <= HEADER_MAX_SIZE;
-    if (is_header || is_first || (shape.width > table->header_width && !shape.url_columns)) {
-        propose_header(table, row, shape);
-    }
-    if (is_header) {
-        enum verdict verdict = find_named_columns(table, row);
-        if (verdict == LAYOUT_KNOWN && table->url_row_width >= shape.cell_count &&
-            table->url_columns & column_bit(shape.name_index)) {
-            records_report(table->records, table->data_start.lines_before,
+// Stops after the header. If there is none, it proposes the row that is most like one.
+static bool seek_name(struct table *table) {
+    size_t header_reach = 0;
+    size_t url_row_count = 0;
+    struct shape widest = {0}; // of those rows
+    struct row row;
+    struct shape shape;
+    for (size_t count = 0; count < MOST_ROWS_FOR_NAME && url_row_count <= MOST_URL_ROWS &&
+                           read_full_row(table, &row, &shape);
+         count++) {
+        // A row of data may hold the name by chance, and must not turn the rows above into titles.
+        bool is_header = shape.has_name && (!shape.url_columns || count == 0);
+        if (is_header || count == 0 || (shape.reach > header_reach && !shape.url_columns)) {
+            set_header(table, row.text, shape.delimiter);
+            header_reach = shape.reach;
+        }
+        if (is_header && row.text.size > HEADER_MAX_SIZE) {
+            records_report(table->records, 0, "the header is longer than 2 MiB");
+            return false;
+        }
+        if (is_header && widest.cell_count >= shape.cell_count &&
+            widest.url_columns & column_bit(shape.name_index)) {
+            records_report(table->records, row.line,
                            "the URLs above this header were skipped; move it to the top");
         }
-        return verdict;
-    }
-    table->has_oversized_header |= shape.has_name && row.size > HEADER_MAX_SIZE;
-    table->url_row_count += shape.url_columns != 0;
-    if (shape.url_columns && shape.cell_count >= table->url_row_width) {
-        table->url_row_width = shape.cell_count;
-        table->url_columns = shape.url_columns;
-    }
-    bool has_seen_enough =
-        table->url_row_count > MOST_URL_ROWS || table->row_count == MOST_ROWS_FOR_NAME;
-    return has_seen_enough ? LAYOUT_LACKS_COLUMN : LAYOUT_UNSURE;
-}
-
-// Generous, so that a bare host or a path is never taken for a header.
-static bool may_be_url(struct span value) {
-    struct span word = span_between(value.data, span_find(value, ' '));
-    return span_has(word, '/') ||
-           (word.size == value.size && (span_has(word, '.') || span_has(word, ':')));
-}
-
-static enum verdict seek_url(struct table *table, struct span row, struct shape shape) {
-    // A header shows the delimiter better than a row with commas in its URL does.
-    if (shape.cell_count > 1 && table->header_width > 1) {
-        struct shape as_header = shape_of(table, row, table->delimiter);
-        shape = as_header.cell_count >= table->header_width ? as_header : shape;
-    }
-    if (table->header.size == 0) {
-        table->delimiter = shape.delimiter;
-    }
-    struct span cell;
-    bool has_cell = cell_at(row, shape.delimiter, table->number - 1, &cell);
-    struct span value = has_cell ? value_of(table, cell) : span_of("");
-    if (may_be_url(value) || shape.url_columns || row.size > HEADER_MAX_SIZE) {
-        return table->header.size > 0 ? LAYOUT_KNOWN : have_no_header(table);
-    }
-    if (value.size > 0 && shape.width > table->header_width) {
-        propose_header(table, row, shape);
-    } else if (value.size > 0 && shape.width > 1 && shape.width == table->header_width) {
-        return have_no_header(table); // a table of something other than URLs
-    }
-    return table->row_count == MOST_ROWS_FOR_NUMBER ? have_no_header(table) : LAYOUT_UNSURE;
-}
-
-static enum verdict weigh_row(struct table *table, struct span row) {
-    char declared = declared_delimiter(row);
-    if (declared && table->row_count == 0) {
-        fix_delimiter(table, (char)(table->given_delimiter ? table->given_delimiter : declared));
-        table->first_row = framer_next_place(table->framer);
-        return LAYOUT_UNSURE;
-    }
-    row = trim_except(row, (char)(table->given_delimiter ? table->given_delimiter : '\t'));
-    struct shape shape = best_shape(table, row);
-    if (shape.width == 0) {
-        if (table->row_count == 0 && shape.delimiter) {
-            table->delimiter = shape.delimiter;
+        if (is_header) {
+            break;
         }
-        return LAYOUT_UNSURE;
+        url_row_count += shape.url_columns != 0;
+        widest = shape.url_columns && shape.cell_count >= widest.cell_count ? shape : widest;
     }
-    table->row_count++;
-    return table->number > 0 ? seek_url(table, row, shape) : seek_name(table, row, shape);
+    return true;
 }
 
-static void report_missing_column(struct table *table) {
-    if (table->has_oversized_header) {
-        records_report(table->records, 0, "the header is longer than 2 MiB");
-        return;
+// Without a header, the first row must show the delimiter.
+static bool choose_delimiter(struct table *table, struct row row, struct shape *shape) {
+    enum evidence comma = evidence_for(trim(row.text), ',');
+    enum evidence semicolon = evidence_for(trim(row.text), ';');
+    if (table->given_delimiter || shape->delimiter == '\t' || !span_has(row.text, '/')) {
+        return true;
     }
+    if (comma == semicolon && comma >= MAY_SEPARATE) {
+        records_report(table->records, row.line,
+                       "either , or ; may separate the columns; say which with -d");
+        return false;
+    }
+    const char *delimiter = semicolon > comma ? ";" : comma > NO_EVIDENCE ? "," : "";
+    *shape = shape_of(table, trim(row.text), *delimiter, table->name);
+    return true;
+}
+
+// Sets the header, and where the data starts, if one stands above the first URL.
+static bool seek_url(struct table *table, struct place *data_start) {
+    struct place header_end = *data_start;
+    size_t header_reach = 0;
+    struct row row;
+    struct shape shape;
+    for (size_t count = 0; count < MOST_ROWS_FOR_NUMBER && read_full_row(table, &row, &shape);
+         count++) {
+        // A header shows the delimiter better than a row with commas in its URL does.
+        if (shape.cell_count > 1 && header_reach > 1) {
+            struct shape as_header = shape_of(table, trim(row.text), table->delimiter, table->name);
+            shape = as_header.cell_count >= header_reach ? as_header : shape;
+        }
+        if (header_reach == 0 && !choose_delimiter(table, row, &shape)) {
+            return false;
+        }
+        table->delimiter = header_reach == 0 ? shape.delimiter : table->delimiter;
+        struct span text = trim_except(row.text, shape.delimiter);
+        struct span cell = cell_at(text, shape.delimiter, table->number - 1);
+        if (likeness_of(table, cell) != NO_URL || shape.url_columns ||
+            text.size > HEADER_MAX_SIZE) {
+            *data_start = header_end;
+            return true;
+        }
+        bool is_numbered =
+            shape.reach > 1 &&
+            parse_digits(value_of(table, cell_at(text, shape.delimiter, 0)), &(size_t){0});
+        bool has_value = value_of(table, cell).size > 0;
+        if (has_value && shape.reach > header_reach && !is_numbered) {
+            set_header(table, text, shape.delimiter);
+            header_reach = shape.reach;
+            header_end = framer_next_place(table->framer);
+        } else if (is_numbered ? header_reach < shape.reach
+                               : has_value && shape.reach > 1 && shape.reach == header_reach) {
+            table->delimiter = shape.delimiter;
+            break; // a table of something other than URLs
+        }
+    }
+    table->header.size = 0;
+    return true;
+}
+
+// The layout
+
+// Whether the header has the columns of the one that is printed, as far as both go.
+static bool fits_printed_header(struct table *table) {
+    const struct records *records = table->records;
+    struct cells own = {.rest = buffer_span(&table->header), .delimiter = table->delimiter};
+    struct cells printed = {.rest = buffer_span(&records->header),
+                            .delimiter = records->header_delimiter};
+    if (own.rest.size == 0 || printed.rest.size == 0) {
+        return true;
+    }
+    bool fits = own.delimiter == printed.delimiter;
+    for (struct span a, b; fits && next_cell(&own, &a) && next_cell(&printed, &b);) {
+        a = trim(a);
+        b = trim(b);
+        a = is_quoted(a) ? (struct span){a.data + 1, a.size - 2} : a;
+        b = is_quoted(b) ? (struct span){b.data + 1, b.size - 2} : b;
+        fits = equal_ignoring_case(trim(a), trim(b));
+    }
+    return fits;
+}
+
+static bool fail_for_column(struct table *table, struct span names, struct span name) {
     const size_t longest_name = 60;
-    struct error error;
-    fail(&error, "no column \"%.*s\"; the columns are", (int)table->name.size, table->name.data);
-    struct cells cells = {.rest = buffer_span(&table->header), .delimiter = table->delimiter};
+    if (records_fear_nul(table->records) && span_has(names, 0)) {
+        return fail(&table->clash, "the header " HOLDS_NUL);
+    }
+    fail(&table->clash, "no column \"%.*s\"; the columns are", (int)name.size, name.data);
+    struct cells cells = {.rest = names, .delimiter = table->delimiter};
     const char *comma = "";
     for (struct span cell; next_cell(&cells, &cell); comma = ",") {
-        struct span name = value_of(table, cell);
-        error_append(&error, "%s \"%.*s\"", comma, (int)MIN(name.size, longest_name), name.data);
+        cell = value_of(table, cell);
+        error_append(&table->clash, "%s \"%.*s\"", comma, (int)MIN(cell.size, longest_name),
+                     cell.data);
     }
-    records_report(table->records, 0, error.message);
+    return false;
 }
 
-static void begin_data(struct table *table) {
-    struct records *records = table->records;
-    struct span name = span_of(records->options->key.selectors[0]);
-    if (span_has(name, ',') && equal_ignoring_case(trim(buffer_span(&table->header)), name) &&
-        !records->has_given_record) {
-        records_advise(records, "--column takes one name, so whole rows are compared; repeat it to "
-                                "compare on several columns");
-    }
-    fix_delimiter(table, table->delimiter);
-    framer_rewind(table->framer, table->data_start);
-    table->is_in_row = false;
-    table->hopeless_before = 0;
-    table->knows_layout = true;
-}
-
-static enum records_status seek_layout(struct table *table) {
-    struct framer *framer = table->framer;
-    enum verdict verdict = LAYOUT_UNSURE;
-    for (struct row row; verdict == LAYOUT_UNSURE && next_row(table, &row);) {
-        verdict = weigh_row(table, row.text);
-    }
-    if (verdict == LAYOUT_UNSURE && (flow_is_over(framer->flow) || framer_is_full(framer))) {
-        bool lacks_name = table->number == 0 && table->row_count > 0;
-        verdict = lacks_name ? LAYOUT_LACKS_COLUMN : have_no_header(table);
-    }
-    if (verdict == LAYOUT_KNOWN) {
-        begin_data(table);
-        return RECORDS_MORE;
-    }
-    // In a file that ends early, that is the cause to report, not the header that was lost.
-    if (verdict == LAYOUT_UNSURE || framer->flow == FLOW_FAILED) {
-        return RECORDS_NEED_TEXT;
-    }
-    report_missing_column(table);
-    return RECORDS_GAVE_UP;
-}
-
-// The format
-
-static void *open_table(struct records *records) {
-    const struct key_options *options = &records->options->key;
-    struct table *table = allocate(1, sizeof *table);
-    *table = (struct table){records, &records->framer, .delimiters = USUAL_DELIMITERS};
-    for (size_t i = 0; options->selectors[i]; i++) {
-        size_t number = key_column_number(options->selectors[i]);
-        table->column_indexes[i] = MAX(number, 1) - 1;
-        if (i == 0 || (number == 0 && table->number > 0)) {
-            table->name = trim(span_of(options->selectors[i]));
-            table->number = number;
+// Without a header, the width is the commonest of the first rows, or the least of several such. A
+// live pipe cannot wait for more of them than it has at hand.
+static size_t usual_width(struct table *table) {
+    struct place start = framer_next_place(table->framer);
+    struct span lines[SAMPLED_ROWS];
+    size_t line_count = framer_split(table->framer, lines, SAMPLED_ROWS);
+    framer_rewind(table->framer, start);
+    size_t widths[SAMPLED_ROWS];
+    size_t best = 0;
+    for (size_t i = 0, best_votes = 0; i < line_count; i++) {
+        struct span line = trim_except(lines[i], table->delimiter);
+        struct shape shape = shape_of(table, line, table->delimiter, table->name);
+        bool is_whole = scan_line(line, table->delimiters, false) == ROW_ENDS;
+        widths[i] = is_whole && shape.reach > 0 ? shape.cell_count : 0;
+        size_t votes = 0;
+        for (size_t j = 0; j <= i; j++) {
+            votes += widths[i] > 0 && widths[j] == widths[i];
+        }
+        if (votes > best_votes || (votes == best_votes && widths[i] < best)) {
+            best = widths[i];
+            best_votes = votes;
         }
     }
-    if (options->delimiter) {
-        fix_delimiter(table, options->delimiter);
+    return best;
+}
+
+// Takes up the header, which may be empty. False if it lacks a column.
+static bool adopt_header(struct table *table) {
+    struct records *records = table->records;
+    struct span names = table->header.size > 0 ? buffer_span(&table->header) : span_of("");
+    struct span label = cell_at(names, table->delimiter, 0);
+    table->has_comments = is_blank(table->delimiter) && label.size < names.size &&
+                          starts_with_ignoring_case(label, "#fields");
+    names = span_after(names, table->has_comments ? label.size + 1 : 0);
+    table->delimiters[0] = table->delimiter;
+    table->delimiters[1] = 0;
+    table->is_spaced = span_starts_with(cell_at(names, table->delimiter, 1), " ");
+    table->width = names.size > 0 ? shape_of(table, names, table->delimiter, label).cell_count : 0;
+    table->last_index = 0;
+    table->clash.message[0] = 0;
+    for (size_t i = 0; i < records->value_count; i++) {
+        struct span name = trim(span_of(records->options->key.selectors[i]));
+        size_t number = key_column_number(records->options->key.selectors[i]);
+        struct shape shape = shape_of(table, names, table->delimiter, name);
+        if (number == 0 && !shape.has_name && names.size > 0) {
+            return fail_for_column(table, names, name);
+        }
+        table->indexes[i] = number > 0 ? number - 1 : shape.name_index;
+        table->last_index = MAX(table->last_index, table->indexes[i]);
     }
-    records->framer.kept = &table->first_row;
-    return table;
+    if (!records->has_given_record) {
+        records->header.size = 0;
+        buffer_append(&records->header, table->header.data, table->header.size);
+        records->header_delimiter = table->delimiter;
+    } else if (records->options->prints_table && !fits_printed_header(table)) {
+        fail(&table->clash, "its columns are not those of the header that is printed; use -o, or "
+                            "a run for each layout");
+    }
+    return true;
+}
+
+// False if the text is of no use.
+static bool find_layout(struct table *table) {
+    struct records *records = table->records;
+    struct framer *framer = table->framer;
+    struct place data_start = framer_next_place(framer);
+    framer->text->kept = data_start.offset;
+    struct span line = span_of("");
+    while (records_read_line(records, &line) && trim(line).size == 0) {
+    }
+    char declared = declared_delimiter(line);
+    data_start = declared ? framer_next_place(framer) : data_start;
+    framer_rewind(framer, data_start);
+    table->given_delimiter = table->delimiter =
+        records->options->key.delimiter ? records->options->key.delimiter : declared;
+    strcpy(table->delimiters, table->delimiter ? (char[]){table->delimiter, 0} : USUAL_DELIMITERS);
+
+    bool is_usable = table->number > 0 ? seek_url(table, &data_start) : seek_name(table);
+    if (table->number > 0 || table->header.size == 0) {
+        framer_rewind(framer, data_start);
+    }
+    framer->text->kept = NOTHING_KEPT;
+    table->hopeless_before = 0;
+    if (is_usable && !adopt_header(table)) {
+        // In a file that ends early, that is the cause to report, not the header that was lost.
+        if (framer->text->flow != FLOW_FAILED) {
+            records_report(records, 0, table->clash.message);
+        }
+        return false;
+    }
+    table->width = table->width > 0 ? table->width : usual_width(table);
+    if (span_has(table->name, ',') &&
+        equal_ignoring_case(trim(buffer_span(&table->header)), table->name)) {
+        records_hint(records, HINT_COLUMNS);
+    }
+    return is_usable;
+}
+
+// Whether a row fits
+
+// Cells too many do no harm if all after the wanted one are empty, if the wanted cell cannot have
+// been cut and is plainly in its place, or if they come from prose after it.
+static bool is_surplus_harmless(struct table *table, struct span row, size_t count) {
+    size_t last = table->last_index;
+    size_t spaced_count = 0; // of the cells after the wanted one
+    bool is_spaced_before = false;
+    struct cells cells = {.rest = row, .delimiter = table->delimiter};
+    struct span cell;
+    for (size_t i = 0; next_cell(&cells, &cell); i++) {
+        is_spaced_before |= i <= last && span_starts_with(cell, " ");
+        spaced_count += i > last && span_starts_with(cell, " ");
+    }
+    struct span wanted = cell_at(row, table->delimiter, last);
+    struct span next = cell_at(row, table->delimiter, last + 1);
+    enum likeness likeness = likeness_of(table, wanted);
+    if (is_spaced_before && likeness != HAS_SCHEME) {
+        return false;
+    }
+    if (shape_of(table, row, table->delimiter, table->name).reach <= last + 1) {
+        return true;
+    }
+    if (is_blank(table->delimiter) || is_quoted(wanted)) {
+        if (likeness > (last == 0 ? NO_URL : likeness_of(table, next))) {
+            return true;
+        }
+    }
+    return !is_blank(table->delimiter) && spaced_count >= count - table->width &&
+           (!table->is_spaced || span_starts_with(next, " "));
+}
+
+// Whether something else has taken the place of the URL, which has no scheme.
+static bool is_displaced(struct table *table, struct row row, size_t count) {
+    struct span cell = table->cells[0];
+    if (table->url_lead > 0 && row.line <= table->hopeless_before) {
+        return true; // it may be a piece of a cell whose quotes are broken
+    }
+    bool is_short = count < table->width;
+    bool is_shifted = (is_short || span_has(value_of(table, cell), '"')) && holds_url(row.text);
+    if (table->url_lead < 0 || (likeness_of(table, cell) == MAY_BE_URL && !is_shifted)) {
+        return false;
+    }
+    if (table->url_lead > 0) {
+        return is_short || holds_url(row.text);
+    }
+    bool is_prose = span_starts_with(cell, " ") && !table->is_spaced;
+    bool is_suspect = is_prose || equal_ignoring_case(table->name, span_of("url"));
+    return table->indexes[0] > 0 && (is_short || (is_suspect && holds_url(row.text)));
+}
+
+static bool check_fit(struct table *table, struct row row, size_t count, struct error *error) {
+    const char *const *selectors = table->records->options->key.selectors;
+    if (row.fault || table->clash.message[0]) {
+        return fail(error, "%s", row.fault ? row.fault : table->clash.message);
+    }
+    for (size_t i = 0; selectors[i]; i++) {
+        if (table->indexes[i] >= count) {
+            return fail(error, "the row ends before column \"%s\"", selectors[i]);
+        }
+    }
+    if (count > table->width && !is_surplus_harmless(table, row.text, count)) {
+        return fail(error,
+                    "the row has %zu cells, not %zu, so column \"%s\" may be cut or out of place",
+                    count, table->width, selectors[0]);
+    }
+    if (opening_quote(table->cells[0], 0) && !is_quoted(table->cells[0])) {
+        return fail(error, "column \"%s\" goes on after its closing quote", selectors[0]);
+    }
+    if (likeness_of(table, table->cells[0]) == HAS_SCHEME) {
+        table->url_lead++;
+    } else if (value_of(table, table->cells[0]).size > 0) {
+        if (is_displaced(table, row, count)) {
+            return fail(error, "column \"%s\" holds no URL, and the row does not fit the others",
+                        selectors[0]);
+        }
+        table->url_lead--;
+    }
+    return true;
+}
+
+// Taking rows
+
+// Notes the wanted cells, and returns how many there are; or 0 if the last lacks its closing quote.
+static size_t split_row(struct table *table, struct span row) {
+    struct cells cells = {.rest = row, .delimiter = table->delimiter};
+    size_t count = 0;
+    table->cells[0] = span_of("");
+    for (struct span cell; next_cell(&cells, &cell); count++) {
+        for (size_t i = 0; count <= table->last_index && i < table->records->value_count; i++) {
+            table->cells[i] = table->indexes[i] == count ? cell : table->cells[i];
+        }
+    }
+    return cells.is_open ? 0 : count;
+}
+
+// Takes a row without a URL that is no record: an empty one, a comment, or a further header, as
+// after `cat a.csv b.csv`.
+static bool take_other_row(struct table *table, struct span row) {
+    bool may_be_header = table->number == 0 && (table->url_lead >= 0 || table->has_comments);
+    struct shape shape = may_be_header ? best_shape(table, row) : (struct shape){0};
+    if (shape.has_name && !shape.url_columns && row.size <= HEADER_MAX_SIZE) {
+        set_header(table, row, shape.delimiter);
+        adopt_header(table);
+        return true;
+    }
+    bool is_blank_row = (table->has_comments && span_starts_with(row, "#")) ||
+                        (value_of(table, table->cells[0]).size == 0 &&
+                         shape_of(table, row, table->delimiter, table->name).reach == 0);
+    table->records->chunk->blank_count += is_blank_row;
+    return is_blank_row;
+}
+
+static void take_row(struct table *table, struct row row, size_t count) {
+    struct records *records = table->records;
+    struct span whole = row.text;
+    row.text = records_trim(records, whole, table->delimiter);
+    bool may_be_other = likeness_of(table, table->cells[0]) == NO_URL || count != table->width ||
+                        table->has_comments;
+    if (span_equal(row.text, buffer_span(&table->header)) && row.text.size > 0) {
+        return;
+    }
+    if (!row.fault && may_be_other && take_other_row(table, row.text)) {
+        return;
+    }
+    table->url_lead += row.fault && holds_url(whole);
+    table->width = table->width > 0 ? table->width : count;
+    struct error error;
+    if (!check_fit(table, row, count, &error) ||
+        !records_add(records, row.text, row.line, &error)) {
+        records_reject(records, whole, row.line, error.message);
+    }
+}
+
+static enum step take_line(struct records *records) {
+    struct table *table = records->state;
+    struct span line;
+    if (!framer_next_line(table->framer, &line)) {
+        return STEP_NEEDS_TEXT;
+    }
+    size_t count = split_row(table, records_trim(records, line, table->delimiter));
+    if (count == 0) {
+        framer_rewind(table->framer, framer_place_of(table->framer, line));
+        return STEP_DECLINED;
+    }
+    take_row(table, (struct row){line, table->framer->line_count, NULL}, count);
+    return STEP_TAKEN;
 }
 
 static bool find_cell(struct records *records, size_t index, struct span row, struct span *value,
                       struct error *error) {
-    const struct table *table = records->state;
-    if (!cell_at(row, table->delimiter, table->column_indexes[index], value)) {
-        return fail(error, "the row ends before column \"%s\"",
-                    records->options->key.selectors[index]);
-    }
-    *value = cell_value(*value, records_scratch(records));
+    (void)row;
+    (void)error;
+    *value = cell_value(((struct table *)records->state)->cells[index], records_scratch(records));
     return true;
 }
 
-static bool take_row(struct records *records) {
-    struct table *table = records->state;
-    struct row row;
-    if (!next_row(table, &row)) {
-        return false;
+static void read_table(struct records *records) {
+    const char *const *selectors = records->options->key.selectors;
+    struct table table = {.records = records, .framer = &records->framer};
+    records->state = &table;
+    for (size_t i = 0; i == 0 || (selectors[i] && table.number > 0); i++) {
+        if (i == 0 || key_column_number(selectors[i]) == 0) {
+            table.name = trim(span_of(selectors[i]));
+            table.number = key_column_number(selectors[i]);
+        }
     }
-    struct span text = records_trim(records, row.text, table->delimiter);
-    uint64_t line = table->row_start.lines_before + 1;
-    bool is_header = span_equal(text, buffer_span(&table->header)); // as after `cat a.csv b.csv`
-    struct error error;
-    if (row.has_unclosed_quote) {
-        records_reject(records, row.text, line, "a quote is never closed");
-    } else if (is_empty_row(text, table->delimiter)) {
-        records->chunk->blank_count++;
-    } else if (!is_header && !records_add(records, text, line, &error)) {
-        records_reject(records, row.text, line, error.message);
+    bool is_usable = find_layout(&table);
+    for (struct row row;
+         is_usable && records_take_lines(records, take_line) && read_row(&table, &row);) {
+        records_make_room(records);
+        size_t count = split_row(&table, records_trim(records, row.text, table.delimiter));
+        take_row(&table, row, count);
     }
-    return true;
-}
-
-static enum records_status take_rows(struct records *records) {
-    struct table *table = records->state;
-    if (!table->knows_layout) {
-        return seek_layout(table);
-    }
-    enum records_status status = records_take_steps(records, take_row);
-    if (records->chunk->count > 0 && !records->has_given_record) {
-        buffer_append(&records->header, table->header.data, table->header.size);
-    }
-    return status;
-}
-
-static void close_table(void *state) {
-    struct table *table = state;
-    buffer_free(&table->header);
-    buffer_free(&table->scratch);
-    free(table);
+    buffer_free(&table.header);
+    buffer_free(&table.scratch);
+    records->state = NULL;
 }
 
 // It holds this file's header, the one that is printed, and the scratch space. Each may have grown.
-const struct record_format CSV_FORMAT = {open_table, take_rows, 4 * HEADER_MAX_SIZE, close_table,
-                                         find_cell};
+const struct record_format CSV_FORMAT = {read_table, find_cell, 4 * HEADER_MAX_SIZE, true};

@@ -6,19 +6,23 @@
 // those seem to lie deeper. So a value is noted at any depth, and dropped again when an element
 // between it and the entry ends with a tag of its own.
 //
-// Which value is compared is part of what a filter stores. A new place for a URL therefore goes
-// after the others or lacks the role COMPARED, and no kind of document gets a new place for a date.
+// Which value is compared is part of what a filter stores. So a new place for a URL goes after the
+// others, or has the role NEWER. Under a filter from before format 3, an entry whose URL is then
+// not the one that release 3 took gets another key, and so comes once more.
 #include "base/codec.h"
-#include "input/records.h"
+#include "input/formats.h"
+#include "input/hints.h"
 #include "input/xml.h"
 #include "key/url.h"
 
-#define PIECE_SIZE (64 * KIB)
+#include <fnmatch.h>
+
 #define MAX_DEPTH 256
-#define MAX_FINDS 128              // of 64 KiB at most
-#define MAX_QUEUE_SIZE MIB         // of entries that wait for the feed's link
-#define MAX_ENTRY_SIZE (512 * KIB) // a record's URL, link and id, resolved
-#define RECENT_KEYS 1024
+#define MAX_FINDS 128      // of 64 KiB at most
+#define MAX_QUEUE_SIZE MIB // of entries that wait for the feed's link
+#define RECENT_KEYS 65536
+#define RECENT_PROBES 16
+#define RSS_1 "http://purl.org/rss/1.0/"
 #define NO_FEED "not a sitemap, RSS or Atom: "
 
 enum kind {
@@ -35,7 +39,7 @@ static const struct document {
     const char *no_url;
 } DOCUMENTS[] = {
     {SITEMAP, {"urlset", "sitemapindex"}, {"url", "sitemap"}, "the entry has no <loc>"},
-    {RSS, {"rss"}, {"item"}, "the item has no <link>"},
+    {RSS, {"rss"}, {"item", "entry"}, "the item has no <link>"},
     {RDF, {"RDF"}, {"item"}, "the item has no <link>"},
     {ATOM, {"feed", "entry"}, {"entry"}, "the entry has no <link> to its page"},
 };
@@ -46,10 +50,14 @@ enum role {
     ENCLOSURE = 4,
     ID = 8,
     DATE = 16,
-    FEED_LINK = 32,     // the only role outside entries
-    IF_ABSOLUTE = 64,   // it is no link without a scheme: many a guid is none, and does not say so
-    IF_PERMALINK = 128, // these two depend on an attribute
-    IF_HTML = 256,
+    FEED_LINK = 32, // these two are outside entries
+    FEED_NAME = 64,
+    NEWER = 128,        // release 3 did not look here
+    IF_ABSOLUTE = 256,  // it is no link without a scheme: many a guid is none, and does not say so
+    IF_PERMALINK = 512, // the rest depend on attributes
+    IF_HTML = 1024,
+    IF_MAIN = 2048,     // it is no cover or transcript
+    IF_PLAYABLE = 4096, // it is surely audio or video
 };
 
 // Where the values are. For each role, the first of these that has come counts.
@@ -71,11 +79,15 @@ static const struct field {
     {RSS | RDF, NULL, "guid", NULL, NULL, ID},
     {RSS | RDF, NULL, "link", "href", "alternate", URL | IF_HTML},
     {ATOM, NULL, "link", NULL, "alternate", URL | IF_HTML},
+    {RSS | RDF, NULL, "enclosure", "url", NULL, URL | ENCLOSURE | IF_MAIN | NEWER},
+    {RSS | ATOM, XML_ATOM, "link", "href", "enclosure", URL | ENCLOSURE | IF_MAIN | NEWER},
+    {RSS | RDF | ATOM, XML_MEDIA, "content", "url", NULL, URL | ENCLOSURE | IF_PLAYABLE | NEWER},
     {RSS | RDF, NULL, "enclosure", "url", NULL, URL | ENCLOSURE},
     {RSS | ATOM, XML_ATOM, "link", "href", "enclosure", URL | ENCLOSURE},
     {ATOM, NULL, "id", NULL, NULL, URL | ID | IF_ABSOLUTE},
     {RDF, NULL, "item", "rdf:about", NULL, URL | ID | IF_ABSOLUTE},
     {RSS, XML_MEDIA, "content", "url", NULL, URL},
+    {ATOM, NULL, "content", "src", NULL, URL},
 
     {SITEMAP, NULL, "lastmod", NULL, NULL, DATE},
     {RSS | ATOM, XML_ATOM, "updated", NULL, NULL, DATE},
@@ -87,19 +99,24 @@ static const struct field {
     {RSS | RDF, NULL, "link", NULL, NULL, FEED_LINK | IF_ABSOLUTE},
     {RSS | ATOM, XML_ATOM, "link", "href", "alternate", FEED_LINK | IF_ABSOLUTE | IF_HTML},
     {RSS | ATOM, XML_ATOM, "link", "href", "self", FEED_LINK | IF_ABSOLUTE},
+    {ATOM, NULL, "id", NULL, NULL, FEED_NAME},
+    {RSS | RDF | ATOM, XML_ATOM, "link", "href", "self", FEED_NAME},
+    {RSS | RDF | ATOM, NULL, "title", NULL, NULL, FEED_NAME},
 };
 
 // A value of the feed, or of an open entry.
 struct find {
     const struct field *field;
     struct xml_value value;
+    bool is_newer;    // release 3 passed it over
     struct span text; // once it is whole: without blanks around it, and empty if it has a fault
 };
 
 // How many finds there are, and the one that counts in each role, or NULL.
 struct found {
     size_t count;
-    const struct find *url, *compared, *enclosure, *id, *date, *feed_link;
+    const struct find *url, *compared, *enclosure, *id, *date, *feed_link, *feed_name;
+    const struct find *older_url, *older_enclosure; // of those that are not newer
 };
 
 // An open element.
@@ -110,7 +127,8 @@ struct scope {
     struct find *text;      // where text goes, or NULL
     bool owns_text;
     bool is_entry;
-    bool is_channel;    // or the root: what is found in it outlasts it
+    bool is_channel;    // or the root
+    bool is_group;      // what is found in it outlasts it
     struct found found; // before its contents
 };
 
@@ -118,13 +136,15 @@ struct scope {
 // the date.
 struct entry {
     uint64_t line;
+    bool is_mended; // release 3 took another URL
     size_t sizes[4];
 };
 
 // The hashes of an entry that was given.
 struct recent_key {
+    uint64_t document; // from 1
     uint64_t key;
-    uint64_t id;
+    uint64_t other; // of the URL if the id is compared, or else of the id
 };
 
 struct feed {
@@ -154,37 +174,19 @@ struct feed {
     struct xml_value scratch;
 
     struct buffer queue;
-    size_t taken_size;
-    bool awaits_link;    // so that the queue is held back
-    struct buffer given; // the texts of the chunk; never moves
-    struct recent_key recent[RECENT_KEYS];
+    bool awaits_link; // these two hold the queue back
+    bool awaits_name;
+    struct buffer url, link, id; // of the entry that is being given
+    struct recent_key *recent;
     uint64_t document_count;
-    bool has_ended;
 };
 
-static void *open_feed(struct records *records) {
-    struct feed *feed = allocate(1, sizeof *feed);
-    feed->records = records;
-    feed->xml = xml_new(&feed->scopes[0].element);
-    feed->choices = key_sitemap_choices(&records->options->key);
-    buffer_reserve(&feed->given, 2 * MAX_ENTRY_SIZE);
-    return feed;
-}
-
-static void close_feed(void *state) {
-    struct feed *feed = state;
-    xml_free(feed->xml);
-    for (size_t i = 0; i < MAX_FINDS; i++) {
-        buffer_free(&feed->finds[i].value.text);
-    }
-    buffer_free(&feed->scratch.text);
-    buffer_free(&feed->queue);
-    buffer_free(&feed->given);
-    free(feed);
+static bool is_word(struct span name, const char *word) {
+    return word && equal_ignoring_case(name, span_of(word));
 }
 
 static bool is_named(struct span name, const char *const names[2]) {
-    return span_equal(name, span_of(names[0])) || (names[1] && span_equal(name, span_of(names[1])));
+    return is_word(name, names[0]) || is_word(name, names[1]);
 }
 
 static const struct document *document_of_root(struct span name) {
@@ -213,39 +215,64 @@ static struct span attribute(struct feed *feed, const struct xml_token *tag, con
     return has_it ? buffer_span(&feed->scratch.text) : span_of(usual);
 }
 
+// The pattern is as for fnmatch(), and has "|" between its alternatives.
+static bool attribute_matches(struct feed *feed, const struct xml_token *tag, const char *name,
+                              const char *patterns) {
+    xml_read_attribute(feed->xml, tag, name, &feed->scratch);
+    *buffer_reserve(&feed->scratch.text, 1) = 0;
+    feed->scratch.text.data[strcspn(feed->scratch.text.data, "?#;")] = 0;
+    for (struct span rest = span_of(patterns), item; next_item(&rest, '|', &item);) {
+        char pattern[16] = {0};
+        if (fnmatch(memcpy(pattern, item.data, item.size), feed->scratch.text.data, FNM_CASEFOLD) ==
+            0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool has_fitting_type(struct feed *feed, const struct xml_token *tag,
+                             const struct field *field) {
+    if (field->roles & IF_HTML) {
+        return attribute_matches(feed, tag, "type", "*html*|");
+    }
+    if (!(field->roles & (IF_MAIN | IF_PLAYABLE)) ||
+        attribute_matches(feed, tag, "type", "audio/*|video/*") ||
+        attribute_matches(feed, tag, "medium", "audio|video")) {
+        return true;
+    }
+    if (field->roles & IF_PLAYABLE) {
+        return attribute_matches(feed, tag, field->attribute, "*.mp[34]|*.m4[av]|*.ogg|*.opus");
+    }
+    return !attribute_matches(feed, tag, "type", "image*|text/*|*/pdf|*json*|*/x-subrip|*/srt") &&
+           !attribute_matches(feed, tag, field->attribute, "*.jpg|*.jpeg|*.png|*.gif|*.webp");
+}
+
 static bool has_attributes(struct feed *feed, const struct xml_token *tag,
                            const struct field *field) {
     static const char registry[] = "http://www.iana.org/assignments/relation/";
     if (field->roles & IF_PERMALINK) {
         return !span_equal(attribute(feed, tag, "isPermaLink", ""), span_of("false"));
     }
-    if (!field->rel) {
-        return true;
-    }
-    struct span rel = attribute(feed, tag, "rel", "alternate");
-    if (field->roles & COMPARED) {
+    struct span rel = field->rel ? attribute(feed, tag, "rel", "alternate") : span_of("");
+    if (field->rel && field->roles & COMPARED) {
         return span_equal(rel, span_of(field->rel)); // no other spelling was ever stored
     }
     rel = span_after(rel, span_starts_with(rel, registry) ? strlen(registry) : 0);
-    bool has_rel = equal_ignoring_case(trim(rel), span_of(field->rel));
-    if (!has_rel || !(field->roles & IF_HTML)) {
-        return has_rel;
-    }
-    struct span type = attribute(feed, tag, "type", "html");
-    return memmem(type.data, type.size, "html", 4);
+    return (!field->rel || is_word(trim(rel), field->rel)) && has_fitting_type(feed, tag, field);
 }
 
 // Whether the element that has just been opened holds this field.
 static bool is_field(struct feed *feed, const struct xml_token *tag, const struct field *field) {
     const struct scope *scope = &feed->scopes[feed->depth];
-    if ((scope->entry_line == 0) != ((field->roles & FEED_LINK) != 0) ||
+    if ((scope->entry_line == 0) != ((field->roles & (FEED_LINK | FEED_NAME)) != 0) ||
         (field->roles == DATE && !(feed->choices & SITEMAP_LASTMOD)) ||
-        !span_equal(tag->name, span_of(field->name))) {
+        !is_word(tag->name, field->name)) {
         return false;
     }
-    uint64_t namespace = field->namespace && feed->document->kind != ATOM
-                             ? checksum_of(span_of(field->namespace))
-                             : scope->own_namespace;
+    bool is_own = !field->namespace ||
+                  (feed->document->kind == ATOM && strcmp(field->namespace, XML_ATOM) == 0);
+    uint64_t namespace = is_own ? scope->own_namespace : checksum_of(span_of(field->namespace));
     return scope->element.namespace == namespace && has_attributes(feed, tag, field);
 }
 
@@ -277,19 +304,30 @@ static void end_find(struct feed *feed, struct find *find, struct span base) {
     }
     struct found *found = &feed->found;
     bool counts = compete(find, URL, &found->url);
-    counts |= compete(find, COMPARED, &found->compared);
     counts |= compete(find, ENCLOSURE, &found->enclosure);
     counts |= compete(find, ID, &found->id);
     counts |= compete(find, DATE, &found->date);
     counts |= compete(find, FEED_LINK, &found->feed_link);
+    counts |= compete(find, FEED_NAME, &found->feed_name);
+    if (!find->is_newer && !find->value.has_other_case) {
+        counts |= compete(find, COMPARED, &found->compared);
+        counts |= compete(find, URL, &found->older_url);
+        counts |= compete(find, ENCLOSURE, &found->older_enclosure);
+    }
     if (!counts && find + 1 == feed->finds + found->count) {
         found->count--;
     }
 }
 
-static struct find *begin_find(struct feed *feed, const struct field *field) {
+static struct find *begin_find(struct feed *feed, const struct xml_token *tag,
+                               const struct field *field) {
     struct find *find = &feed->finds[feed->found.count++];
     find->field = field;
+    struct span type =
+        field->roles & IF_HTML ? attribute(feed, tag, "type", "html") : span_of("html");
+    find->is_newer = field->roles & NEWER || !span_equal(tag->name, span_of(field->name)) ||
+                     feed->scopes[feed->depth - 1].is_group ||
+                     !memmem(type.data, type.size, "html", 4);
     xml_cleared(&find->value);
     return find;
 }
@@ -297,14 +335,14 @@ static struct find *begin_find(struct feed *feed, const struct field *field) {
 // The element's text is found last, so that its find can be taken back when the element ends.
 static void find_fields(struct feed *feed, const struct xml_token *tag, struct scope *scope) {
     const struct field *in_text = NULL;
-    char initial = tag->name.data[0]; // rules out most fields at once
+    char initial = to_lower(tag->name.data[0]); // rules out most fields at once
     for (const struct field *field = FIELDS; field < FIELDS + COUNT_OF(FIELDS); field++) {
         if (field->name[0] != initial || !(field->kinds & feed->document->kind) ||
             (!field->attribute && in_text) || !is_field(feed, tag, field)) {
             continue;
         }
         if (field->attribute) {
-            struct find *find = begin_find(feed, field);
+            struct find *find = begin_find(feed, tag, field);
             xml_read_attribute(feed->xml, tag, field->attribute, &find->value);
             end_find(feed, find, scope->element.base);
         } else {
@@ -312,24 +350,27 @@ static void find_fields(struct feed *feed, const struct xml_token *tag, struct s
         }
     }
     if (in_text) {
-        scope->text = begin_find(feed, in_text);
+        scope->text = begin_find(feed, tag, in_text);
         scope->owns_text = true;
     }
 }
 
 // Giving records
 
-// Only entries that differ in their ids show that the URL does not tell them apart.
-static void check_repeat(struct feed *feed, struct span key, struct span id) {
-    uint64_t key_hash = checksum_of(key) + feed->document_count;
-    struct recent_key *recent = &feed->recent[key_hash % RECENT_KEYS];
-    struct records *records = feed->records;
-    if (recent->key == key_hash && recent->id != checksum_of(id) && !records->has_named_id) {
-        records->has_named_id = true;
-        records_hint(records, "entries with different ids have one URL, and so count as one; "
-                              "--sitemap=id gives them all");
+// Whether an earlier entry of the document has this key, and differs in the other text.
+static bool is_mistaken_repeat(struct feed *feed, struct span key, struct span date,
+                               struct span other) {
+    struct recent_key entry = {feed->document_count, checksum_of(key) + 3 * checksum_of(date),
+                               checksum_of(other)};
+    struct recent_key *slot = NULL;
+    for (size_t i = 0; i < RECENT_PROBES && (!slot || slot->document == entry.document); i++) {
+        slot = &feed->recent[(entry.key + i) % RECENT_KEYS];
+        if (slot->document == entry.document && slot->key == entry.key) {
+            return slot->other != entry.other;
+        }
     }
-    *recent = (struct recent_key){key_hash, checksum_of(id)};
+    *slot = entry;
+    return false;
 }
 
 // To its site, or else to itself; empty if none has come.
@@ -339,57 +380,121 @@ static struct span feed_link(const struct feed *feed) {
 }
 
 // A link such as "www.a.example/x" lacks only its scheme, and is no path on the feed's site.
-static bool needs_feed_link(struct span link) {
+static bool needs_feed_link(const struct feed *feed, struct span link) {
     struct url url;
+    struct url site;
     if (link.size == 0 || !xml_is_relative(link)) {
         return false;
     }
-    bool has_host = link.data[0] != '/' && url_split_bare(link, &url);
-    return !has_host || (url.path.size == 0 && !span_starts_with(link, "www."));
-}
-
-static struct span give_link(struct feed *feed, struct span link) {
-    size_t start = feed->given.size;
-    xml_resolve(needs_feed_link(link) ? feed_link(feed) : span_of(""), link, &feed->given);
-    return span_after(buffer_span(&feed->given), start);
-}
-
-// Many sites number their items from 1, so an id that is no URI counts only on its own site.
-static struct span give_id(struct feed *feed, struct span id, struct span url) {
-    size_t start = feed->given.size;
-    struct url site;
-    if (id.size > 0 && xml_is_relative(id) &&
-        (url_split(feed_link(feed), &site) || url_split(url, &site))) {
-        buffer_printf(&feed->given, "%.*s ", (int)site.host.size, site.host.data);
+    if (link.data[0] == '/' || !url_split_bare(link, &url)) {
+        return true;
     }
-    buffer_append(&feed->given, id.data, id.size);
-    return span_after(buffer_span(&feed->given), start);
+    bool is_own_host = url.path.size > 0 && url_split(feed_link(feed), &site) &&
+                       memmem(site.host.data, site.host.size, url.host.data, url.host.size);
+    return !is_own_host && !span_starts_with(link, "www.");
 }
 
-static struct span dequeue(struct feed *feed, size_t size) {
-    feed->taken_size += size;
-    return (struct span){feed->queue.data + feed->taken_size - size, size};
-}
-
-static void give_entry(struct feed *feed) {
-    struct entry entry;
-    memcpy(&entry, dequeue(feed, sizeof entry).data, sizeof entry);
-    struct span url = give_link(feed, dequeue(feed, entry.sizes[0]));
-    struct span link = entry.sizes[1] > 0 ? give_link(feed, dequeue(feed, entry.sizes[1])) : url;
-    struct span id = dequeue(feed, entry.sizes[2]);
-    struct span date = dequeue(feed, entry.sizes[3]);
-    struct span compared_id = feed->choices & SITEMAP_ID ? give_id(feed, id, url) : span_of("");
-    struct span key = records_add_entry(feed->records, url, link, compared_id, date, entry.line);
-    if (id.size > compared_id.size) {
-        check_repeat(feed, key, id);
+static struct span resolve(const struct feed *feed, struct span link, struct buffer *into) {
+    if (!needs_feed_link(feed, link)) {
+        return link;
     }
-    if (feed->taken_size == feed->queue.size) {
-        feed->queue.size = feed->taken_size = 0;
+    into->size = 0;
+    xml_resolve(feed_link(feed), link, into);
+    return buffer_span(into);
+}
+
+// Many feeds number their items from 1, so an id that need not be unique counts only in its own.
+// Before format 3, that was on its own site, and every URI passed for unique.
+static bool is_local_id(const struct feed *feed, struct span id) {
+    if (!feed->records->options->key.keeps_feeds_apart) {
+        return xml_is_relative(id);
+    }
+    const size_t uuid_size = 36;
+    bool is_uuid = id.size >= uuid_size;
+    for (size_t i = 0; is_uuid && i < uuid_size; i++) {
+        char c = id.data[id.size - uuid_size + i];
+        is_uuid = i == 8 || i == 13 || i == 18 || i == 23 ? c == '-' : hex_value(c) >= 0;
+    }
+    return !is_uuid && url_scheme_size(id) == 0 && !span_starts_with(id, "tag:");
+}
+
+static void add_word(struct buffer *into, struct span word) {
+    buffer_printf(into, "%.*s ", (int)word.size, word.data);
+}
+
+static struct span key_of_id(struct feed *feed, struct span id, struct span url, bool is_mended) {
+    struct buffer *key = &feed->id;
+    struct url site = {.host = span_of(""), .path = span_of("")};
+    bool has_link = url_split(feed_link(feed), &site);
+    bool has_site = has_link || url_split(url, &site);
+    bool is_old = !feed->records->options->key.keeps_feeds_apart;
+    key->size = 0;
+    if (is_old && is_mended) {
+        add_word(key, span_of("mended"));
+    }
+    if (is_local_id(feed, id) && has_site) {
+        add_word(key, site.host);
+    }
+    if (is_local_id(feed, id) && !is_old) {
+        struct span name = text_of(feed->found.feed_name);
+        add_word(key, has_link ? url_tail(&site) : span_of(""));
+        add_word(key, span_after(name, url_scheme_size(name)));
+    }
+    buffer_append(key, id.data, id.size);
+    return buffer_span(key);
+}
+
+static void give_entry(struct feed *feed, const struct entry *entry, const struct span texts[4]) {
+    struct records *records = feed->records;
+    struct span url = resolve(feed, texts[0], &feed->url);
+    struct span link = texts[1].size > 0 ? resolve(feed, texts[1], &feed->link) : url;
+    struct span id = texts[2];
+    struct span date = texts[3];
+    records_make_room(records);
+    if (id.size == 0 || !(feed->choices & SITEMAP_ID)) {
+        struct span key = records_add_entry(records, url, link, span_of(""), date, entry->line);
+        records_hint(records,
+                     id.size > 0 && is_mistaken_repeat(feed, key, date, id) ? HINT_IDS : NULL);
+    } else if (is_mistaken_repeat(feed, id, date, url)) {
+        records_report(records, entry->line,
+                       "an entry with another URL has the same id; leave id out of --sitemap");
+    } else {
+        // Release 3 left a link such as "index.php/1" unresolved.
+        struct url bare;
+        bool was_unresolved = url.size > texts[0].size && texts[0].data[0] != '/' &&
+                              url_split_bare(texts[0], &bare) && bare.path.size > 0;
+        id = key_of_id(feed, id, url, entry->is_mended || was_unresolved);
+        records_add_entry(records, url, link, id, date, entry->line);
     }
 }
 
-static void queue_entry(struct feed *feed, uint64_t line, const struct span texts[4]) {
-    struct entry entry = {line, {texts[0].size, texts[1].size, texts[2].size, texts[3].size}};
+static void give_queue(struct feed *feed) {
+    for (struct span rest = buffer_span(&feed->queue); rest.size > 0;) {
+        struct entry entry;
+        struct span texts[4];
+        memcpy(&entry, rest.data, sizeof entry);
+        rest = span_after(rest, sizeof entry);
+        for (size_t i = 0; i < 4; i++) {
+            texts[i] = (struct span){rest.data, entry.sizes[i]};
+            rest = span_after(rest, entry.sizes[i]);
+        }
+        give_entry(feed, &entry, texts);
+    }
+    feed->queue.size = 0;
+    feed->awaits_link = feed->awaits_name = false;
+}
+
+// A feed may give its own link and name after the entries that need them.
+static bool must_hold_queue(const struct feed *feed) {
+    bool has_link = feed->scopes[feed->depth].is_channel && feed->found.feed_link;
+    return (feed->awaits_name || (feed->awaits_link && !has_link)) && feed->depth > 0 &&
+           feed->queue.size <= MAX_QUEUE_SIZE;
+}
+
+static void queue_entry(struct feed *feed, uint64_t line, bool is_mended,
+                        const struct span texts[4]) {
+    struct entry entry = {
+        line, is_mended, {texts[0].size, texts[1].size, texts[2].size, texts[3].size}};
     buffer_append(&feed->queue, &entry, sizeof entry);
     for (size_t i = 0; i < 4; i++) {
         buffer_append(&feed->queue, texts[i].data, texts[i].size);
@@ -404,6 +509,7 @@ static void end_entry(struct feed *feed, const struct scope *entry) {
     struct found found = feed->found;
     if (feed->choices & SITEMAP_ENCLOSURE && found.enclosure) {
         found.url = found.compared = found.enclosure;
+        found.older_url = found.older_enclosure ? found.older_enclosure : found.older_url;
     }
     bool compares_id = feed->choices & SITEMAP_ID;
     struct span url = text_of(found.url);
@@ -419,23 +525,17 @@ static void end_entry(struct feed *feed, const struct scope *entry) {
                (compares_id && !is_readable(found.id, "id", &error))) {
         records_report(feed->records, entry->entry_line, error.message);
     } else {
-        struct span compared = text_of(found.compared == found.url ? NULL : found.compared);
-        queue_entry(feed, entry->entry_line,
-                    (struct span[]){url, compared, id, text_of(found.date)});
-        feed->awaits_link |=
-            feed->document->kind != SITEMAP && !found.feed_link &&
-            (needs_feed_link(url) || (compares_id && found.id && xml_is_relative(id)));
+        bool is_new_filter = feed->records->options->key.keeps_feeds_apart;
+        bool is_mended = !span_equal(url, text_of(found.older_url));
+        bool compares_url = is_new_filter || is_mended || found.compared == found.url;
+        queue_entry(feed, entry->entry_line, is_mended,
+                    (struct span[]){url, text_of(compares_url ? NULL : found.compared), id,
+                                    text_of(found.date)});
+        bool needs_feed = compares_id && found.id && is_local_id(feed, id);
+        feed->awaits_name |= needs_feed && is_new_filter;
+        feed->awaits_link |= feed->document->kind != SITEMAP && !found.feed_link &&
+                             (needs_feed || needs_feed_link(feed, url));
     }
-}
-
-// A feed may give its own link after the entries that need it.
-static bool can_give_entry(struct feed *feed) {
-    if (feed->awaits_link &&
-        (feed->depth == 0 || feed->has_ended || feed->queue.size > MAX_QUEUE_SIZE ||
-         (feed->scopes[feed->depth].is_channel && feed->found.feed_link))) {
-        feed->awaits_link = false;
-    }
-    return feed->queue.size > 0 && !feed->awaits_link;
 }
 
 // Elements
@@ -446,7 +546,7 @@ static void close_element(struct feed *feed, bool is_proper) {
     if (scope->text && !is_proper) {
         scope->text->value.fault = "lacks its end tag, or holds a \"<\"";
     }
-    if (is_proper && !scope->is_entry && !scope->is_channel) {
+    if (is_proper && !scope->is_entry && !scope->is_channel && !scope->is_group) {
         feed->found = scope->found;
     }
     if (scope->text && scope->owns_text) {
@@ -456,6 +556,14 @@ static void close_element(struct feed *feed, bool is_proper) {
         end_entry(feed, scope);
         feed->found = scope->found;
     }
+}
+
+// Sites get the default namespace wrong in many ways, but a prefix is chosen on purpose.
+static bool is_foreign(const struct feed *feed, const struct xml_token *tag,
+                       const struct scope *scope) {
+    return tag->name.size < tag->whole_name.size && feed->document->kind != SITEMAP &&
+           feed->depth > 1 && scope->element.namespace != checksum_of(span_of(XML_ATOM)) &&
+           scope->element.namespace != checksum_of(span_of(RSS_1));
 }
 
 static void open_element(struct feed *feed, const struct xml_token *tag) {
@@ -477,17 +585,21 @@ static void open_element(struct feed *feed, const struct xml_token *tag) {
                             outer->is_entry ? NULL : outer->text, .found = feed->found};
     xml_open(feed->xml, tag, &scope->element);
     bool is_own = scope->element.namespace == outer->own_namespace;
-    scope->is_entry = names_entry && (!outer->entry_line || is_own);
+    scope->is_entry =
+        names_entry && (is_own || (!outer->entry_line && !is_foreign(feed, tag, scope)));
+    scope->is_group = outer->is_entry && is_word(tag->name, "group") &&
+                      scope->element.namespace == checksum_of(span_of(XML_MEDIA));
     scope->is_channel = !scope->entry_line && !scope->is_entry &&
-                        (feed->depth == 1 || span_equal(tag->name, span_of("channel")));
+                        (feed->depth == 1 || is_word(tag->name, "channel"));
     if (scope->is_entry || scope->is_channel) {
         scope->own_namespace = scope->element.namespace;
         scope->text = NULL;
     }
     if (scope->is_entry) {
         scope->entry_line = xml_line(feed->xml);
-        feed->found = (struct found){feed->found.count, .feed_link = feed->found.feed_link};
-    } else if (feed->document->kind == SITEMAP && is_own && span_equal(tag->name, span_of("loc")) &&
+        feed->found = (struct found){feed->found.count, .feed_link = feed->found.feed_link,
+                                     .feed_name = feed->found.feed_name};
+    } else if (feed->document->kind == SITEMAP && is_own && is_word(tag->name, "loc") &&
                (!outer->entry_line || (outer->is_entry && feed->found.url))) {
         report(feed, "this <loc> has no <url> of its own"); // no page vanishes without a word
     }
@@ -541,17 +653,16 @@ static void begin_stage(struct feed *feed, enum stage stage) {
 
 // An entry that is still open may lack the end of its URL, and is dropped.
 static void report_cut(struct feed *feed) {
+    give_queue(feed);
     report(feed, "the XML is cut off");
     feed->depth = 0;
-    feed->awaits_link = false;
-    feed->found = (struct found){0};
 }
 
 static void begin_document(struct feed *feed, const struct document *document) {
     if (feed->depth > 0) {
         report_cut(feed);
     }
-    xml_begin_document(feed->xml, feed->has_bom || feed->records->is_transcoded);
+    xml_begin_document(feed->xml, feed->has_bom);
     begin_stage(feed, AFTER_ROOT);
     feed->has_bom = false;
     feed->document = document;
@@ -564,7 +675,7 @@ static void take_start_tag(struct feed *feed, const struct xml_token *tag) {
         feed->depth == 0 || feed->follows_declaration ? document_of_root(tag->name) : NULL;
     feed->follows_declaration = false;
     // Inside XML of another kind, "entry" is an ordinary word.
-    if (document && !(feed->is_in_markup && span_equal(tag->name, span_of("entry")))) {
+    if (document && !(feed->is_in_markup && is_word(tag->name, "entry"))) {
         begin_document(feed, document);
         open_element(feed, tag);
         return;
@@ -575,7 +686,7 @@ static void take_start_tag(struct feed *feed, const struct xml_token *tag) {
         open_element(feed, tag);
         return;
     }
-    if (equal_ignoring_case(tag->name, span_of("html"))) {
+    if (is_word(tag->name, "html")) {
         report(feed, NO_FEED "it is an HTML page");
         begin_stage(feed, AFTER_ROOT);
     }
@@ -605,7 +716,7 @@ static void take_line(struct feed *feed, struct span line) {
         begin_stage(feed, IN_LIST);
     }
     if (is_url && line.size <= XML_MAX_VALUE_SIZE) {
-        queue_entry(feed, xml_line(feed->xml), (struct span[4]){line});
+        queue_entry(feed, xml_line(feed->xml), false, (struct span[4]){line});
     } else if (feed->stage == IN_LIST) {
         report(feed, is_url ? "the URL is longer than 64 KiB" : "the line is not a URL");
     } else if (feed->document && is_other_document(line)) {
@@ -628,6 +739,16 @@ static void take_declaration(struct feed *feed) {
     }
 }
 
+// What follows is read as markup. That is certainly meant, unless it was to be a comment.
+static void take_unclosed(struct feed *feed, struct span opener, struct find *find) {
+    if (find) {
+        find->value.fault = "holds a comment, CDATA or an instruction that is never closed";
+    }
+    if (span_equal(opener, span_of("<!--")) && !feed->is_in_markup) {
+        report(feed, "a comment is never closed, so what follows is read");
+    }
+}
+
 static void take_token(struct feed *feed, const struct xml_token *token) {
     struct find *find = feed->scopes[feed->depth].text;
     if (token->kind == XML_START) {
@@ -636,62 +757,65 @@ static void take_token(struct feed *feed, const struct xml_token *token) {
         take_end_tag(feed, token);
     } else if (token->kind == XML_DECLARATION) {
         take_declaration(feed);
-    } else if (token->kind != XML_OTHER && find) {
+    } else if (token->kind == XML_UNCLOSED) {
+        take_unclosed(feed, token->text, find);
+    } else if (token->kind == XML_OTHER) {
+        return;
+    } else if (find) {
         xml_decode(feed->xml, token->text, token->kind, &find->value);
-    } else if (token->kind != XML_OTHER && feed->depth == 0) {
+    } else if (feed->depth == 0) {
         take_line(feed, token->text);
+    } else if (feed->depth == 1 && feed->document->kind == SITEMAP &&
+               memmem(token->text.data, token->text.size, "://", 3)) {
+        report(feed, "a URL here has no <url> and <loc> around it");
     }
 }
 
-static void end_text(struct feed *feed) {
+static void end_text(struct feed *feed, const struct stream *text) {
     bool lacks_root = feed->stage == AFTER_DECLARATION && feed->stray_line == 0;
     const char *refusal = xml_refusal(feed->xml);
+    give_queue(feed);
+    xml_line(feed->xml); // passes all but an unfinished token
     if (refusal) {
         report(feed, refusal);
-    } else if (feed->records->framer.flow == FLOW_FAILED) {
-        return; // the reader reports why the file ends early
-    } else if (feed->depth > 0 || lacks_root ||
-               (xml_is_in_token(feed->xml) && !feed->is_in_markup)) {
+    } else if (text->flow == FLOW_FAILED) {
+        return; // why the file ends early is the error
+    } else if (!feed->document && feed->stage != IN_LIST && text->has_nul) {
+        records_report(feed->records, 0, NO_FEED "it " HOLDS_NUL);
+    } else if (feed->depth > 0 || lacks_root || (text->start < text->end && !feed->is_in_markup)) {
         report_cut(feed);
     } else {
         report_stray(feed);
     }
 }
 
-static enum records_status take_feed(struct records *records) {
-    struct feed *feed = records->state;
-    struct framer *framer = &records->framer;
-    bool is_last = framer->flow == FLOW_END && queue_span(&framer->text).size == 0;
-    feed->given.size = 0;
-    for (;;) {
-        struct xml_token token;
-        if (!records_have_room(records) || feed->given.size > MAX_ENTRY_SIZE) {
-            return RECORDS_MORE;
-        }
-        if (can_give_entry(feed)) {
-            give_entry(feed);
-        } else if (!feed->has_ended && xml_next(feed->xml, feed->depth > 0, is_last, &token)) {
-            take_token(feed, &token);
-        } else {
-            break;
+static void read_feed(struct records *records) {
+    struct feed *feed = allocate(1, sizeof *feed);
+    records->framer.ending = ENDS_IN_CR_OR_LF; // whatever ends the records in the output
+    feed->records = records;
+    feed->xml = xml_new(records, &feed->scopes[0].element);
+    feed->choices = key_sitemap_choices(&records->options->key);
+    feed->recent = pages_allocate(RECENT_KEYS * sizeof *feed->recent);
+    for (struct xml_token token; xml_next(feed->xml, feed->depth > 0, &token);) {
+        take_token(feed, &token);
+        records_make_room(records);
+        if (feed->queue.size > 0 && !must_hold_queue(feed)) {
+            give_queue(feed);
         }
     }
-    bool is_refused = xml_refusal(feed->xml);
-    struct span piece = framer_take_piece(framer, PIECE_SIZE);
-    if (piece.size > 0 && !is_refused) {
-        xml_add(feed->xml, piece);
-        return RECORDS_MORE;
+    end_text(feed, records->framer.text);
+
+    xml_free(feed->xml);
+    for (size_t i = 0; i < MAX_FINDS; i++) {
+        buffer_free(&feed->finds[i].value.text);
     }
-    if (!feed->has_ended && (is_refused || flow_is_over(framer->flow))) {
-        feed->has_ended = true;
-        end_text(feed);
-        return RECORDS_MORE;
-    }
-    if (records->chunk->count > 0) {
-        return RECORDS_MORE;
-    }
-    return is_refused ? RECORDS_GAVE_UP : RECORDS_NEED_TEXT;
+    buffer_free(&feed->scratch.text);
+    buffer_free(&feed->queue);
+    buffer_free(&feed->url);
+    buffer_free(&feed->link);
+    buffer_free(&feed->id);
+    pages_free(feed->recent, RECENT_KEYS * sizeof *feed->recent);
+    free(feed);
 }
 
-const struct record_format SITEMAP_FORMAT = {open_feed, take_feed, XML_MAX_MEMORY + 10 * MIB,
-                                             close_feed, NULL};
+const struct record_format FEED_FORMAT = {read_feed, NULL, XML_MAX_MEMORY + 12 * MIB, true};

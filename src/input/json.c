@@ -398,7 +398,8 @@ bool json_path_parse(const char *selector, struct json_path *result) {
         at += index;
     }
     *result = (struct json_path){.steps = path};
-    return size > 0 && path[0] != '.' && path[size - 1] != '.' && !strstr(path, "..");
+    return size == 0 ? selector[0] == '.'
+                     : path[0] != '.' && path[size - 1] != '.' && !strstr(path, "..");
 }
 
 bool json_explain(struct json_scan scan, struct error *error) {
@@ -433,7 +434,7 @@ static size_t fields_size(struct span record) {
 static bool read_value(struct span found, const struct json_path *path, char *scratch,
                        struct span *value, struct error *error) {
     assert(found.data);
-    const char *name = path->steps;
+    const char *name = path->steps[0] ? path->steps : ".";
     switch (found.data[0]) {
     case '{':
         return fail(error, "field \"%s\" is an object; name one of its fields", name);

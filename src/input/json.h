@@ -48,7 +48,7 @@ struct json_shape {
 // The way to one value of a record. A name that holds dots matches as many steps, and of several
 // matches the last wins.
 struct json_path {
-    char *steps;      // with dots between them: ".links[0].url" is "links.0.url"
+    char *steps;      // with dots between them: ".links[0].url" is "links.0.url", and "." is ""
     bool allows_null; // as an empty value
 
     struct json_shape shape; // of a recent record

@@ -1,7 +1,7 @@
 // Each line is a record. It is compared whole, or by the fields that --field names, which are found
 // as awk finds them or, with a delimiter, as cut does.
 #include "base/simd.h"
-#include "input/records.h"
+#include "input/formats.h"
 
 // A delimiter of 0 stands for any run of blanks.
 static bool is_separator(char c, char delimiter) {
@@ -59,7 +59,7 @@ static bool find_field(struct records *records, size_t index, struct span rest, 
     }
 }
 
-static bool take_keyed_lines(struct records *records) {
+static enum step take_keyed_lines(struct records *records) {
     struct framer *framer = &records->framer;
     struct span lines[RECORDS_PER_CHUNK];
     uint64_t number = framer->line_count;
@@ -76,32 +76,36 @@ static bool take_keyed_lines(struct records *records) {
             records_reject(records, *line, number + 1, error.message);
         }
     }
-    return count > 0;
+    return count > 0 ? STEP_TAKEN : STEP_NEEDS_TEXT;
 }
 
-// The hot path, for lines that are their own keys. False if no whole line is at hand.
-static bool take_plain_lines(struct records *records) {
-    struct span lines[RECORDS_PER_CHUNK];
-    size_t line_count = framer_split(&records->framer, lines, COUNT_OF(lines));
+// The hot path, for lines that are their own keys.
+static enum step take_plain_lines(struct records *records) {
+    if (records_fear_nul(records)) {
+        return take_keyed_lines(records);
+    }
     struct chunk *chunk = records->chunk;
+    struct span lines[RECORDS_PER_CHUNK];
+    size_t line_count = framer_split(&records->framer, lines, COUNT_OF(lines) - chunk->count);
     bool trims = records->framer.ending == ENDS_IN_CR_OR_LF;
-    size_t count = 0;
+    size_t count = chunk->count;
     for (size_t i = 0; i < line_count; i++) {
         struct span text = trims ? trim(lines[i]) : lines[i];
         chunk->records[count] = (struct record){text, text};
         count += text.size > 0; // the next line overwrites a blank one
     }
+    for (size_t i = chunk->count; i < count && records->chooses_sites; i++) {
+        records->urls[records->url_count++] = chunk->records[i].text;
+    }
+    chunk->blank_count += line_count - (count - chunk->count);
     chunk->count = count;
-    chunk->blank_count += line_count - count;
-    return line_count > 0;
+    return line_count > 0 ? STEP_TAKEN : STEP_NEEDS_TEXT;
 }
 
-static enum records_status take_lines(struct records *records) {
+static void read_lines(struct records *records) {
     bool are_plain = records->value_count == 0 && !normalizer_is_on(&records->normalizer) &&
-                     !records->options->wants_origins && !records->is_skipping &&
-                     !records->chooses_sites;
-    return are_plain && take_plain_lines(records) ? RECORDS_MORE
-                                                  : records_take_steps(records, take_keyed_lines);
+                     !records->options->wants_origins;
+    records_take_lines(records, are_plain ? take_plain_lines : take_keyed_lines);
 }
 
-const struct record_format LINE_FORMAT = {.take = take_lines, .find = find_field};
+const struct record_format LINE_FORMAT = {.read = read_lines, .find = find_field};

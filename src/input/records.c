@@ -1,39 +1,37 @@
 #include "input/records.h"
 
 #include "base/codec.h"
+#include "base/file.h"
+#include "input/hints.h"
 #include "key/url.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <unistd.h>
 
-static const struct record_format *const FORMATS[] = {
-    [KEY_WHOLE_RECORD] = &LINE_FORMAT, [KEY_FIELD] = &LINE_FORMAT,      [KEY_COLUMN] = &CSV_FORMAT,
-    [KEY_JSON] = &JSON_FORMAT,         [KEY_SITEMAP] = &SITEMAP_FORMAT,
-};
-
-void records_init(struct records *records, const struct reader_options *options) {
+void records_init(struct records *records, const struct reader_options *options,
+                  struct chunk *chunk) {
     const struct key_options *key = &options->key;
     *records = (struct records){
         .options = options,
-        .chooses_sites = options->sites && site_choice_is_on(options->sites),
-        .format = FORMATS[key->source],
+        .intake = {.options = options},
         .value_count = key_selector_count(key),
         .normalizer = {.rules = key->normal_form, .ignored_params = key->ignored_params},
         .rejects = {options->rejects_path, options->rejects_fd,
                     .terminator = options->null_terminated ? '\0' : '\n'},
-        .framer.ending = options->null_terminated ? ENDS_IN_NUL
-                         : options->raw           ? ENDS_IN_LF
-                                                  : ENDS_IN_CR_OR_LF,
+        .total_size = -1,
+        .chunk = chunk,
+        .chooses_sites = options->sites && site_choice_is_on(options->sites),
     };
-    framer_restart(&records->framer);
 }
 
 void records_free(struct records *records) {
-    rejects_finish(&records->rejects);
-    free(records->framer.text.data);
-    normalizer_free(&records->normalizer);
+    buffer_free(&records->rejects.pending);
     buffer_free(&records->header);
-    buffer_free(&records->kept);
+    buffer_free(&records->given_hints);
 }
+
+// Delivering
 
 // Takes the records of other sites out of the chunk.
 static void choose_sites(struct records *records) {
@@ -52,17 +50,53 @@ static void choose_sites(struct records *records) {
     records->url_count = 0;
 }
 
+static double progress_of(const struct records *records) {
+    const struct stream *file = records->framer.text;
+    while (file->packed) {
+        file = file->packed;
+    }
+    double done = (double)(records->done_size + stream_offset(file) - 1);
+    double total = (double)records->total_size;
+    return total < 0 ? -1 : done < total ? done / total : 1;
+}
+
+// False if the rejects cannot be written.
+static bool complete_chunk(struct records *records) {
+    choose_sites(records);
+    bool has_header = records->has_given_record && records->options->text == TEXT_WHOLE;
+    records->chunk->header = has_header ? buffer_span(&records->header) : span_of("");
+    records->chunk->progress = progress_of(records);
+    struct error error;
+    return rejects_flush(&records->rejects, &error);
+}
+
+static void deliver(struct records *records) {
+    const struct reader_options *options = records->options;
+    bool can_go_on = complete_chunk(records);
+    records->intake.is_stopped = records->intake.is_stopped ||
+                                 !options->take(options->context, records->chunk) || !can_go_on;
+    chunk_clear(records->chunk);
+    records->kept.size = 0;
+}
+
+void records_make_room(struct records *records) {
+    if (!records_have_room(records)) {
+        deliver(records);
+    }
+}
+
 // Errors and hints
 
 static void tell(const struct records *records, void (*listener)(void *, const char *),
                  uint64_t line, const char *text) {
     struct buffer message = {0};
     if (line > 0) {
-        buffer_printf(&message, "%s:%" PRIu64 ": %s", records->file_name, line, text);
-    } else {
-        buffer_printf(&message, "%s: %s", records->file_name, text);
+        buffer_printf(&message, "%s:%" PRIu64 ": ", records->file_name, line);
+    } else if (records->file_name) {
+        buffer_printf(&message, "%s: ", records->file_name);
     }
-    if (listener) {
+    buffer_printf(&message, "%s", text);
+    if (listener && !records->intake.is_stopped) {
         listener(records->options->context, message.data);
     }
     buffer_free(&message);
@@ -80,129 +114,145 @@ void records_reject(struct records *records, struct span text, uint64_t line, co
 }
 
 void records_hint(struct records *records, const char *advice) {
-    tell(records, records->options->hint, 0, advice);
-}
-
-void records_advise(const struct records *records, const char *advice) {
-    if (records->options->hint) {
-        records->options->hint(records->options->context, advice);
+    struct buffer *given = &records->given_hints;
+    if (advice && !(given->size > 0 && memmem(given->data, given->size, advice, strlen(advice)))) {
+        buffer_printf(given, "%s", advice);
+        tell(records, records->options->hint, 0, advice);
     }
 }
 
-// A document shows what it is this early in its file.
-#define TELLING_SIZE (4 * KIB)
+// Reading
 
-#define LOOKS_LIKE(what)                                                                           \
-    "this looks like " what ", and whole lines are compared; extract its URLs first"
-
-// Documents that people give by mistake for a list of URLs. The first that fits wins.
-static const struct document {
-    const char *start;
-    const char *marks[8]; // one of these follows, in any case
-    bool is_feed;
-    const char *advice;
-} DOCUMENTS[] = {
-    {"<",
-     {"<urlset", ":urlset", "<sitemapindex", ":sitemapindex", "<rss", "<feed", "<rdf:RDF"},
-     true,
-     "this looks like a sitemap or a feed; --sitemap reads its URLs"},
-    {"<", {"<opml"}, false, LOOKS_LIKE("OPML")},
-    {"<", {"<!doctype netscape", "<!doctype html", "<html", "<a href"}, false, LOOKS_LIKE("HTML")},
-    {"<", {"<xbel", "<plist"}, false, LOOKS_LIKE("XML")},
-    {"WARC/", {"\nWARC-"}, false, LOOKS_LIKE("a WARC file")},
-    {"{", {"\"startedDateTime\""}, false, LOOKS_LIKE("a HAR file")},
-    {"{", {"\"bookmark_bar\"", "\"placesRoot\""}, false, LOOKS_LIKE("JSON bookmarks")},
-};
-
-static bool is_document(struct span text, const struct document *document) {
-    if (!span_starts_with(text, document->start)) {
-        return false;
+// Makes room for the last record of a chunk, which may be as long as the text can hold, and adds
+// its unescaped URL, the normal form, and the digests. The chunk must be empty.
+static void fit_to_text(struct records *records) {
+    size_t size = records->framer.text->capacity;
+    bool normalizes = normalizer_is_on(&records->normalizer);
+    size_t capacity = RECORDS_KEPT_LIMIT + (records->format->copies ? size : 0) +
+                      (normalizes ? MIN(size, URL_MAX_SIZE) + 1 : 0) +
+                      KEY_MAX_VALUES * sizeof(XXH128_canonical_t);
+    intake_hold(&records->intake, &records->memory,
+                capacity + normalizer_memory(&records->normalizer, size) + records->format->memory);
+    if (records->kept.capacity < capacity) {
+        buffer_free(&records->kept);
+        buffer_reserve(&records->kept, capacity);
     }
-    for (; text.size > 0; text = span_after(text, 1)) {
-        for (const char *const *mark = document->marks; *mark; mark++) {
-            if (starts_with_ignoring_case(text, *mark)) {
-                return true;
-            }
+}
+
+// What a long record took is given back, so that it does not add to what the next text takes.
+void records_read(struct records *records, const struct record_format *format, struct stream *text,
+                  const char *name) {
+    const struct reader_options *options = records->options;
+    enum line_ending ending = options->raw ? ENDS_IN_LF : ENDS_IN_CR_OR_LF;
+    records->framer =
+        (struct framer){text, .ending = options->null_terminated ? ENDS_IN_NUL : ending};
+    records->format = format;
+    records->file_name = name;
+    fit_to_text(records);
+    records_hint(records, hint_for_document(stream_span(text), options->key.source));
+    format->read(records);
+    if (text->flow == FLOW_FAILED) {
+        records_report(records, 0, text->error.message);
+    }
+    deliver(records);
+    records->file_name = NULL;
+    buffer_free(&records->kept);
+    normalizer_free(&records->normalizer);
+    intake_hold(&records->intake, &records->memory, 0);
+}
+
+bool records_read_on(struct records *records) {
+    deliver(records);
+    bool has_read = stream_refill(records->framer.text);
+    fit_to_text(records);
+    return has_read;
+}
+
+int records_peek(struct records *records, size_t distance) {
+    const struct stream *text = records->framer.text;
+    while (stream_span(text).size <= distance) {
+        if (!records_read_on(records)) {
+            return -1;
+        }
+    }
+    return (unsigned char)stream_span(text).data[distance];
+}
+
+bool records_read_line(struct records *records, struct span *line) {
+    while (!framer_next_line(&records->framer, line)) {
+        if (!records_read_on(records)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+// One that is too long waits in a scratch file, so that no other record gets into its middle.
+void records_skip_line(struct records *records) {
+    struct stream *text = records->framer.text;
+    struct rejects *rejects = &records->rejects;
+    struct span rest = span_of("");
+    int fd = -1;
+    uint64_t size = 0;
+    for (bool has_more = true; has_more && !records_read_line(records, &rest);) {
+        struct span piece = stream_span(text);
+        fd = rejects->path && size == 0 && piece.size > 0 ? open_scratch_file() : fd;
+        if (rejects->path && piece.size > 0 && (fd < 0 || !write_all(fd, piece.data, piece.size))) {
+            rejects->write_errno = errno;
+        }
+        size += piece.size;
+        framer_advance(&records->framer, piece.size);
+        has_more = text->flow == FLOW_MORE;
+    }
+    if (fd >= 0) {
+        rejects_add_long(rejects, fd, size, rest);
+        close(fd);
+    } else {
+        rejects_add(rejects, rest);
+    }
+}
+
+static enum step take_lines_at_hand(struct records *records, line_taker *take) {
+    enum step step = STEP_TAKEN;
+    while (step == STEP_TAKEN && records_have_room(records)) {
+        step = take(records);
+    }
+    return step;
+}
+
+bool records_take_lines(struct records *records, line_taker *take) {
+    const struct stream *text = records->framer.text;
+    while (!records->intake.is_stopped) {
+        enum step step = take_lines_at_hand(records, take);
+        if (step == STEP_TAKEN) {
+            deliver(records);
+        } else if (step == STEP_DECLINED) {
+            return true;
+        } else if (stream_is_full(text)) {
+            records_report(records, records->framer.line_count + 1, RECORD_TOO_LONG);
+            records_skip_line(records);
+        } else if (text->flow != FLOW_MORE) {
+            break;
+        } else if (stream_is_idle(text)) {
+            deliver(records);
+            records->resting_taker = take;
+            intake_pause(&records->intake, text->fd);
+            records->resting_taker = NULL;
+        } else {
+            records_read_on(records);
         }
     }
     return false;
 }
 
-void records_check_document(struct records *records) {
-    enum key_source source = records->options->key.source;
-    if (framer_next_place(&records->framer).offset > TELLING_SIZE || source == KEY_SITEMAP) {
-        return;
-    }
-    struct span text = queue_span(&records->framer.text);
-    text = trim((struct span){text.data, MIN(text.size, TELLING_SIZE)});
-    for (size_t i = 0; i < COUNT_OF(DOCUMENTS) && !records->has_named_document; i++) {
-        // With an option such as --field, the user may be picking the URLs out already.
-        if ((DOCUMENTS[i].is_feed || source == KEY_WHOLE_RECORD) &&
-            is_document(text, &DOCUMENTS[i])) {
-            records_hint(records, DOCUMENTS[i].advice);
-            records->has_named_document = true;
-        }
-    }
-}
-
-// Filling a chunk
-
-// The last record that a chunk takes adds its unescaped URL, the normal form, and the digests.
-static size_t kept_capacity(const struct records *records, size_t record_size) {
-    bool unescapes = records->format == &JSON_FORMAT || records->format == &CSV_FORMAT;
-    bool normalizes = normalizer_is_on(&records->normalizer);
-    return RECORDS_KEPT_LIMIT + (unescapes ? record_size : 0) +
-           (normalizes ? MIN(record_size, URL_MAX_SIZE) + 1 : 0) +
-           KEY_MAX_VALUES * sizeof(XXH128_canonical_t);
-}
-
-size_t records_memory(const struct records *records, size_t text_capacity) {
-    return text_capacity + kept_capacity(records, text_capacity) +
-           normalizer_memory(&records->normalizer, text_capacity) + records->format->memory;
-}
-
-enum records_status records_take(struct records *records) {
-    size_t capacity = kept_capacity(records, records->framer.text.capacity);
-    if (records->kept.capacity < capacity) {
-        buffer_free(&records->kept);
-        buffer_reserve(&records->kept, capacity);
+bool records_take_arrived(struct records *records) {
+    if (!records->resting_taker) {
+        return false;
     }
     records->kept.size = 0;
-    enum records_status status = records->format->take(records);
-    records->has_given_record |= records->chunk->count > 0;
-    choose_sites(records);
-    return status;
-}
-
-// False if the line's end has not come yet.
-static bool skip_line(struct records *records) {
-    struct framer *framer = &records->framer;
-    struct span rest;
-    bool has_ended = framer_next_line(framer, &rest);
-    rejects_add_piece(&records->rejects, has_ended ? rest : framer_take_piece(framer, SIZE_MAX));
-    if (has_ended || flow_is_over(framer->flow)) {
-        rejects_add(&records->rejects, span_of(""));
-        records->is_skipping = false;
-    }
-    return !records->is_skipping;
-}
-
-enum records_status records_take_steps(struct records *records,
-                                       bool (*step)(struct records *records)) {
-    size_t count = 0;
-    while (count < RECORDS_PER_CHUNK && records_have_room(records) &&
-           (records->is_skipping ? skip_line(records) : step(records))) {
-        count++;
-    }
-    if (count > 0) {
-        return RECORDS_MORE;
-    }
-    if (!framer_is_full(&records->framer)) {
-        return RECORDS_NEED_TEXT;
-    }
-    records_report(records, records->framer.line_count + 1, RECORD_TOO_LONG);
-    records->is_skipping = true;
-    return RECORDS_MORE;
+    return stream_take_arrived(records->framer.text) &&
+           take_lines_at_hand(records, records->resting_taker) == STEP_NEEDS_TEXT &&
+           complete_chunk(records);
 }
 
 struct span records_trim(const struct records *records, struct span line, char delimiter) {
@@ -266,9 +316,13 @@ static inline void add_to_chunk(struct records *records, struct record record, s
         record.text = records->options->text == TEXT_URL ? url : form;
     }
     chunk->records[chunk->count++] = record;
+    records->has_given_record = true;
 }
 
 bool records_add(struct records *records, struct span text, uint64_t line, struct error *error) {
+    if (records_fear_nul(records) && span_has(text, 0)) {
+        return fail(error, "the line " HOLDS_NUL);
+    }
     // The URL comes last, since the other values borrow the room in which it may be kept.
     size_t count = records->value_count;
     XXH128_canonical_t digests[KEY_MAX_VALUES];
@@ -300,7 +354,11 @@ bool records_add(struct records *records, struct span text, uint64_t line, struc
 
 struct span records_add_entry(struct records *records, struct span url, struct span link,
                               struct span id, struct span date, uint64_t line) {
-    struct span form = id.size > 0 ? id : normal_form(records, link);
+    bool is_link = link.data == url.data;
+    url = keep(records, url.data, url.size);
+    struct span form =
+        id.size > 0 ? keep(records, id.data, id.size)
+                    : normal_form(records, is_link ? url : keep(records, link.data, link.size));
     struct span key = form;
     if (date.size > 0) {
         XXH128_canonical_t digests[] = {digest_of(form), digest_of(date)};

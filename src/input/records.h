@@ -1,97 +1,114 @@
-// Where the records of one text go, whatever its format. This makes their keys, as input/key.h
-// says, and counts, reports and sets aside those that have none.
+// Where the records of one text go, whatever its format. This makes their keys, as key.h says, and
+// counts, reports and sets aside those that have none.
 #pragma once
 
 #include "input/framer.h"
-#include "input/reader.h"
 #include "input/rejects.h"
 #include "key/normal.h"
 #include "key/text.h"
 
 #define RECORD_TOO_LONG "the record is longer than 32 MiB"
+#define HOLDS_NUL                                                                                  \
+    "holds a NUL byte, as does UTF-16 without a BOM, a list for -z, or a binary or damaged file"
 
-// A chunk takes no further record once this much is kept for it.
-#define RECORDS_KEPT_LIMIT (64 * KIB)
+struct records;
+
+enum step {
+    STEP_TAKEN,
+    STEP_NEEDS_TEXT, // no whole line is at hand
+    STEP_DECLINED,   // the next record needs more than its line; nothing has changed
+};
+
+// Takes records that are whole lines at hand, while the chunk has room. It never reads on.
+typedef enum step line_taker(struct records *records);
+
+struct record_format {
+    // Reads a text to its end, or until it has reported that the rest is of no use.
+    void (*read)(struct records *records);
+    // Finds what the selector with this index names. The value is a part of the record, or is
+    // unescaped at records_scratch(). A failure gives only the cause.
+    bool (*find)(struct records *records, size_t index, struct span record, struct span *value,
+                 struct error *error);
+    size_t memory; // the most that its parser holds
+    bool copies;   // a value into the scratch space
+};
 
 struct records {
     const struct reader_options *options;
-    const struct record_format *format;
+    struct intake intake;
     size_t value_count; // that the format finds in each record; 0 if that is compared whole
     struct normalizer normalizer;
-    struct framer framer;
     struct rejects rejects;
-    struct buffer header; // of the CSV file that gave the first record
     bool has_given_record;
+    struct buffer header; // of the table that gave the first record
+    char header_delimiter;
+    int64_t total_size; // of all files; -1 unless all are regular
+    uint64_t done_size; // of the files before this one
 
-    // For the hints, none of which is repeated.
-    bool has_named_document;
-    bool has_named_id;
+    struct buffer given_hints;
     bool has_normalized;
     bool has_met_scheme;
 
     // The present text.
     const char *file_name;
-    void *state;        // the format's
-    bool is_transcoded; // it was UTF-16 or UTF-32
-    bool is_skipping;   // the rest of a line, which goes to the rejects
+    const struct record_format *format;
+    void *state; // the format's
+    struct framer framer;
+    line_taker *resting_taker; // during a pause between lines of a file; or else NULL
+    size_t memory;
 
     struct chunk *chunk;
+    struct buffer kept; // what the chunk needs that is not in the text; it must not move
     bool chooses_sites;
     struct span urls[RECORDS_PER_CHUNK]; // of the last records, whose sites are still to be checked
     size_t url_count;
-    struct buffer kept; // what the chunk needs that is not in the text; it must not move
 };
-
-enum records_status {
-    RECORDS_MORE,      // the text at hand may hold more
-    RECORDS_NEED_TEXT, // it holds no more, and no record was added to the chunk
-    RECORDS_GAVE_UP,   // the rest of the text is of no use; this has been reported
-};
-
-// A way to cut the framer's text into records. It may lack any function but `take`.
-struct record_format {
-    void *(*open)(struct records *records); // makes the state for one text
-    // Fills a chunk that has no records yet.
-    enum records_status (*take)(struct records *records);
-    size_t memory; // the most that its state holds
-    void (*close)(void *state);
-    // Finds what the selector with this index names. The value is a part of the record, or is
-    // unescaped at records_scratch(). A failure gives only the cause.
-    bool (*find)(struct records *records, size_t index, struct span record, struct span *value,
-                 struct error *error);
-};
-
-extern const struct record_format LINE_FORMAT;
-extern const struct record_format CSV_FORMAT;
-extern const struct record_format JSON_FORMAT;
-extern const struct record_format SITEMAP_FORMAT;
 
 // For the reader
 
-void records_init(struct records *records, const struct reader_options *options);
+void records_init(struct records *records, const struct reader_options *options,
+                  struct chunk *chunk);
 void records_free(struct records *records);
+void records_read(struct records *records, const struct record_format *format, struct stream *text,
+                  const char *name);
+bool records_take_arrived(struct records *records);
 
-// The most that is held here while the framer's text has this capacity.
-size_t records_memory(const struct records *records, size_t text_capacity);
+// For the formats: reading. Each of these may wait, and move the text.
 
-// Has the format fill the chunk. This ends the life of the chunk before.
-enum records_status records_take(struct records *records);
+// As stream_refill().
+bool records_read_on(struct records *records);
 
-// Gives a hint if the framer holds the start of a document that the options do not fit.
-void records_check_document(struct records *records);
+// The byte this far from the start, or -1 if there is none.
+int records_peek(struct records *records, size_t distance);
 
-// For the formats
+// False if the text is over, or the line too long.
+bool records_read_line(struct records *records, struct span *line);
 
-// A `take` that repeats a step while the chunk has room, which it has for one record at least. The
-// step is false if it needs more text. If the framer can hold no more, the line is too long.
-enum records_status records_take_steps(struct records *records,
-                                       bool (*step)(struct records *records));
+// Passes over the rest of a line, of any length, which goes to the rejects.
+void records_skip_line(struct records *records);
+
+// Has the lines taken as they come. True if the taker has declined one, and false at the end.
+bool records_take_lines(struct records *records, line_taker *take);
+
+// For the formats: giving
+
+// A chunk takes no further record once this much is kept for it.
+#define RECORDS_KEPT_LIMIT (64 * KIB)
+
+static inline bool records_have_room(const struct records *records) {
+    return records->chunk->count + records->chunk->error_count < RECORDS_PER_CHUNK &&
+           records->kept.size < RECORDS_KEPT_LIMIT;
+}
+
+// Delivers the chunk if it has no room.
+void records_make_room(struct records *records);
 
 // What a line is without its blanks, where those do not count. A blank `delimiter` stays.
 struct span records_trim(const struct records *records, struct span line, char delimiter);
 
-static inline bool records_have_room(const struct records *records) {
-    return records->chunk->count < RECORDS_PER_CHUNK && records->kept.size < RECORDS_KEPT_LIMIT;
+// Whether a record must be searched for a NUL.
+static inline bool records_fear_nul(const struct records *records) {
+    return records->framer.text->has_nul && records->framer.ending == ENDS_IN_CR_OR_LF;
 }
 
 // Room for as many bytes as a record has.
@@ -102,8 +119,8 @@ static inline char *records_scratch(const struct records *records) {
 // Adds a record, unless it has no key. Then it gives the cause, and reports nothing.
 bool records_add(struct records *records, struct span text, uint64_t line, struct error *error);
 
-// Adds a feed's entry, which is printed as `url`, and returns its key. That is made of its id as it
-// is, or else of its link in normal form; and of its date, unless that is empty.
+// Adds a copy of a feed's entry, which is printed as `url`, and returns its key. That is made of
+// its id as it is, or else of its link in normal form; and of its date, unless that is empty.
 struct span records_add_entry(struct records *records, struct span url, struct span link,
                               struct span id, struct span date, uint64_t line);
 
@@ -113,6 +130,5 @@ void records_report(struct records *records, uint64_t line, const char *cause);
 // Also sets the text aside.
 void records_reject(struct records *records, struct span text, uint64_t line, const char *cause);
 
-// These give advice: on the present file, and on no one file.
+// Gives one of hints.h, or NULL, unless it has been given.
 void records_hint(struct records *records, const char *advice);
-void records_advise(const struct records *records, const char *advice);

@@ -1,10 +1,10 @@
 #include "input/site_lists.h"
 
+#include "base/signals.h"
 #include "input/reader.h"
 #include "key/text.h"
 
 #include <inttypes.h>
-#include <poll.h>
 #include <sys/stat.h>
 
 struct loading {
@@ -23,8 +23,9 @@ static void keep_first_error(void *context, const char *message) {
     }
 }
 
-static bool add_lines(struct loading *loading, const struct chunk *chunk) {
-    for (size_t i = 0; i < chunk->count; i++) {
+static bool add_lines(void *context, struct chunk *chunk) {
+    struct loading *loading = context;
+    for (size_t i = 0; i < chunk->count && !loading->has_failed; i++) {
         struct error cause;
         bool is_added =
             site_choice_add_line(loading->choice, loading->list, chunk->records[i].text, &cause);
@@ -32,31 +33,35 @@ static bool add_lines(struct loading *loading, const struct chunk *chunk) {
             is_added = fail(&cause, "the lists of sites need a larger --memory; give them 20M for "
                                     "each million names");
         }
-        if (!is_added) {
-            return fail(loading->error, "%s:%" PRIu64 ": %s", chunk->origins[i].file_name,
-                        chunk->origins[i].line, cause.message);
-        }
+        loading->has_failed =
+            !is_added && !fail(loading->error, "%s:%" PRIu64 ": %s", chunk->origins[i].file_name,
+                               chunk->origins[i].line, cause.message);
     }
-    return true;
+    return !loading->has_failed;
+}
+
+static bool await_list(void *context, int fd, size_t memory) {
+    (void)memory;
+    struct loading *loading = context;
+    signals_wait(&(struct pollfd){fd, POLLIN, 0}, fd >= 0 && !signals_stop() ? INT64_MAX : 0);
+    loading->has_failed |=
+        signals_stop() && !fail_as(loading->error, ERROR_INTERRUPTED, "interrupted");
+    return !loading->has_failed;
 }
 
 static bool load_file(struct loading *loading, const char *path) {
-    struct reader *reader = reader_open(&(struct reader_options){.paths = &path,
-                                                                 .path_count = 1,
-                                                                 .wants_origins = true,
-                                                                 .context = loading,
-                                                                 .report = keep_first_error});
     struct chunk *chunk = allocate(1, sizeof *chunk);
-    bool is_good = true;
-    for (enum reader_status status = READER_MORE; is_good && status != READER_END;) {
-        status = reader_next(reader, chunk, loading->error);
-        is_good = status != READER_FAILED && !loading->has_failed && add_lines(loading, chunk);
-        if (is_good && status == READER_IDLE) {
-            poll(&(struct pollfd){.fd = chunk->fd, .events = POLLIN}, 1, -1);
-        }
-    }
-    free(chunk);
+    struct reader_options options = {.paths = &path,
+                                     .path_count = 1,
+                                     .wants_origins = true,
+                                     .context = loading,
+                                     .report = keep_first_error,
+                                     .take = add_lines,
+                                     .pause = await_list};
+    struct reader *reader = reader_open(&options, chunk);
+    bool is_good = reader_run(reader, loading->error) && !loading->has_failed;
     reader_close(reader);
+    free(chunk);
     return is_good;
 }
 

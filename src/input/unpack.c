@@ -1,8 +1,7 @@
 #include "input/unpack.h"
 
 #include "base/buffer.h"
-#include "base/threads.h"
-#include "key/text.h"
+#include "input/file_kind.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -13,18 +12,26 @@
 #include <zlib.h>
 #include <zstd.h>
 
-#define LEVEL_MEMORY MIB            // its queue, its library's state, and blocks on their way
-#define LIBARCHIVE_MEMORY (8 * MIB) // with the libraries that it brings
+#define MAX_DEPTH 8
+#define MAX_WINDOWS (128 * MIB)     // the windows and dictionaries of all levels together
+#define LEVEL_MEMORY (768 * KIB)    // its library's state, and blocks on their way
+#define LIBARCHIVE_MEMORY (8 * MIB) // with the libraries that it brings, which stay loaded
 
-// One level of packing, which makes the stream `out` from the stream `packed`.
+struct walk {
+    text_reader *read;
+    void *context;
+    size_t depth;
+    uint64_t windows;
+};
+
+// One level of packing, which makes the stream `out` from `out.packed`.
 struct decoder {
-    struct unpack *unpack;
-    struct stream *packed;
     struct stream out;
+    struct walk *walk;
     const struct file_kind *kind; // NULL between compressed streams that follow one another
-    // Adds to `out`. FLOW_WAIT asks for more packed bytes.
-    enum flow (*step)(struct decoder *self);
+    bool is_starved;              // it has used all the packed bytes at hand
     uint64_t window_size;
+    size_t memory;
 
     // One of these three is in use at most.
     z_stream gzip;
@@ -34,153 +41,80 @@ struct decoder {
     // For libarchive.
     struct span block;  // what it has made and `out` has had no room for
     int64_t given_size; // of the packed bytes, in all
-    bool is_starved;    // it has asked for more than there is
     bool is_broken;     // the failure of a member is the archive's too
 };
 
-// Turns and streams
-
-static void await_turn(sem_t *turn) {
-    while (sem_wait(turn) != 0 && errno == EINTR) {
-    }
-}
-
-// False if the work is to stop. Every stream then fails, so that all calls return soon.
-static bool hand_back(struct unpack *unpack) {
-    if (!unpack->is_stopping) {
-        sem_post(&unpack->callers_turn);
-        await_turn(&unpack->own_turn);
-    }
-    return !unpack->is_stopping;
-}
-
-// Like fail(), for a function that returns a flow.
-#define FAIL_FLOW(self, ...) (fail(&(self)->out.error, __VA_ARGS__), (enum flow)FLOW_FAILED)
-
-static void set_flow(struct decoder *self, enum flow flow) {
-    self->out.flow = flow;
-    // A fault further out is the cause of any here.
-    if (flow == FLOW_FAILED && self->packed->flow == FLOW_FAILED) {
-        self->out.error = self->packed->error;
-    }
-}
-
-// Waits until the stream has more bytes or is over. False if it was over already.
-// NOLINTNEXTLINE(misc-no-recursion): UNPACK_MAX_DEPTH bounds it.
-static bool refill(struct unpack *unpack, struct stream *stream) {
-    if (flow_is_over(stream->flow)) {
-        return false;
-    }
-    queue_compact(&stream->bytes);
-    struct decoder *decoder = stream->decoder;
-    for (size_t end = stream->bytes.end; stream->bytes.end == end && !flow_is_over(stream->flow);) {
-        enum flow flow = decoder ? decoder->step(decoder) : FLOW_MORE;
-        if (!decoder) {
-            unpack->needs_bytes = true; // this is the file, which only the caller reads
-        } else if (flow != FLOW_WAIT) {
-            set_flow(decoder, flow);
-        } else if (stream->bytes.end == end && !refill(unpack, decoder->packed)) {
-            set_flow(decoder, FAIL_FLOW(decoder, "the compressed data is cut off"));
-        }
-        if (!hand_back(unpack)) {
-            stream->flow = FLOW_FAILED;
-        }
-    }
-    return true;
-}
-
-// Lets the caller hear of a rise before the memory is taken.
-static void announce_memory(struct unpack *unpack) {
-    size_t memory = unpack->windows + unpack->depth * LEVEL_MEMORY + unpack->library_memory;
-    if (memory > unpack->memory) {
-        unpack->memory = memory;
-        hand_back(unpack);
-    }
-}
-
 // A window counts until its level is left, so that the limit does not depend on how bytes arrive.
 static bool allow_window(struct decoder *self, uint64_t size) {
-    struct unpack *unpack = self->unpack;
-    uint64_t others = unpack->windows - self->window_size;
-    if (size > UNPACK_MAX_WINDOWS - others) {
+    uint64_t others = self->walk->windows - self->window_size;
+    if (size > MAX_WINDOWS - others) {
         return fail(&self->out.error,
                     "unpacking needs more than %zu MiB; pipe the file through %s -dc%s",
-                    UNPACK_MAX_WINDOWS / MIB, self->kind->name,
+                    MAX_WINDOWS / MIB, self->kind->name,
                     self->kind->packing == PACKING_ZSTD ? " --long=31" : "");
     }
     self->window_size = size;
-    unpack->windows = others + size;
-    announce_memory(unpack);
-    return true;
+    self->walk->windows = others + size;
+    intake_hold(self->out.intake, &self->memory, LEVEL_MEMORY + size);
+    return !self->out.intake->is_stopped;
 }
 
 // UTF-16 and UTF-32. A BOM is decoded like any character, and goes when its line is trimmed.
 
-#define LAST_CODE_POINT 0x10ffffU
-#define REPLACEMENT_CHARACTER 0xfffdU
-
-// A lone surrogate is kept as its number, so that lines that differ stay different.
-static char *put_invalid_unit(char *out, const char *bytes, const struct file_kind *kind) {
-    uint32_t unit = 0;
-    for (size_t i = 0; i < kind->unit_size; i++) {
-        unit = unit << 8 | (unsigned char)bytes[kind->is_big_endian ? i : kind->unit_size - 1 - i];
-    }
-    return put_utf8(out, unit > LAST_CODE_POINT ? REPLACEMENT_CHARACTER : unit);
-}
-
-// These encodings have no state, so a converter need not outlive a step.
-static enum flow step_utf(struct decoder *self) {
-    iconv_t converter = iconv_open("UTF-8", self->kind->name);
+// These encodings have no state, so a converter need not outlive a call.
+static enum flow decode_utf(struct stream *out) {
+    const char *name = ((struct decoder *)out)->kind->name;
+    size_t unit_size = strstr(name, "16") ? 2 : 4;
+    struct stream *packed = out->packed;
+    iconv_t converter = iconv_open("UTF-8", name);
     if ((intptr_t)converter == -1) {
-        return FAIL_FLOW(self, "cannot decode %s: %s", self->kind->name, strerror(errno));
+        return FAIL_FLOW(out, "cannot decode %s: %s", name, strerror(errno));
     }
-    struct queue *packed = &self->packed->bytes;
     char *start = packed->data + packed->start;
     char *in = start;
-    char *out = self->out.bytes.data + self->out.bytes.end;
-    size_t room = queue_room(&self->out.bytes);
-    size_t in_size = MIN(queue_span(packed).size, room / 2); // it grows by half at most
-    while (iconv(converter, &in, &in_size, &out, &room) == (size_t)-1 && errno == EILSEQ) {
-        out = put_invalid_unit(out, in, self->kind);
-        in += self->kind->unit_size;
-        in_size -= self->kind->unit_size;
-    }
+    char *to = out->data + out->end;
+    size_t room = stream_room(out);
+    size_t in_size = stream_span(packed).size;
+    int fault = iconv(converter, &in, &in_size, &to, &room) == (size_t)-1 ? errno : 0;
     iconv_close(converter);
+    // A NUL for a unit that is no character, or fits in no record, makes just its line an error.
+    if (room > 0 && (fault == EILSEQ || (fault == E2BIG && in == start))) {
+        *to++ = 0;
+        in += unit_size;
+    }
     packed->start += (size_t)(in - start);
-    self->out.bytes.end = (size_t)(out - self->out.bytes.data);
-
-    if (in > start || !flow_is_over(self->packed->flow)) {
-        return FLOW_WAIT;
+    out->end = (size_t)(to - out->data);
+    if (in > start || stream_refill(packed)) {
+        return FLOW_MORE;
     }
-    if (in_size > 0) {
-        return FAIL_FLOW(self, "the %.6s text is cut off inside a character", self->kind->name);
-    }
-    return self->packed->flow;
+    return in_size > 0 ? FAIL_FLOW(out, "the %.6s text is cut off inside a character", name)
+                       : packed->flow;
 }
 
 // One member of a gzip file, and one frame of a zstd file
 
 static enum flow fail_damaged(struct decoder *self, const char *detail) {
-    return FAIL_FLOW(self, "the %s data is damaged (%s)", self->kind->name, detail);
+    return FAIL_FLOW(&self->out, "the %s data is damaged (%s)", self->kind->name, detail);
 }
 
-static enum flow step_gzip(struct decoder *self) {
+static enum flow decode_gzip(struct decoder *self) {
     z_stream *gzip = &self->gzip;
+    struct stream *out = &self->out;
+    struct stream *in = out->packed;
     const int gzip_wrapper = 16;
     if (!gzip->state && inflateInit2(gzip, MAX_WBITS + gzip_wrapper) != Z_OK) {
-        return FAIL_FLOW(self, "no memory for gzip");
+        return FAIL_FLOW(out, "no memory for gzip");
     }
-    struct queue *in = &self->packed->bytes;
-    struct queue *out = &self->out.bytes;
     gzip->next_in = (Bytef *)in->data + in->start;
-    gzip->avail_in = (uInt)queue_span(in).size;
+    gzip->avail_in = (uInt)stream_span(in).size;
     gzip->next_out = (Bytef *)out->data + out->end;
-    gzip->avail_out = (uInt)queue_room(out);
+    gzip->avail_out = (uInt)stream_room(out);
     int status = inflate(gzip, Z_NO_FLUSH);
     in->start = in->end - gzip->avail_in;
     out->end = (size_t)((char *)gzip->next_out - out->data);
+    self->is_starved = gzip->avail_out > 0;
     if (status == Z_OK || status == Z_BUF_ERROR) {
-        return gzip->avail_out > 0 ? FLOW_WAIT : FLOW_MORE;
+        return FLOW_MORE;
     }
     return status == Z_STREAM_END ? FLOW_END
                                   : fail_damaged(self, gzip->msg ? gzip->msg : zError(status));
@@ -200,12 +134,14 @@ static uint64_t zstd_window_size(struct span header, uint64_t content_size) {
     return MIN(base + base / 8 * (descriptor & 7), content_size);
 }
 
-static enum flow step_zstd(struct decoder *self) {
-    struct span bytes = queue_span(&self->packed->bytes);
+static enum flow decode_zstd(struct decoder *self) {
+    struct stream *out = &self->out;
+    struct span bytes = stream_span(out->packed);
     if (!self->zstd) {
         uint64_t content_size = ZSTD_getFrameContentSize(bytes.data, bytes.size);
         if (content_size == ZSTD_CONTENTSIZE_ERROR) {
-            return bytes.size < ZSTD_LONGEST_HEADER ? FLOW_WAIT
+            self->is_starved = true;
+            return bytes.size < ZSTD_LONGEST_HEADER ? FLOW_MORE
                                                     : fail_damaged(self, "bad frame header");
         }
         if (!allow_window(self, zstd_window_size(bytes, content_size))) {
@@ -213,22 +149,19 @@ static enum flow step_zstd(struct decoder *self) {
         }
         self->zstd = ZSTD_createDCtx();
         if (!self->zstd) {
-            return FAIL_FLOW(self, "no memory for zstd");
+            return FAIL_FLOW(out, "no memory for zstd");
         }
     }
-    struct queue *out = &self->out.bytes;
     ZSTD_inBuffer input = {bytes.data, bytes.size, 0};
-    ZSTD_outBuffer output = {out->data + out->end, queue_room(out), 0};
+    ZSTD_outBuffer output = {out->data + out->end, stream_room(out), 0};
     size_t status = ZSTD_decompressStream(self->zstd, &output, &input);
     if (ZSTD_isError(status)) {
         return fail_damaged(self, ZSTD_getErrorName(status));
     }
-    self->packed->bytes.start += input.pos;
+    out->packed->start += input.pos;
     out->end += output.pos;
-    if (status == 0) {
-        return FLOW_END;
-    }
-    return output.pos < output.size && input.pos == input.size ? FLOW_WAIT : FLOW_MORE;
+    self->is_starved = output.pos < output.size && input.pos == input.size;
+    return status == 0 ? FLOW_END : FLOW_MORE;
 }
 
 // How much memory xz data will ask for, which libarchive neither tells nor limits. See "The .xz
@@ -325,21 +258,21 @@ static const struct {
 static la_ssize_t give_bytes(struct archive *archive, void *context, const void **data) {
     (void)archive;
     struct decoder *self = context;
-    struct stream *packed = self->packed;
+    struct stream *packed = self->out.packed;
     bool is_xz = self->kind->packing == PACKING_XZ;
     size_t held_back = is_xz ? XZ_LONGEST_HEADERS : 0;
-    while (queue_span(&packed->bytes).size <= held_back && refill(self->unpack, packed)) {
+    while (stream_span(packed).size <= held_back && stream_refill(packed)) {
     }
-    struct span bytes = queue_span(&packed->bytes);
+    struct span bytes = stream_span(packed);
     uint64_t window_size =
         is_xz ? xz_dictionary_size(bytes) : LIBRARY_KINDS[self->kind->packing].window_size;
     if (!allow_window(self, MAX(window_size, self->window_size))) {
         self->out.flow = FLOW_FAILED;
         return ARCHIVE_FATAL;
     }
-    size_t size = bytes.size - (flow_is_over(packed->flow) ? 0 : held_back);
+    size_t size = bytes.size - (packed->flow == FLOW_MORE ? held_back : 0);
     *data = bytes.data;
-    packed->bytes.start += size;
+    packed->start += size;
     self->given_size += (int64_t)size;
     self->is_starved = size == 0;
     return (la_ssize_t)size;
@@ -350,23 +283,22 @@ static enum flow fail_in_library(struct decoder *self) {
         return FLOW_FAILED; // give_bytes() has named the cause
     }
     if (self->is_starved) {
-        return FAIL_FLOW(self, "the %s data is cut off", self->kind->name);
+        return FAIL_FLOW(&self->out, "the %s data is cut off", self->kind->name);
     }
     const char *cause = libarchive.error_string(self->archive);
-    return FAIL_FLOW(self, "cannot read the %s data (%s)", self->kind->name,
+    return FAIL_FLOW(&self->out, "cannot read the %s data (%s)", self->kind->name,
                      cause ? cause : "it is damaged");
 }
 
 // The library is told the format, or it would undo further levels beyond the limits here.
 static enum flow open_library(struct decoder *self) {
-    self->unpack->library_memory = LIBARCHIVE_MEMORY;
-    announce_memory(self->unpack);
+    intake_hold(self->out.intake, &self->out.intake->library_memory, LIBARCHIVE_MEMORY);
     if (!load_libarchive(&self->out.error)) {
         return FLOW_FAILED;
     }
     struct archive *archive = self->archive = libarchive.read_new();
     if (!archive) {
-        return FAIL_FLOW(self, "no memory for libarchive");
+        return FAIL_FLOW(&self->out, "no memory for libarchive");
     }
     int status = ARCHIVE_OK;
     if (self->kind->packing == PACKING_ZIP) {
@@ -398,7 +330,8 @@ static enum flow next_entry(struct decoder *self, struct archive_entry **entry) 
     return status == ARCHIVE_EOF ? FLOW_END : fail_in_library(self);
 }
 
-static enum flow step_entry(struct decoder *self) {
+static enum flow decode_entry(struct stream *out) {
+    struct decoder *self = (struct decoder *)out;
     if (self->block.size == 0) {
         const void *data = NULL;
         size_t size = 0;
@@ -409,32 +342,17 @@ static enum flow step_entry(struct decoder *self) {
         }
         self->block = (struct span){data, size};
     }
-    self->block = span_after(self->block, queue_add(&self->out.bytes, self->block));
+    self->block = stream_add(out, self->block);
     return FLOW_MORE;
 }
 
 // Takes back what the library was given beyond the end of its data. False if some of that is gone.
 static bool take_back_unused(struct decoder *self) {
-    struct queue *bytes = &self->packed->bytes;
+    struct stream *packed = self->out.packed;
     size_t unused = (size_t)(self->given_size - libarchive.filter_bytes(self->archive, -1));
-    bool has_all = unused <= bytes->start;
-    bytes->start -= MIN(unused, bytes->start);
+    bool has_all = unused < packed->start;
+    packed->start -= MIN(unused, packed->start - 1);
     return has_all;
-}
-
-// Compressed streams that follow one another are one text, as with zcat
-
-#define OTHER_DATA "other data follows the compressed data"
-
-// One stream of xz, bzip2 or lz4.
-static enum flow step_library(struct decoder *self) {
-    enum flow flow = FLOW_MORE;
-    if (self->archive) {
-        flow = step_entry(self);
-    } else if ((flow = open_library(self)) == FLOW_MORE) {
-        flow = next_entry(self, &(struct archive_entry *){NULL});
-    }
-    return flow == FLOW_END && !take_back_unused(self) ? FAIL_FLOW(self, OTHER_DATA) : flow;
 }
 
 static void close_libraries(struct decoder *self) {
@@ -445,54 +363,57 @@ static void close_libraries(struct decoder *self) {
     }
     self->zstd = NULL;
     self->archive = NULL;
+    self->is_starved = false;
+}
+
+// Compressed streams that follow one another are one text, as with zcat
+
+#define OTHER_DATA "other data follows the compressed data"
+
+// One stream of xz, bzip2 or lz4.
+static enum flow decode_by_library(struct decoder *self) {
+    enum flow flow = FLOW_MORE;
+    if (self->archive) {
+        flow = decode_entry(&self->out);
+    } else if ((flow = open_library(self)) == FLOW_MORE) {
+        flow = next_entry(self, &(struct archive_entry *){NULL});
+    }
+    self->is_starved = false; // the library reads on by itself
+    return flow == FLOW_END && !take_back_unused(self) ? FAIL_FLOW(&self->out, OTHER_DATA) : flow;
 }
 
 static enum flow seek_compressed(struct decoder *self) {
+    struct stream *packed = self->out.packed;
     // Tapes and some archivers fill the last block with zeros.
-    struct queue *bytes = &self->packed->bytes;
-    while (bytes->start < bytes->end && bytes->data[bytes->start] == 0) {
-        bytes->start++;
+    while (packed->start < packed->end && packed->data[packed->start] == 0) {
+        packed->start++;
     }
-    self->kind = file_kind_by_magic(queue_span(bytes));
-    if (!self->kind) {
-        return bytes->start == bytes->end && self->packed->flow == FLOW_END ? FLOW_END : FLOW_WAIT;
+    if (packed->start == packed->end) {
+        return stream_refill(packed) ? FLOW_MORE : packed->flow;
     }
-    return file_kind_is_compressed(self->kind) ? FLOW_MORE : FAIL_FLOW(self, OTHER_DATA);
+    self->kind = file_kind_of(packed);
+    return file_kind_is_compressed(self->kind) ? FLOW_MORE : FAIL_FLOW(&self->out, OTHER_DATA);
 }
 
-// A file may have a stream for each line, so one step goes through as many as are at hand. It ends
-// after any call of libarchive, as the next might wait for bytes while text is held back.
-static enum flow step_compressed(struct decoder *self) {
-    enum flow flow = self->kind ? FLOW_MORE : seek_compressed(self);
-    while (flow == FLOW_MORE) {
-        enum packing packing = self->kind->packing;
-        flow = packing == PACKING_GZIP   ? step_gzip(self)
-               : packing == PACKING_ZSTD ? step_zstd(self)
-                                         : step_library(self);
-        if (flow != FLOW_END) {
-            break;
-        }
-        close_libraries(self);
-        flow = seek_compressed(self);
-        if (queue_room(&self->out.bytes) == 0 ||
-            (packing != PACKING_GZIP && packing != PACKING_ZSTD)) {
-            break;
-        }
+static enum flow decode_compressed(struct stream *out) {
+    struct decoder *self = (struct decoder *)out;
+    if (!self->kind) {
+        return seek_compressed(self);
     }
-    return flow;
+    if (self->is_starved && !stream_refill(out->packed)) {
+        return FAIL_FLOW(out, "the compressed data is cut off");
+    }
+    enum flow flow = self->kind->packing == PACKING_GZIP   ? decode_gzip(self)
+                     : self->kind->packing == PACKING_ZSTD ? decode_zstd(self)
+                                                           : decode_by_library(self);
+    if (flow == FLOW_END) {
+        close_libraries(self);
+        self->kind = NULL;
+    }
+    return flow == FLOW_FAILED ? FLOW_FAILED : FLOW_MORE;
 }
 
 // The walk through all levels
-
-// Returns when the caller has left the text.
-static void give_text(struct unpack *unpack, struct stream *text, const char *name) {
-    unpack->text = text;
-    unpack->name = name;
-    unpack->is_transcoded = text->decoder && text->decoder->step == step_utf;
-    hand_back(unpack);
-    while (unpack->text && refill(unpack, text)) {
-    }
-}
 
 // Whether macOS put this member in, beside the user's files.
 static bool is_finder_data(const char *member) {
@@ -522,41 +443,42 @@ static bool has_unbounded_method(const struct decoder *self) {
 
 // The directory that ends a zip file is left unread, and another zip file may follow it.
 static enum flow seek_archive(struct decoder *self) {
-    struct queue *bytes = &self->packed->bytes;
+    struct stream *packed = self->out.packed;
     size_t magic_size = strlen(ZIP_MEMBER_MAGIC);
     do {
-        struct span rest = queue_span(bytes);
+        struct span rest = stream_span(packed);
         const char *next = memmem(rest.data, rest.size, ZIP_MEMBER_MAGIC, magic_size);
         if (next) {
-            bytes->start += (size_t)(next - rest.data);
+            packed->start += (size_t)(next - rest.data);
             return open_library(self);
         }
-        bytes->start = bytes->end - MIN(rest.size, magic_size - 1);
-    } while (refill(self->unpack, self->packed));
-    return self->packed->flow;
+        packed->start = packed->end - MIN(rest.size, magic_size - 1);
+    } while (stream_refill(packed));
+    return packed->flow;
 }
 
-// NOLINTBEGIN(misc-no-recursion): UNPACK_MAX_DEPTH bounds it.
-static void give_texts_in(struct unpack *unpack, struct stream *stream, const char *name);
+// NOLINTBEGIN(misc-no-recursion): MAX_DEPTH bounds it.
+static void give_texts_in(struct walk *walk, struct stream *stream, const char *name);
 
 static void give_member(struct decoder *self, const char *archive_name, const char *member) {
+    struct stream *out = &self->out;
     struct buffer name = {0};
     buffer_printf(&name, "%s(%.1024s)", archive_name, member);
     if (has_unbounded_method(self)) {
-        set_flow(
-            self,
-            FAIL_FLOW(self, "a zip member must be stored, deflated or bzip2; unpack it first"));
+        out->flow =
+            FAIL_FLOW(out, "a zip member must be stored, deflated or bzip2; unpack it first");
     }
-    give_texts_in(self->unpack, &self->out, name.data);
+    give_texts_in(self->walk, out, name.data);
     buffer_free(&name);
-    stream_restart(&self->out);
+    stream_close(out);
+    stream_open(out, out->intake, out->packed, decode_entry);
 }
 
 // FLOW_FAILED is a fault of the archive that no member has shown.
 static enum flow give_members(struct decoder *self, const char *name) {
     bool may_be_office_document = self->kind->packing == PACKING_ZIP;
     enum flow flow = open_library(self);
-    while (flow == FLOW_MORE && !self->is_broken && !self->unpack->is_stopping) {
+    while (flow == FLOW_MORE && !self->is_broken && !self->out.intake->is_stopped) {
         struct archive_entry *entry = NULL;
         flow = next_entry(self, &entry);
         if (flow == FLOW_END) {
@@ -567,7 +489,7 @@ static enum flow give_members(struct decoder *self, const char *name) {
             const char *member = libarchive.entry_pathname(entry);
             member = member ? member : "?";
             if (may_be_office_document && starts_office_document(member)) {
-                return FAIL_FLOW(self, "it is an Office document, not text; save it as CSV");
+                return FAIL_FLOW(&self->out, "it is an Office document, not text; save it as CSV");
             }
             may_be_office_document = false;
             if (!is_finder_data(member)) {
@@ -582,10 +504,12 @@ static void give_archive(struct decoder *self, const char *name) {
     // The library gives only those names of members that the thread's locale can spell.
     locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
     locale_t outer = uselocale(utf8);
-    self->step = step_entry;
+    struct stream *out = &self->out;
+    out->fill = decode_entry;
     if (give_members(self, name) == FLOW_FAILED) {
-        set_flow(self, FLOW_FAILED);
-        give_text(self->unpack, &self->out, name);
+        out->flow = FLOW_FAILED;
+        out->error = out->packed->flow == FLOW_FAILED ? out->packed->error : out->error;
+        self->walk->read(self->walk->context, out, name);
     }
     uselocale(outer);
     if (utf8) {
@@ -593,80 +517,41 @@ static void give_archive(struct decoder *self, const char *name) {
     }
 }
 
-static void give_texts_in(struct unpack *unpack, struct stream *stream, const char *name) {
-    const struct file_kind *kind = NULL;
-    while (!(kind = file_kind_of(queue_span(&stream->bytes), flow_is_over(stream->flow),
-                                 unpack->options))) {
-        refill(unpack, stream);
-    }
+static void give_texts_in(struct walk *walk, struct stream *stream, const char *name) {
+    const struct file_kind *kind = file_kind_of(stream);
     if (kind->packing == PACKING_NONE) {
-        give_text(unpack, stream, name);
+        walk->read(walk->context, stream, name);
         return;
     }
-    unpack->depth++;
-    announce_memory(unpack);
-    struct decoder decoder = {.unpack = unpack, .packed = stream, .kind = kind};
-    struct stream *out = &decoder.out;
-    *out = (struct stream){.bytes = queue_new(FLOW_STEP), .decoder = &decoder};
+    struct decoder self = {.walk = walk, .kind = kind};
+    struct stream *out = &self.out;
+    stream_open(out, stream->intake, stream, decode_compressed);
+    allow_window(&self, 0);
+    walk->depth++;
     if (kind->packing == PACKING_UTF) {
-        decoder.step = step_utf;
-        give_text(unpack, out, name);
+        out->fill = decode_utf;
+        stream_refill(out);
+        walk->read(walk->context, out, name);
     } else if (kind->packing == PACKING_NOT_TEXT) {
-        out->flow = FAIL_FLOW(&decoder, "it is %s, not text%s%s", kind->name,
-                              kind->advice ? "; " : "", kind->advice ? kind->advice : "");
-        give_text(unpack, out, name);
-    } else if (unpack->depth > UNPACK_MAX_DEPTH) {
-        out->flow = FAIL_FLOW(&decoder, "it is packed more than %d levels deep", UNPACK_MAX_DEPTH);
-        give_text(unpack, out, name);
+        out->flow = FAIL_FLOW(out, "it is %s, not text%s%s", kind->name, kind->advice ? "; " : "",
+                              kind->advice ? kind->advice : "");
+        walk->read(walk->context, out, name);
+    } else if (walk->depth > MAX_DEPTH) {
+        out->flow = FAIL_FLOW(out, "it is packed more than %d levels deep", MAX_DEPTH);
+        walk->read(walk->context, out, name);
     } else if (file_kind_is_compressed(kind)) {
-        decoder.step = step_compressed;
-        give_texts_in(unpack, out, name);
+        give_texts_in(walk, out, name);
     } else {
-        give_archive(&decoder, name);
+        give_archive(&self, name);
     }
-    close_libraries(&decoder);
-    free(out->bytes.data);
-    unpack->windows -= decoder.window_size;
-    unpack->depth--;
+    close_libraries(&self);
+    stream_close(out);
+    intake_hold(stream->intake, &self.memory, 0);
+    walk->windows -= self.window_size;
+    walk->depth--;
 }
 // NOLINTEND(misc-no-recursion)
 
-static void *run(void *argument) {
-    struct unpack *unpack = argument;
-    await_turn(&unpack->own_turn);
-    give_texts_in(unpack, unpack->file, unpack->name);
-    unpack->is_done = true;
-    sem_post(&unpack->callers_turn);
-    return NULL;
-}
-
-struct unpack *unpack_start(struct stream *file, const char *name,
-                            const struct reader_options *options, struct error *error) {
-    struct unpack *unpack = allocate(1, sizeof *unpack);
-    *unpack = (struct unpack){.name = name, .options = options, .file = file};
-    sem_init(&unpack->own_turn, 0, 0);
-    sem_init(&unpack->callers_turn, 0, 0);
-    if (!thread_start(&unpack->thread, run, unpack)) {
-        fail(error, "cannot start a thread");
-        free(unpack);
-        return NULL;
-    }
-    return unpack;
-}
-
-void unpack_go_on(struct unpack *unpack) {
-    unpack->needs_bytes = false;
-    if (!unpack->is_done) {
-        sem_post(&unpack->own_turn);
-        await_turn(&unpack->callers_turn);
-    }
-}
-
-void unpack_stop(struct unpack *unpack) {
-    unpack->is_stopping = true;
-    unpack_go_on(unpack);
-    pthread_join(unpack->thread, NULL);
-    sem_destroy(&unpack->own_turn);
-    sem_destroy(&unpack->callers_turn);
-    free(unpack);
+void unpack(struct stream *file, const char *name, text_reader *read, void *context) {
+    give_texts_in(&(struct walk){.read = read, .context = context}, file, name);
 }

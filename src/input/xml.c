@@ -1,23 +1,19 @@
-// Time is linear: the search for a token's end goes on where it stopped, a tag's attributes are
-// walked a fixed number of times, and all that is searched by name has a limit or is a tree.
+// Time is linear: no search for a token's end starts twice, a tag's attributes are walked a fixed
+// number of times, and all that is searched by name has a limit or is a tree.
 #include "input/xml.h"
 
 #include "base/codec.h"
-#include "key/text.h"
 #include "key/url.h"
 
 #include <errno.h>
 #include <iconv.h>
 #include <search.h>
 
-#define MAX_TAG_SIZE (8 * MIB)
 #define MAX_BINDINGS (256 + 3) // with the three that need no declaration
 #define MAX_ENTITY_DEPTH 64
 #define MAX_ENTITIES_SIZE (4 * MIB)
 #define ENTITY_OVERHEAD 96       // of an entity's memory, beside its name and text
 #define FREE_EXPANSION (8 * MIB) // past this, entities may add only ten times the input
-#define TEXT_PART_SIZE MIB       // longer text is given in parts
-#define ESCAPE '\x1b'
 
 struct entity {
     struct span name;
@@ -29,12 +25,16 @@ struct binding {
     uint64_t namespace;
 };
 
+static const struct section {
+    const char *opener;
+    const char *closer;
+    enum xml_kind kind;
+} SECTIONS[] = {
+    {"<!--", "-->", XML_OTHER}, {"<![CDATA[", "]]>", XML_CDATA}, {"<?", "?>", XML_OTHER}};
+
 struct xml {
-    struct buffer input;   // with the last byte that was used before it, and a NUL after it
-    uint64_t dropped_size; // of the input that is no longer held
-    size_t token_start;
-    size_t counted_size; // lines are counted only when asked for, up to here
-    uint64_t line;
+    struct records *records;
+    size_t passed_size; // of the text before the last token; its lines are counted only on demand
     const char *refusal;
 
     // What is left of the input, and then of each entity or value that is being read.
@@ -44,16 +44,10 @@ struct xml {
     size_t entities_size;
     uint64_t expanded_size;
 
-    // Of the token that is not whole yet.
-    size_t searched_size;
-    char quote;
-    const char *section_end; // of a comment or of CDATA
+    uint64_t unclosed_before[COUNT_OF(SECTIONS)]; // an offset, by an earlier search
 
     char declared_encoding[48];
     iconv_t converter; // NULL for UTF-8
-    bool has_shifts;   // see unshift()
-    bool is_shifted;
-    char last_bytes[2];
 
     // Two stacks, of which each open element knows its height.
     struct binding bindings[MAX_BINDINGS];
@@ -61,11 +55,10 @@ struct xml {
     struct xml_value scratch;
 };
 
-struct xml *xml_new(struct xml_element *outside) {
+struct xml *xml_new(struct records *records, struct xml_element *outside) {
     struct xml *xml = allocate(1, sizeof *xml);
-    buffer_append(&xml->input, " ", 1);
-    xml->line = xml->token_start = xml->counted_size = 1;
-    xml_add(xml, span_of(""));
+    xml->records = records;
+    xml->sources[0] = stream_span(records->framer.text);
     *outside = (struct xml_element){.base = {xml->bases, 0}};
     struct span usual =
         span_of("xmlns:atom=" XML_ATOM " xmlns:dc=" XML_DUBLIN_CORE " xmlns:media=" XML_MEDIA);
@@ -83,7 +76,6 @@ static void close_converter(struct xml *xml) {
 void xml_free(struct xml *xml) {
     close_converter(xml);
     tdestroy(xml->entities, free);
-    buffer_free(&xml->input);
     buffer_free(&xml->scratch.text);
     free(xml);
 }
@@ -99,6 +91,7 @@ void xml_refuse(struct xml *xml, const char *limit) {
 struct xml_value *xml_cleared(struct xml_value *value) {
     value->text.size = 0;
     value->fault = NULL;
+    value->has_other_case = false;
     buffer_reserve(&value->text, 1);
     return value;
 }
@@ -107,23 +100,11 @@ static void append(struct buffer *into, struct span text) {
     buffer_append(into, text.data, text.size);
 }
 
-// Encodings
-
-// In ISO-2022-JP, an escape of three bytes makes the ASCII after it stand for other characters, so
-// that "<" may be half of a kanji. With their high bits set, those bytes are EUC-JP instead.
-static void unshift(struct xml *xml, char *at, const char *end) {
-    for (char *last = xml->last_bytes; at < end; at++) {
-        if (last[0] == ESCAPE) {
-            xml->is_shifted = last[1] == '$';
-        } else if (*at == '\n') {
-            xml->is_shifted = false; // a title was cut short
-        } else if (xml->is_shifted && *at > ' ' && last[1] != ESCAPE) {
-            *at = (char)(*at | 0x80);
-        }
-        last[0] = last[1];
-        last[1] = *at;
-    }
+static uint64_t token_offset(const struct xml *xml) {
+    return stream_offset(xml->records->framer.text) + xml->passed_size;
 }
+
+// Encodings
 
 // Appends the character that the text starts with, and returns its size; or 0 if there is none.
 static size_t convert_character(const struct xml *xml, struct span text, struct buffer *into) {
@@ -146,13 +127,6 @@ static size_t convert_character(const struct xml *xml, struct span text, struct 
 
 void xml_begin_document(struct xml *xml, bool is_utf8) {
     const char *name = is_utf8 ? "" : xml->declared_encoding;
-    if (equal_ignoring_case(span_of(name), span_of("ISO-2022-JP"))) {
-        name = "EUC-JP";
-        if (!xml->has_shifts) {
-            unshift(xml, (char *)xml->sources[0].data, span_end(xml->sources[0]));
-        }
-        xml->has_shifts = true;
-    }
     close_converter(xml);
     is_utf8 = !name[0] || equal_ignoring_case(span_of(name), span_of("UTF-8"));
     iconv_t converter = is_utf8 ? NULL : iconv_open("UTF-8", name);
@@ -309,7 +283,7 @@ static bool enter_entity(struct xml *xml) {
     xml->expanded_size += entity->text.size;
     if (xml->source_depth >= MAX_ENTITY_DEPTH) {
         xml->refusal = "the entities in the XML are nested deeper than 64 levels";
-    } else if (xml->expanded_size > FREE_EXPANSION + 10 * (xml->dropped_size + xml->token_start)) {
+    } else if (xml->expanded_size > FREE_EXPANSION + 10 * token_offset(xml)) {
         xml->refusal = "the entities in the XML expand too far";
     } else {
         xml->sources[++xml->source_depth] = entity->text;
@@ -359,10 +333,9 @@ static size_t add_characters(const struct xml *xml, struct span text, enum xml_k
     } else if (first == '\t' || first == '\n' || first == '\r') {
         size = span_starts_with(text, "\r\n") ? 2 : 1;
         buffer_append(&value->text, kind == XML_START ? " " : first == '\t' ? "\t" : "\n", 1);
-    } else if (first == ESCAPE && xml->has_shifts) {
-        size = MIN(text.size, 3);
     } else {
-        value->fault = "holds a control character";
+        value->fault = first == '\x1b' ? "holds an escape, as in ISO-2022-JP; convert it to UTF-8"
+                                       : "holds a control character";
     }
     return size;
 }
@@ -432,7 +405,8 @@ bool xml_read_attribute(struct xml *xml, const struct xml_token *tag, const char
     struct span found;
     struct span text;
     for (struct span rest = tag->text; take_attribute(&rest, &found, &text);) {
-        if (span_equal(found, span_of(name))) {
+        if (equal_ignoring_case(found, span_of(name))) {
+            value->has_other_case = !span_equal(found, span_of(name));
             xml_decode(xml, text, XML_START, value);
             return true;
         }
@@ -443,35 +417,54 @@ bool xml_read_attribute(struct xml *xml, const struct xml_token *tag, const char
 // Tokens
 
 uint64_t xml_line(struct xml *xml) {
-    const char *start = xml->input.data + xml->counted_size;
-    const char *end = xml->input.data + xml->token_start;
-    for (const char *at = start; (at = memchr(at, '\n', (size_t)(end - at))); at++) {
-        xml->line += at[-1] != '\r';
-    }
-    for (const char *at = start; (at = memchr(at, '\r', (size_t)(end - at))); at++) {
-        xml->line++;
-    }
-    xml->counted_size = xml->token_start;
-    return xml->line;
+    framer_advance(&xml->records->framer, xml->passed_size);
+    xml->passed_size = 0;
+    return xml->records->framer.line_count + 1;
 }
 
-void xml_add(struct xml *xml, struct span piece) {
-    struct buffer *input = &xml->input;
-    size_t used_size = xml->token_start - 1;
-    if (used_size > 0) {
-        xml_line(xml);
-        input->size -= used_size;
-        memmove(input->data, input->data + used_size, input->size);
-        xml->dropped_size += used_size;
-        xml->token_start = xml->counted_size = 1;
+// Adds to the innermost source, which may move. False if nothing more can come.
+static bool read_on(struct xml *xml) {
+    if (xml->source_depth > 0) {
+        return false;
     }
-    append(input, piece);
-    char *end = buffer_reserve(input, 1);
-    *end = 0;
-    if (xml->has_shifts) {
-        unshift(xml, end - piece.size, end);
+    xml_line(xml);
+    bool has_read = records_read_on(xml->records);
+    xml->sources[0] = stream_span(xml->records->framer.text);
+    return has_read;
+}
+
+// The byte at this distance in the innermost source; NUL past its end.
+static inline char peek(struct xml *xml, size_t at) {
+    const struct span *source = &xml->sources[xml->source_depth];
+    while (at >= source->size) {
+        if (!read_on(xml)) {
+            return 0;
+        }
     }
-    xml->sources[0] = span_after(buffer_span(input), 1);
+    return source->data[at];
+}
+
+// Moves to the next of these bytes in that source. False, at its end, if there is none. A NUL
+// follows every source, for strcspn().
+static inline bool seek(struct xml *xml, size_t *at, const char *stops) {
+    const struct span *source = &xml->sources[xml->source_depth];
+    do {
+        for (; *at < source->size; ++*at) {
+            *at += strcspn(source->data + *at, stops);
+            if (*at == source->size || source->data[*at]) {
+                break;
+            }
+        }
+    } while (*at == source->size && read_on(xml));
+    return *at < source->size;
+}
+
+static bool is_next(struct xml *xml, const char *text) {
+    size_t size = 0;
+    while (text[size] && peek(xml, size) == text[size]) {
+        size++;
+    }
+    return !text[size];
 }
 
 // Whether a "<" before this character is more than text.
@@ -479,62 +472,76 @@ static bool begins_markup(char c) {
     return is_letter(c) || c == '/' || c == '!' || c == '?' || c == '_' || (unsigned char)c >= 0x80;
 }
 
-// Each find_ function returns the size of the token that the source starts with, or 0 if it is not
-// whole. A NUL follows every source, for strcspn().
+// Each find_ function returns the size of the token that the innermost source starts with, or 0 if
+// it has no end.
 
-static size_t find_text(struct xml *xml, struct span source, bool is_in_root, bool is_whole) {
-    const char *stops = !is_in_root ? "<\r\n" : xml->entities ? "<&" : "<";
-    // A line of a plain list may hold "<", and only the next document's "<?xml" ends it early.
-    bool is_url =
-        !is_in_root && url_scheme_size(trim((struct span){source.data, MIN(source.size, 64)})) > 0;
-    size_t size = xml->searched_size;
-    for (; size < source.size; size++) {
-        size += strcspn(source.data + size, stops);
-        const char *at = source.data + size;
-        if (*at == '\r' || *at == '\n') {
+static size_t find_text(struct xml *xml, bool is_in_root) {
+    const struct span *source = &xml->sources[xml->source_depth];
+    size_t size = 0;
+    for (; seek(xml, &size, !is_in_root ? "<\r\n" : xml->entities ? "<&" : "<"); size++) {
+        char c = source->data[size];
+        if (c == '\r' || c == '\n') {
             return size + 1;
         }
-        if (*at == '<' ? (is_url ? at[1] == '?' : begins_markup(at[1])) : *at == '&' && size > 0) {
+        // A line of a plain list may hold "<", and only the next document's "<?xml" ends it early.
+        bool is_url =
+            !is_in_root && url_scheme_size(trim((struct span){source->data, MIN(size, 64)}));
+        if (size > 0 && (c == '&' || (is_url ? peek(xml, size + 1) == '?'
+                                             : begins_markup(peek(xml, size + 1))))) {
             return size;
         }
     }
-    if (is_whole) {
-        return source.size;
-    }
-    xml->searched_size = source.size - 1; // a last "<" is looked at again
-    return source.size > TEXT_PART_SIZE ? xml->searched_size : 0;
+    return xml->source_depth > 0 || xml->records->framer.text->flow == FLOW_END ? size : 0;
 }
 
-static size_t find_section(struct xml *xml, struct span source, struct xml_token *token) {
-    size_t end_size = strlen(xml->section_end);
-    struct span rest = span_after(source, xml->searched_size);
-    const char *end = memmem(rest.data, rest.size, xml->section_end, end_size);
-    token->kind = xml->section_end[0] == ']' ? XML_CDATA : XML_OTHER;
-    if (end) {
-        xml->section_end = NULL;
-        token->text = span_between(source.data, end);
-        return token->text.size + end_size;
-    }
-    xml->searched_size = MAX(source.size, end_size) - end_size;
-    token->text = (struct span){source.data, xml->searched_size};
-    return source.size > TEXT_PART_SIZE ? xml->searched_size : 0;
+static bool ends_with(struct span text, const char *end) {
+    return text.size >= strlen(end) &&
+           starts_with_ignoring_case(span_after(text, text.size - strlen(end)), end);
 }
 
-static size_t find_tag_end(struct xml *xml, struct span source, bool may_quote_markup) {
-    for (size_t size = MAX(xml->searched_size, 1); size < source.size; size++) {
-        size += strcspn(source.data + size, "<>\"'");
-        const char *at = source.data + size;
-        if (*at == '>' && !xml->quote) {
+// A section that was left open would end with the next of its kind, and hide the entries between.
+// But CDATA that starts with ">" goes on from one that was split to quote a "]]>", and may well
+// show entries.
+static size_t find_section(struct xml *xml, const struct section *section) {
+    const struct span *source = &xml->sources[xml->source_depth];
+    uint64_t *unclosed_before = &xml->unclosed_before[section - SECTIONS];
+    if (xml->source_depth == 0 && token_offset(xml) < *unclosed_before) {
+        return 0;
+    }
+    size_t start = strlen(section->opener);
+    bool is_quoting = peek(xml, start) == '>';
+    bool holds_entry = false;
+    for (size_t end = start; seek(xml, &end, ">"); start = ++end) {
+        struct span piece = {source->data + start, end + 1 - start};
+        if (holds_entry &&
+            memmem(piece.data, piece.size, section->opener, strlen(section->opener))) {
+            break;
+        }
+        if (ends_with(piece, section->closer)) {
+            return end + 1;
+        }
+        holds_entry |=
+            !is_quoting && (ends_with(piece, "</item>") || ends_with(piece, "</entry>") ||
+                            ends_with(piece, "</url>") || ends_with(piece, "</sitemap>"));
+    }
+    *unclosed_before = xml->source_depth == 0 ? token_offset(xml) + start : *unclosed_before;
+    return 0;
+}
+
+static size_t find_tag_end(struct xml *xml, bool may_quote_markup) {
+    char quote = 0;
+    for (size_t size = 1; seek(xml, &size, "<>\"'"); size++) {
+        char c = peek(xml, size);
+        if (c == '>' && !quote) {
             return size + 1;
         }
-        if (*at == '<' && begins_markup(at[1]) && !(xml->quote && may_quote_markup)) {
+        if (c == '<' && !(quote && may_quote_markup) && begins_markup(peek(xml, size + 1))) {
             return size;
         }
-        if ((*at == '"' || *at == '\'') && (!xml->quote || xml->quote == *at)) {
-            xml->quote = xml->quote ? 0 : *at;
+        if ((c == '"' || c == '\'') && (!quote || quote == c)) {
+            quote = quote ? 0 : c;
         }
     }
-    xml->searched_size = source.size - (span_end(source)[-1] == '<');
     return 0;
 }
 
@@ -567,63 +574,63 @@ static void read_tag(struct xml *xml, struct span tag, bool is_prolog, struct xm
     }
 }
 
-static size_t find_token(struct xml *xml, struct span source, bool is_in_root, bool is_whole,
-                         struct xml_token *token) {
-    *token = (struct xml_token){.kind = XML_OTHER};
-    if (xml->section_end) {
-        return find_section(xml, source, token);
+static size_t find_token(struct xml *xml, bool is_in_root, struct xml_token *token) {
+    const struct span *source = &xml->sources[xml->source_depth];
+    *token = (struct xml_token){.kind = XML_TEXT};
+    if (peek(xml, 0) != '<' || !begins_markup(peek(xml, 1))) {
+        size_t size = find_text(xml, is_in_root);
+        token->text = (struct span){source->data, size};
+        return span_equal(*source, span_of("<")) ? 0 : size;
     }
-    if (source.size == 0 || span_equal(source, span_of("<"))) {
-        return 0;
-    }
-    if (source.data[0] != '<' || !begins_markup(source.data[1])) {
-        token->kind = XML_TEXT;
-        token->text = (struct span){source.data, find_text(xml, source, is_in_root, is_whole)};
-        return token->text.size;
-    }
-    bool is_comment = span_starts_with(source, "<!--");
-    if (is_comment || span_starts_with(source, "<![CDATA[")) {
-        xml->section_end = is_comment ? "-->" : "]]>";
-        return is_comment ? strlen("<!--") : strlen("<![CDATA[");
+    char first = peek(xml, 1);
+    bool may_be_section =
+        first == '!' ||
+        (first == '?' && !(is_next(xml, "<?xml") && !is_name_character(peek(xml, 5))));
+    for (const struct section *at = SECTIONS; may_be_section && at < SECTIONS + COUNT_OF(SECTIONS);
+         at++) {
+        if (is_next(xml, at->opener)) {
+            size_t size = find_section(xml, at);
+            size_t start = strlen(at->opener);
+            token->kind = size > 0 ? at->kind : XML_UNCLOSED;
+            token->text = size > 0 ? span_between(source->data + start,
+                                                  source->data + size - strlen(at->closer))
+                                   : span_of(at->opener);
+            return size > 0 || xml->source_depth > 0 ? size : start;
+        }
     }
     bool is_prolog = !is_in_root && xml->source_depth == 0;
-    size_t size = find_tag_end(xml, source, is_prolog && span_starts_with(source, "<!ENTITY"));
-    if (MAX(size, xml->searched_size) > MAX_TAG_SIZE) {
-        xml->refusal = "a tag in the XML is longer than 8 MiB";
-    } else if (size > 0) {
-        bool is_closed = source.data[size - 1] == '>';
-        read_tag(xml, (struct span){source.data + 1, size - 1 - is_closed}, is_prolog, token);
+    size_t size =
+        find_tag_end(xml, is_prolog && (is_next(xml, "<!ENTITY") || is_next(xml, "<!DOCTYPE")));
+    token->kind = XML_OTHER;
+    if (size > 0) {
+        bool is_closed = source->data[size - 1] == '>';
+        read_tag(xml, (struct span){source->data + 1, size - 1 - is_closed}, is_prolog, token);
     }
     return size;
 }
 
-bool xml_next(struct xml *xml, bool is_in_root, bool is_last, struct xml_token *token) {
+bool xml_next(struct xml *xml, bool is_in_root, struct xml_token *token) {
+    const struct stream *text = xml->records->framer.text;
     while (!xml->refusal) {
         struct span *source = &xml->sources[xml->source_depth];
-        bool is_entity = xml->source_depth > 0;
-        if (!is_entity) {
-            xml->token_start = xml->input.size - source->size;
+        if (xml->source_depth == 0) {
+            xml->passed_size = stream_span(text).size - source->size;
         }
-        size_t size = find_token(xml, *source, is_in_root, is_last || is_entity, token);
-        if (size == 0 && !is_entity) {
+        size_t size = find_token(xml, is_in_root, token);
+        if (size == 0 && xml->source_depth == 0) {
+            xml->refusal =
+                text->flow == FLOW_MORE ? "a tag or a text in the XML is longer than 32 MiB" : NULL;
             return false;
         }
-        xml->searched_size = 0;
-        xml->quote = 0;
         // An entity may hold elements, so its text is cut into tokens like the input.
         if (size == 0) {
             xml->source_depth--;
-            xml->section_end = NULL;
         } else if (token->kind != XML_TEXT || !is_in_root || !enter_entity(xml)) {
             *source = span_after(*source, size);
             return !xml->refusal;
         }
     }
     return false;
-}
-
-bool xml_is_in_token(const struct xml *xml) {
-    return xml->sources[0].size > 0 || xml->section_end;
 }
 
 // Links

@@ -1,4 +1,4 @@
-// Cuts XML into tokens, as it is given a piece at a time. Many feeds are not well-formed, so no
+// Cuts XML into tokens, reading on as it needs. Many feeds are not well-formed, so no
 // fault of syntax stops it: a "<" or "&" that begins nothing is text, and a tag that lacks its ">"
 // ends where the next begins.
 //
@@ -7,11 +7,11 @@
 // read, and no default of an attribute.
 #pragma once
 
-#include "base/buffer.h"
+#include "input/records.h"
 
 #define XML_MAX_VALUE_SIZE (64 * KIB)
 #define XML_MAX_BASE_SIZE (4 * KIB)
-#define XML_MAX_MEMORY (14 * MIB)
+#define XML_MAX_MEMORY (5 * MIB)
 #define XML_ATOM "http://www.w3.org/2005/Atom"
 #define XML_DUBLIN_CORE "http://purl.org/dc/elements/1.1/"
 #define XML_MEDIA "http://search.yahoo.com/mrss/"
@@ -22,10 +22,11 @@ enum xml_kind {
     XML_START,
     XML_END,
     XML_DECLARATION,
-    XML_OTHER, // a comment, a part of the DOCTYPE, or a processing instruction
+    XML_UNCLOSED, // the opening mark of a comment, CDATA or an instruction that has no end
+    XML_OTHER,    // a comment, a part of the DOCTYPE, or a processing instruction
 };
 
-// Its spans last until the next xml_next() or xml_add().
+// Its spans last until the next xml_next().
 struct xml_token {
     enum xml_kind kind;
     struct span whole_name; // of a tag
@@ -37,7 +38,8 @@ struct xml_token {
 // Decoded text, in UTF-8.
 struct xml_value {
     struct buffer text;
-    const char *fault; // why it cannot be read, such as "is longer than 64 KiB"; or NULL
+    const char *fault;   // why it cannot be read, such as "is longer than 64 KiB"; or NULL
+    bool has_other_case; // of an attribute: its name is not quite the one asked for
 };
 
 // The caller keeps the open elements, since it knows how to mend their nesting. Names and
@@ -50,20 +52,15 @@ struct xml_element {
 };
 
 // Also gives what stands for the element around a root.
-struct xml *xml_new(struct xml_element *outside);
+struct xml *xml_new(struct records *records, struct xml_element *outside);
 void xml_free(struct xml *xml);
 
-void xml_add(struct xml *xml, struct span piece);
-
-// False if it needs another piece, or has refused the input. `is_last` says that none will come.
-bool xml_next(struct xml *xml, bool is_in_root, bool is_last, struct xml_token *token);
+// False at the end of the text, where a token may be left unfinished, or if it has refused it.
+bool xml_next(struct xml *xml, bool is_in_root, struct xml_token *token);
 
 // Which limit the input has passed, or NULL.
 const char *xml_refusal(const struct xml *xml);
 void xml_refuse(struct xml *xml, const char *limit);
-
-// Whether a token has begun that xml_next() could not finish.
-bool xml_is_in_token(const struct xml *xml);
 
 // Where the last token starts, from 1.
 uint64_t xml_line(struct xml *xml);

@@ -220,7 +220,7 @@ static void close_sink(struct sink *sink) {
     buffer_free(&self->succeeded);
     buffer_free(&self->arguments);
     entries_free(&self->failed);
-    rejects_finish(&self->rejects);
+    buffer_free(&self->rejects.pending);
     free(self);
 }
 

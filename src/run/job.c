@@ -108,18 +108,10 @@ bool job_hold_output(struct job *job, struct error *error) {
 bool job_reject(const struct job *job, struct rejects *rejects, struct error *error) {
     size_t size = job->record_size - 1;
     if (job->record_fd < 0) {
-        rejects_add_piece(rejects, (struct span){job->record, size});
+        rejects_add(rejects, (struct span){job->record, size});
+    } else {
+        rejects_add_long(rejects, job->record_fd, size, span_of(""));
     }
-    for (size_t done = 0; job->record_fd >= 0 && done < size;) {
-        char piece[16 * KIB];
-        ssize_t count = read_all_at(job->record_fd, piece, MIN(sizeof piece, size - done), done);
-        if (count <= 0) {
-            return fail(error, "cannot read a long record back from $TMPDIR");
-        }
-        rejects_add_piece(rejects, (struct span){piece, (size_t)count});
-        done += (size_t)count;
-    }
-    rejects_add(rejects, span_of(""));
     return rejects_flush(rejects, error);
 }
 

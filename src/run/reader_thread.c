@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/threads.h"
+#include "input/reader.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -40,18 +41,22 @@ struct reader_thread {
     bool holds_errors;
 
     // For the thread whose turn it is.
-    struct reader *reader;
-    enum reader_status status;
-    struct error error; // after READER_FAILED
+    struct reader *reader; // NULL before the first batch
+    struct error error;    // that has ended it
     struct chunk chunk;
     size_t taken_count;    // of the chunk's records
     uint64_t record_count; // before the chunk
     struct buffer held_errors;
+    size_t input_memory;
+    int idle_fd; // the input that the reader waits for, or -1
+    int64_t deadline;
+    int pause_ms; // that is bridged
 
     struct batch batches[2];
     struct batch *taken;
-    struct batch *ahead; // while it is the second thread's turn; or else NULL
-    size_t flow_lines;   // since the last gap
+    struct batch *filled; // by the present turn or the last
+    bool is_readers_turn;
+    size_t flow_lines; // since the last gap
     size_t flow_size;
     bool has_thread;
     pthread_t thread;
@@ -82,13 +87,9 @@ struct reader_thread *reader_thread_open(const struct reader_options *options, b
     struct reader_thread *self = allocate(1, sizeof *self);
     self->options = *options;
     self->holds_errors = holds_errors;
-    self->status = READER_MORE;
+    self->idle_fd = -1;
+    self->chunk.progress = -1;
     self->taken = &self->batches[0];
-    struct reader_options own = *options;
-    own.context = self;
-    own.report = report;
-    own.hint = options->hint ? hint : NULL;
-    self->reader = reader_open(&own);
     return self;
 }
 
@@ -107,7 +108,9 @@ void reader_thread_close(struct reader_thread *self) {
         free(((struct held_error *)self->held_errors.data)[i].message);
     }
     buffer_free(&self->held_errors);
-    reader_close(self->reader);
+    if (self->reader) {
+        reader_close(self->reader);
+    }
     batch_free(&self->batches[0]);
     batch_free(&self->batches[1]);
     free(self);
@@ -115,79 +118,108 @@ void reader_thread_close(struct reader_thread *self) {
 
 // Filling a batch
 
-// What must become readable before there are more records; -1 if there may be more now.
-static int input_fd(const struct reader_thread *self) {
-    bool is_idle = self->status == READER_IDLE && self->taken_count == self->chunk.count;
-    return is_idle ? self->chunk.fd : -1;
-}
-
-static bool has_paused(const struct reader_thread *self, int64_t pause) {
-    struct pollfd input = {input_fd(self), POLLIN, 0};
-    return input.fd >= 0 && (pause == 0 || poll(&input, 1, (int)(pause / MILLISECOND)) <= 0);
-}
-
-static void take_records(struct reader_thread *self, struct batch *batch) {
+// False if the batch is full before the chunk is empty.
+static bool add_chunk(struct reader_thread *self) {
     struct chunk *chunk = &self->chunk;
+    struct batch *batch = self->filled;
     batch->blank_count += chunk->blank_count;
-    batch->error_count += self->holds_errors ? 0 : chunk->error_count;
     batch->skipped_count += chunk->skipped_count;
+    batch->error_count += self->holds_errors ? 0 : chunk->error_count;
     chunk->blank_count = chunk->skipped_count = chunk->error_count = 0;
-    self->taken_count = batch_add(batch, chunk, self->taken_count);
-    batch->is_last = self->taken_count == chunk->count &&
-                     (self->status == READER_END || self->status == READER_FAILED);
-}
-
-static void fill(struct reader_thread *self, struct batch *batch, int64_t patience, bool is_bulk) {
-    int64_t deadline = clock_steady() + patience;
-    size_t input_memory = self->chunk.memory;
-    take_records(self, batch);
-    while (!batch->is_full && !batch->is_last) {
-        self->record_count += self->chunk.count;
-        self->taken_count = 0;
-        self->status = reader_next(self->reader, &self->chunk, &self->error);
-        take_records(self, batch);
-        if (self->chunk.memory != input_memory || held_error_count(self) >= MOST_HELD_ERRORS ||
-            has_paused(self, is_bulk ? patience / PAUSES_PER_PATIENCE : 0) ||
-            clock_steady() >= deadline) {
-            break;
-        }
+    if (!batch->is_full) {
+        self->taken_count = batch_add(batch, chunk, self->taken_count);
     }
-    batch->header = batch->work.count ? self->chunk.header : (struct span){0};
-    batch->progress = self->chunk.progress;
-    batch->input_memory = self->chunk.memory;
-    batch->failure = batch->is_last && self->status == READER_FAILED ? &self->error : NULL;
+    if (self->taken_count < chunk->count) {
+        return false;
+    }
+    self->record_count += chunk->count;
+    self->taken_count = chunk->count = 0;
+    return true;
 }
 
-// Taking turns
-
-static void hand_turn_over(int end) {
+static void send_turn(int end) {
     while (send(end, "", 1, MSG_NOSIGNAL) < 0 && errno == EINTR) {
     }
 }
 
-// It ends when the main thread hangs up.
-static void *fill_in_turn(void *context) {
+// Hands the batch over, and waits for the next. False if the main thread has hung up.
+static bool end_turn(struct reader_thread *self, int idle_fd) {
+    char turn;
+    self->idle_fd = idle_fd;
+    send_turn(self->ends[THREAD_END]);
+    return read(self->ends[THREAD_END], &turn, 1) == 1;
+}
+
+static bool take_chunk(void *context, struct chunk *chunk) {
+    (void)chunk;
     struct reader_thread *self = context;
-    for (char turn; read(self->ends[THREAD_END], &turn, 1) == 1;) {
-        fill(self, self->ahead, USUAL_PATIENCE, true);
-        hand_turn_over(self->ends[THREAD_END]);
+    while (!add_chunk(self) || self->filled->is_full) {
+        if (!end_turn(self, -1)) {
+            return false;
+        }
     }
+    return held_error_count(self) < MOST_HELD_ERRORS || end_turn(self, -1);
+}
+
+static bool pause_reader(void *context, int fd, size_t memory) {
+    struct reader_thread *self = context;
+    if (memory > self->input_memory || clock_steady() >= self->deadline) {
+        self->input_memory = memory;
+        return end_turn(self, -1);
+    }
+    bool has_paused = fd >= 0 && (self->pause_ms == 0 ||
+                                  poll(&(struct pollfd){fd, POLLIN, 0}, 1, self->pause_ms) <= 0);
+    return !has_paused || end_turn(self, fd);
+}
+
+static void *read_all(void *context) {
+    struct reader_thread *self = context;
+    bool is_good = reader_run(self->reader, &self->error);
+    self->filled->is_last = true;
+    self->filled->failure = is_good ? NULL : &self->error;
+    self->idle_fd = -1;
+    send_turn(self->ends[THREAD_END]);
     return NULL;
 }
 
-static bool start_thread(struct reader_thread *self) {
+// Taking turns
+
+static bool start_thread(struct reader_thread *self, const struct batch_shape *shape) {
+    struct reader_options own = self->options;
+    own.prints_table = shape->content == BATCH_WITH_TEXT && own.text == TEXT_WHOLE;
+    own.context = self;
+    own.report = report;
+    own.hint = own.hint ? hint : NULL;
+    own.take = take_chunk;
+    own.pause = pause_reader;
+    self->reader = reader_open(&own, &self->chunk);
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, self->ends) != 0) {
-        return false;
+        return fail_errno(&self->error, "cannot read the input");
     }
-    self->has_thread = thread_start(&self->thread, fill_in_turn, self);
+    self->has_thread = thread_start(&self->thread, read_all, self);
     if (!self->has_thread) {
         close_ends(self);
     }
-    return self->has_thread;
+    return self->has_thread ||
+           fail(&self->error, "out of memory, or of threads, to read the input");
 }
 
 static bool is_bulk(const struct reader_thread *self) {
     return (self->flow_lines >= BULK_LINES || self->flow_size >= BULK_SIZE) && !self->holds_errors;
+}
+
+static void begin_turn(struct reader_thread *self, const struct batch_shape *shape,
+                       int64_t patience) {
+    self->deadline = clock_steady() + patience;
+    self->pause_ms = is_bulk(self) ? (int)(patience / PAUSES_PER_PATIENCE / MILLISECOND) : 0;
+    self->is_readers_turn = true;
+    if (self->has_thread) {
+        send_turn(self->ends[MAIN_END]);
+    } else if (!start_thread(self, shape)) {
+        self->is_readers_turn = false;
+        self->filled->is_last = true;
+        self->filled->failure = &self->error;
+    }
 }
 
 static struct batch *other_batch(struct reader_thread *self) {
@@ -195,41 +227,48 @@ static struct batch *other_batch(struct reader_thread *self) {
 }
 
 int reader_thread_fd(const struct reader_thread *self) {
-    return self->ahead ? self->ends[MAIN_END] : input_fd(self);
+    return self->is_readers_turn ? self->ends[MAIN_END] : self->idle_fd;
 }
 
 struct batch *reader_thread_take(struct reader_thread *self, const struct batch_shape *shape,
                                  int64_t classify_time) {
     char turn;
-    if (!self->ahead) {
-        batch_free(other_batch(self));
-        batch_reset(self->taken, shape);
-        int64_t patience = MIN(MAX(classify_time, USUAL_PATIENCE), MOST_PATIENCE);
-        fill(self, self->taken, patience, is_bulk(self));
-    } else if (recv(self->ends[MAIN_END], &turn, 1, MSG_DONTWAIT) == 1) {
-        self->taken = self->ahead;
-        self->ahead = NULL;
-        self->flow_lines = self->flow_size = 0;
+    if (self->is_readers_turn) {
+        self->is_readers_turn = recv(self->ends[MAIN_END], &turn, 1, MSG_DONTWAIT) != 1;
     } else {
+        batch_free(other_batch(self));
+        self->filled = self->taken;
+        batch_reset(self->filled, shape);
+        bool is_trickle = self->idle_fd >= 0 && !is_bulk(self);
+        if (!is_trickle || !reader_take_arrived(self->reader) || !add_chunk(self)) {
+            begin_turn(self, shape, MIN(MAX(classify_time, USUAL_PATIENCE), MOST_PATIENCE));
+        }
+    }
+    if (self->is_readers_turn) {
         return NULL;
     }
-    self->flow_lines += self->taken->work.count;
-    self->flow_size += self->taken->ends[self->taken->work.count];
-    return self->taken;
+    struct batch *batch = self->filled;
+    if (batch != self->taken) {
+        self->flow_lines = self->flow_size = 0; // it was read ahead
+    }
+    self->flow_lines += batch->work.count;
+    self->flow_size += batch->ends[batch->work.count];
+    batch->header = batch->work.count ? self->chunk.header : (struct span){0};
+    batch->progress = self->chunk.progress;
+    batch->input_memory = self->input_memory;
+    return self->taken = batch;
 }
 
-// Where no thread can be started, the first does all the reading.
 void reader_thread_read_ahead(struct reader_thread *self, const struct batch_shape *shape) {
-    if (is_bulk(self) && !self->taken->is_last && !self->taken->is_borrowed &&
-        (self->has_thread || start_thread(self))) {
-        self->ahead = other_batch(self);
-        batch_reset(self->ahead, shape);
-        hand_turn_over(self->ends[MAIN_END]);
+    if (is_bulk(self) && !self->taken->is_last && !self->taken->is_borrowed) {
+        self->filled = other_batch(self);
+        batch_reset(self->filled, shape);
+        begin_turn(self, shape, USUAL_PATIENCE);
     }
 }
 
 void reader_thread_check_flow(struct reader_thread *self) {
-    struct pollfd input = {self->ahead ? -1 : input_fd(self), POLLIN, 0};
+    struct pollfd input = {self->is_readers_turn ? -1 : self->idle_fd, POLLIN, 0};
     if (input.fd >= 0 &&
         (self->taken->work.count < FEWEST_FLOWING_LINES || poll(&input, 1, 0) <= 0)) {
         self->flow_lines = self->flow_size = 0;

@@ -1,6 +1,10 @@
-// The source of batches. While the input trickles, or its sender waits for each answer, a batch is
-// what has arrived, read on the caller's thread. While it comes in bulk, a second thread fills the
-// next batch during the work on the last, and short pauses are bridged so that batches stay large.
+// The source of batches. The reader runs on a thread of its own, which fills a batch when it is
+// given the turn. While the input trickles, or its sender waits for each answer, a batch is what
+// has arrived. While it comes in bulk, the next batch is filled during the work on the last, and
+// short pauses are bridged so that batches stay large.
+//
+// Waking that thread for each line would double a live pipe's delay. So the caller waits for the
+// input itself, and takes whole lines of plain text without the thread.
 #pragma once
 
 #include "run/batch.h"

@@ -35,7 +35,7 @@ setup_file() {
     printf '\0\5\26\7' | tee lists/._first >lists/.DS_Store
     gzip <<<c >lists/packed.gz
     local members=(lists/{first,._first,.DS_Store,é,packed.gz})
-    for format in v7 gnu posix; do
+    for format in ustar gnu posix; do
         expect 0 "$(joined a b c)" records < <(tar -cz --format=$format --no-recursion lists lists/link "${members[@]}")
     done
     for method in store deflate bzip2; do
@@ -47,8 +47,9 @@ setup_file() {
     zip -q - many | records | cmp - many
 }
 
-@test "an empty tar has no lines, and a split zip of one part has them all" {
-    expect 1 '' records < <(tar -cz -T /dev/null)
+@test "a tar without its magic is an error, and a split zip of one part has all its lines" {
+    expect 3 '' records < <(tar -cz --format=v7 lists/first)
+    has "$errors" "NUL byte"
     zip -q -s 10m split.zip many
     records -i split.zip | cmp - many
     expect 3 '' records < <(tar -c many | head -c 300)
@@ -59,12 +60,12 @@ setup_file() {
 
 @test "archives nest, and an error names the member and spares the rest" {
     printf 'n,url\n1,a\n2\n' >one.csv
-    printf 'url;n\nb;3\n' | xz >two.csv.xz
+    printf 'N,URL\n3,b\n' | xz >two.csv.xz
     echo %PDF-1.4 >é.pdf
     echo x >other.csv
     zip -q inner.zip one.csv é.pdf other.csv two.csv.xz
     tar -cjf all.tar.bz2 inner.zip
-    expect 3 $'n,url\n1,a\nb;3' records --column url -i all.tar.bz2
+    expect 3 $'n,url\n1,a\n3,b' records --column url -i all.tar.bz2
     has "$errors" "all.tar.bz2(inner.zip)(one.csv):3: " "(é.pdf): it is a PDF" '(other.csv): no column'
 }
 

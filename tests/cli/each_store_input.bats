@@ -20,8 +20,24 @@ setup() {
 }
 
 @test "long lines and odd bytes pass intact" {
-    printf 'a\n%070000d\nb\n/\xc2x\n/x\n/\xd7\x90\nnul\0byte\n' 0 >in
+    printf 'a\n%070000d\nb\n/\xc2x\n/x\n/\xd7\x90\n' 0 >in
     bfdedup in | cmp - in
+}
+
+@test "UTF-16 that is appended to a list is neither printed nor remembered" {
+    { echo a && iconv -f UTF-8 -t UTF-16 <<<b; } >in
+    expect 3 a bfdedup in
+    has "$errors" "in:2: " "NUL byte" "UTF-16" "-z" "1 new"
+}
+
+@test "a FIFO is not taken for empty before its writer has come" {
+    mkfifo fifo
+    echo a >first
+    start_live bfdedup first fifo
+    until_true has_lines out 1
+    echo b >fifo
+    ends_with 0
+    equal "$(<out)" "$(joined a b)"
 }
 
 @test "a record over 32 MiB is an error, and goes to --rejects whole" {
@@ -115,6 +131,16 @@ setup() {
     expect 0 '' bfdedup --column url first.csv
     expect 3 '' bfdedup --column link first.csv
     has "$errors" link url
+}
+
+@test "tables whose columns differ are printed as one only with -o" {
+    printf 'n,url\n1,a\n' >first.csv
+    printf 'url,n\nb,2\n' >second.csv
+    expect 3 $'n,url\n1,a' bfdedup -n --column url first.csv second.csv
+    has "$errors" "second.csv:2: " "use -o"
+    expect 0 "$(joined a b)" bfdedup -n -o --column url first.csv second.csv
+    expect 0 '' bfdedup insert --column url -i first.csv -i second.csv
+    expect 0 "$(joined a b)" bfdedup contains a b
 }
 
 @test "the normal form is stored with the filter, and lines are printed as they came" {

@@ -196,12 +196,11 @@ stays_asleep() {
     ((before == $(switches_of "$1")))
 }
 
-@test "a worker with a trickle of input has one thread, and sleeps between" {
+@test "a worker with a trickle of input sleeps between" {
     start_live bash -c 'exec bfdedup > >(cat)'
     say a b
     until_true has_lines out 2
     until_true stays_asleep "$PID"
-    equal "$(echo "/proc/$PID"/task/*)" "/proc/$PID/task/$PID"
 }
 
 @test "a dry run on a crowded simplehash bitmap heeds old and new bits together" {

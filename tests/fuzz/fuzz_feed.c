@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static struct reader_options options_for(uint8_t choice) {
     static const char *const lists[] = {NULL, "id", "enclosure", "lastmod,id"};
     return (struct reader_options){
-        .key = {KEY_SITEMAP, {lists[choice % COUNT_OF(lists)]}},
+        .key = {KEY_SITEMAP, {lists[choice % COUNT_OF(lists)]}, .keeps_feeds_apart = choice & 4},
         .wants_origins = true,
     };
 }
@@ -27,7 +27,7 @@ static void check_pieces(struct reader_options options, struct span text, size_t
     struct reading pieces;
     read_input(&whole, options, buffer_span(&input), 0);
     read_input(&pieces, options, buffer_span(&input), piece_size);
-    require(whole.status == READER_END && pieces.status == READER_END, "the input ends");
+    require(whole.is_good && pieces.is_good, "the input ends");
     require(whole.texts.size == 0 || !span_has(buffer_span(&whole.texts), '\n'), "a URL is a line");
     require(same(&whole.keys, &pieces.keys), "the keys are the same");
     require(same(&whole.origins, &pieces.origins), "the URLs and their lines are the same");

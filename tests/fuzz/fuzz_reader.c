@@ -8,10 +8,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static struct reader_options options_for(uint8_t choice) {
     static const struct key_options keys[] = {
-        {KEY_WHOLE_RECORD},     {KEY_JSON, {"u"}},        {KEY_JSON, {"0"}},
-        {KEY_JSON, {"u", "v"}}, {KEY_COLUMN, {"u"}},      {KEY_COLUMN, {"1"}},
-        {KEY_COLUMN, {"2"}},    {KEY_COLUMN, {"u"}, ' '}, {KEY_COLUMN, {"2", "u"}},
-        {KEY_FIELD, {"-2"}},    {KEY_FIELD, {"2"}, '\t'}, {KEY_SITEMAP, {"lastmod"}},
+        {KEY_WHOLE_RECORD},         {KEY_JSON, {"u"}},        {KEY_JSON, {"0"}},
+        {KEY_JSON, {"u", "v"}},     {KEY_COLUMN, {"u"}},      {KEY_COLUMN, {"1"}},
+        {KEY_COLUMN, {"2"}},        {KEY_COLUMN, {"u"}, ' '}, {KEY_COLUMN, {"2", "u"}},
+        {KEY_JSON, {"."}},          {KEY_FIELD, {"-2"}},      {KEY_FIELD, {"2"}, '\t'},
+        {KEY_SITEMAP, {"lastmod"}},
     };
     struct reader_options options = {
         .key = keys[(choice & 0x0f) % COUNT_OF(keys)],
@@ -48,9 +49,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     read_input(&whole, options_for(data[0]), input, LARGEST_PIECE);
     read_input(&pieces, options_for(data[0]), input, (size_t)data[1] + 1);
 
-    require(whole.status == READER_END && pieces.status == READER_END, "the input ends");
+    require(whole.is_good && pieces.is_good, "the input ends");
     require(whole.held <= 215 * MIB, "memory is bounded");
-    if (!has_library_error(&whole) || !has_library_error(&pieces)) {
+    // The width of a table without a header is judged by as many rows as are at hand.
+    bool is_sampled = options_for(data[0]).key.source == KEY_COLUMN && whole.header.size == 0;
+    if (!is_sampled && (!has_library_error(&whole) || !has_library_error(&pieces))) {
         require(same(&whole.keys, &pieces.keys), "the keys are the same");
         require(same(&whole.texts, &pieces.texts), "the texts are the same");
         require(same(&whole.origins, &pieces.origins), "the origins are the same");

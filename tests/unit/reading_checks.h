@@ -25,7 +25,7 @@ struct expected {
 
 // Also frees the reading.
 static inline void assert_reading(struct reading *reading, struct expected expected) {
-    assert_int_equal(reading->status, READER_END);
+    assert_true(reading->is_good);
     assert_text(&reading->reports, expected.reports);
     if (expected.keys || !expected.texts) {
         assert_text(&reading->keys, expected.keys);
@@ -65,10 +65,19 @@ static inline void check(struct reader_options options, const char *input,
     check_bytes(options, span_of(input), expected);
 }
 
+// So many records must come from a pipe that is left open.
+static inline void check_live(struct reader_options options, const char *input, uint64_t count) {
+    for (size_t piece_size = 1; piece_size <= 2; piece_size++) {
+        struct reading reading;
+        read_input(&reading, options, span_of(input), piece_size);
+        assert_int_equal(reading.live_count, count);
+        reading_free(&reading);
+    }
+}
+
 static inline void check_run(struct reader_options options, struct expected expected) {
     struct reading reading;
-    reading_start(&reading, options);
-    reading_finish(&reading);
+    read_named(&reading, options);
     assert_reading(&reading, expected);
 }
 

@@ -10,7 +10,8 @@ TEST(quotes_protect_delimiters_and_line_breaks) {
           EXPECT(.keys = "x,1|y\"2|", .header = "note,url",
                  .texts = "\"a,\r\n\r\n\"\"b\"\"\",\"x,1\"|5\" nail, \"y\"\"2\"|"));
     check(COLUMN("url"), "\"a\nb\",url\n1,\" x\n\"\n2,\"y\"z",
-          EXPECT(.keys = "x|yz|", .header = "\"a\nb\",url"));
+          EXPECT(.keys = "x|", .header = "\"a\nb\",url",
+                 .reports = AT "5: column \"url\" goes on after its closing quote|"));
 }
 
 TEST(the_header_shows_the_delimiter) {
@@ -53,7 +54,7 @@ TEST(empty_rows_are_blank) {
 }
 
 TEST(a_row_without_a_value_is_an_error) {
-    check(COLUMN("b"), "a,b\n\"1\n\",\n2\n3,x,more\n",
+    check(COLUMN("b"), "a,b\n\"1\n\",\n2\n3,x\n",
           EXPECT(.keys = "x|", .header = "a,b",
                  .reports = AT "2: column \"b\" is empty|" //
                  AT "4: the row ends before column \"b\"|"));
@@ -117,16 +118,9 @@ TEST(many_unclosed_quotes_take_linear_time) {
 }
 
 TEST(a_row_is_given_as_soon_as_it_ends) {
-    static const char *const selectors[] = {"url", "1"};
-    for (size_t i = 0; i < COUNT_OF(selectors); i++) {
-        struct reading reading;
-        reading_start_on_pipe(&reading, COLUMN(selectors[i]));
-        reading_feed(&reading, span_of("url,n\r/a,\"1\r2\"\r"), 1);
-        assert_text(&reading.keys, "/a|");
-        assert_span(buffer_span(&reading.header), span_of("url,n"));
-        reading_finish(&reading);
-        reading_free(&reading);
-    }
+    check_live(COLUMN("url"), "url,n\r/a,\"1\r2\"\r", 1);
+    check_live(COLUMN("1"), "url,n\r/a,\"1\r2\"\r", 1);
+    check_live(COLUMN("1"), "http://a,1\n", 1);
 }
 
 TEST(a_nul_always_ends_a_row) {
@@ -134,6 +128,190 @@ TEST(a_nul_always_ends_a_row) {
     options.null_terminated = true;
     check_bytes(options, BYTES("n,u\0x\ny,a\0\"z\0\",b\0"),
                 EXPECT(.keys = "a|", .header = "n,u", .reports = AT "3" UNCLOSED AT "4" UNCLOSED));
+}
+
+#define A "https://a.example/"
+#define SURPLUS(line, count, width)                                                                \
+    AT line ": the row has " count " cells, not " width                                            \
+            ", so column \"url\" may be cut or out of place|"
+#define MISFIT(line) AT line ": column \"url\" holds no URL, and the row does not fit the others|"
+
+// As under -o, so that no header is expected.
+static struct reader_options only_url(const char *selector, char delimiter) {
+    struct reader_options options =
+        KEYED(.source = KEY_COLUMN, .selectors = {selector}, .delimiter = delimiter);
+    options.text = TEXT_URL;
+    return options;
+}
+
+static void check_urls(const char *input, const char *urls, const char *reports) {
+    check(only_url("url", 0), input, EXPECT(.keys = urls, .reports = reports));
+}
+
+TEST(a_stray_separator_that_may_touch_the_url_is_an_error) {
+    check_urls("time,url,visits\n10:01," A "@48.1,11.5,1\n10:02," A "@48.1,16.3,2\n", NULL,
+               SURPLUS("2", "4", "3") SURPLUS("3", "4", "3"));
+    check_urls("id,title,url\n1,Chess Club, The," A "chess\n2,Go," A "go\n", A "go|",
+               SURPLUS("2", "4", "3"));
+    check_urls("url,title\n" A "@48.1,11.5,Munich\n", NULL, SURPLUS("2", "3", "2"));
+    check_urls("url, title\n" A "@48.1,11.5, Munich\n", NULL, SURPLUS("2", "3", "2"));
+    check_urls("title,url\n\"On \\\"Dune\\\", a review\",\"" A "1\"\n", NULL,
+               SURPLUS("2", "3", "2"));
+    check_urls("title\turl\na\tb\t" A "1\n", NULL, SURPLUS("2", "3", "2"));
+    check_urls("url,n\n" A "@48.1,11.5,\n" A "2,1\n" A "3,\n", A "2|" A "3|",
+               SURPLUS("2", "3", "2"));
+}
+
+TEST(other_stray_separators_do_no_harm) {
+    check_urls("url,title\n" A "chess,Chess Club, The\n\"" A "a,b\",1,2\n", A "chess|" A "a,b|",
+               NULL);
+    check_urls("id, url, title\n1, " A "chess, Chess Club, The\n", A "chess|", NULL);
+    check_urls("id\turl\ttitle\n1\t" A "1\ta\tb\n", A "1|", NULL);
+    check_urls("url,n\n" A "3,,,\n" A "4\n", A "3|" A "4|", NULL);
+}
+
+TEST(a_row_that_lacks_a_cell_gives_nothing_in_place_of_its_url) {
+    check_urls("id,title,url,note\n1,Chess, The," A "1\n2,Go," A "2,x\n3," A "3,x\n4,y,/4\n",
+               A "2|/4|", MISFIT("2") MISFIT("4"));
+    check_urls("url,title\n" A "1,\"a\nb, c\nthe \"d\"\n" A "2,e\n", A "2|",
+               AT "2" UNCLOSED MISFIT("3") MISFIT("4"));
+}
+
+TEST(row_names_are_no_urls) {
+    check_urls("\"url\"\t\"n\"\n\"1\"\t\"" A "1\"\t5\n", NULL, SURPLUS("2", "3", "2"));
+    check_urls("\"from\",\"url\"\n\"1\",\"" A "0\",\"" A "1\"\n", NULL, SURPLUS("2", "3", "2"));
+    check(only_url("url", ' '), "\"url\" \"n\"\n\"1\" \"" A "1\" 5\n",
+          EXPECT(.reports = SURPLUS("2", "3", "2")));
+}
+
+TEST(two_stray_quotes_hide_no_row) {
+    check_urls("title\turl\n\"Dune\t" A "1\nGo\t" A "2\nTV 27\"\t" A "3\n", A "2|" A "3|",
+               AT "2" UNCLOSED);
+    check_urls("url,title\n" A "1,\"Dune\ntext\n" A "2,TV 27\"\n" A "3,x\n", A "3|",
+               AT "2: a quoted cell runs over lines that look like rows|");
+    check_urls("url,text\n" A "1,\"see\n" A "x, and\n" A "y\"\n", A "1|", NULL);
+}
+
+TEST(without_a_header_no_delimiter_is_taken_from_inside_a_url) {
+    struct reader_options first = only_url("1", 0);
+    check(first, A "p;id=1;x=1,ok\n" A "p;id=2;x=1,ok\n",
+          EXPECT(.keys = A "p;id=1;x=1|" A "p;id=2;x=1|"));
+    check(first, A "p;id=1\n" A "p;id=2\n", EXPECT(.keys = A "p;id=1|" A "p;id=2|"));
+    check(first, A "1;Chess, Go, and more\n", EXPECT(.keys = A "1|"));
+    check(only_url("2", 0), "1,5;" A "a,b,c\n", EXPECT(.keys = A "a,b,c|"));
+    const char *unclear = A "news,1.html;" A "n/1\n";
+    check(first, unclear,
+          EXPECT(.reports = AT "1: either , or ; may separate the columns; say which with -d|"));
+    check(only_url("1", ';'), unclear, EXPECT(.keys = A "news,1.html|"));
+    // A file has its first rows at hand.
+    struct reading reading;
+    read_input(&reading, first, span_of(A "@48.1,11.5,Munich\n" A "2,Bonn\n"), 0);
+    assert_reading(
+        &reading,
+        EXPECT(.keys = A "2|",
+               .reports = AT
+               "1: the row has 3 cells, not 2, so column \"1\" may be cut or out of place|"));
+}
+
+TEST(rows_of_data_above_the_first_url_are_counted) {
+    check(only_url("2", 0), "1,,first\n2,none,second\n3," A ",third\n",
+          EXPECT(.keys = "none|" A "|", .reports = AT "1: column \"2\" is empty|"));
+}
+
+TEST(a_further_header_brings_its_own_layout) {
+    const char *input = "url,status\n" A "1,200\nstatus,url\n200," A "2\nURL;n\n" A "3,4;5\n";
+    check_urls(input, A "1|" A "2|" A "3,4|", NULL);
+    check(only_url("name", 0), "name,kind\nann,x\nbob,name\n", EXPECT(.keys = "ann|bob|"));
+}
+
+TEST(rows_are_not_printed_under_a_header_with_other_columns) {
+    struct reader_options options = COLUMN("url");
+    options.prints_table = true;
+    check(options, "url,n\n" A "1,1\nn,url\n2," A "2\n\"URL\",N\n" A "3,3\n",
+          EXPECT(.keys = A "1|" A "3|", .header = "url,n",
+                 .reports = AT "4: its columns are not those of the header that is printed; use "
+                               "-o, or a run for each layout|"));
+}
+
+TEST(the_label_of_a_log_is_no_column) {
+    check(only_url("cs-uri-stem", ' '),
+          "#Version: 1.0\n#Fields: date time cs-uri-stem status\n2026-01-01 10:00 /a 200\n"
+          "#Software: a web server 10\n#Fields: cs-uri-stem status\n/b 404\n",
+          EXPECT(.keys = "/a|/b|", .blank_count = 1));
+}
+
+// The ways in which programs write a cell. Only the first is right.
+static void write_cell(struct buffer *table, const char *text, char delimiter, size_t way) {
+    static const char *const quotes[] = {"\"\"", "\\\"", "\"", "\""};
+    bool is_quoted = way < 3 && (way > 0 || strpbrk(text, (char[]){delimiter, '"', '\n', 0}));
+    buffer_printf(table, "%s", is_quoted ? "\"" : "");
+    for (; *text; text++) {
+        buffer_printf(table, "%s", *text == '"' ? quotes[way] : (char[]){*text, 0});
+    }
+    buffer_printf(table, "%s", is_quoted ? "\"" : "");
+}
+
+TEST(faults_of_quoting_give_no_wrong_url_and_lose_none_in_silence) {
+    static const char *const titles[] = {"Chess",
+                                         "Chess Club, The",
+                                         "a,b",
+                                         "one; two",
+                                         "a;b",
+                                         "\"Dune\", a review",
+                                         "\"Dune",
+                                         "TV 27\"",
+                                         "On \"Dune\", a review",
+                                         "say \"hi\"",
+                                         "",
+                                         "v1.2",
+                                         "\""};
+    static const char *const tails[] = {"", "", "/@48.1,11.5", ";id=1", "?q=a,b;c"};
+    uint64_t seed = 23;
+    uint64_t given_count = 0;
+    for (int round = 0; round < 4000; round++) {
+        char delimiter = ",;\t"[random_below(&seed, 3)];
+        size_t way = random_below(&seed, 4);
+        size_t width = 2 + random_below(&seed, 3);
+        size_t url_index = random_below(&seed, width);
+        size_t row_count = 1 + random_below(&seed, 6);
+        struct buffer table = {0};
+        struct buffer urls = {0};
+        buffer_printf(&urls, "|");
+        for (size_t i = 0; i < (row_count + 1) * width; i++) {
+            char url[64];
+            snprintf(url, sizeof url, A "%zu%s", i, RANDOM_ITEM(&seed, tails));
+            bool is_url = i % width == url_index;
+            const char *title = RANDOM_ITEM(&seed, titles);
+            // Two stray quotes in a row can make a valid row of another meaning.
+            if (way == 3 && strchr(title, '"') && i % width != (url_index + 1) % width) {
+                title = "Go";
+            }
+            const char *name = is_url ? "url" : "title";
+            write_cell(&table, i < width ? name : is_url ? url : title, delimiter, way);
+            buffer_printf(&table, "%c", (i + 1) % width ? delimiter : '\n');
+            buffer_printf(&urls, "%s%s", is_url && i >= width ? url : "",
+                          is_url && i >= width ? "|" : "");
+        }
+        struct reading reading;
+        read_input(&reading, only_url("url", 0), buffer_span(&table), 0);
+        bool is_right = (way > 0 || reading.error_count == 0) &&
+                        (reading.error_count > 0 ||
+                         span_equal(buffer_span(&reading.keys), span_after(buffer_span(&urls), 1)));
+        for (struct span rest = buffer_span(&reading.keys), key;
+             next_item(&rest, '|', &key) && key.size > 0;) {
+            char item[256];
+            snprintf(item, sizeof item, "|%.*s|", (int)key.size, key.data);
+            is_right &= strstr(urls.data, item) != NULL;
+        }
+        if (!is_right) {
+            fail_msg("%sgave %.*s", table.data, (int)reading.keys.size, reading.keys.data);
+        }
+        given_count += reading.record_count;
+        reading_free(&reading);
+        buffer_free(&table);
+        buffer_free(&urls);
+    }
+    assert_true(given_count > 9000);
 }
 
 int main(void) {
@@ -154,6 +332,17 @@ int main(void) {
         cmocka_unit_test(many_unclosed_quotes_take_linear_time),
         cmocka_unit_test(a_row_is_given_as_soon_as_it_ends),
         cmocka_unit_test(a_nul_always_ends_a_row),
+        cmocka_unit_test(a_stray_separator_that_may_touch_the_url_is_an_error),
+        cmocka_unit_test(other_stray_separators_do_no_harm),
+        cmocka_unit_test(a_row_that_lacks_a_cell_gives_nothing_in_place_of_its_url),
+        cmocka_unit_test(row_names_are_no_urls),
+        cmocka_unit_test(two_stray_quotes_hide_no_row),
+        cmocka_unit_test(without_a_header_no_delimiter_is_taken_from_inside_a_url),
+        cmocka_unit_test(rows_of_data_above_the_first_url_are_counted),
+        cmocka_unit_test(a_further_header_brings_its_own_layout),
+        cmocka_unit_test(rows_are_not_printed_under_a_header_with_other_columns),
+        cmocka_unit_test(the_label_of_a_log_is_no_column),
+        cmocka_unit_test(faults_of_quoting_give_no_wrong_url_and_lose_none_in_silence),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

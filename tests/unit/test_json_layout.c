@@ -52,10 +52,8 @@ TEST(a_line_cut_anywhere_costs_only_itself_and_holds_nothing_back) {
         struct buffer input = {0};
         buffer_printf(&input, "{\"u\":\"a\"}\n%.*s\n{\"u\":\"b\"}\n", size, record);
         struct reading reading;
-        reading_start_on_pipe(&reading, JSON("u"));
-        reading_feed(&reading, buffer_span(&input), (size_t)size % 5 + 1);
-        assert_text(&reading.keys, "a|b|");
-        reading_finish(&reading);
+        read_input(&reading, JSON("u"), buffer_span(&input), (size_t)size % 5 + 1);
+        assert_int_equal(reading.live_count, 2);
         assert_reading(
             &reading,
             EXPECT(.keys = "a|b|", .reports = size > 1 ? AT "2" CUT
@@ -66,15 +64,49 @@ TEST(a_line_cut_anywhere_costs_only_itself_and_holds_nothing_back) {
 }
 
 TEST(an_element_comes_as_soon_as_it_ends) {
-    static const char *const starts[] = {"[{\"u\":1}", "[\n{\"u\":1}", "{\n \"u\": 1\n}\n"};
-    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+    check_live(JSON("u"), "[{\"u\":1}", 1);
+    check_live(JSON("u"), "[\n{\"u\":1}", 1);
+    check_live(JSON("u"), "{\n \"u\": 1\n}\n", 1);
+}
+
+TEST(a_long_record_comes_as_soon_as_it_ends_or_shows_its_cut) {
+    static const char *const cases[][2] = {{"{\n\"x\": [\n", "0],\n\"u\": \"\\\"]\"\n}\n"},
+                                           {"{\"x\": [", "\n{\"u\": 1}\n"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct buffer input = {0};
+        buffer_printf(&input, "%s", cases[i][0]);
+        append_repeated(&input, i == 0 ? "{\"}\": 1},\n" : "{\"}\": 1}, ", 30000);
+        buffer_printf(&input, "%s", cases[i][1]);
         struct reading reading;
-        reading_start_on_pipe(&reading, JSON("u"));
-        reading_feed(&reading, span_of(starts[i]), 1);
-        assert_text(&reading.keys, "1|");
-        reading_finish(&reading);
+        read_input(&reading, JSON("u"), buffer_span(&input), LARGEST_PIECE);
+        assert_int_equal(reading.live_count, 1);
+        assert_int_equal(reading.error_count, i);
         reading_free(&reading);
+        buffer_free(&input);
     }
+}
+
+TEST(lines_that_lead_to_one_far_fault_are_not_each_scanned_to_it) {
+    struct buffer input = {0};
+    append_repeated(&input, "{\"a\":\n", 250);
+    buffer_printf(&input, "\"%0100000d\" x\n{\"u\":1}\n", 0);
+    check(JSON("u"), input.data,
+          EXPECT(.keys = "1|", .reports = AT "1" CUT AT
+                                             "2: JSON record is cut off; it goes on to line 250|" AT
+                                             "251: not valid JSON at byte 100004|"));
+    buffer_free(&input);
+}
+
+TEST(a_dot_is_the_value_itself) {
+    struct expected two = {.keys = "a/b|c|", .texts = "\"a\\/b\"|\"c\"|"};
+    check(JSON("."), "[\"a\\/b\", \"c\"]", two);
+    check(JSON("."), "[\n  \"a\\/b\",\n  \"c\"\n]\n", two);
+    check(JSON("."), "\"a\\/b\"\r\n\"c\"", two);
+    check(JSON("."), "\"a\"\n{}\nhttp://b\n[12,null]\n\"c\"x",
+          EXPECT(.keys = "a|12|", .reports = AT
+                                  "2: field \".\" is an object; name one of its fields|" AT
+                                  "3: not valid JSON at byte 1|" AT "4: field \".\" is null|" AT
+                                  "5: not valid JSON at byte 4|"));
 }
 
 TEST(a_broken_pretty_record_is_one_error_and_gives_no_inner_object) {
@@ -126,6 +158,9 @@ int main(void) {
         cmocka_unit_test(cdxj_headers_are_skipped_wherever_they_stand),
         cmocka_unit_test(a_line_cut_anywhere_costs_only_itself_and_holds_nothing_back),
         cmocka_unit_test(an_element_comes_as_soon_as_it_ends),
+        cmocka_unit_test(a_long_record_comes_as_soon_as_it_ends_or_shows_its_cut),
+        cmocka_unit_test(lines_that_lead_to_one_far_fault_are_not_each_scanned_to_it),
+        cmocka_unit_test(a_dot_is_the_value_itself),
         cmocka_unit_test(a_broken_pretty_record_is_one_error_and_gives_no_inner_object),
         cmocka_unit_test(a_cut_array_gives_its_whole_elements_and_one_error),
         cmocka_unit_test(an_array_may_be_longer_than_a_record),

@@ -52,8 +52,7 @@ TEST(memory_for_one_file_is_not_added_to_that_for_the_next) {
                                    make_file(BYTES("\x28\xb5\x2f\xfd\0\x88\x11\0\0a\n"))};
     const char *paths[] = {files[0].path, files[1].path}; // the second has a window of 128 MiB
     struct reading reading;
-    reading_start(&reading, (struct reader_options){.paths = paths, .path_count = 2});
-    reading_finish(&reading);
+    read_named(&reading, (struct reader_options){.paths = paths, .path_count = 2});
     assert_int_equal(reading.record_count, 2);
     assert_in_range(reading.held, 128 * MIB, 131 * MIB);
     reading_free(&reading);
@@ -126,12 +125,11 @@ TEST(unwritable_rejects_stop_the_run) {
     options.rejects_path = "/dev/full";
     options.rejects_fd = open("/dev/full", O_WRONLY);
     struct reading reading;
-    reading_start_on_pipe(&reading, options);
-    reading_feed(&reading, span_of("a\n"), LARGEST_PIECE);
-    assert_int_equal(reading.status, READER_FAILED);
+    read_input(&reading, options, span_of("a\n1 b\n"), 1);
+    assert_false(reading.is_good);
+    assert_int_equal(reading.record_count, 0);
     assert_string_equal(reading.failure.message,
                         "cannot write the rejects file /dev/full: No space left on device");
-    reading_finish(&reading);
     reading_free(&reading);
 }
 

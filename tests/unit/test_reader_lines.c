@@ -3,8 +3,6 @@
 #include "key/normal.h"
 #include "key/text.h"
 
-#include <sys/stat.h>
-
 #define RAW ((struct reader_options){.raw = true})
 #define NUL_ENDED ((struct reader_options){.null_terminated = true})
 
@@ -26,9 +24,22 @@ TEST(other_bytes_stay_intact) {
           EXPECT(.keys = "/\xc2x|/x|/\xd7\xa9\xd7\xa0|\xef\xbb|\x85\xa0|"));
     check(PLAIN, "\x1f\x8b", EXPECT(.keys = "\x1f\x8b|"));
     check(PLAIN, "\xff", EXPECT(.keys = "\xff|"));
+}
 
+#define NUL_IN(line)                                                                               \
+    AT line ": the line holds a NUL byte, as does UTF-16 without a BOM, a list for -z, or a "      \
+            "binary or damaged file|"
+
+TEST(a_line_with_a_nul_is_an_error_unless_bytes_are_exact) {
+    check_bytes(PLAIN, BYTES("a\0b\0c\0"), EXPECT(.reports = NUL_IN("1")));
+    check_bytes(PLAIN, BYTES("a\n\xff\xfex\0\n\0y\0\nb"),
+                EXPECT(.keys = "a|b|", .reports = NUL_IN("2") NUL_IN("3")));
+    check_bytes(KEYED(.source = KEY_FIELD, .selectors = {"1"}), BYTES("a \0\nb"),
+                EXPECT(.keys = "b|", .reports = NUL_IN("1")));
+    check_bytes(KEYED(.source = KEY_JSON, .selectors = {"u"}), BYTES("{\0\"\0u\0\n{\"u\":1}"),
+                EXPECT(.keys = "1|", .reports = NUL_IN("1")));
     struct reading reading;
-    read_input(&reading, PLAIN, BYTES("a\0b\n\0\n"), 1);
+    read_input(&reading, RAW, BYTES("a\0b\n\0\n"), 1);
     assert_span(buffer_span(&reading.keys), BYTES("a\0b|\0|"));
     reading_free(&reading);
 }
@@ -80,16 +91,12 @@ TEST(utf16_and_utf32_become_utf8) {
     struct expected twin = {.keys = "a|\xc3\xa9\xf0\x9f\x98\x80|"};
     check_bytes(PLAIN, BYTES("\xff\xfe\x61\0\r\0\n\0\xe9\0\x3d\xd8\0\xde\r\0\n\0"), twin);
     check_bytes(PLAIN, BYTES("\xfe\xff\0a\0\n\xfe\xff\0\xe9\xd8\x3d\xde\0"), twin);
-    check_bytes(PLAIN, BYTES("a\0\n\0\xe9\0\x3d\xd8\0\xde"), twin);
-    check_bytes(PLAIN, BYTES("\0a\0\r\0\xe9\xd8\x3d\xde\0"), twin);
     check_bytes(PLAIN, BYTES("\xff\xfe\0\0a\0\0\0\n\0\0\0\xe9\0\0\0\0\xf6\1\0"), twin);
-    check_bytes(PLAIN, BYTES("h\0t\0t\0p\0:\0/\0/\0\x0a\x4e"),
-                EXPECT(.keys = "http://\xe4\xb8\x8a|"));
 }
 
 TEST(broken_utf16_loses_no_whole_line) {
-    check_bytes(PLAIN, BYTES("\xff\xfe\0\xd8x\0\n\0\1\xd8x\0"),
-                EXPECT(.keys = "\xed\xa0\x80x|\xed\xa0\x81x|"));
+    check_bytes(PLAIN, BYTES("\xff\xfe\0\xd8x\0\n\0y\0"),
+                EXPECT(.keys = "y|", .reports = NUL_IN("1")));
     check_bytes(
         PLAIN, BYTES("\xff\xfex\0\n\0y\0z"),
         EXPECT(.keys = "x|", .reports = AT " the UTF-16 text is cut off inside a character|"));
@@ -112,37 +119,9 @@ TEST(a_short_first_line_is_never_held_back) {
     static const char *const lines[] = {"a\n",  "a\r",    "(\n",    "P\n",
                                         "P*\r", "\x1f\n", "\xff\n", "\xfe\r"};
     for (size_t i = 0; i < COUNT_OF(lines); i++) {
-        struct reading reading;
-        reading_start_on_pipe(&reading, PLAIN);
-        reading_feed(&reading, span_of(lines[i]), 1);
-        assert_int_equal(reading.status, READER_IDLE);
-        assert_int_equal(reading.record_count, 1);
-        assert_int_equal(reading.awaited_fd, STDIN_FILENO);
+        check_live(PLAIN, lines[i], 1);
         assert_false(fcntl(STDIN_FILENO, F_GETFL) & O_NONBLOCK);
-        assert_true(reading.progress < 0);
-        reading_finish(&reading);
-        reading_free(&reading);
     }
-}
-
-TEST(a_fifo_waits_for_its_writer_without_blocking) {
-    char folder[] = "/tmp/bfdedup-test.XXXXXX";
-    assert_non_null(mkdtemp(folder));
-    char path[64];
-    snprintf(path, sizeof path, "%s/fifo", folder);
-    assert_int_equal(mkfifo(path, 0600), 0);
-
-    struct reading reading;
-    reading_start(&reading,
-                  (struct reader_options){.paths = (const char *[]){path}, .path_count = 1});
-    reading_drain(&reading);
-    reading.pipe_fd = open(path, O_WRONLY | O_NONBLOCK);
-    unlink(path);
-    rmdir(folder);
-    assert_int_equal(reading.status, READER_IDLE);
-    reading_feed(&reading, span_of("a\nb"), 1);
-    reading_finish(&reading);
-    assert_reading(&reading, EXPECT(.keys = "a|b|"));
 }
 
 TEST(arguments_are_read_as_lines) {
@@ -156,16 +135,40 @@ TEST(arguments_are_read_as_lines) {
 TEST(progress_covers_all_regular_files) {
     struct scratch_file files[] = {make_file(span_of("a\n")), make_file(span_of("b\nc\nd\n"))};
     const char *paths[] = {files[0].path, files[1].path};
+    struct reading reading;
+    read_named(&reading, (struct reader_options){.paths = paths, .path_count = 2});
+    assert_text(&reading.shares, "0.25|1.00|");
+    reading_free(&reading);
+    read_input(&reading, PLAIN, span_of("a\n"), 2);
+    assert_text(&reading.shares, "-1.00|");
+    reading_free(&reading);
+}
+
+static void check_sites(struct reader_options options, const char *input, const char *texts) {
+    struct site_choice sites = {0};
     struct error error;
-    struct reader *reader = reader_open(&(struct reader_options){.paths = paths, .path_count = 2});
-    static struct chunk chunk;
-    while (reader_next(reader, &chunk, &error) == READER_MORE && chunk.count == 0) {
+    assert_true(site_choice_add_name(&sites, SITES_SKIPPED, span_of("b.test"), &error));
+    site_choice_seal(&sites);
+    options.sites = &sites;
+    for (size_t piece_size = 0; piece_size < 3; piece_size++) {
+        struct reading reading;
+        read_input(&reading, options, span_of(input), piece_size);
+        assert_text(&reading.texts, texts);
+        assert_int_equal(reading.skipped_count, 2);
+        reading_free(&reading);
     }
-    assert_true(chunk.progress == 0.25);
-    while (reader_next(reader, &chunk, &error) == READER_MORE) {
-    }
-    assert_true(chunk.progress == 1);
-    reader_close(reader);
+    site_choice_free(&sites);
+}
+
+TEST(records_of_other_sites_are_counted_and_left_out) {
+    check_sites(PLAIN, "b.test/1\n\nhttp://a.test\nhttp://www.b.test\nx\n", "http://a.test|x|");
+    check_sites(KEYED(.source = KEY_JSON, .selectors = {"u"}),
+                "{\"u\":\"http:\\/\\/b.test\"}\n{}\n{\"u\":\"a.test\"}\n{\"u\":\"b.test\"}",
+                "{\"u\":\"a.test\"}|");
+    check_sites(KEYED(.source = KEY_SITEMAP),
+                "http://b.test/\n<rss><link>http://b.test</link><item><link>/1</link></item>"
+                "<item><link>http://a.test</link></item></rss>",
+                "http://a.test|");
 }
 
 // From a file, which shows its start all at once. Every line must be read as usual.
@@ -191,11 +194,18 @@ TEST(a_document_read_as_lines_gets_a_hint) {
     check_hint(PLAIN, "{\n \"log\": {\n  \"pages\": [{\"startedDateTime\": \"2026\"", 3,
                LOOKS_LIKE("a HAR file"));
     check_hint(PLAIN, "{\"roots\": {\"bookmark_bar\": {}}}", 1, LOOKS_LIKE("JSON bookmarks"));
+    const char *json =
+        AT " this looks like JSON, and whole lines are compared; --json PATH compares one value|";
+    check_hint(PLAIN, "{\"url\": \"https://a/\"}\n", 1, json);
+    check_hint(PLAIN, "[\n  {\n    \"url\": 1", 3, json);
+    check_hint(
+        PLAIN, "[\"https://a/\"]", 1,
+        AT " this looks like JSON, and whole lines are compared; --json . compares each string|");
 }
 
 TEST(lists_and_chosen_fields_get_no_such_hint) {
     check_hint(PLAIN, "<https://a/html>\n<https://a/opml>\n", 2, NULL);
-    check_hint(PLAIN, "{\"log\": \"https://a/\"}\n", 1, NULL);
+    check_hint(PLAIN, "[url] \"a\": b\n{x}\n", 2, NULL);
     check_hint(PLAIN, "https://a/\n<html>\n", 2, NULL);
     check_hint(KEYED(.source = KEY_FIELD, .selectors = {"-1"}), "WARC/1.1\nWARC-Type: x\n", 2,
                NULL);
@@ -206,6 +216,7 @@ int main(void) {
         cmocka_unit_test(every_line_end_ends_a_line),
         cmocka_unit_test(blanks_and_boms_are_not_part_of_a_line),
         cmocka_unit_test(other_bytes_stay_intact),
+        cmocka_unit_test(a_line_with_a_nul_is_an_error_unless_bytes_are_exact),
         cmocka_unit_test(lines_of_every_length_cross_every_boundary),
         cmocka_unit_test(a_file_ends_its_last_line),
         cmocka_unit_test(a_file_that_cannot_be_read_is_one_error),
@@ -215,9 +226,9 @@ int main(void) {
         cmocka_unit_test(broken_utf16_loses_no_whole_line),
         cmocka_unit_test(long_utf16_outgrows_its_bytes),
         cmocka_unit_test(a_short_first_line_is_never_held_back),
-        cmocka_unit_test(a_fifo_waits_for_its_writer_without_blocking),
         cmocka_unit_test(arguments_are_read_as_lines),
         cmocka_unit_test(progress_covers_all_regular_files),
+        cmocka_unit_test(records_of_other_sites_are_counted_and_left_out),
         cmocka_unit_test(a_document_read_as_lines_gets_a_hint),
         cmocka_unit_test(lists_and_chosen_fields_get_no_such_hint),
     };

@@ -87,14 +87,8 @@ TEST(a_flushed_line_comes_at_once_and_a_half_line_never) {
         struct buffer input = {0};
         PACKERS[i](&input, span_of("a\nb\nhal"), false);
         struct reading reading;
-        reading_start_on_pipe(&reading, PLAIN);
-        reading_feed(&reading, buffer_span(&input), 5);
-        for (int wakeups = 0; wakeups < 40; wakeups++) {
-            reading_drain(&reading);
-        }
-        assert_int_equal(reading.status, READER_IDLE);
-        assert_text(&reading.keys, "a|b|");
-        reading_finish(&reading);
+        read_input(&reading, PLAIN, buffer_span(&input), 5);
+        assert_int_equal(reading.live_count, 2);
         assert_reading(&reading,
                        EXPECT(.keys = "a|b|", .reports = AT " the compressed data is cut off|"));
         buffer_free(&input);

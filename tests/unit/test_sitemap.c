@@ -348,7 +348,12 @@ TEST(declared_encodings_become_utf8) {
     check_encoding("Shift_JIS", "~\x82\xa0", "~あ|");
     check_encoding("GB18030", "\x94\x39\xfc\x36", "😀|");
     check_encoding("EUC-JP", "\x8f\xb0\xa1", "丂|");
-    check_encoding("ISO-2022-JP", "a\x1b$B<B<R\x1b(Bb", "a実社b|");
+    check(SITEMAP,
+          "<?xml version='1.0' encoding='ISO-2022-JP'?>" RSS(
+              ITEM("<title>\x1b$B<B<?<R\x1b(B</title>" LINK("a")) ITEM(LINK("\x1b$B$\"\x1b(B"))),
+          EXPECT(.keys = "a|",
+                 .reports =
+                     AT "1: the URL holds an escape, as in ISO-2022-JP; convert it to UTF-8|"));
     check_encoding("utf8", "€😀", "€😀|");
     check_encoding("UTF-16", "€", "€|");
     check_encoding("unheard-of", "€", "€|");
@@ -357,11 +362,16 @@ TEST(declared_encodings_become_utf8) {
               "\xc3\xa9") "</urlset>",
           EXPECT(.keys = "\xc3\xa9|"));
     struct buffer wide = {0};
+    buffer_printf(&wide, "\xff\xfe");
     for (const char *at = "<?xml version='1.0' encoding='UTF-16'?><urlset>" PAGE("a") "</urlset>";
          *at; at++) {
         buffer_append(&wide, (char[]){*at, 0}, 2);
     }
     check_bytes(SITEMAP, buffer_span(&wide), EXPECT(.keys = "a|"));
+    check_bytes(SITEMAP, span_after(buffer_span(&wide), 2),
+                EXPECT(.reports =
+                           AT " " NO_FEED "it holds a NUL byte, as does UTF-16 without a BOM, a "
+                              "list for -z, or a binary or damaged file|"));
     buffer_free(&wide);
 }
 
@@ -437,7 +447,8 @@ TEST(limits_are_stated) {
                 AT "1: the XML declares more than 256 namespaces at once|");
     check_limit("<feed xml:base='", "x", 4 * KIB + 1, "'>",
                 AT "1: the values of xml:base are longer than 4 KiB|");
-    check_limit("<urlset a='", "x", 8 * MIB, "'/>", AT "1: a tag in the XML is longer than 8 MiB|");
+    check_limit("<urlset a='", "x", RECORD_MAX_SIZE, "'/>",
+                AT "1: a tag or a text in the XML is longer than 32 MiB|");
     check_limit("<!DOCTYPE a [<!ENTITY e '", "x", 4 * MIB, "'>]>",
                 AT "1: the entities in the XML take more than 4 MiB|");
 
@@ -478,13 +489,159 @@ TEST(long_namespaces_defaults_and_sections_are_passed_over) {
 }
 
 TEST(a_sitemap_read_as_lines_gets_a_hint) {
-    check(PLAIN, "<?xml?>\n<urlset>\n<rss>",
-          EXPECT(.keys = "<?xml?>|<urlset>|<rss>|",
-                 .hints = AT " this looks like a sitemap or a feed; --sitemap reads its URLs|"));
-    check(PLAIN, "<s:urlset>",
-          EXPECT(.keys = "<s:urlset>|",
-                 .hints = AT " this looks like a sitemap or a feed; --sitemap reads its URLs|"));
+    struct reading reading;
+    const char *hint = AT " this looks like a sitemap or a feed; --sitemap reads its URLs|";
+    read_input(&reading, PLAIN, span_of("<?xml?>\n<urlset>\n<rss>"), 0);
+    assert_reading(&reading, EXPECT(.keys = "<?xml?>|<urlset>|<rss>|", .hints = hint));
+    read_input(&reading, PLAIN, span_of("<s:urlset>"), 0);
+    assert_reading(&reading, EXPECT(.keys = "<s:urlset>|", .hints = hint));
     check(PLAIN, "<http://a>\n", EXPECT(.keys = "<http://a>|"));
+}
+
+static struct reader_options in_new_filter(struct reader_options options) {
+    options.key.keeps_feeds_apart = true;
+    return options;
+}
+
+#define COVER "<enclosure type='image/jpeg' url='http://a/cover'/>"
+#define AUDIO "<enclosure type='audio/mpeg' url='http://a/1'/>"
+
+TEST(an_episode_beats_its_cover_and_its_page) {
+    static const char *const items[] = {
+        COVER AUDIO,
+        "<enclosure url='http://a/c.JPG?w=9'/><enclosure type='text/vtt' url='t'/><enclosure "
+        "url='http://a/1'/>",
+        "<enclosure url='http://a/1'/><enclosure type='audio/ogg' url='2'/>",
+        COVER "<media:content medium='image' url='x'/><media:content type='Audio/MPEG' "
+              "url='http://a/1'/>",
+        LINK("page") "<media:group><media:content url='x'/><media:content medium='video' "
+                     "url='http://a/1'/></media:group>",
+        "<media:group><media:content url='http://a/1'/></media:group>",
+        LINK("http://a/1") "<media:content url='http://a/photo'/>",
+        LINK("page") "<enclosure type='image/png' url='http://a/1'/>",
+        LINK("page") "<enclosure URL='http://a/1'/>",
+    };
+    for (size_t i = 0; i < COUNT_OF(items); i++) {
+        struct buffer input = {0};
+        buffer_printf(&input, RSS(ITEM("%s")), items[i]);
+        check(ENCLOSED, input.data, EXPECT(.keys = "http://a/1|"));
+        buffer_free(&input);
+    }
+    check(ENCLOSED,
+          ENTRY("<link rel='enclosure' type='image/png' href='x'/><link rel='enclosure' href='a'/>")
+              ENTRY("<link href='x'/><media:content url='b.mp3'/>"),
+          EXPECT(.keys = "a|b.mp3|"));
+}
+
+TEST(an_entry_for_which_release_3_took_the_wrong_url_has_another_key) {
+    struct reader_options podcast = KEYED(.source = KEY_SITEMAP, .selectors = {"id,enclosure"});
+    const char *right = RSS(ITEM("<guid>1</guid>" AUDIO COVER));
+    const char *wrong = RSS(ITEM("<guid>1</guid>" COVER AUDIO));
+    check(podcast, right, EXPECT(.keys = "a 1|", .texts = "http://a/1|"));
+    check(podcast, wrong, EXPECT(.keys = "mended a 1|", .texts = "http://a/1|"));
+    assert_true(have_one_key(in_new_filter(podcast), right, wrong));
+    check(BY_ID,
+          RSS(LINK("http://a/") ITEM("<guid>1</guid>" LINK("index.php/1"))
+                  ITEM("<guid>2</guid>" LINK("2.html"))),
+          EXPECT(.keys = "mended a 1|a 2|"));
+    const char *page =
+        ENTRY("<link type='application/pdf' href='a.pdf'/><link type='text/HTML' href='a'/>");
+    check(SITEMAP, page, EXPECT(.keys = "a|", .texts = "a|"));
+}
+
+TEST(one_id_for_several_urls_is_an_error) {
+    check(BY_ID,
+          RSS(ITEM(LINK("a") "<guid>urn:1</guid>") ITEM(LINK("a") "<guid>urn:1</guid>") "\n" ITEM(
+              LINK("b") "<guid>urn:1</guid>")) RSS(ITEM(LINK("c") "<guid>urn:1</guid>")),
+          EXPECT(.texts = "a|a|c|",
+                 .reports = AT
+                 "2: an entry with another URL has the same id; leave id out of --sitemap|"));
+}
+
+#define EPISODE(id) ITEM(LINK("http://cdn/" id) "<guid>" id "</guid>")
+#define UUID "0b9f6c1e-3d2a-4f5b-8c7d-1e2f3a4b5c6d"
+
+TEST(a_new_filter_keeps_the_ids_of_feeds_apart) {
+    static const char *const others[][2] = {
+        {RSS(LINK("http://a/x") EPISODE("1")), RSS(LINK("http://a/y") EPISODE("1"))},
+        {RSS(LINK("http://a/") EPISODE("1") "<title>X</title>"),
+         RSS(LINK("http://a/") EPISODE("1") "<title>Y</title>")},
+        {RSS(LINK("http://a/") "<atom:link rel='self' href='http://a/?1'/>" EPISODE("1")),
+         RSS(LINK("http://a/") "<atom:link rel='self' href='http://a/?2'/>" EPISODE("1"))},
+        {RSS(LINK("http://a/") EPISODE("ep:1")), RSS(LINK("http://b/") EPISODE("ep:1"))},
+    };
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        assert_false(have_one_key(in_new_filter(BY_ID), others[i][0], others[i][1]));
+        assert_true(have_one_key(BY_ID, others[i][0], others[i][1]));
+    }
+    static const char *const same[][2] = {
+        {RSS(LINK("http://a/x") "<title>X</title>" EPISODE("1")),
+         RSS(ITEM(LINK("http://moved/") "<guid>1</guid>") "<title>X</title>" LINK("https://a/x"))},
+        {RSS("<title>X</title><atom:link rel='self' href='http://a/f'/>" EPISODE("1")),
+         RSS("<title>Y</title><atom:link rel='self' href='https://a/f'/>" EPISODE("1"))},
+        {RSS(LINK("http://a/") EPISODE(UUID)), RSS(LINK("http://b/") EPISODE(UUID))},
+        {RSS(LINK("http://a/") EPISODE("tag:a,2026:1")),
+         RSS(LINK("http://b/") EPISODE("tag:a,2026:1"))},
+    };
+    for (size_t i = 0; i < COUNT_OF(same); i++) {
+        assert_true(have_one_key(in_new_filter(BY_ID), same[i][0], same[i][1]));
+    }
+}
+
+TEST(names_are_read_in_any_case_and_entries_in_any_feed) {
+    check(SITEMAP,
+          "<URLSET><URL><LOC>a</LOC></URL></URLSET>" RSS(
+              "<Item><Link>b</Link></Item><entry><link href='c'/></entry>"
+              "<entry xmlns=" ATOM "><link href='d'/></entry>"),
+          EXPECT(.keys = "a|b|c|d|"));
+    assert_true(have_one_key(DATED, RSS(ITEM(LINK("a") "<pubdate>1</pubdate>")),
+                             RSS(ITEM(LINK("a") "<pubDate>1</pubDate>"))));
+    check(SITEMAP, "<urlset>\nhttp://a/\n" PAGE("b") "</urlset>",
+          EXPECT(.keys = "b|", .reports = AT "1: a URL here has no <url> and <loc> around it|"));
+}
+
+TEST(a_foreign_item_is_no_entry_and_content_may_be_the_page) {
+    check(SITEMAP,
+          RSS("<x:item xmlns:x='urn:x'><x:link>x</x:link></x:item>" ITEM(LINK("a")))
+              ENTRY("<content src='b'/>") "<r:RDF "
+                                          "xmlns:s='http://purl.org/rss/1.0/'><s:item><s:link>c</"
+                                          "s:link></s:item></r:RDF>",
+          EXPECT(.keys = "a|b|c|"));
+}
+
+TEST(instructions_and_the_doctype_end_where_xml_says) {
+    check(SITEMAP, "<urlset><?pi <!-- ?>" PAGE("a") "<!-- -->" PAGE("b<?pi a>b?>") "</urlset>",
+          EXPECT(.keys = "a|b|"));
+    check(SITEMAP, "<!DOCTYPE urlset SYSTEM \"a<!--b\"><urlset>" PAGE("a") "</urlset>",
+          EXPECT(.keys = "a|"));
+    check(SITEMAP, "<?xml-stylesheet href='x'><urlset>" PAGE("a") "</urlset>",
+          EXPECT(.keys = "a|"));
+}
+
+TEST(an_open_section_hides_no_entry) {
+    check(SITEMAP,
+          RSS(ITEM("<title><![CDATA[cut</title>" LINK("a"))
+                  ITEM("<title><![CDATA[whole]]></title>" LINK("b"))
+                      ITEM("<title><![CDATA[cut</title>" LINK("c"))),
+          EXPECT(.keys = "a|b|c|"));
+    const char *open = AT "1: a comment is never closed, so what follows is read|";
+    check(SITEMAP, RSS("<!-- open" ITEM(LINK("a")) "<!-- closed -->" ITEM(LINK("b"))),
+          EXPECT(.keys = "a|b|", .reports = open));
+    check(SITEMAP, RSS("<!-- open" ITEM(LINK("a"))), EXPECT(.keys = "a|", .reports = open));
+    check_costs_itself(PAGE("<![CDATA[x]>"), AT
+                       "2: the URL holds a comment, CDATA or an instruction that is never closed|");
+
+    check(SITEMAP, RSS("<!--" ITEM(LINK("x")) "-->" ITEM(LINK("a"))), EXPECT(.keys = "a|"));
+    const char *quoting =
+        RSS(ITEM(LINK("a") "<description><![CDATA[" ITEM(LINK("<![CDATA[x]]]]><![CDATA[>"))
+                     ITEM(LINK("<![CDATA[y]]]]><![CDATA[>")) "]]></description>"));
+    check(SITEMAP, quoting, EXPECT(.keys = "a|"));
+}
+
+TEST(only_a_link_that_starts_with_a_host_is_left_unresolved) {
+    check(SITEMAP,
+          RSS(LINK("http://www.a.test/b/") ITEM(LINK("index.php/post/1")) ITEM(LINK("a.test/2"))),
+          EXPECT(.keys = "http://www.a.test/b/index.php/post/1|a.test/2|"));
 }
 
 int main(void) {
@@ -517,6 +674,15 @@ int main(void) {
         cmocka_unit_test(limits_are_stated),
         cmocka_unit_test(long_namespaces_defaults_and_sections_are_passed_over),
         cmocka_unit_test(a_sitemap_read_as_lines_gets_a_hint),
+        cmocka_unit_test(an_episode_beats_its_cover_and_its_page),
+        cmocka_unit_test(an_entry_for_which_release_3_took_the_wrong_url_has_another_key),
+        cmocka_unit_test(one_id_for_several_urls_is_an_error),
+        cmocka_unit_test(a_new_filter_keeps_the_ids_of_feeds_apart),
+        cmocka_unit_test(names_are_read_in_any_case_and_entries_in_any_feed),
+        cmocka_unit_test(a_foreign_item_is_no_entry_and_content_may_be_the_page),
+        cmocka_unit_test(instructions_and_the_doctype_end_where_xml_says),
+        cmocka_unit_test(an_open_section_hides_no_entry),
+        cmocka_unit_test(only_a_link_that_starts_with_a_host_is_left_unresolved),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
