@@ -108,9 +108,9 @@ use_fetch() {
     cat >feed.xml <<'END'
 <rss xmlns:media="http://search.yahoo.com/mrss/"><channel><link>https://a.example</link>
 <item><link>https://a.example/</link><guid>1</guid>
-  <enclosure url="/1.mp3" type="audio/mpeg"/></item>
+  <enclosure url="/cover.jpg" type="image/jpeg"/><enclosure url="/1.mp3" type="audio/mpeg"/></item>
 <item><link>https://a.example/</link><guid>2</guid>
-  <enclosure url="/2.mp3" type="audio/mpeg"/></item>
+  <media:group><media:content url="/2.mp3" type="audio/mpeg"/></media:group></item>
 </channel></rss>
 END
     stand_in wget 'echo "$3"'
