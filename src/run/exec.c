@@ -153,6 +153,7 @@ static void pass_output_on(struct exec_sink *self, int fd, uint64_t size) {
         moved_at = offset > before ? clock_steady() : moved_at;
         self->is_output_cut |= signals_stop() && clock_steady() - moved_at >= LONGEST_STALL;
     }
+    output_end_turn(&self->output);
 }
 
 // False if some of it is not written. The run then ends.
@@ -219,7 +220,7 @@ static void close_sink(struct sink *sink) {
     buffer_free(&self->succeeded);
     buffer_free(&self->arguments);
     entries_free(&self->failed);
-    rejects_finish(&self->rejects);
+    buffer_free(&self->rejects.pending);
     free(self);
 }
 
