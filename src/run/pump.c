@@ -370,12 +370,15 @@ static bool pump_batches(struct pump *pump, struct error *error) {
             continue;
         }
         share_memory(pump, batch);
+        if (!run_check(pump->run, error)) {
+            return false;
+        }
         shape = next_shape(pump);
         // A backlog may first have to shrink, for the memory that the input will need.
         if (pump->run->budget.reads_ahead && !pump->backlog) {
             reader_thread_read_ahead(pump->reader, &shape);
         }
-        if (!run_check(pump->run, error) || !pump_batch(pump, batch, error)) {
+        if (!pump_batch(pump, batch, error)) {
             return false;
         }
         if (batch->is_last) {
