@@ -69,7 +69,7 @@ YEAR=$((365 * 86400))
 
 @test "after a run with a clock that was a year ahead, the window works again" {
     local count
-    # What that run stores: nothing, a line in the journal, or lines in the layers.
+    # What that run stores: nothing, a line in the journal, or lines in the runs.
     for count in 0 1 $FOLDED_COUNT; do
         set_clock 0
         bfdedup insert --window 1h old
@@ -104,12 +104,12 @@ YEAR=$((365 * 86400))
 }
 
 @test "an insert starts a whole window, also for a false positive or a known URL" {
-    urls 60000 >early
-    bfdedup insert -i early --window 1h --capacity 20k --error-rate 0.5
+    # At this error rate, the two have the same key.
+    bfdedup insert --window 1h --error-rate 0.5 known https://example.com/363885
+    fold_journal
     set_clock $((50 * 60))
-    urls 2000 2 | bfdedup contains >inserted
-    has_lines inserted 20
-    head -100 early >>inserted
+    joined known https://example.com/773051 >inserted
+    selects_none -v -i inserted
     bfdedup insert -i inserted
     set_clock $((109 * 60))
     selects_none -v -i inserted

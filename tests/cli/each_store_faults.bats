@@ -108,7 +108,7 @@ interrupt_often() {
 }
 
 @test "SIGTERM at any moment loses and repeats nothing" {
-    interrupt_often 15 8000 --capacity 1000 --error-rate 1e-9
+    interrupt_often 15 8000
     each_once $TOTAL out.*
     bfdedup drop --yes
     interrupt_often 15 600 --scheme simplehash
@@ -121,7 +121,7 @@ repeats_only_lines_at_risk() {
 }
 
 @test "kill -9 at any moment loses nothing, and repeats nothing that was remembered" {
-    interrupt_often 9 8000 --capacity 1000 --error-rate 1e-9
+    interrupt_often 9 8000
     repeats_only_lines_at_risk
     bfdedup drop --yes
     interrupt_often 9 600 --scheme simplehash
@@ -142,7 +142,7 @@ repeats_only_lines_at_risk() {
 }
 
 @test "a process that is stopped at any moment does not hold up others, and does no harm" {
-    bfdedup create --capacity 1000 --error-rate 1e-9
+    bfdedup create
     local round rounds pids=()
     rounds=$(sized 2 4)
     mkfifo idle

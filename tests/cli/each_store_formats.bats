@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The stored filters of tests/data, and the upgrade from format 1.
+# The stored filters of tests/data, and their upgrade.
 # shellcheck source=tests/cli/helpers.bash
 source "$BATS_TEST_DIRNAME/helpers.bash"
 
@@ -66,7 +66,7 @@ prints_the_unknown_once() {
         bfdedup import stored.bf
         gzip -d <"$fixture" | cmp - stored.bf
         reads_whole "$(info "$HISTORY" -l stored.bf)"
-        equal "$(info format)" 2
+        equal "$(info format)" 3
         prints_the_unknown_once
         bfdedup drop --yes
     done
@@ -87,21 +87,23 @@ prints_the_unknown_once() {
     prints_the_unknown_once
 }
 
-@test "the first writer upgrades format 1, and says so" {
-    local scheme command history
-    for scheme in "${SCHEMES[@]}"; do
-        for command in filter insert --coprocess forget; do
-            [[ "$scheme $command" != "simplehash forget" ]] || continue
-            load_fixture 1 "$scheme"
-            history=$(info "$HISTORY")
-            expect 0 '' bfdedup "$command" </dev/null
-            has "$errors" upgrading "format 2"
-            equal "$(info format)" 2
-            reads_whole "$history"
+@test "the first write upgrades an older format, and says so" {
+    local format scheme command history
+    for format in 1 2; do
+        for scheme in "${SCHEMES[@]}"; do
+            for command in filter insert forget; do
+                [[ "$scheme $command" != "simplehash forget" ]] || continue
+                load_fixture $format "$scheme"
+                history=$(info "$HISTORY")
+                expect 0 '' bfdedup "$command" </dev/null
+                has "$errors" upgrading "format 3"
+                equal "$(info format)" 3
+                reads_whole "$history"
+            done
+            prints_the_unknown_once
         done
-        prints_the_unknown_once
+        [[ $STORE == local ]] || equal "$(cli keys 'simplehash*' | grep -c ':log\|:forgotten')" 0
     done
-    [[ $STORE == local ]] || equal "$(cli keys 'simplehash*' | grep -c ':log\|:forgotten')" 0
 }
 
 @test "a run that is refused does not upgrade" {
@@ -135,7 +137,7 @@ steps_of() {
                 equal $status 137
                 reads_whole "$history"
                 bfdedup -q </dev/null
-                equal "$(info "format, .$HISTORY")" "$(joined 2 "$history")"
+                equal "$(info "format, .$HISTORY")" "$(joined 3 "$history")"
                 bfdedup -q in | cmp - unknown
             done
         done
@@ -150,25 +152,25 @@ steps_of() {
             before=$(info lifetime.new)
             in_eight bfdedup -q in
             sort out.* | cmp - <(sort unknown)
-            equal "$(info 'format, .forgotten // 0, .lifetime.new')" "$(joined 2 0 $((before + 1000)))"
+            equal "$(info 'format, .forgotten // 0, .lifetime.new')" "$(joined 3 0 $((before + 1000)))"
             expect 0 '' bfdedup in
         done
     done
 }
 
-@test "a root of format 3 is refused by every command, and left as it is" {
+@test "a root of format 4 is refused by every command, and left as it is" {
     bfdedup insert a
     if [[ $STORE == redis ]]; then
         cli eval "local root = redis.call('HGET', KEYS[1], 'bfdedup')
-            redis.call('HSET', KEYS[1], 'bfdedup', root:sub(1, 8) .. '\3' .. root:sub(10))" 1 bfdedup
+            redis.call('HSET', KEYS[1], 'bfdedup', root:sub(1, 8) .. '\4' .. root:sub(10))" 1 bfdedup
     else
-        printf '\3' | dd of=filter.bf bs=1 seek=8 conv=notrunc status=none
+        printf '\4' | dd of=filter.bf bs=1 seek=8 conv=notrunc status=none
     fi
     local version command
     version=$(store_version)
     for command in filter "contains a" info "export backup" "drop --yes"; do
         # shellcheck disable=SC2086 # words
-        refuses "format version is 3, newer" bfdedup $command
+        refuses "format version is 4, newer" bfdedup $command
         has "$errors" "upgrade bfdedup"
     done
     equal "$(store_version)" "$version"

@@ -23,7 +23,7 @@ setup() {
     urls $((3 * count)) >in
     bfdedup insert -i in
     head -"$count" in | bfdedup forget
-    equal "$(info 'forgotten, .items')" "$(joined "$count" $((2 * count)))"
+    equal "$(info 'lifetime.forgotten, .items')" "$(joined "$count" $((2 * count)))"
     in_eight bfdedup -q in
     each_once "$count" out.*
     equal "$(info 'forgotten, .items')" "$(joined 0 $((3 * count)))"
@@ -40,20 +40,20 @@ setup() {
 
 @test "an export opens as a local filter, and imports with all that it had" {
     urls 50000 >in
-    bfdedup insert -i in --capacity 100 --normalize --window 7d --error-rate 1e-9
+    bfdedup insert -i in --normalize --window 7d --error-rate 1e-9
     head -10 in | bfdedup forget
-    local before # The copy has the journal folded in, which changes its size and fill.
-    before=$(info '|del(.name, .fill, .memory_bytes)')
+    local before # The copy has the journal folded in, and needs no note of what is forgotten.
+    before=$(info '|del(.name, .forgotten, .memory_bytes)')
     bfdedup export backup
     expect 0 "$(head -10 in)" bfdedup -l backup -n in
     refuses "never overwritten" bfdedup import backup
     bfdedup drop --yes
     bfdedup import backup
-    equal "$(info '|del(.name, .fill, .memory_bytes)')" "$before"
+    equal "$(info '|del(.name, .forgotten, .memory_bytes)')" "$before"
     expect 0 "$(head -10 in)" bfdedup in
 }
 
-@test "simplehash and layers larger than a request are copied whole" {
+@test "a bitmap larger than a request is copied whole" {
     urls 20000 >in
     bfdedup insert -i in --scheme simplehash --bits 28
     bfdedup export backup
@@ -115,9 +115,9 @@ at_each_stop() {
     wait $tracer
 }
 
-# Leaves URLs in the layers, in the journal, and forgotten in each of the two.
-fill_layers_and_journal() {
-    urls $FOLDED_COUNT 2 | tee folded | bfdedup insert --capacity 30k --error-rate 1e-9
+# Leaves URLs in the runs, in the journal, and forgotten in each of the two.
+fill_runs_and_journal() {
+    urls $FOLDED_COUNT 2 | tee folded | bfdedup insert
     urls 1000 3 | tee journaled | bfdedup insert
     head -qn 200 folded journaled | tee forgotten | bfdedup forget
     cat folded journaled >all
@@ -133,7 +133,7 @@ export_and_check() {
 }
 
 @test "an export is whole at every step of another's fold" {
-    fill_layers_and_journal
+    fill_runs_and_journal
     urls $FOLDED_COUNT 4 >later
     local calls=(fdatasync 1+)
     [[ $STORE == local ]] || calls=(sendto "$(sized 1+2 1+)")
@@ -142,7 +142,7 @@ export_and_check() {
 }
 
 @test "an export is whole when folds begin and end while it copies" {
-    fill_layers_and_journal
+    fill_runs_and_journal
     at_each_stop fold_journal fallocate 2+100 bfdedup export backup
     within "$STOPS" 3 20
     check_backup
@@ -154,7 +154,7 @@ feed_until_told() {
 }
 
 @test "exports hold all that came before them while eight workers write" {
-    urls 5000 2 | bfdedup --capacity 100 --error-rate 1e-9 >early
+    urls 5000 2 | bfdedup >early
     local feed workers=() worker
     mkfifo feed.{1..8}
     for feed in feed.*; do

@@ -10,7 +10,7 @@ setup() {
 
 @test "the default rules merge nothing that the WHATWG URL standard keeps apart" {
     node "$BATS_TEST_DIRNAME/whatwg_urls.js" 60000 1 >labelled
-    bfdedup --normalize --capacity 60k --error-rate 1e-12 -d tab --field 2 labelled >printed
+    bfdedup --normalize -d tab --field 2 labelled >printed
     equal "$(diff <(grep ^first labelled) <(grep ^first printed))" ''
     within "$(grep -c ^first printed)" 15000 60000
     # Nor do they pass by merging nothing.

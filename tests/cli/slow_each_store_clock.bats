@@ -24,7 +24,10 @@ setup() {
     urls 20000 >in
     start_stalled on_other_host bfdedup in
     bfdedup in >rest
-    for _ in {1..26}; do sleep 0.5 && expect 0 '' bfdedup in; done
+    for _ in {1..26}; do
+        sleep 0.5
+        expect 0 '' bfdedup in
+    done
     drain
     ends_with 0
     each_once 20000 out rest

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# What info makes of the layers, and what forgetting costs.
+# What info makes of the runs, and what forgetting costs.
 # shellcheck source=tests/cli/helpers.bash
 source "$BATS_TEST_DIRNAME/helpers.bash"
 
@@ -8,49 +8,14 @@ setup() {
     set -o pipefail
 }
 
-# number_at OFFSET SIZE: in the local file.
-number_at() {
-    od -An -j "$1" -N "$2" -t "u$2" filter.bf | tr -d ' '
-}
-
-# fill_layer BYTE: the first layer of shard 0.
-fill_layer() {
-    local directory size
-    if [[ $STORE == redis ]]; then
-        size=$(cli strlen 'bfdedup:{0}:layer:0')
-        head -c "$size" /dev/zero | tr '\0' "$1" | cli -x setrange 'bfdedup:{0}:layer:0' 0
-    else
-        directory=$((($(number_at 256 8) >> 24) * 64))
-        head -c "$(number_at $((directory + 52)) 8)" /dev/zero | tr '\0' "$1" |
-            dd of=filter.bf oflag=seek_bytes seek="$(number_at $((directory + 36)) 8)" conv=notrunc status=none
-    fi
-}
-
-is_alarmed() {
-    bfdedup info >report 2>&1
-    grep -q "something else has written" report
-}
-
-@test "info warns of a layer that was overwritten, and shows the error rate that it has" {
-    urls 40000 | bfdedup insert --capacity 50k
-    run -1 is_alarmed
-    info_is present_error_rate '< 1e-6'
-    fill_layer '\377'
-    is_alarmed
-    info_is present_error_rate '> 0.015 and .present_error_rate < 0.016' # one shard in 64
-    fill_layer '\0'
-    is_alarmed
-}
-
-@test "info is not alarmed by URLs that are forgotten and remembered again and again" {
+@test "info counts URLs that are forgotten and remembered again and again only once" {
     urls 1500 >in
-    local window
-    for window in forever 7d; do
-        bfdedup insert -i in --capacity 100 --window $window
-        for _ in {1..6}; do bfdedup -q forget -i in && bfdedup -q insert -i in; done
-        run -1 is_alarmed
-        bfdedup drop --yes
+    bfdedup insert -i in
+    for _ in {1..4}; do
+        bfdedup -q forget -i in
+        bfdedup -q insert -i in
     done
+    equal "$(info 'items, .forgotten')" "$(joined 1500 0)"
 }
 
 # bytes_written COMMAND...: to the file, or from the server to its replica.
@@ -74,13 +39,13 @@ bytes_written() {
     head -1 in >one
     within "$(bytes_written bfdedup -q one)" 1 2000
     cmp one out
-    equal "$(info forgotten)" 99999
+    equal "$(info items)" 1
 }
 
-@test "forgotten URLs stay exact while their tables grow and empty, fold after fold" {
+@test "forgotten URLs stay exact fold after fold" {
     urls 90000 | split -n r/3 - part.
     cat part.* >in
-    bfdedup insert -i in --capacity 1000 --error-rate 1e-9
+    bfdedup insert -i in
     bfdedup forget -i part.aa
     bfdedup forget -i part.ab
     bfdedup part.aa | cmp - part.aa
@@ -100,7 +65,7 @@ bytes_written() {
 }
 
 # The journal's records are only searched for such a URL, and replayed if it is in them.
-@test "contains of one URL knows it wherever it lies: layers, journal or checkpoint" {
+@test "contains of one URL knows it wherever it lies: runs, journal or checkpoint" {
     bfdedup -q insert folded dropped
     start_live bfdedup -q --coprocess
     say 'claim carried' 'claim open'
