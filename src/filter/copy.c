@@ -64,23 +64,21 @@ static bool copy_layer(struct copying *copying, uint32_t shard, struct part laye
     return ok;
 }
 
-// A log comes before the layers, since release 1 moves its URLs that way.
-static bool copy_frozen(void *context, uint32_t index, struct changes *changes,
-                        struct error *error) {
-    struct copying *copying = context;
+// Takes either the log and the list, or the layers.
+static bool copy_frozen_kind(struct copying *copying, uint32_t index, bool takes_lists,
+                             struct changes *changes, struct error *error) {
     const struct shard *shard = &copying->from->shards[index];
-    uint32_t count = shard->head.frozen_count;
-    uint32_t copied_count = 0;
     bool ok = true;
-    for (uint32_t i = 0; ok && !shard->is_stale && i < 2 * count; i++) {
-        const struct part *part = &shard->head.parts[i % count];
-        bool is_list = part->kind > KIND_TABLE;
-        if (is_list != (i < count) || part->count == 0 || part->epoch < changes->first_epoch) {
+    for (uint32_t i = 0, copied_count = 0; ok && !shard->is_stale && i < shard->head.frozen_count;
+         i++) {
+        const struct part *part = &shard->head.parts[i];
+        if ((part->kind > KIND_TABLE) != takes_lists || part->count == 0 ||
+            part->epoch < changes->first_epoch) {
             continue;
         }
-        const char *bytes = cache_want(copying->from, index, i % count, PIECE_WHOLE);
+        const char *bytes = cache_want(copying->from, index, i, PIECE_WHOLE);
         ok = cache_load(copying->from, error);
-        if (ok && !shard->is_stale && is_list) {
+        if (ok && !shard->is_stale && takes_lists) {
             old_list_add_changes(part, bytes, index, changes);
         } else if (ok && !shard->is_stale) {
             ok = copy_layer(copying, index, *part, bytes, copied_count++, error);
@@ -88,6 +86,13 @@ static bool copy_frozen(void *context, uint32_t index, struct changes *changes,
         cache_release(copying->from);
     }
     return ok;
+}
+
+// A log comes before the layers, since release 1 moves its URLs that way.
+static bool copy_frozen(void *context, uint32_t shard, struct changes *changes,
+                        struct error *error) {
+    return copy_frozen_kind(context, shard, true, changes, error) &&
+           copy_frozen_kind(context, shard, false, changes, error);
 }
 
 static bool copy_keys(struct copying *copying, struct engine *engine, struct error *error) {
