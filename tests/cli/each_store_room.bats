@@ -7,7 +7,7 @@ COUNT=50000
 setup() {
     use_store
     urls $COUNT >in
-    bfdedup create --capacity 20k
+    bfdedup create
 }
 
 # The room that the store takes now, in KiB.
@@ -40,10 +40,12 @@ sweep() {
         status=${PIPESTATUS[0]}
         echo "with $room KiB: status $status, $(<errors)"
         [[ $status == 0 ]] || has "$status $(<errors)" "2 bfdedup: " "nothing is lost"
+        bfdedup check
         "$1" "$status"
+        bfdedup check
         statuses+=$status
         bfdedup drop --yes
-        bfdedup create --capacity 20k 2>/dev/null
+        bfdedup create 2>/dev/null
     done
     equal "${statuses:0:1} ${statuses: -1}" "2 0"
 }

@@ -19,21 +19,29 @@ setup() {
     refuses "No such file" bfdedup -l no/such/folder.bf
 }
 
-@test "a file cut short at any point is refused and left as it is, until it is dropped" {
-    urls 50000 | bfdedup -l whole.bf insert --capacity 100
+@test "a file cut short at any point is refused and left as it is, until it is repaired or dropped" {
+    urls 50000 >in
+    bfdedup -l whole.bf insert -i in
     local size
     size=$(stat -c %s whole.bf)
     for cut in 0 100 300 4096 100000 $((size / 2)) $((size - 1)); do
         head -c $cut whole.bf >filter.bf
         refuses damaged bfdedup insert a
-        refuses damaged bfdedup contains a
+        refuses damaged bfdedup check
         head -c $cut whole.bf | cmp - filter.bf
+        if ((cut >= 300)); then
+            bfdedup check --repair
+            bfdedup check
+            bfdedup -q in >again
+            within "$(wc -l <again)" 0 $((cut == size - 1 ? 1000 : 50000))
+            selects_none -v -i in
+        fi
         bfdedup drop --yes
     done
 }
 
 @test "a file cut short in mid-run stops the run" {
-    for size in 0 300 1000000; do
+    for size in 0 300 50000; do
         start_live bfdedup
         say a
         until_true bfdedup contains -q a 2>/dev/null
@@ -88,7 +96,7 @@ read_while_copied_up() {
     unshare -rm bash -ec mount_overlay 2>/dev/null || skip "overlayfs cannot be mounted here"
     urls $FOLDED_COUNT 2 >old
     urls 200000 >new
-    bfdedup -l lower/filter.bf insert --capacity 1000 --error-rate 1e-9 -i old
+    bfdedup -l lower/filter.bf insert -i old
     unshare -rm bash -ec read_while_copied_up
     cat old new | cmp - out
 }
@@ -121,23 +129,26 @@ read_while_copied_up() {
     "${as_user[@]}" bfdedup export backup
 }
 
-@test "a full disk at creation leaves nothing, and during growth a whole filter" {
+@test "a full disk at creation leaves nothing, and later a whole filter whose journal has drained" {
     unshare -rm true 2>/dev/null || skip "no namespaces here"
     urls 600000 >in
     mkdir disk
     # shellcheck disable=SC2016 # for the inner shell
     unshare -rm bash -ec '
-        mount -t tmpfs -o size=2m none disk
+        mount -t tmpfs -o size=48k none disk
         export BFDEDUP_LOCAL=disk/filter.bf
-        bfdedup --capacity 10M in 2>creation || echo $? >statuses
+        bfdedup in >first 2>creation || echo $? >statuses
         ls -A disk >left
-        bfdedup --capacity 1000 --error-rate 1e-9 in >first 2>growth || echo $? >>statuses
+        mount -o remount,size=2m disk
+        bfdedup in >first 2>growth || echo $? >>statuses
+        bfdedup check
         mount -o remount,size=100m disk
         bfdedup in >second'
     equal "$(cat statuses left)" "$(joined 2 2)"
     has "$(<creation)" "No space left" "was not made"
     has "$(<growth)" "No space left" "nothing is lost"
-    [[ -s first ]]
+    # In the journal a URL takes 16 bytes.
+    within "$(wc -l <first)" $((2 ** 21 / 9)) 600000
     each_once 600000 first second
 }
 
@@ -147,14 +158,15 @@ fill_and_expire() {
     for size; do
         mount -t tmpfs -o "size=${size}k" none disk
         echo +0 >clock
-        bfdedup -l disk/filter.bf --window 1h --capacity 1000 in 2>>errors >first || true
+        bfdedup -l disk/filter.bf --window 1h in 2>>errors >first || true
         echo +7200 >clock
         bfdedup -q -l disk/filter.bf few | cmp - few
+        bfdedup -l disk/filter.bf check
         umount disk
     done
 }
 
-@test "a filter with a window that has filled its disk goes on once its layers have expired" {
+@test "a filter with a window that has filled its disk goes on once its runs have expired" {
     unshare -rm true 2>/dev/null || skip "no namespaces here"
     use_movable_clock
     urls 600000 >in
@@ -162,7 +174,7 @@ fill_and_expire() {
     mkdir disk
     local sizes
     # Only at some sizes does the disk fill up in the middle of a fold, which is the hard case.
-    sizes=$(sized "1050 1600 2500 3000 3250 4500" "$(seq 1000 125 4500)")
+    sizes=$(sized "600 1050 1600 2500" "$(seq 500 125 3000)")
     export -f fill_and_expire
     # shellcheck disable=SC2086 # words
     unshare -rm bash -o pipefail -ec 'fill_and_expire "$@"' - $sizes
@@ -182,9 +194,24 @@ fill_and_expire() {
     bfdedup in | cat first - | cmp - in
 }
 
-@test "at rest the file is hardly larger than its layers" {
+takes_at_most() {
+    within "$(stat -c %s filter.bf)" 1 "$1"
+    within "$(du -B1 filter.bf | cut -f1)" 1 $(($1 + 4096))
+}
+
+@test "at rest the file is small: with one URL, after a long run, after short ones, after a forget" {
+    bfdedup insert a
+    takes_at_most 100000
     urls 1000000 | bfdedup insert
-    within "$(du -B1 filter.bf | cut -f1)" 1 $(($(info memory_bytes) * 12 / 10))
+    takes_at_most $((1000000 * 35 / 4))
+    local seed
+    for seed in {2..9}; do
+        urls 30000 "$seed" | bfdedup insert
+        takes_at_most $(($(info items) * 35 / 4))
+    done
+    urls 1000000 | bfdedup forget
+    takes_at_most $((2 * $(info memory_bytes)))
+    bfdedup check
 }
 
 @test "creation, export and import sync the file, name it, and then sync its folder" {

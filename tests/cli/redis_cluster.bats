@@ -56,7 +56,7 @@ move_a_shard_and_the_journal() {
 @test "every command works from any node, and the shards spread over the masters" {
     start_cluster
     urls 5000 >in
-    in_eight bfdedup -q --capacity 100 --error-rate 1e-9 in
+    in_eight bfdedup -q in
     each_once 5000 out.*
     for port in "${MASTERS[@]}"; do
         within "$(cli_at "$port" --scan --pattern '*:head' | wc -l)" 24 40
@@ -86,12 +86,13 @@ move_a_shard_and_the_journal() {
 
 @test "the output is right while slots are being moved" {
     start_cluster
-    bfdedup create --capacity 1000 --error-rate 1e-9
+    bfdedup create
     start_live bfdedup
     say_in_pieces 20000 move_a_shard_and_the_journal
     hang_up
     ends_with 0
     each_once 20000 out
+    bfdedup check
     expect 0 '' bfdedup out
 }
 

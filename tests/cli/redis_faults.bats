@@ -28,10 +28,11 @@ ends_with_a_and_b() {
     for seed in $(seq "$(sized 2 6)"); do
         for scheme in blocked simplehash; do
             start_proxy cut "$seed" 25
-            expect 0 "$(urls 20000)" bfdedup -r ":$PROXY_PORT" --scheme $scheme --capacity 100 in
+            expect 0 "$(urls 20000)" bfdedup -r ":$PROXY_PORT" --scheme $scheme in
             has "$errors" "40000 read, 20000 new, 20000 duplicate"
             equal "$(info 'lifetime.new, .in_flight')" "$(joined 20000 0)"
             expect 0 '' bfdedup in
+            bfdedup check
             bfdedup drop --yes
             cuts=$((cuts + $(grep -c cut "$PROXY_LOG" || true)))
         done
@@ -43,8 +44,9 @@ ends_with_a_and_b() {
     use_redis
     urls 60000 >in
     start_proxy cut 7 60
-    in_eight bfdedup -q -r ":$PROXY_PORT" --capacity 100 --error-rate 1e-9 in
+    in_eight bfdedup -q -r ":$PROXY_PORT" in
     each_once 60000 out.*
+    bfdedup check
     grep -q cut "$PROXY_LOG"
 }
 
@@ -65,6 +67,7 @@ ends_with_a_and_b() {
     bfdedup -r ":$PROXY_PORT" drop --yes
     bfdedup -r ":$PROXY_PORT" import backup
     expect 0 '' bfdedup < <(urls 20000)
+    bfdedup check
 }
 
 @test "a restart with persistence, and its LOADING, are waited out" {
@@ -142,24 +145,27 @@ ends_with_a_and_b() {
     bfdedup in | cat out - | cmp - in
 }
 
-@test "any one lost or cut-short key is loud, and drop clears what is left" {
+@test "any one lost or cut-short key is loud, and a repair or a drop clears it up" {
     use_redis
     urls 20000 >in
     local pattern harm key before
-    # The second layer holds forgotten URLs. Of the two segments, the last is empty.
-    for pattern in '^bfdedup$' '\{7\}:'{head,layer:0,layer:1} :journal :checkpoint: :segment:{2,3} :records:; do
+    # Of the two segments, the last is empty.
+    for pattern in '^bfdedup$' '\{7\}:'{head,layer:0} :journal :segment:{1,2} :records:; do
         for harm in del "set short"; do
-            bfdedup insert -i in --capacity 50k
-            bfdedup forget -i in
+            bfdedup insert -i in
             seq 2000 | bfdedup insert
             key=$(cli --scan | grep -E "$pattern")
             read -ra words <<<"$harm"
             cli "${words[0]}" "$key" "${words[@]:1}"
             before=$(cli dbsize)
             refuses "is damaged" bfdedup in
-            has "$errors" "drop --yes"
-            refuses "is damaged" bfdedup contains a
+            refuses "is damaged" bfdedup check
             equal "$(cli dbsize)" "$before"
+            if [[ $key != bfdedup ]]; then
+                bfdedup check --repair
+                bfdedup check
+                within "$(bfdedup -q in | wc -l)" 0 400
+            fi
             bfdedup drop --yes
             cli del bfdedup
             equal "$(cli dbsize)" 0
@@ -179,7 +185,7 @@ ends_with_a_and_b() {
 @test "an eviction, a flush or an empty restart in mid-run stops the run" {
     use_redis
     local harm
-    for harm in "del bfdedup:{7}:layer:0" "del bfdedup" flushdb restart; do
+    for harm in "del bfdedup:{7}:head" "del bfdedup" flushdb restart; do
         start_settled
         urls 5000 >&7
         until_true info_is items '== 5001'
@@ -187,8 +193,8 @@ ends_with_a_and_b() {
         if [[ $harm == restart ]]; then stop_server "$PORT" && restart_server "$PORT"; else cli $harm; fi
         urls 500 2 >&7 || true # it may have noticed already
         ends_with 2
-        if [[ $harm == *layer* ]]; then
-            has "$errors" "is damaged" "drop --yes"
+        if [[ $harm == *head ]]; then
+            has "$errors" "is damaged" "check --repair"
         else
             has "$errors" "was dropped or replaced" "the server has lost keys"
         fi
@@ -197,9 +203,9 @@ ends_with_a_and_b() {
     done
 }
 
-@test "after a restart from an older snapshot, no stale layer is written back" {
+@test "after a restart from an older snapshot, no stale run is written back" {
     use_redis
-    bfdedup create --capacity 100k
+    bfdedup create
     cli save
     start_live bfdedup
     urls 50000 >&7
@@ -212,27 +218,31 @@ ends_with_a_and_b() {
     ends_with 0
     expect 1 '' bfdedup contains -v < <(urls 50000 2 && urls 20000 3)
     expect 1 '' bfdedup contains < <(urls 50000)
+    bfdedup check
 }
 
-@test "a filter larger than maxmemory is refused, and leaves nothing" {
-    use_redis --maxmemory 20mb --user blind on '>secret' '~*' +@all -info
-    refuses "maxmemory leaves" bfdedup create --capacity 10M
-    refuses "out of memory" bfdedup -r "redis://blind:secret@:$PORT" create --capacity 10M
+@test "a bitmap larger than maxmemory is refused, and leaves nothing" {
+    use_redis --maxmemory 20mb
+    refuses "maxmemory leaves" bfdedup create --scheme simplehash --bits 28
     equal "$(cli dbsize)" 0
-    bfdedup create --capacity 1M
+    bfdedup create --capacity 10G
 }
 
-@test "out of memory during growth is a clear stop, and the rest comes once there is room" {
-    use_redis --maxmemory "$(sized 3mb 6mb)"
+@test "out of memory is a clear stop once the journal has drained, and the rest comes later" {
+    use_redis
     local count
     count=$(sized 500000 1500000)
     urls "$count" >in
-    run -2 sh -c 'bfdedup --capacity 1000 --error-rate 1e-9 in >first'
+    bfdedup create
+    cli config set maxmemory $(($(used_memory) + count * 4))
+    run -2 sh -c 'bfdedup in >first'
     has "$output" "out of memory" "nothing is lost"
     equal "$(info items)" "$(wc -l <first)"
+    bfdedup check
+    # In the journal a URL takes 16 bytes.
+    within "$(wc -l <first)" $((count * 4 / 10)) "$count"
     cli config set maxmemory 0
     bfdedup in >second
-    [[ -s first ]]
     each_once "$count" first second
 }
 
@@ -240,19 +250,20 @@ ends_with_a_and_b() {
     use_redis
     local count
     count=$(sized 500000 2000000)
-    bfdedup create --capacity $((count * 3 / 2))
-    cli config set maxmemory $(($(used_memory) + 2750000 + count * 3 / 2))
-    urls "$count" | bfdedup --error-rate 1e-6 | wc -l >printed
-    within "$(<printed)" $((count - 2)) "$count"
+    bfdedup create
+    cli config set maxmemory $(($(used_memory) + 2000000 + count * 6))
+    urls "$count" | bfdedup | wc -l >printed
+    equal "$(<printed)" "$count"
+    bfdedup check
 }
 
 @test "an interrupted import never looks whole" {
     use_redis
     urls 20000 | bfdedup -l backup insert
-    start_proxy delay 10
+    start_proxy delay 100
     for signal in 15 9; do
         start_live bfdedup -r ":$PROXY_PORT" import backup
-        until_true says "$PORT" 1 exists 'bfdedup:{2}:head'
+        until_true says "$PORT" 1 exists bfdedup
         kill -$signal "$PID"
         ends_with $((128 + signal))
         [[ $signal == 9 ]] || equal "$(cli dbsize)" 0

@@ -24,7 +24,7 @@ denied() {
 
 @test "the list of writes is complete" {
     urls 70000 >in
-    bfdedup insert -i in --capacity 500k
+    bfdedup insert -i in
     bfdedup forget -i in
     bfdedup insert a -k other --scheme simplehash
     cli info commandstats | sed -n 's/^cmdstat_\([a-z]*\):.*/\1/p' | sort >used
@@ -34,29 +34,27 @@ denied() {
 @test "a fold that is stopped at any write leaves the filter whole" {
     urls 70000 >in
     head -30000 in >forgotten
-    local command capacity
-    # The small filter gets new layers and patches. The layers of the other are replaced whole.
-    for capacity in $(sized 500k "1000 500k"); do
-        for command in "${WRITES[@]}"; do
-            bfdedup -q insert -i forgotten --capacity "$capacity" --error-rate 1e-9
-            bfdedup -q forget -i forgotten
-            denied "$command" in >first
-            # Nothing can be settled without HDEL, so then all lines come again.
-            [[ $command != hdel ]] || : >first
-            selects_none -v -i first
-            bfdedup -q in >second
-            each_once 70000 first second
-            equal "$(info 'items, .forgotten')" "$(joined 70000 0)"
-            bfdedup drop --yes
-            equal "$(cli dbsize)" 0
-        done
+    local command
+    for command in "${WRITES[@]}"; do
+        bfdedup -q insert -i forgotten
+        head -10000 forgotten | bfdedup -q forget
+        denied "$command" in >first
+        bfdedup check
+        # Nothing can be settled without HDEL, so then all lines come again.
+        [[ $command != hdel ]] || : >first
+        selects_none -v -i first
+        bfdedup -q in >second
+        each_once 70000 first second <(tail -20000 forgotten)
+        equal "$(info items)" 70000
+        bfdedup drop --yes
+        equal "$(cli dbsize)" 0
     done
     has "$STATUSES" 0 2
 }
 
 @test "a user without PERSIST can fill a filter" {
     urls 70000 >in
-    denied persist in --capacity 500k >out
+    denied persist in >out
     equal "$STATUSES" 0
     cmp in out
 }
@@ -79,14 +77,18 @@ denied() {
 
 @test "an upgrade that is stopped at any write leaves the filter whole" {
     seq -f 'https://example.com/%g' 3000 >in
-    local command key
+    local command format key
     for command in "${WRITES[@]}"; do
-        cli flushall
-        gzip -d <"$ROOT/tests/data/format-1.resp.gz" | cli --pipe
-        for key in blocked simplehash; do
-            denied "$command" -k $key </dev/null
-            expect 0 "$(tail -1000 in)" bfdedup -k $key contains -v -i in
-            expect 0 "$(tail -1000 in)" bfdedup -k $key in
+        for format in 1 2; do
+            cli flushall
+            gzip -d <"$ROOT/tests/data/format-$format.resp.gz" | cli --pipe
+            for key in blocked simplehash; do
+                bfdedup -k $key contains -v -i in >unseen
+                denied "$command" -k $key </dev/null
+                expect 0 "$(<unseen)" bfdedup -k $key contains -v -i in
+                expect 0 "$(<unseen)" bfdedup -k $key in
+                bfdedup -k $key check
+            done
         done
     done
     has "$STATUSES" 0 2

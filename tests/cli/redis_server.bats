@@ -111,8 +111,9 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
     export BFDEDUP_REDIS=redis://crawler:secret@127.0.0.1:$PORT BFDEDUP_KEY=crawl
     urls 5000 >in
     for scheme in simplehash blocked; do
-        bfdedup --scheme $scheme --capacity 100 in >out
+        bfdedup --scheme $scheme in >out
         [[ $scheme == simplehash ]] || bfdedup forget "$(tail -1 in)"
+        bfdedup check --repair
         bfdedup export "$scheme.bf"
         expect 0 crawl bfdedup list
         bfdedup drop --yes
@@ -145,14 +146,14 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
     STORE_URL=127.0.0.1:$PORT "$BUILD/tests/unit/test_store"
 }
 
-@test "a replica follows a bulk run without a resync, at under 250 bytes a URL" {
+@test "a replica follows a bulk run without a resync, at under 50 bytes a URL" {
     use_redis
     cli config set client-output-buffer-limit "replica 16mb 0 0"
-    bfdedup create --capacity 3M
+    bfdedup create
     use_replica
     urls 300000 >in
     bfdedup insert -i in
-    within "$(replicated_size)" 1 $((300000 * 250))
+    within "$(replicated_size)" 1 $((300000 * 50))
     until_true selects_none -r ":$REPLICA" -v -i in
     has "$(cli info stats)" $'sync_full:1\r'
 }

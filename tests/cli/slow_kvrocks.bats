@@ -20,7 +20,7 @@ setup() {
 
 @test "eight workers print each URL once while the filter grows, and a restart loses none" {
     urls 100000 >in
-    in_eight bfdedup -q --capacity 1000 --error-rate 1e-9 in
+    in_eight bfdedup -q in
     each_once 100000 out.*
     stop_server "$PORT"
     restart_server "$PORT"

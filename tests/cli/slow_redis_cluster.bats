@@ -24,12 +24,13 @@ replace_master() {
     for master in "${MASTERS[@]}"; do
         until_true says "$master" '(slave.*){3}' cluster nodes
     done
-    start_live bfdedup --wait 1 --capacity 1000 --error-rate 1e-9
+    start_live bfdedup --wait 1
     say_in_pieces 300000 in_the_middle replace_master
     hang_up
     ends_with 0
     has "$errors" "is back"
     each_once 300000 out
+    bfdedup check
     expect 0 '' bfdedup -r ":${MASTERS[1]}" out
 }
 

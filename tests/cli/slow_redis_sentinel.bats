@@ -23,7 +23,7 @@ start_guarded_master() {
 
 # stream_across ARGUMENT COMMAND...
 stream_across() {
-    start_live bfdedup "$1" --capacity 1000 --error-rate 1e-9
+    start_live bfdedup "$1"
     say_in_pieces 100000 in_the_middle "${@:2}"
     hang_up
     ends_with 0
@@ -34,6 +34,7 @@ stream_across() {
     stream_across --wait=1 stop_server "$MASTER" KILL
     has "$errors" "is back"
     each_once 100000 out
+    bfdedup check
     expect 0 '' bfdedup out
 }
 
@@ -48,13 +49,15 @@ fail_over() {
     start_guarded_master 1
     stream_across --wait=1 fail_over
     each_once 100000 out
+    bfdedup check
     bfdedup -r "redis+sentinel://:$PORT/main/2" out >again
     equal "$(wc -l <again)" 0
 }
 
 @test "without --wait, a run carries on across a failover and loses nothing" {
     start_guarded_master 2
-    bfdedup create --wait 2 --capacity 1000 --error-rate 1e-9
+    bfdedup create --wait 2
     stream_across --no-create stop_server "$MASTER" KILL
     each_once 100000 out
+    bfdedup check
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Filters of a hundred million URLs.
+# Filters of millions of URLs.
 # shellcheck source=tests/cli/helpers.bash
 source "$BATS_TEST_DIRNAME/helpers.bash"
 
@@ -7,8 +7,7 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
     use_redis --client-query-buffer-limit 10000000 --proto-max-bulk-len 10000000 \
         --slowlog-log-slower-than 0 --slowlog-max-len 1000000
     urls 100000 >in
-    bfdedup --capacity 110M in >out
-    cmp in out
+    urls 5000000 | bfdedup insert
     bfdedup export backup
     bfdedup drop --yes
     bfdedup import backup
@@ -23,8 +22,8 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
     use_redis
     urls 200 >in
     local capacity trips=()
-    for capacity in 20M 130M; do
-        bfdedup create --capacity $capacity
+    for capacity in 1M 100G; do
+        bfdedup create --capacity $capacity --error-rate 1e-10
         start_proxy delay 20
         bfdedup -r ":$PROXY_PORT" in >out
         cmp in out
@@ -35,19 +34,15 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
     within "${trips[2]}" 1 $((trips[0] + 2))
 }
 
-@test "memory stays under its bound when a fold sends copies of the layers" {
+@test "memory stays under its bound when a fold sends copies of its runs" {
     [[ -z ${IS_SANITIZED:-} ]] || skip "the sanitizer has memory of its own"
     use_redis
-    # Without PERSIST, as after a dropped connection, whole layers go inside the scripts.
+    # Without PERSIST, as after a dropped connection, whole runs go inside the scripts.
     cli acl setuser default -persist
-    seq 2690000 >in
-    local settings peak ending
-    for settings in 35M,1e-6 50M,1e-6 23M,1e-12; do
-        read -r _ peak ending < <("$TOOLS/measure" out \
-            bfdedup -q --capacity "${settings%,*}" --error-rate "${settings#*,}" in)
-        equal "$ending" 0
-        cmp in out
-        within "$peak" 1 $((256 * 1024))
-        bfdedup drop --yes
-    done
+    seq 8000000 >in
+    local peak ending
+    read -r _ peak ending < <("$TOOLS/measure" out bfdedup -q in)
+    equal "$ending" 0
+    cmp in out
+    within "$peak" 1 $((256 * 1024))
 }

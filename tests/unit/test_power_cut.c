@@ -1,11 +1,14 @@
 // Promise 8. Workers share a real local file, whose writes and syncs pass through this test. At
 // many of those calls it checks a file that a power cut could leave, and from some of these the
-// workers start again. In other calls a worker stands still while the next one works.
-#include "engine/writer.h"
+// workers start again. In other calls a worker stands still while the next one works. Some folds
+// have small ranges, so that they split, and meet a full disk or die at one of their writes.
+#include "engine/fold.h"
+#include "filter/check.h"
 #include "unit/client.h"
 #include "unit/disk.h"
 #include "unit/testing.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/syscall.h>
@@ -16,6 +19,7 @@
 #define WORKER_COUNT 3
 #define BOOTS_PER_SEED 8
 #define STEPS_PER_BOOT 40
+#define RANGE_LIMIT 150
 
 #define OK(client, call) ((call) ? (void)0 : fail_at("%s", (client)->error.message))
 #define fail_at(format, ...) fail_msg("seed %u: " format, world.first_seed, __VA_ARGS__)
@@ -35,6 +39,12 @@ struct worker {
     uint32_t count;
 };
 
+// What awaits the fold that runs now. All zero is nothing.
+struct fate {
+    uint64_t size_limit;  // of the file
+    unsigned death_count; // of writes, of which the last fails, as does every later one
+};
+
 static struct {
     unsigned first_seed;
     uint64_t seed;
@@ -49,6 +59,7 @@ static struct {
 
     bool is_watching;
     unsigned depth; // of workers that are in a call
+    struct fate fate;
     struct disk disk;
     unsigned cut_count;          // since the boot
     struct buffer next_boot;     // one of those cuts
@@ -107,6 +118,11 @@ static void check_cut(void) {
             fail_at("after a cut, URL %u is wrongly %s", i, is_new ? "new" : "known");
         }
     }
+    struct check check;
+    OK(&reader, filter_check(&reader.filter, false, &check, &reader.error));
+    if (check.bad_count > 0) {
+        fail_at("after a cut, %s", reader.error.message);
+    }
     client_close(&reader);
     if (below(++world.cut_count) == 0) {
         world.next_boot.size = 0;
@@ -126,7 +142,10 @@ static void watch(int fd, bool is_critical) {
         return;
     }
     if (world.depth == 1 && below(is_critical ? 6 : 40) == 0) {
+        struct fate fate = world.fate;
+        world.fate = (struct fate){0};
         step();
+        world.fate = fate;
     }
     disk_observe(&world.disk, fd);
     world.is_watching = false;
@@ -136,21 +155,40 @@ static void watch(int fd, bool is_critical) {
     world.is_watching = true;
 }
 
+// The error of a write that reaches up to `end`, or 0.
+static int meet_fate(uint64_t end) {
+    struct fate *fate = &world.fate;
+    if (fate->death_count == 1) {
+        return EIO;
+    }
+    fate->death_count -= fate->death_count > 0;
+    return fate->size_limit && end > fate->size_limit ? ENOSPC : 0;
+}
+
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library has its own
 ssize_t pwrite(int fd, const void *data, size_t size, off_t offset) {
     watch(fd, false);
-    return syscall(SYS_pwrite64, fd, data, size, offset);
+    errno = meet_fate((uint64_t)offset + size);
+    return errno ? -1 : syscall(SYS_pwrite64, fd, data, size, offset);
+}
+
+int posix_fallocate(int fd, off_t offset, off_t size) {
+    int code = meet_fate((uint64_t)(offset + size));
+    return code || fallocate(fd, 0, offset, size) == 0 ? code : errno;
 }
 
 int fallocate(int fd, int mode, off_t offset, off_t size) {
     watch(fd, false);
     int result = (int)syscall(SYS_fallocate, fd, mode, offset, size);
-    watch(fd, size >= 16 * KIB);
+    watch(fd, size >= (off_t)(16 * KIB));
     return result;
 }
 
+// The one moment at which a worker that stands still holds up those who need the file to grow.
 int ftruncate(int fd, off_t size) {
+    world.depth++;
     watch(fd, false);
+    world.depth--;
     return (int)syscall(SYS_ftruncate, fd, size);
 }
 
@@ -238,15 +276,37 @@ static void stop(struct worker *worker, bool is_killed) {
     worker->id = 0;
 }
 
-// Segments would otherwise have to be far longer. The sealer is dead, so a worker takes over.
-static void seal(struct client *client) {
-    struct mirror mirror = {client->filter.store, &client->filter.settings, random_id()};
+static struct fate choose_fate(void) {
+    struct stat status;
+    assert_int_equal(stat(world.path, &status), 0);
+    unsigned choice = below(3);
+    return (struct fate){choice == 0 ? (uint64_t)status.st_size + below(2000) : 0,
+                         choice == 1 ? 1 + below(40) : 0};
+}
+
+// Segments would otherwise have to be far longer. The sealer counts as dead, so a worker takes over
+// what it leaves.
+static void seal(struct client *client, bool folds) {
+    struct store *store = client->filter.store;
+    struct owner owner = {random_id(), liveness_of};
+    struct mirror mirror = {store, &client->filter.settings, .claims.worker = owner.id};
     struct writer writer = {.mirror = &mirror};
+    struct cache cache;
+    cache_init(&cache, store, mirror.settings);
+    struct fold fold = {&mirror, &cache, &writer, &owner, {URL_COUNT, RANGE_LIMIT}};
     OK(client, mirror_load(&mirror, &client->error));
     if (!mirror_has_sealed(&mirror)) {
         writer_begin(&writer, OP_SEAL, 0);
         OK(client, writer_send(&writer, &client->error));
     }
+    world.fate = choose_fate();
+    while (folds && mirror_has_sealed(&mirror) && fold_has_work(&fold)) {
+        folds = fold_step(&fold, &client->error);
+        OK(client, folds || world.fate.death_count == 1 || client->error.kind == ERROR_NO_ROOM);
+    }
+    world.fate = (struct fate){0};
+    fold_free(&fold);
+    cache_free(&cache);
     writer_free(&writer);
     mirror_free(&mirror);
 }
@@ -269,7 +329,7 @@ static void act(struct worker *worker) {
     } else if (choice < 2) {
         stop(worker, below(3) == 0);
     } else if (choice < 4) {
-        seal(client);
+        seal(client, below(3) > 0);
     } else if (choice < 7) {
         tick_until(client, world.now + below(1500) * MILLISECOND);
     } else if (worker->count > 0 && choice < 9) {
@@ -340,7 +400,7 @@ static void create(unsigned seed, enum scheme scheme) {
     snprintf(world.path, sizeof world.path, "/dev/shm/bfdedup-power-%d", getpid());
     snprintf(world.cut_path, sizeof world.cut_path, "/dev/shm/bfdedup-cut-%d", getpid());
     unlink(world.path);
-    struct settings blocked = {.capacity = 500, .error_rate = MIN_ERROR_RATE};
+    struct settings blocked = {.error_rate = MIN_ERROR_RATE};
     struct settings simplehash = {.scheme = SCHEME_SIMPLEHASH, .bits = 20};
     struct client client;
     OK(&client, client_create(&client, world.path, scheme == SCHEME_BLOCKED ? blocked : simplehash,
@@ -355,6 +415,16 @@ static int remove_files(void **state) {
     return 0;
 }
 
+static bool has_split(void) {
+    struct client reader;
+    OK(&reader, client_open(&reader, world.path, ACCESS_READ));
+    struct cache *cache = engine_cache(reader.engine);
+    OK(&reader, cache_read_heads(cache, 0, 1, &reader.error));
+    bool has_split = head_range(&cache->shards[0].head, 0).depth > 0;
+    client_close(&reader);
+    return has_split;
+}
+
 TEST(any_cut_leaves_a_whole_filter_that_knows_what_was_synced) {
     for (unsigned seed = 1; seed <= (getenv("SLOW") ? 40 : 4); seed++) {
         create(seed, seed % 4 ? SCHEME_BLOCKED : SCHEME_SIMPLEHASH);
@@ -365,6 +435,7 @@ TEST(any_cut_leaves_a_whole_filter_that_knows_what_was_synced) {
             }
             switch_off();
         }
+        assert_true(seed % 4 == 0 || has_split());
     }
 }
 

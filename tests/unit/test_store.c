@@ -1,5 +1,6 @@
 // The contract of store.h. It runs on a local file, or on the Redis that STORE_URL names.
 #include "base/memory.h"
+#include "filter/create.h"
 #include "filter/filter.h"
 #include "redis/client.h"
 #include "store/local/parts.h"
@@ -49,6 +50,15 @@ static void write_part(struct write write) {
 #define WHOLE(part, bytes) ((struct write){part, (bytes).size, true, &(struct patch){0, bytes}, 1})
 #define TEXT(text) WHOLE(TEXT_PART, span_of(text))
 
+static struct settings new_settings(enum scheme scheme) {
+    struct settings made;
+    OK(requested_for_new_filter(&(struct requested_settings){.settings.scheme = scheme}, &made,
+                                &error));
+    made.id = random_id();
+    made.state = FILTER_CREATING;
+    return made;
+}
+
 static int make_filter(enum scheme scheme) {
     struct finding finding;
     bool is_ours;
@@ -56,8 +66,7 @@ static int make_filter(enum scheme scheme) {
     theirs = open_store();
     OK(store_find(ours, &finding, &error));
     assert_int_equal(finding.kind, FOUND_NOTHING);
-    OK(requested_for_new_filter(&(struct requested_settings){.settings.scheme = scheme}, &settings,
-                                &error));
+    settings = new_settings(scheme);
     OK(store_write_root(ours, &settings, &is_ours, &error) && is_ours);
     stamp = 0;
     write_part(TEXT("first"));
@@ -105,9 +114,8 @@ static bool part_holds(uint32_t part, uint32_t offset, struct span expected) {
 }
 
 TEST(a_name_is_won_once) {
-    struct settings rival;
+    struct settings rival = new_settings(SCHEME_BLOCKED);
     bool is_ours;
-    OK(requested_for_new_filter(&(struct requested_settings){0}, &rival, &error));
     OK(store_write_root(theirs, &rival, &is_ours, &error));
     rival.state = FILTER_READY;
     assert_true(!is_ours || (store_write_root(theirs, &rival, &is_ours, &error) && !is_ours));
@@ -152,6 +160,44 @@ TEST(values_larger_than_a_request_arrive_whole) {
     write_part((struct write){LAYER, MIB, .is_new = true});
     write_part((struct write){LAYER, MIB, .patches = &whole, .patch_count = 1});
     assert_true(part_holds(LAYER, 0, whole.bytes));
+}
+
+// Sizes on both sides of what Redis stages, and numbers in no order.
+static struct write numbered_write(uint32_t number, struct patch *patch) {
+    *patch = (struct patch){0, {room.data + number, 30 + number % 7 * 700}};
+    return (struct write){TEXT_PART + 1 + number * 7919 % 10007, patch->bytes.size, true, patch, 1};
+}
+
+TEST(a_shard_takes_thousands_of_parts) {
+    enum {
+        STEP = 400,
+        COUNT = 6 * STEP
+    };
+    while (room.size < 16 * KIB) {
+        put_u64(&room, room.size * 0x9e3779b97f4a7c15);
+    }
+    for (uint32_t first = 0; first < COUNT; first += STEP) {
+        struct patch patches[STEP];
+        struct write writes[2 * STEP];
+        size_t count = 0;
+        for (uint32_t i = 0; i < STEP; i++) {
+            if (first > 0 && i % 2) {
+                writes[count++] =
+                    (struct write){numbered_write(first - STEP + i, &patches[i]).part};
+            }
+            writes[count++] = numbered_write(first + i, &patches[i]);
+        }
+        struct commit one = {0, stamp, .head = span_of("head"), writes, count, first == STEP};
+        OK(store_commit(ours, &one, 1, &error) && one.is_done);
+        stamp = one.stamp;
+    }
+    OK(store_trim(ours, &error));
+    for (uint32_t number = 0; number < COUNT; number++) {
+        struct patch patch;
+        uint32_t part = numbered_write(number, &patch).part;
+        assert_int_equal(part_holds(part, 0, patch.bytes),
+                         number % 2 == 0 || number >= COUNT - STEP);
+    }
 }
 
 TEST(a_wrong_size_is_damage) {
@@ -400,6 +446,7 @@ int main(void) {
         STORE_TEST(a_stale_stamp_changes_nothing),
         STORE_TEST(parts_are_made_patched_made_anew_and_deleted),
         STORE_TEST(values_larger_than_a_request_arrive_whole),
+        STORE_TEST(a_shard_takes_thousands_of_parts),
         STORE_TEST(a_wrong_size_is_damage),
         cmocka_unit_test_setup_teardown(bits_are_numbered_as_setbit_numbers_them, make_simplehash,
                                         drop_filter),
