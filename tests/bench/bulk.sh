@@ -1,7 +1,10 @@
 #!/bin/bash
-# The main workload as one big file, in turns with the baseline.
+# The main workload as one big file: in turns with the baseline, and with RedisBloom growing from a
+# tenth as many URLs as it has lines. And the room that small filters take.
 # shellcheck source=tests/bench/common.bash
 source "$(dirname "$0")/common.bash"
+
+LOCAL=(--stats=json --local filter.bf)
 
 # time_fresh NAME COMMAND...
 time_fresh() {
@@ -10,44 +13,18 @@ time_fresh() {
     expect_new "$DISTINCT"
 }
 
-# time_sized NAME [OPTION...]
-time_sized() {
-    time_fresh "$1" "${DEDUP[@]}" --capacity "$CAPACITY" "${@:2}" urls
-}
-
-# time_on PORT NAME [OPTION...]
-time_on() {
-    local PORT DEDUP
-    use_server "$1"
-    time_sized "${@:2}"
-}
-
-record_size() {
-    record "$1" "$(calculate "$(stored_bytes) / $DISTINCT")" B/URL
-}
-
-time_first_and_later_runs() {
-    time_sized redis
-    record_size 'size, with --capacity'
+time_first_and_second_run() {
+    time_fresh redis "${DEDUP[@]}" --capacity "$FIRST_CAPACITY" urls
+    record dropped $((DISTINCT - $(counted new))) URLs
+    record 'size in Redis' "$(calculate "$(stored_bytes) / $DISTINCT")" B/URL
     time_once 'second run' "${DEDUP[@]}" urls
     expect_new 0
-    untimed "${DEDUP[@]}" insert -i failed
-    untimed "${DEDUP[@]}" forget -i failed
-    time_once 'second run, 100,000 forgotten' "${DEDUP[@]}" urls
-    expect_new 0
 }
 
-time_growing() {
-    time_fresh growing "${DEDUP[@]}" urls
-    record_size 'size, growing'
-}
-
-time_pipe() {
-    time_fresh 'from a pipe' "${DEDUP[@]}" --capacity "$CAPACITY" < <(cat urls)
-}
-
+# The baseline is at its best with the right capacity.
 time_local() {
-    time_fresh "$1" "$BFDEDUP" --stats=json -l filter.bf --capacity "$CAPACITY" urls
+    time_fresh local "$BFDEDUP" "${LOCAL[@]}" --capacity "$CAPACITY" urls
+    record 'size in a file' "$(calculate "$(file_bytes) / $DISTINCT")" B/URL
 }
 
 time_eight() {
@@ -58,37 +35,39 @@ time_eight() {
 }
 
 round() {
-    each_version time_first_and_later_runs
-    each_version time_growing
-    each_version time_pipe
-    each_version time_sized --normalize --normalize
-    each_version time_local local
-    # A local filter syncs an output file before itself.
-    OUTPUT=out time_local 'local, output to a file'
-    each_version time_on "$REPLICATED_PORT" 'a replica'
-    each_version time_on "$REPLICATED_PORT" 'a replica, --wait 1' --wait 1
-    each_version time_on "$APPENDING_PORT" 'append-only file'
+    each_version time_first_and_second_run
+    time_fresh 'a capacity of 10G' "${DEDUP[@]}" --capacity 10G urls
+    each_version time_local
     each_version time_eight
+    if has_madd && ! is_warming_up; then
+        time_fresh BF.MADD "$TOOLS/peer" madd "$PORT" bloom "$FIRST_CAPACITY" <urls
+    fi
 }
 
-start_redis --appendonly yes
-APPENDING_PORT=$PORT
-start_redis
-REPLICATED_PORT=$PORT
-start_replica "$REPLICATED_PORT"
+# report_room TEXT URLS DIVISOR MOST: a file may take a quarter more than Redis.
+report_room() {
+    start_afresh
+    distinct "$2" | untimed "${DEDUP[@]}"
+    expect_count "$2"
+    distinct "$2" | untimed "$BFDEDUP" "${LOCAL[@]}"
+    expect_count "$2"
+    result "$1, in Redis" "$(calculate "$(stored_bytes) / $3")" '<=' "$4"
+    result "$1, in a file" "$(calculate "$(file_bytes) / $3")" '<=' "$(calculate "1.25 * $4")"
+}
+
 start_main_server
+has_madd || echo "BF.MADD is left out; set REDIS_MODULE or REDIS_SERVER"
 mixed "$BENCH_LINES" >urls
 split -n l/8 -d urls part.
-distinct 100000 99 >failed
 
 in_warm_rounds round
-keeps_up redis 'second run' 'second run, 100,000 forgotten' growing 'from a pipe' --normalize \
-    local 'a replica' 'a replica, --wait 1' 'append-only file' 'eight processes'
-ratio "Second run, times the first's time" 'second run' redis '<=' 1
-ratio "--normalize, times the plain time" --normalize redis '<=' 2
-ratio "Eight processes, times one's time" 'eight processes' redis '<=' 2
-ratio "Local, with output synced to a file, times the time without" 'local, output to a file' local
-result "Redis bytes a URL, with --capacity" "${MEDIAN_OF[size, with --capacity]}" '<=' 5.5
-result "Redis bytes a URL, growing" "${MEDIAN_OF[size, growing]}" '<=' 12
+outruns "$BENCH_LINES lines, half repeats, times RedisBloom's speed" redis BF.MADD 8
+outruns "The same with --capacity 10G" 'a capacity of 10G' BF.MADD 8
+keeps_up 'second run' local 'eight processes'
+result "Dropped, of $DISTINCT URLs" "${MEDIAN_OF[dropped]}" '<=' 0
+result "Bytes a URL at $DISTINCT, in Redis" "${MEDIAN_OF[size in Redis]}" '<=' 6
+result "Bytes a URL at $DISTINCT, in a file" "${MEDIAN_OF[size in a file]}" '<=' 7.5
+report_room "Bytes a URL at $FIRST_CAPACITY" "$FIRST_CAPACITY" "$FIRST_CAPACITY" 7
+report_room "kB of a filter of one URL" 1 1000 100
 fits_in_memory Bulk
 blocks_server_briefly Bulk

@@ -7,9 +7,9 @@ wrong() {
     exit 1
 }
 
-# At a rate of 1e-6, with room for chance.
+# With room for chance. RedisBloom, as it grows, can reach twice the rate of 1e-6 that it is given.
 most_lost() {
-    calculate "$1 / 1e6 + 3 * sqrt($1 / 1e6) + 5" 0
+    calculate "2 * $1 / 1e6 + 3 * sqrt($1 / 1e6) + 5" 0
 }
 
 # counted FIELD: its sum over the processes that ran.

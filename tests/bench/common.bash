@@ -24,6 +24,7 @@ cd "$SCRATCH"
 SEED=1
 DISTINCT=$((BENCH_LINES / 2))
 CAPACITY=$((DISTINCT * 102 / 100))
+FIRST_CAPACITY=$((BENCH_LINES / 10)) # of filters that grow: the default, unless this is scaled
 
 mixed() {
     "$TOOLS/workload" mixed "${2:-$SEED}" "$1"
@@ -59,11 +60,6 @@ has_madd() {
     [[ $(cli command info bf.madd) ]]
 }
 
-# server_info FIELD
-server_info() {
-    cli info everything | sed -n "s/^$1:\([0-9]*\).*/\1/p"
-}
-
 # fill CAPACITY: a new filter that holds the main workload's URLs.
 fill() {
     start_afresh
@@ -80,6 +76,11 @@ fill_peer() {
 # All that the server's keys take.
 stored_bytes() {
     cli --scan | sed 's/.*/memory usage & samples 0/' | cli | jq --slurp add
+}
+
+# By its length or by its blocks, whichever is more.
+file_bytes() {
+    stat -c '[%s, %b * %B] | max' filter.bf | jq --null-input --from-file /dev/stdin
 }
 
 # cases NAME...: says which of the group's cases can be asked for alone.

@@ -26,15 +26,7 @@ exec_round() {
     time_once "xargs true, -P $1" xargs -P "$1" -n1 true <commands
 }
 
-big_temp_round() {
-    start_afresh
-    time_once --temp "$BFDEDUP" --stats=json --temp urls
-    expect_new "$DISTINCT"
-    time_once --local "$BFDEDUP" --stats=json --local filter.bf urls
-    expect_new "$DISTINCT"
-}
-
-small_temp_round() {
+temp_round() {
     time_once '--temp, a thousand lines' "$BFDEDUP" --stats=json --temp thousand
     expect_new 1000
     # shellcheck disable=SC2016 # for awk
@@ -54,11 +46,7 @@ for jobs in 1 8; do
         "--exec true, -j $jobs" "xargs true, -P $jobs" '<=' 1.5
 done
 
-mixed "$BENCH_LINES" >urls
-in_warm_rounds big_temp_round
-ratio "--temp, times --local's time" --temp --local '<=' 1
-
 distinct 1000 >thousand
-RUNS=$((10 * RUNS + 1)) in_warm_rounds small_temp_round
+RUNS=$((10 * RUNS + 1)) in_warm_rounds temp_round
 ratio "--temp on a thousand lines, times awk's time" \
     '--temp, a thousand lines' 'awk, a thousand lines' '<=' 3

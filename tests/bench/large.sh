@@ -1,30 +1,21 @@
 #!/bin/bash
-# Filters of 100M URLs and more, with all input piped from the generator. This group runs only when
-# it is named: RedisBloom and the baseline each take minutes to fill such a filter.
+# A filter of fifteen times the main workload's lines. This group runs only when it is named, since
+# RedisBloom and the baseline each take minutes to fill one.
 #
-#   fill           fifteen times the main workload's lines, all new, from the default capacity
-#   more           then the main workload into that filter, with memory to hold it
-#   more-default   the same at the default memory; these three share one fill
-#   repeats        known URLs on a full filter of ten times the workload's lines, in Redis
-#   repeats-local  the same in a file; these two, and both versions, share one fill
-#   size           the bytes a URL at each size, while a filter grows to that
-#
-# Memory is given by BFDEDUP_MEMORY, which a baseline that has no such setting ignores.
+#   fill      all new, at the default memory and with 2G
+#   more      then the main workload into that filter, the same two ways
+#   cron      then ten jobs, each a hundredth of that and all new
+#   contains  then one cold question, start-up included
+#   local     the size of such a filter in a file
 # shellcheck source=tests/bench/common.bash
 source "$(dirname "$0")/common.bash"
+# shellcheck source=tests/bench/growing.bash
+source "$HERE/growing.bash"
 
-cases fill more more-default repeats repeats-local size
-FIRST_CAPACITY=$((BENCH_LINES / 10)) # the default, unless the workload is scaled
+cases fill more cron contains local
 GROWN=$((15 * BENCH_LINES))
-FULL=$((10 * BENCH_LINES))
-
-# time_fill NAME COMMAND...
-time_fill() {
-    start_afresh
-    time_once "$@" < <(distinct $GROWN)
-    expect_count $GROWN
-    take_medians
-}
+JOB_LINES=$((BENCH_LINES / 100))
+JOB_COUNT=10
 
 # time_more NAME COMMAND...
 time_more() {
@@ -33,96 +24,70 @@ time_more() {
     expect_count "$DISTINCT"
 }
 
-more_round() {
-    if wants more; then BFDEDUP_MEMORY=2G time_more more "${DEDUP[@]}"; fi
-    if wants more-default; then time_more more-default "${DEDUP[@]}"; fi
+time_more_own() {
+    time_more 'more, default' "${DEDUP[@]}"
+    time_more 'more, 2G' "${DEDUP[@]}" --memory 2G
 }
 
-grow_own() {
-    BFDEDUP_MEMORY=2G time_fill fill "${DEDUP[@]}" --capacity $FIRST_CAPACITY
-    in_rounds more_round
+# time_jobs NAME COMMAND...
+time_jobs() {
+    local job mean
+    for ((job = 0; job < JOB_COUNT; job++)); do
+        take_fresh_seeds
+        distinct $JOB_LINES "$FRESH_SEED" >lines
+        measure "$@" <lines
+        expect_count $JOB_LINES
+        echo "$TOOK" >&3
+    done 3>seconds
+    mean=$(jq --slurp 'add / length' seconds)
+    record "$1" "$mean" s
+    record "$1, the longest" "$(jq --slurp "max / $mean" seconds)" means
+}
+
+# Status 0 says that the URL was found.
+time_contains() {
+    local WRITES_NOTHING=1
+    time_once contains "${DEDUP[@]}" contains "$(distinct 1)"
+    time_once 'redis-cli GETBIT' redis-cli -e -p "$PORT" getbit peer 1
+}
+
+measure_own() {
+    if wants fill; then fill_own $GROWN; fi
+    fill_own $GROWN 2G
+    if wants more; then in_rounds time_more_own; fi
+    if wants cron; then in_rounds time_jobs 'cron, default' "${DEDUP[@]}"; fi
+    if wants contains; then RUNS=$((50 * RUNS + 1)) in_rounds time_contains; fi
     start_afresh
 }
 
-grow_peer() {
-    time_fill 'fill, BF.MADD' "$TOOLS/peer" madd "$PORT" bloom $FIRST_CAPACITY
-    if wants more more-default; then
-        RUNS=1 in_rounds time_more 'more, BF.MADD' "$TOOLS/peer" madd "$PORT" bloom
-    fi
-}
-
-# report_growing CASE TEXT PEER_CASE TARGET MIB
-report_growing() {
-    wants "$1" || return 0
-    outruns "$2, times RedisBloom's speed" "$1" "$3, BF.MADD" "$4"
-    result "$2, peak MiB" "${PEAK_OF[$1]}" '<=' "$5"
-}
-
-measure_growing() {
-    grow_own
-    if has_madd; then grow_peer; fi
-    BASELINE=$OPTIONAL_BASELINE as_baseline grow_own
-    report_growing fill "$GROWN new URLs, growing, --memory 2G" fill 6 2048
-    report_growing more "Then $BENCH_LINES lines, --memory 2G" more 7 2048
-    report_growing more-default "Then $BENCH_LINES lines, default memory" more 2 256
-}
-
-# time_repeats CASE OPTION...
-time_repeats() {
-    BFDEDUP_MEMORY=1G time_once "$1" "$BFDEDUP" --stats=json "${@:2}" < <(distinct "$BENCH_LINES")
-    expect_count 0
-}
-
-# report_repeats CASE OPTION...
-report_repeats() {
-    local text="$BENCH_LINES repeats on $FULL, $2, --memory 1G"
-    in_rounds each_version time_repeats "$@"
-    ratio "$text, times the baseline's speed" "$1$OF_BASELINE" "$1" '>=' 5
-    result "$text, peak MiB" "${PEAK_OF[$1]}" '<=' 1024
-}
-
-# Repeats add nothing, so both versions can read the same filter.
-measure_repeats() {
+measure_redisbloom() {
+    local peer=("$TOOLS/peer" madd "$PORT" bloom)
+    fill_redisbloom $GROWN
+    if wants more; then in_rounds time_more 'more, BF.MADD' "${peer[@]}"; fi
+    if wants cron; then in_rounds time_jobs 'cron, BF.MADD' "${peer[@]}"; fi
     start_afresh
-    distinct $FULL | BFDEDUP_MEMORY=2G untimed "${DEDUP[@]}" --capacity $FULL
-    expect_count $FULL
-    if wants repeats; then report_repeats repeats --redis "127.0.0.1:$PORT"; fi
-    if wants repeats-local; then
-        untimed "${DEDUP[@]}" export filter.bf
-        report_repeats repeats-local --local filter.bf
-    fi
-}
-
-# Each run adds a twentieth, so the worst size is found to within that. The last run asks about
-# URLs that were never added.
-record_sizes() {
-    local count=0 step=$FIRST_CAPACITY
-    start_afresh
-    take_fresh_seeds
-    while ((step > 0)); do
-        distinct $step "$FRESH_SEED" |
-            BFDEDUP_MEMORY=2G untimed "${DEDUP[@]}" --capacity $FIRST_CAPACITY
-        expect_count $step
-        count=$((count + step))
-        FRESH_SEED=$((FRESH_SEED + 1))
-        echo "$(calculate "$(stored_bytes) / $count") bytes a URL at $count"
-        step=$((count / 20 < FULL - count ? count / 20 : FULL - count))
-    done >sizes
-    sort -g sizes | tail -1 | tee worst
-    record 'the worst size' "$(cut -d ' ' -f 1 worst)" B/URL
-    distinct "$BENCH_LINES" "$FRESH_SEED" | BFDEDUP_MEMORY=2G untimed "${DEDUP[@]}" contains -v
-    record 'false positives' "$(calculate "1e6 * $(counted duplicate) / $BENCH_LINES")" /million
-    start_afresh
-}
-
-measure_size() {
-    BASELINE=$OPTIONAL_BASELINE RUNS=1 in_rounds each_version record_sizes
-    result "Bytes a URL, at the worst size from $FIRST_CAPACITY to $FULL" \
-        "${MEDIAN_OF[the worst size]}" '<=' 10
-    result "False positives in a million, at that last size" "${MEDIAN_OF[false positives]}"
 }
 
 start_main_server
-if wants fill more more-default; then measure_growing; fi
-if wants repeats repeats-local; then measure_repeats; fi
-if wants size; then measure_size; fi
+if wants fill more cron contains; then
+    measure_own
+    if has_madd && wants fill more cron; then measure_redisbloom; fi
+    BASELINE=$OPTIONAL_BASELINE as_baseline measure_own
+fi
+report_fill $GROWN default 3.5 256 4.8
+report_fill $GROWN 2G 7 2048 4.8
+report_speed "Then $BENCH_LINES lines" more default 2.5 256
+report_speed "Then $BENCH_LINES lines" more 2G 7 2048
+report_speed "Then jobs of $JOB_LINES new lines" cron default 0.8 256
+if wants cron; then
+    result "    the longest, times the mean" "$(calculate "${MEDIAN_OF[cron, default, the longest]}")" '<=' 3
+fi
+ratio "One contains, times redis-cli GETBIT's time" contains 'redis-cli GETBIT' '<=' 2
+ratio '    the baseline' "contains$OF_BASELINE" "redis-cli GETBIT$OF_BASELINE"
+
+if wants local; then
+    time_once 'fill, local' "$BFDEDUP" --stats=json --local filter.bf --memory 2G < <(distinct $GROWN)
+    expect_count $GROWN
+    take_medians
+    result "Bytes a URL at $GROWN, in a file" "$(calculate "$(file_bytes) / $GROWN")" '<=' 6
+fi

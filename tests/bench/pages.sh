@@ -8,8 +8,8 @@
 # shellcheck source=tests/bench/common.bash
 source "$(dirname "$0")/common.bash"
 
+# A case is named for its links a page and its workers.
 cases 1x1 50x1 50x8 50x32 1000x1 python python-far
-BASELINE=$OPTIONAL_BASELINE
 
 # crawl NAME LINKSxWORKERS MODE ARGUMENT...
 crawl() {
@@ -30,12 +30,13 @@ pages_round() {
     if has_madd; then crawl BF.MADD "$1" madd "$PORT" bloom; fi
 }
 
-# measure_pages LINKSxWORKERS TARGET
+# measure_pages LINKSxWORKERS
 measure_pages() {
     wants "$1" || return 0
     in_rounds pages_round "$1"
-    outruns "Pages, links x workers $1, times a relay to SADD's speed" "$1, bfdedup" "$1, relay" "$2"
-    ratio "    this build, times the speed of BF.MADD with no relay" "$1, bfdedup" "$1, BF.MADD"
+    keeps_up "$1, bfdedup"
+    ratio "    times the speed of a relay to SADD" "$1, bfdedup" "$1, relay"
+    ratio "    times the speed of BF.MADD with no relay" "$1, bfdedup" "$1, BF.MADD"
 }
 
 # add_from_python NAME MILLISECONDS bfdedup|sadd: each version runs its own module.
@@ -53,12 +54,12 @@ python_round() {
     add_from_python "$1" "$2" sadd
 }
 
-# measure_python CASE MILLISECONDS TARGET
+# measure_python CASE MILLISECONDS
 measure_python() {
     wants "$1" || return 0
     in_rounds python_round "$1" "$2"
-    outruns "Python, one add at a time, $2 ms each way, times redis-py's SADD's speed" \
-        "$1, bfdedup" "$1, sadd" "$3"
+    keeps_up "$1, bfdedup"
+    ratio "    times the speed of redis-py's SADD, $2 ms each way" "$1, bfdedup" "$1, sadd"
 }
 
 start_main_server
@@ -66,10 +67,6 @@ each_version fill 20M
 fill_peer sadd set
 if has_madd; then fill_peer madd bloom 20000000; fi
 
-measure_pages 1x1 0.9
-measure_pages 50x1 1.1
-measure_pages 50x8 1.25
-measure_pages 50x32 1
-measure_pages 1000x1 2
-measure_python python 0 1
-measure_python python-far 1 2.5
+for shape in 1x1 50x1 50x8 50x32 1000x1; do measure_pages $shape; done
+measure_python python 0
+measure_python python-far 1

@@ -32,11 +32,13 @@ outruns() {
     fi
 }
 
-# keeps_up CASE...: each is about as fast as in the baseline.
+# keeps_up CASE...: none takes over a tenth longer than in the baseline.
 keeps_up() {
     local name
     for name; do
-        ratio "${name^}, times the baseline's time" "$name" "$name$OF_BASELINE" '<=' 1.1
+        local pair=("$name" "$name$OF_BASELINE")
+        [[ ${UNIT_OF[$name]} == s ]] || pair=("${pair[1]}" "$name")
+        ratio "${name^}, times the baseline's time" "${pair[@]}" '<=' 1.1
     done
 }
 

@@ -3,21 +3,23 @@
 # MISSED. It fails on a wrong output or a failed command, never on a time.
 #
 #   ONLY='cron pages/50x8'  the groups to run, or single cases of those that have `cases` at their
-#                           top; by default USUAL_GROUPS below, which leaves out `large`
+#                           top; by default USUAL_GROUPS below, without `large` and `billion`
 #   RUNS=3                  timed runs of each case; a figure is their median
 #   BENCH_LINES             the size of the main workload (ten million); most others scale with it
 #   BENCH_SECONDS=1         how long a run of `pages` lasts; one of `paced` three times that
-#   BASELINE                what to compare with: a revision (that of release 2), a binary at the
+#   BASELINE                what to compare with: a revision (that of release 3), a binary at the
 #                           top of its source tree, or `none`
 #   BRIEF=1                 runs the baseline only in the cases whose target is set by it
 #   RUNIQ, ANEW             those peers' binaries; one that is missing is left out
 #   REDIS_SERVER            the server binary; BF.MADD runs if it has that command
 #   REDIS_MODULE            a module for it to load, such as RedisBloom
+#   REDISBLOOM_SECONDS      its time for `billion`, which then does not run it
 #   BENCH_PYTHON            a Python that has redis-py (/usr/bin/python3)
 set -euo pipefail
 
-USUAL_GROUPS='pages paced bulk lookup cron tenfold sparse small replica forget ends input peers'
-RELEASE_2=d04b1db
+USUAL_GROUPS='pages paced bulk ends input polite blocklist peers'
+LARGE_GROUPS='large billion'
+RELEASE_3=aecaea1
 HERE=$(cd "$(dirname "$0")" && pwd)
 
 # build_revision REVISION: prints the binary's path.
@@ -39,13 +41,13 @@ build_revision() {
 export ONLY=${ONLY:-$USUAL_GROUPS}
 mapfile -t groups < <(xargs -n1 <<<"$ONLY" | awk -F/ '!seen[$1]++ { print $1 }')
 for group in "${groups[@]}"; do
-    if [[ " $USUAL_GROUPS large " != *" $group "* ]]; then
-        echo "no group is named '$group'; there are: $USUAL_GROUPS large" >&2
+    if [[ " $USUAL_GROUPS $LARGE_GROUPS " != *" $group "* ]]; then
+        echo "no group is named '$group'; there are: $USUAL_GROUPS $LARGE_GROUPS" >&2
         exit 2
     fi
 done
 
-BASELINE=${BASELINE:-$RELEASE_2}
+BASELINE=${BASELINE:-$RELEASE_3}
 if [[ -f $BASELINE ]]; then
     BASELINE=$(realpath "$BASELINE")
 elif [[ $BASELINE != none ]]; then
