@@ -64,7 +64,10 @@ static inline enum presence presence_in(struct lookup *lookup, const struct segm
     enum presence presence = entry->state == ENTRY_HELD && !segment_is_sealed(segment)
                                  ? presence_of_claim(lookup, segment, entry)
                                  : URL_ABSENT;
-    return presence == URL_ABSENT && entry->is_forgotten ? URL_FORGOTTEN : presence;
+    // What a carried claim has of a forget lies beneath it too, where a merge may have undone it.
+    bool is_carried = entry < segment->entries.items + segment->carried_count;
+    bool is_forgotten = is_carried ? entry_forgets(entry) : entry->is_forgotten;
+    return presence == URL_ABSENT && is_forgotten ? URL_FORGOTTEN : presence;
 }
 
 // Whether a line has an entry cannot be predicted, so a round first sifts its lines without a

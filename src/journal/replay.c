@@ -143,17 +143,17 @@ static enum outcome insert(struct segment *segment, uint32_t *slot, struct entry
     return is_known ? OUTCOME_NEEDLESS : OUTCOME_TAKEN;
 }
 
-// A URL in flight is in no run yet, so it is enough that its claim can no longer be settled.
+// A URL in flight gets a removal too, since a merge may have put it into a run after its claim.
 static enum outcome forget(struct segment *segment, uint32_t *slot, struct entry next) {
     struct entry *latest = entry_in_slot(&segment->entries, *slot);
     if (!latest) {
         succeed(segment, slot, next);
-    } else if (latest->state == ENTRY_HELD) {
-        end_claim(segment, latest);
-    } else if (latest->is_forgotten) {
+    } else if (latest->state != ENTRY_HELD && entry_forgets(latest)) {
         return OUTCOME_NEEDLESS;
     } else {
+        end_claim(segment, latest);
         latest->is_forgotten = true;
+        latest->was_forgotten &= latest->state == ENTRY_SETTLED;
     }
     return OUTCOME_TAKEN;
 }
