@@ -6,14 +6,14 @@
 #include "base/memory.h"
 #include "filter/create.h"
 #include "filter/filter.h"
+#include "unit/old_formats.h"
 
 #include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define MEMORY_SHARDS 4
-#define MEMORY_PARTS 400
+#define MEMORY_SHARDS 4 // at most
 
 static int64_t test_time = SECOND;
 static void (*on_pause)(void);
@@ -35,19 +35,14 @@ void clock_pause(int64_t duration) {
     }
 }
 
-struct memory_part {
-    uint32_t number;
-    struct buffer bytes; // empty if the place is free
-};
-
 struct memory_shard {
     uint64_t stamp;
     struct buffer head;
-    struct memory_part parts[MEMORY_PARTS];
+    struct buffer parts; // of struct buffer, by number
 };
 
 struct memory {
-    struct settings settings;
+    struct settings settings; // the root; all zero without one
     int64_t clock_offset;
     struct memory_shard shards[MEMORY_SHARDS + 1];
     size_t read_size; // of parts, so far
@@ -80,19 +75,29 @@ static inline void buffer_assign(struct buffer *buffer, struct span bytes) {
     buffer_append(buffer, bytes.data, bytes.size);
 }
 
-// An empty buffer if there is no such part.
-static inline struct buffer *memory_part(struct memory *memory, uint32_t shard, uint32_t number) {
-    struct memory_part *spare = NULL;
-    for (struct memory_part *part = memory->shards[shard].parts;
-         part < memory->shards[shard].parts + MEMORY_PARTS; part++) {
-        if (part->bytes.size > 0 && part->number == number) {
-            return &part->bytes;
-        }
-        spare = !spare && part->bytes.size == 0 ? part : spare;
+static inline uint32_t memory_part_limit(const struct memory_shard *shard) {
+    return (uint32_t)(shard->parts.size / sizeof(struct buffer));
+}
+
+// An empty buffer if there is no such part. Asking for a higher number may move the others.
+static inline struct buffer *memory_shard_part(struct memory_shard *shard, uint32_t number) {
+    while (memory_part_limit(shard) <= number) {
+        buffer_append(&shard->parts, &(struct buffer){0}, sizeof(struct buffer));
     }
-    assert(spare);
-    spare->number = number;
-    return &spare->bytes;
+    return (struct buffer *)shard->parts.data + number;
+}
+
+static inline struct buffer *memory_part(struct memory *memory, uint32_t shard, uint32_t number) {
+    return memory_shard_part(&memory->shards[shard], number);
+}
+
+static inline void memory_shard_clear(struct memory_shard *shard) {
+    for (uint32_t number = 0; number < memory_part_limit(shard); number++) {
+        buffer_free(memory_shard_part(shard, number));
+    }
+    buffer_free(&shard->parts);
+    buffer_free(&shard->head);
+    shard->stamp = 0;
 }
 
 static inline bool memory_suffer(enum mishap mishap, struct error *error) {
@@ -110,6 +115,40 @@ static inline enum mishap memory_meet(struct store *store, bool needs_room) {
 
 static inline bool memory_pass(struct store *store, bool needs_room, struct error *error) {
     return memory_suffer(memory_meet(store, needs_room), error);
+}
+
+static inline bool memory_find(struct store *store, struct finding *finding, struct error *error) {
+    bool ok = memory_pass(store, false, error);
+    const struct settings *root = &as_memory(store)->memory->settings;
+    *finding = (struct finding){root->id ? FOUND_FILTER : FOUND_NOTHING, *root};
+    return ok;
+}
+
+// The states of a root only go forwards.
+static inline bool memory_write_root(struct store *store, const struct settings *settings,
+                                     bool *is_ours, struct error *error) {
+    if (!memory_pass(store, false, error)) {
+        return false;
+    }
+    struct settings *root = &as_memory(store)->memory->settings;
+    bool is_final = root->format == FORMAT_VERSION && root->state == FILTER_READY;
+    *is_ours =
+        !root->id || (root->id == settings->id && (!is_final || settings->state == FILTER_READY));
+    *root = *is_ours ? *settings : *root;
+    return memory_pass(store, false, error);
+}
+
+// As by a process that has died.
+static inline void memory_abandon(struct store *store) {
+    (void)store;
+}
+
+static inline bool memory_clear_shard(struct store *store, uint32_t shard, struct error *error) {
+    if (!memory_pass(store, false, error)) {
+        return false;
+    }
+    memory_shard_clear(&as_memory(store)->memory->shards[shard]);
+    return memory_pass(store, false, error);
 }
 
 static inline bool memory_read_heads(struct store *store, struct head_read *reads, size_t count,
@@ -177,7 +216,7 @@ static inline bool memory_commit_one(struct store *store, struct commit *commit,
         buffer_assign(&shard->head, commit->head);
         for (const struct write *write = commit->writes;
              write < commit->writes + commit->write_count; write++) {
-            if (write->size == 0) {
+            if (write->size == 0 && !(write->part & LARGE_RECORDS_FLAG)) {
                 buffer_free(memory_part(memory, commit->shard, write->part));
             }
         }
@@ -297,6 +336,7 @@ static inline bool always_go_on(void *context) {
 struct process {
     struct memory_store connection;
     struct retry retry;
+    struct filter filter;
     struct engine *engine;
     struct work work;
     struct error error;
@@ -304,24 +344,35 @@ struct process {
 
 static inline void process_connect(struct process *process, struct memory *memory) {
     static const struct store_operations operations = {
+        .find = memory_find,
+        .write_root = memory_write_root,
+        .abandon = memory_abandon,
         .read_heads = memory_read_heads,
         .read_ranges = memory_read_ranges,
         .commit = memory_commit,
         .exchange = memory_exchange,
         .set_bits = memory_set_bits,
         .now = memory_now,
+        .clear_shard = memory_clear_shard,
     };
     static const struct observer observer = {count_notice, always_go_on, NULL};
     *process = (struct process){.retry = {3600 * SECOND, &observer}};
-    process->connection =
-        (struct memory_store){{&operations, "the test filter", &process->retry}, memory};
+    process->connection = (struct memory_store){
+        {&operations, "the test filter", &process->retry, .is_scratch = true}, memory};
+    process->filter = (struct filter){&process->connection.store, NULL, memory->settings, true};
 }
 
 static inline bool process_start(struct process *process, const struct owner *owner) {
-    const struct settings *settings = &process->connection.memory->settings;
+    const struct settings *settings = &process->filter.settings;
     process->engine =
         engine_open(&(struct engine_options){&process->connection.store, settings, owner, true},
                     &process->error);
+    return process->engine != NULL;
+}
+
+// As the program does it, so that a writer upgrades an older format.
+static inline bool process_open(struct process *process, bool writes) {
+    process->engine = filter_start_engine(&process->filter, writes, &process->error);
     return process->engine != NULL;
 }
 
@@ -346,51 +397,123 @@ static inline void work_fill(struct work *work, const struct settings *settings,
     }
 }
 
-// Its error rate is too small to show.
-static inline struct memory *memory_new(enum scheme scheme, int64_t window) {
+// It has no filter yet.
+static inline struct memory *memory_new_empty(void) {
     struct memory *memory = allocate(1, sizeof *memory);
     memory->clock_offset = 1700000000 * SECOND - test_time;
-    memory->settings = (struct settings){.id = 7,
-                                         .format = FORMAT_VERSION,
-                                         .shard_count = MEMORY_SHARDS,
-                                         .key_bits = 50,
-                                         .capacity = 10,
-                                         .error_rate = 1e-6,
-                                         .window = window};
+    return memory;
+}
+
+// Its error rate is too small to show.
+static inline struct settings memory_settings(enum scheme scheme, int64_t window) {
+    struct settings settings = {7, FORMAT_VERSION, .scheme = scheme, .shard_count = 1};
     if (scheme == SCHEME_SIMPLEHASH) {
-        memory->settings = (struct settings){.id = 7,
-                                             .format = FORMAT_VERSION,
-                                             .scheme = scheme,
-                                             .shard_count = 1,
-                                             .bits = 20,
-                                             .seeds = {6, {130, 262, 520, 1030, 2052, 4098}}};
+        settings.bits = 20;
+        settings.seeds = (struct seeds){6, {130, 262, 520, 1030, 2052, 4098}};
+    } else {
+        settings.shard_count = MEMORY_SHARDS;
+        settings.key_bits = 54;
+        settings.capacity = DEFAULT_CAPACITY;
+        settings.error_rate = DEFAULT_ERROR_RATE;
+        settings.window = window;
     }
+    return settings;
+}
+
+static inline struct memory *memory_new(struct settings settings) {
+    struct memory *memory = memory_new_empty();
+    memory->settings = settings;
     struct process creator;
     process_connect(&creator, memory);
-    bool is_made = create_shards(&creator.connection.store, &memory->settings, &creator.error) &&
-                   create_journal(&creator.connection.store, &memory->settings, &(struct totals){0},
-                                  &creator.error);
+    bool is_made =
+        create_shards(&creator.connection.store, &settings, &creator.error) &&
+        create_journal(&creator.connection.store, &settings, &(struct totals){0}, &creator.error);
     assert(is_made);
     return memory;
 }
 
+// The URLs are those from 0 on.
+static inline struct memory *memory_new_old(struct settings settings, struct old_filter old) {
+    struct memory *memory = memory_new(settings);
+    memory->settings.format = old.format;
+    struct work work = {0};
+    work_fill(&work, &settings, NULL, 0, old.count);
+    for (uint32_t index = 0; index < settings.shard_count; index++) {
+        struct old_shard shard =
+            old_shard_make(&settings, index, old, &work, test_time + memory->clock_offset);
+        buffer_free(&memory->shards[index].head);
+        memory->shards[index].head = shard.head;
+        buffer_append(&memory->shards[index].parts, shard.parts, sizeof shard.parts);
+    }
+    if (old.format == 1) {
+        memory_shard_clear(&memory->shards[journal_shard(&settings)]);
+    }
+    work_free(&work);
+    return memory;
+}
+
 // For taking a snapshot, and for going back to it.
-static inline void memory_shard_assign(struct memory_shard *to, const struct memory_shard *from) {
+static inline void memory_shard_assign(struct memory_shard *to, struct memory_shard *from) {
     to->stamp = from->stamp;
     buffer_assign(&to->head, buffer_span(&from->head));
-    for (size_t i = 0; i < MEMORY_PARTS; i++) {
-        to->parts[i].number = from->parts[i].number;
-        buffer_assign(&to->parts[i].bytes, buffer_span(&from->parts[i].bytes));
+    for (uint32_t number = MAX(memory_part_limit(to), memory_part_limit(from)); number-- > 0;) {
+        buffer_assign(memory_shard_part(to, number), buffer_span(memory_shard_part(from, number)));
     }
 }
 
+static inline struct memory *memory_clone(struct memory *memory) {
+    struct memory *clone = allocate(1, sizeof *clone);
+    clone->settings = memory->settings;
+    clone->clock_offset = memory->clock_offset;
+    for (size_t i = 0; i <= MEMORY_SHARDS; i++) {
+        memory_shard_assign(&clone->shards[i], &memory->shards[i]);
+    }
+    return clone;
+}
+
 static inline void memory_free(struct memory *memory) {
-    for (struct memory_shard *shard = memory->shards; shard <= memory->shards + MEMORY_SHARDS;
-         shard++) {
-        buffer_free(&shard->head);
-        for (size_t i = 0; i < MEMORY_PARTS; i++) {
-            buffer_free(&shard->parts[i].bytes);
-        }
+    for (size_t i = 0; i <= MEMORY_SHARDS; i++) {
+        memory_shard_clear(&memory->shards[i]);
     }
     free(memory);
+}
+
+// The caller frees it.
+static inline struct head memory_head(const struct memory *memory, uint32_t shard) {
+    struct head head;
+    bool ok =
+        head_decode(buffer_span(&memory->shards[shard].head), &memory->settings, shard, &head);
+    assert(ok);
+    return head;
+}
+
+// Whether a part takes room that no head names, and that no later commit will write over.
+static inline bool memory_has_strays(struct memory *memory) {
+    uint32_t stored_count = 0;
+    uint32_t named_count = 0;
+    for (uint32_t shard = 0; shard < memory->settings.shard_count; shard++) {
+        struct head head = memory_head(memory, shard);
+        for (uint32_t number = 0; number < head.next_part; number++) {
+            stored_count += number != PART_BITMAP && memory_part(memory, shard, number)->size > 0;
+        }
+        named_count += head.count;
+        head_free(&head);
+    }
+    return stored_count > named_count;
+}
+
+// Inserts or forgets URLs as a process of its own, with ranges of so many entries, and folds.
+static inline void memory_fold_in(struct memory *memory, enum task task, uint32_t first,
+                                  uint32_t count, size_t range_entries) {
+    struct process process;
+    process_connect(&process, memory);
+    work_fill(&process.work, &memory->settings, NULL, first, count);
+    bool ok = process_open(&process, true);
+    assert(ok);
+    engine_set_limits(process.engine, (struct fold_limits){MOST_SEGMENT_ENTRIES, range_entries}, 0);
+    ok = engine_classify(process.engine, task, SCOPE_ALL, &process.work, &process.error) &&
+         engine_fold(process.engine, &process.error) &&
+         engine_leave(process.engine, &process.error);
+    assert(ok);
+    process_kill(&process);
 }

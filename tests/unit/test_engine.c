@@ -34,11 +34,15 @@ static void restart(struct process *process) {
     start(process);
 }
 
-static void open_filter(int64_t window) {
-    memory = memory_new(SCHEME_BLOCKED, window);
+static void open_filter_with(struct settings settings) {
+    memory = memory_new(settings);
     is_full = false;
     start(&first);
     start(&second);
+}
+
+static void open_filter(int64_t window) {
+    open_filter_with(memory_settings(SCHEME_BLOCKED, window));
 }
 
 static int close_filter(void **state) {
@@ -392,8 +396,9 @@ TEST(a_full_store_still_settles) {
 }
 
 TEST(a_filter_that_can_grow_no_further_says_so) {
-    open_filter(0);
-    memory->settings.key_bits = 30;
+    struct settings settings = memory_settings(SCHEME_BLOCKED, 0);
+    settings.key_bits = 30;
+    open_filter_with(settings);
     int limit = (int)shard_item_limit(&memory->settings, false) * MEMORY_SHARDS;
     int count = 0;
     do {

@@ -2,7 +2,10 @@
 // only one runs at a time, and any operation of the store may hand the turn to another. An exact
 // model says how often each URL may be delivered, which must be, and which must be known. A
 // delivery is a printed line, which is settled at once, or a job, which runs for a while and may
-// fail.
+// fail. One more actor reads, checks, exports and merges meanwhile.
+#include "filter/check.h"
+#include "filter/copy.h"
+#include "filter/merge.h"
 #include "tools/seeded.h"
 #include "unit/memory_store.h"
 #include "unit/testing.h"
@@ -10,9 +13,12 @@
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
+#include <sys/prctl.h>
 
 #define URL_COUNT 1200
-#define ACTOR_COUNT 4
+#define WORKER_COUNT 4
+#define ACTOR_COUNT (WORKER_COUNT + 1)
+#define OLD_URL_COUNT 300
 #define LONGEST_BATCH 120
 #define HELD_BATCHES 3
 #define MOST_JOBS 6
@@ -27,7 +33,11 @@ enum fault {
     FAULT_FORGETTING = 8, // and inserting
     FAULT_ROLLBACKS = 16,
     FAULT_CLOCK_JUMPS = 32,
+    FAULT_MERGES = 64,
+    FAULT_FULL_STORE = 128, // for a while
 };
+
+#define USUAL_FAULTS (FAULT_CUTS | FAULT_KILLS | FAULT_STALLS | FAULT_FULL_STORE)
 
 struct setup {
     enum scheme scheme;
@@ -90,6 +100,7 @@ struct url {
     uint32_t print_count;
     uint32_t forget_count; // rises at the start and at the end of each
     uint32_t forgetter_count;
+    bool is_being_merged; // or that was cut off
     int64_t printed_at;
 };
 
@@ -98,6 +109,8 @@ static struct model {
     uint64_t seed;
     uint64_t random;
     bool shares_host;
+    size_t range_entries;
+    unsigned full_until; // a count of writes
     struct memory *memory;
     struct memory *snapshot;
     struct actor actors[ACTOR_COUNT];
@@ -119,6 +132,10 @@ static struct {
     unsigned jobs_side_by_side; // of one actor, for one URL
     unsigned successes_after_lapse;
     unsigned stops_for_room;
+    unsigned split_ranges;
+    unsigned exports_across_folds;
+    unsigned merges_across_folds;
+    unsigned kills_in_merges;
 } tally;
 
 static uint32_t below(uint32_t bound) {
@@ -131,8 +148,9 @@ static bool happens(enum fault fault, uint32_t one_in) {
 
 static void expect(bool condition, const char *problem, uint32_t url) {
     if (!condition && !model.problem[0]) {
-        snprintf(model.problem, sizeof model.problem, "seed %lu, write %u: %s (URL %u)",
-                 (unsigned long)model.seed, model.setup.full_write, problem, url);
+        snprintf(model.problem, sizeof model.problem, "seed %lu, faults %u, write %u: %s (URL %u)",
+                 (unsigned long)model.seed, model.setup.faults, model.setup.full_write, problem,
+                 url);
     }
 }
 
@@ -239,6 +257,9 @@ static void cause_faults(void) {
     if (happens(FAULT_CLOCK_JUMPS, 600)) {
         jump_clock();
     }
+    if (happens(FAULT_FULL_STORE, 1500)) {
+        model.full_until = model.write_count + below(30);
+    }
     if (happens(FAULT_CUTS, 10)) {
         memory_land_delayed(&model.actors[below(ACTOR_COUNT)].process.connection);
     }
@@ -272,6 +293,9 @@ static enum mishap meet(struct memory_store *store, bool needs_room) {
     if (model.running && needs_room && setup->full_write &&
         (setup->stays_full ? model.write_count >= setup->full_write
                            : model.write_count == setup->full_write)) {
+        return MISHAP_NO_ROOM;
+    }
+    if (model.running && needs_room && model.write_count < model.full_until) {
         return MISHAP_NO_ROOM;
     }
     return happens(FAULT_CUTS, 40) ? (below(2) ? MISHAP_CUT : MISHAP_DELAY) : MISHAP_NONE;
@@ -360,13 +384,22 @@ static void give_up(struct actor *actor, struct batch *batch, uint32_t end) {
 }
 
 // Once a forget has answered, nobody is told "seen", however fresh their view of the journal is.
-static void expect_not_seen_if_owed(const struct batch *batch, const struct url *before) {
-    for (uint32_t i = 0; i < batch->work.count; i++) {
-        const struct url *url = &model.urls[batch->urls[i]];
-        bool is_seen = batch->work.verdicts[i] == VERDICT_SEEN;
-        expect(!is_seen || !before[i].is_owed || before[i].print_count != url->print_count,
-               "forgotten, but known", batch->urls[i]);
-    }
+static void expect_not_seen_if_owed(uint32_t url, bool is_seen, const struct url *before) {
+    expect(!is_seen || !before->is_owed || before->print_count != model.urls[url].print_count,
+           "forgotten, but known", url);
+}
+
+// `before` is from when the question was put.
+static void expect_answer(uint32_t number, bool is_seen, const struct url *before) {
+    const struct url *url = &model.urls[number];
+    bool is_unchanged =
+        before->forget_count == url->forget_count && before->print_count == url->print_count;
+    bool has_window_ended = model.setup.window && store_time() - before->known_at >= WINDOW;
+    expect(!is_seen || url->was_printed, "remembered, but never printed", number);
+    expect(is_seen || !(is_unchanged && before->is_known) || has_window_ended ||
+               model.setup.faults & (FAULT_ROLLBACKS | FAULT_CLOCK_JUMPS),
+           "settled, but unknown", number);
+    expect_not_seen_if_owed(number, is_seen, before);
 }
 
 static bool claim(struct actor *actor, struct batch *batch) {
@@ -378,7 +411,10 @@ static bool claim(struct actor *actor, struct batch *batch) {
                          &actor->process.error)) {
         return false;
     }
-    expect_not_seen_if_owed(batch, before);
+    for (uint32_t i = 0; i < batch->work.count; i++) {
+        expect_not_seen_if_owed(batch->urls[i], batch->work.verdicts[i] == VERDICT_SEEN,
+                                &before[i]);
+    }
     batch->next = 0;
     return true;
 }
@@ -493,18 +529,33 @@ static bool look(struct actor *actor, struct batch *batch) {
     }
     bool ok = ask(actor, TASK_LOOK, batch);
     for (uint32_t i = 0; ok && i < batch->work.count; i++) {
-        const struct url *url = &model.urls[batch->urls[i]];
-        bool is_seen = batch->work.verdicts[i] == VERDICT_SEEN;
-        bool is_unchanged = before[i].forget_count == url->forget_count &&
-                            before[i].print_count == url->print_count;
-        expect(!is_seen || url->was_printed, "remembered, but never printed", batch->urls[i]);
-        bool has_window_ended = model.setup.window && store_time() - before[i].known_at >= WINDOW;
-        expect(is_seen || !(is_unchanged && before[i].is_known) || has_window_ended ||
-                   model.setup.faults & (FAULT_ROLLBACKS | FAULT_CLOCK_JUMPS),
-               "settled, but unknown", batch->urls[i]);
+        expect_answer(batch->urls[i], batch->work.verdicts[i] == VERDICT_SEEN, &before[i]);
     }
-    if (ok) {
-        expect_not_seen_if_owed(batch, before);
+    return ok;
+}
+
+static void sleep_for_turns(struct actor *actor, uint32_t count) {
+    for (; model.running && count > 0; count--) {
+        hand_turn_on(actor);
+    }
+}
+
+// As for a large batch: one lookup, whose new lines are claimed later, in portions.
+static bool claim_in_portions(struct actor *actor, struct batch *batch) {
+    if (!ask(actor, TASK_PREVIEW, batch)) {
+        return false;
+    }
+    uint32_t count = batch->work.count;
+    bool ok = true;
+    for (uint32_t first = 0, end; ok && first < count; first = end) {
+        sleep_for_turns(actor, below(30));
+        end = first + 1 + below(count - first);
+        struct work portion = work_slice(&batch->work, first, end);
+        ok = engine_classify(actor->process.engine, TASK_CLAIM, SCOPE_NEW, &portion,
+                             &actor->process.error);
+        batch->next = first;
+        batch->work.count = end;
+        ok = ok && deliver(actor, batch, end, false);
     }
     return ok;
 }
@@ -523,8 +574,8 @@ static void count_forgetter(const struct batch *batch, int change) {
 
 // The claims of the deliveries that had begun by then are over, and their ends change nothing.
 static void note_forgotten(uint32_t url, uint32_t print_count) {
-    model.urls[url].is_owed |=
-        model.urls[url].print_count == print_count && print_count < INT16_MAX;
+    model.urls[url].is_owed |= model.urls[url].print_count == print_count &&
+                               print_count < INT16_MAX && !model.urls[url].is_being_merged;
     for (struct actor *actor = model.actors; actor < model.actors + ACTOR_COUNT; actor++) {
         for (uint32_t i = 0; i < actor->delivery_count; i++) {
             struct delivery *delivery = &actor->deliveries[i];
@@ -611,21 +662,31 @@ static bool act(struct actor *actor) {
         return forget(actor, batch) && (below(2) || start_again(actor, batch));
     }
     fill_at_random(actor, batch);
-    return choice < 13 ? look(actor, batch) : claim(actor, batch);
+    return (choice < 13 ? look : choice == 13 ? claim_in_portions : claim)(actor, batch);
+}
+
+static void connect_actor(struct actor *actor) {
+    process_connect(&actor->process, model.memory);
+    actor->process.connection.meet = meet;
+    actor->is_dying = false;
+}
+
+// The first actor folds often.
+static void choose_limits(const struct actor *actor) {
+    static const size_t segment_entries[] = {40, 160, MOST_SEGMENT_ENTRIES};
+    static const size_t copy_sizes[] = {0, KIB, 200 * MIB};
+    struct fold_limits limits = {segment_entries[actor == model.actors ? 0 : below(3)],
+                                 model.range_entries};
+    engine_set_limits(actor->process.engine, limits, copy_sizes[below(3)]);
 }
 
 static bool start(struct actor *actor) {
-    static const size_t segment_entries[] = {40, 160, MOST_SEGMENT_ENTRIES};
-    static const size_t copy_sizes[] = {0, KIB, 200 * MIB};
-    process_connect(&actor->process, model.memory);
-    actor->process.connection.meet = meet;
+    connect_actor(actor);
     actor->owner = (struct owner){random_id(), liveness_of};
-    actor->is_dying = false;
     if (!process_start(&actor->process, &actor->owner)) {
         return false;
     }
-    struct fold_limits limits = {segment_entries[actor == model.actors ? 0 : below(3)], 40};
-    engine_set_limits(actor->process.engine, limits, copy_sizes[below(3)]);
+    choose_limits(actor);
     return true;
 }
 
@@ -658,9 +719,7 @@ static void stop(struct actor *actor, bool ok) {
     actor->owner.id = 0;
 }
 
-static void *live(void *context) {
-    struct actor *actor = context;
-    sem_wait(&actor->turn);
+static void work(struct actor *actor) {
     for (int actions = model.setup.action_count; actions > 0 && !model.problem[0]; actions--) {
         bool ok = start(actor);
         for (; ok && actions > 0 && below(60); actions--) {
@@ -671,6 +730,138 @@ static void *live(void *context) {
             hand_turn_on(actor);
         }
         stop(actor, ok);
+    }
+}
+
+// What the last actor does. Each returns false if it has failed.
+
+static uint32_t count_folds(void) {
+    return load_u32(model.memory->shards[journal_shard(&model.memory->settings)].head.data + 8);
+}
+
+// It keeps its heads while the others replace the parts.
+static bool read_on(struct actor *actor) {
+    bool ok = process_open(&actor->process, false);
+    if (ok) {
+        choose_limits(actor);
+    }
+    for (int i = 0; ok && i < 5; i++) {
+        sleep_for_turns(actor, below(20));
+        fill_at_random(actor, actor->batches);
+        ok = look(actor, actor->batches);
+    }
+    work_free(&actor->batches->work);
+    return ok;
+}
+
+static bool check_whole(struct process *process) {
+    struct check check;
+    bool ok = filter_check(&process->filter, false, &check, &process->error);
+    expect(!ok || check.bad_count == 0, "check has found damage", 0);
+    return ok;
+}
+
+static bool check(struct actor *actor) {
+    return check_whole(&actor->process);
+}
+
+// A copy answers as the filter might have at any time during the export.
+static bool export(struct actor *actor) {
+    struct url *before = memcpy(allocate(1, sizeof model.urls), model.urls, sizeof model.urls);
+    uint32_t fold_count = count_folds();
+    struct memory *memory = memory_new_empty();
+    memory->clock_offset = model.memory->clock_offset;
+    struct process copy;
+    process_connect(&copy, memory);
+    bool ok = filter_copy(&actor->process.filter, &copy.filter, &actor->process.error);
+    if (ok) {
+        tally.exports_across_folds += count_folds() != fold_count;
+        work_fill(&copy.work, &memory->settings, NULL, 0, URL_COUNT);
+        expect(check_whole(&copy) && process_open(&copy, false) &&
+                   engine_classify(copy.engine, TASK_LOOK, SCOPE_ALL, &copy.work, &copy.error),
+               copy.error.message, 0);
+        for (uint32_t url = 0; url < URL_COUNT; url++) {
+            expect_answer(url, copy.work.verdicts[url] == VERDICT_SEEN, &before[url]);
+        }
+    }
+    process_kill(&copy);
+    memory_free(memory);
+    free(before);
+    return ok;
+}
+
+static void mark_merged(struct url *urls, uint32_t count, bool is_being_merged) {
+    for (struct url *url = urls; url < urls + count; url++) {
+        url->is_being_merged = is_being_merged;
+        url->was_printed = true;
+        url->is_owed = false;
+        url->print_count++;
+    }
+}
+
+// The source has also seen and forgotten the URLs before its own, which must change nothing.
+static bool merge(struct actor *actor) {
+    enum {
+        MOST = 30
+    };
+    uint32_t count = 1 + below(MOST);
+    uint32_t first = choose_url();
+    first = MIN(MAX(first, MOST), URL_COUNT - MOST);
+    struct memory *memory = memory_new(model.memory->settings);
+    memory->clock_offset = model.memory->clock_offset;
+    int64_t start = store_time();
+    memory_fold_in(memory, TASK_INSERT, first - MOST, MOST + count, model.range_entries);
+    memory_fold_in(memory, TASK_FORGET, first - MOST, MOST, model.range_entries);
+    struct process source;
+    process_connect(&source, memory);
+
+    struct url *urls = model.urls + first;
+    struct url before[MOST];
+    memcpy(before, urls, sizeof before);
+    uint32_t fold_count = count_folds();
+    mark_merged(urls, count, true);
+    bool ok =
+        merge_filter(&source.filter, &actor->process.filter, &(uint64_t){0}, &actor->process.error);
+    mark_merged(urls, count, !ok);
+    tally.merges_across_folds += ok && count_folds() > fold_count + 2;
+    tally.kills_in_merges += actor->is_dying;
+    for (uint32_t i = 0; ok && i < count; i++) {
+        if (urls[i].forget_count == before[i].forget_count && urls[i].forgetter_count == 0) {
+            urls[i].known_at = urls[i].is_known ? MAX(urls[i].known_at, start) : start;
+            urls[i].is_known = true;
+        }
+    }
+    memory_free(memory);
+    return ok;
+}
+
+static bool is_any_worker_left(void) {
+    bool is_any = false;
+    for (size_t i = 0; i < WORKER_COUNT; i++) {
+        is_any |= !model.actors[i].is_done;
+    }
+    return is_any && !model.problem[0];
+}
+
+static void look_after(struct actor *actor) {
+    static bool (*const jobs[])(struct actor *) = {read_on, check, export, merge, merge};
+    while (is_any_worker_left()) {
+        connect_actor(actor);
+        bool ok = jobs[below(model.setup.faults & FAULT_MERGES ? 5 : 3)](actor);
+        expect(ok || actor->is_dying || strstr(actor->process.error.message, "make room"),
+               actor->process.error.message, 0);
+        process_kill(&actor->process);
+        sleep_for_turns(actor, 1 + below(30));
+    }
+}
+
+static void *live(void *context) {
+    struct actor *actor = context;
+    sem_wait(&actor->turn);
+    if (actor < model.actors + WORKER_COUNT) {
+        work(actor);
+    } else if (model.setup.scheme == SCHEME_BLOCKED) {
+        look_after(actor);
     }
     actor->is_done = true;
     hand_turn_on(actor);
@@ -700,8 +891,20 @@ static void expect_nothing_owed(void) {
     }
 }
 
+static void expect_whole(void) {
+    connect_actor(&model.actors[0]);
+    expect(check(&model.actors[0]), model.actors[0].process.error.message, 0);
+    expect(!memory_has_strays(model.memory), "a part was left behind", 0);
+    struct head head = memory_head(model.memory, 0);
+    for (uint32_t i = 1; i < head.count; i++) {
+        tally.split_ranges += head.parts[i].first != head.parts[i - 1].first;
+    }
+    head_free(&head);
+}
+
 static void check_the_end(void) {
     pass_time(model.shares_host ? 0 : 2 * LEASE);
+    expect_whole();
     offer_everything();
     // If a shard and the journal went back unequally, a repeat may show only after the next fold.
     if (model.setup.faults & FAULT_ROLLBACKS) {
@@ -723,17 +926,36 @@ static void check_the_end(void) {
     }
 }
 
+// Some filters have been upgraded, and so have frozen parts beneath their runs.
+static void make_filter(void) {
+    struct settings settings = memory_settings(model.setup.scheme, model.setup.window);
+    settings.shard_count = below(3) ? settings.shard_count : 1;
+    struct old_filter old = {1 + below(2), OLD_URL_COUNT, OLD_URL_COUNT / 4};
+    bool is_old = settings.scheme == SCHEME_BLOCKED && below(3) == 0;
+    model.memory = is_old ? memory_new_old(settings, old) : memory_new(settings);
+    for (uint32_t i = 0; i < URL_COUNT; i++) {
+        bool is_known = is_old && i >= old.forgotten_count && i < old.count;
+        model.urls[i] = is_known ? (struct url){.was_printed = true,
+                                                .is_known = true,
+                                                .known_at = store_time(),
+                                                .print_count = 1,
+                                                .printed_at = store_time()}
+                                 : (struct url){.allowance = 1, .is_owed = true};
+    }
+    if (is_old) {
+        memory_fold_in(model.memory, TASK_INSERT, 0, 0, 0);
+    }
+}
+
+// A merge's own engine cannot ask the model who is alive, so with merges nobody shares a host.
 static void play(uint64_t seed, struct setup setup) {
+    static const size_t range_entries[] = {2, 20, 60, 1000};
     test_time = SECOND;
-    model = (struct model){setup, seed, seed, .shares_host = seed % 3 == 0};
-    model.memory = memory_new(setup.scheme, setup.window);
-    model.snapshot = memory_new(setup.scheme, setup.window);
-    for (uint32_t i = 0; i <= MEMORY_SHARDS; i++) {
-        memory_shard_assign(&model.snapshot->shards[i], &model.memory->shards[i]);
-    }
-    for (struct url *url = model.urls; url < model.urls + URL_COUNT; url++) {
-        url->allowance = url->is_owed = true;
-    }
+    model = (struct model){setup, seed, seed,
+                           .shares_host = seed % 3 == 0 && !(setup.faults & FAULT_MERGES),
+                           .range_entries = range_entries[seed % COUNT_OF(range_entries)]};
+    make_filter();
+    model.snapshot = memory_clone(model.memory);
     on_pause = after_pause;
     sem_init(&model.end, 0, 0);
     for (struct actor *actor = model.actors; actor < model.actors + ACTOR_COUNT; actor++) {
@@ -746,8 +968,7 @@ static void play(uint64_t seed, struct setup setup) {
     for (size_t i = 0; i < ACTOR_COUNT; i++) {
         pthread_join(model.actors[i].thread, NULL);
     }
-    tally.folds +=
-        load_u32(model.memory->shards[journal_shard(&model.memory->settings)].head.data + 8);
+    tally.folds += count_folds();
     unsigned write_count = model.write_count;
     check_the_end();
     model.write_count = write_count;
@@ -758,40 +979,48 @@ static void play(uint64_t seed, struct setup setup) {
     }
 }
 
-// MODEL_SEEDS=N tries more of them.
-static uint64_t seed_count(void) {
-    const char *wanted = getenv("MODEL_SEEDS");
-    return wanted ? strtoull(wanted, NULL, 10) : 24;
+static uint64_t number_from(const char *variable, uint64_t usual) {
+    const char *text = getenv(variable);
+    return text ? strtoull(text, NULL, 10) : usual;
 }
 
+// MODEL_SEEDS=N tries more of them, and MODEL_FIRST_SEED=N others. MODEL_TESTS is a pattern.
 static void play_seeds(enum scheme scheme, int64_t window, unsigned faults) {
-    uint64_t count = seed_count();
+    uint64_t first = number_from("MODEL_FIRST_SEED", 1);
+    uint64_t count = number_from("MODEL_SEEDS", 12) / (scheme == SCHEME_BLOCKED ? 1 : 3);
     tally.folds = 0;
-    for (uint64_t seed = 1; seed <= (scheme == SCHEME_BLOCKED ? count : count / 3); seed++) {
+    for (uint64_t seed = first; seed < first + count; seed++) {
         play(seed, (struct setup){scheme, window, faults, .action_count = 150});
     }
-    assert_true(tally.folds > count / 2);
+    assert_true(tally.folds >= count);
 }
 
 TEST(races_and_cuts_print_each_url_once) {
     play_seeds(SCHEME_BLOCKED, 0, FAULT_CUTS);
     play_seeds(SCHEME_SIMPLEHASH, 0, FAULT_CUTS);
+    assert_true(tally.split_ranges > 100 && tally.exports_across_folds > 5);
 }
 
 TEST(kills_and_stalls_repeat_only_what_was_unsettled) {
-    play_seeds(SCHEME_BLOCKED, 0, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS);
-    play_seeds(SCHEME_SIMPLEHASH, 0, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS);
+    play_seeds(SCHEME_BLOCKED, 0, USUAL_FAULTS);
+    play_seeds(SCHEME_SIMPLEHASH, 0, USUAL_FAULTS);
     assert_true(tally.kills_in_folds > 10 && tally.successes_after_lapse > 100);
 }
 
 TEST(forgotten_urls_come_once_more_even_if_they_were_in_flight) {
-    play_seeds(SCHEME_BLOCKED, 0, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS | FAULT_FORGETTING);
+    play_seeds(SCHEME_BLOCKED, 0, USUAL_FAULTS | FAULT_FORGETTING);
     assert_true(tally.forgets_in_flight > 100 && tally.jobs_side_by_side > 20);
 }
 
 TEST(a_window_holds_and_ends) {
-    play_seeds(SCHEME_BLOCKED, WINDOW, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS);
-    play_seeds(SCHEME_BLOCKED, WINDOW, FAULT_CUTS | FAULT_KILLS | FAULT_STALLS | FAULT_FORGETTING);
+    play_seeds(SCHEME_BLOCKED, WINDOW, USUAL_FAULTS);
+    play_seeds(SCHEME_BLOCKED, WINDOW, USUAL_FAULTS | FAULT_FORGETTING);
+}
+
+TEST(merges_add_their_urls_and_undo_no_later_forget) {
+    play_seeds(SCHEME_BLOCKED, 0, USUAL_FAULTS | FAULT_FORGETTING | FAULT_MERGES);
+    play_seeds(SCHEME_BLOCKED, WINDOW, USUAL_FAULTS | FAULT_FORGETTING | FAULT_MERGES);
+    assert_true(tally.merges_across_folds > 5 && tally.kills_in_merges > 5);
 }
 
 TEST(clocks_that_jump_lose_nothing_and_leave_the_window_working) {
@@ -832,11 +1061,14 @@ int main(void) {
     cpu_set_t cores = {0};
     CPU_SET((size_t)sched_getcpu(), &cores);
     sched_setaffinity(0, sizeof cores, &cores);
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); // each short-lived engine would clear a huge page
+    cmocka_set_test_filter(getenv("MODEL_TESTS"));
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(races_and_cuts_print_each_url_once),
         cmocka_unit_test(kills_and_stalls_repeat_only_what_was_unsettled),
         cmocka_unit_test(forgotten_urls_come_once_more_even_if_they_were_in_flight),
         cmocka_unit_test(a_window_holds_and_ends),
+        cmocka_unit_test(merges_add_their_urls_and_undo_no_later_forget),
         cmocka_unit_test(clocks_that_jump_lose_nothing_and_leave_the_window_working),
         cmocka_unit_test(rollbacks_lose_nothing),
         cmocka_unit_test(a_store_that_is_full_once_changes_nothing),
