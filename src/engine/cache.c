@@ -150,15 +150,14 @@ static uint32_t find_part(const struct head *head, const struct part *part, uint
     return head->count;
 }
 
-// Takes the record.
+// Takes the record. Even after an upgrade it can be an old one, if a server has gone back in time.
 static bool take_head(struct cache *cache, uint32_t index, struct buffer *record,
                       struct error *error) {
     struct shard *shard = &cache->shards[index];
     struct head head;
     if (!head_decode(buffer_span(record), cache->settings, index, &head)) {
         head_free(&head);
-        if (!is_upgrade_due(cache->settings) ||
-            !old_head_decode(buffer_span(record), cache->settings, index, &head, NULL)) {
+        if (!old_head_decode(buffer_span(record), cache->settings, index, &head, NULL)) {
             head_free(&head);
             return fail_head_damaged(error, cache->settings, index,
                                      record->size ? "malformed" : "missing");

@@ -68,16 +68,23 @@ static bool rewrite_first_shard(struct cache *cache, struct error *error) {
     }
 }
 
+struct new_journal {
+    bool is_needed;
+    struct totals totals;
+};
+
 // The counts are whole for whoever makes the journal, since no shard is converted before it.
-static bool add_journal(struct cache *cache, struct error *error) {
-    for (uint32_t shard = 0; shard < cache->settings->shard_count; shard++) {
+static bool add_journal(struct cache *cache, struct new_journal *journal, struct error *error) {
+    for (uint32_t shard = 0; !journal->is_needed && shard < cache->settings->shard_count; shard++) {
         if (cache->shards[shard].head.format == 1) {
-            struct totals totals = count_old_totals(cache);
-            return rewrite_first_shard(cache, error) &&
-                   create_journal(cache->store, cache->settings, &totals, error);
+            *journal = (struct new_journal){true, count_old_totals(cache)};
+            if (!rewrite_first_shard(cache, error)) {
+                return false;
+            }
         }
     }
-    return true;
+    return !journal->is_needed ||
+           create_journal(cache->store, cache->settings, &journal->totals, error);
 }
 
 // Each of these two tries once, and leaves the shard stale if another process has changed it.
@@ -141,10 +148,17 @@ bool upgrade_finish(struct store *store, struct settings *settings, struct error
     }
     struct cache cache;
     cache_init(&cache, store, settings);
-    bool ok =
-        cache_read_heads(&cache, 0, settings->shard_count, error) && add_journal(&cache, error);
-    for (uint32_t shard = 0; ok && shard < settings->shard_count; shard++) {
-        ok = upgrade_shard(&cache, shard, error);
+    struct new_journal journal = {0};
+    bool ok = true;
+    // The last pass finds nothing to do, since a server may have gone back in time under the
+    // others.
+    for (uint32_t generation = UINT32_MAX; ok && generation != cache.generation;) {
+        ok = cache_read_heads(&cache, 0, settings->shard_count, error) &&
+             add_journal(&cache, &journal, error);
+        generation = cache.generation;
+        for (uint32_t shard = 0; ok && shard < settings->shard_count; shard++) {
+            ok = upgrade_shard(&cache, shard, error);
+        }
     }
     cache_free(&cache);
     return ok && set_state(store, settings, FILTER_READY, error) && store_trim(store, error);
