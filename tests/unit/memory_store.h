@@ -502,18 +502,30 @@ static inline bool memory_has_strays(struct memory *memory) {
     return stored_count > named_count;
 }
 
-// Inserts or forgets URLs as a process of its own, with ranges of so many entries, and folds.
-static inline void memory_fold_in(struct memory *memory, enum task task, uint32_t first,
-                                  uint32_t count, size_t range_entries) {
+// Does the task as a process of its own, which is then killed.
+static inline void memory_leave_in_journal(struct memory *memory, enum task task, uint32_t first,
+                                           uint32_t count) {
     struct process process;
     process_connect(&process, memory);
     work_fill(&process.work, &memory->settings, NULL, first, count);
+    bool ok = process_open(&process, true) &&
+              engine_classify(process.engine, task, SCOPE_ALL, &process.work, &process.error) &&
+              engine_flush(process.engine, &process.error);
+    assert(ok);
+    process_kill(&process);
+}
+
+// The same, and then a fold with ranges of so many entries.
+static inline void memory_fold_in(struct memory *memory, enum task task, uint32_t first,
+                                  uint32_t count, size_t range_entries) {
+    memory_leave_in_journal(memory, task, first, count);
+    struct process process;
+    process_connect(&process, memory);
     bool ok = process_open(&process, true);
     assert(ok);
     engine_set_limits(process.engine, (struct fold_limits){MOST_SEGMENT_ENTRIES, range_entries}, 0);
-    ok = engine_classify(process.engine, task, SCOPE_ALL, &process.work, &process.error) &&
-         engine_fold(process.engine, &process.error) &&
-         engine_leave(process.engine, &process.error);
+    ok =
+        engine_fold(process.engine, &process.error) && engine_leave(process.engine, &process.error);
     assert(ok);
     process_kill(&process);
 }

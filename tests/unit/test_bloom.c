@@ -2,7 +2,6 @@
 #include "base/memory.h"
 #include "bloom/sorted_run.h"
 #include "filter/filter.h"
-#include "tools/seeded.h"
 #include "unit/testing.h"
 
 #include <math.h>
@@ -61,6 +60,29 @@ TEST(a_root_refuses_every_flipped_byte_and_a_newer_version) {
     assert_int_equal(error.kind, ERROR_FATAL);
     assert_non_null(strstr(error.message, "newer"));
     buffer_free(&record);
+}
+
+TEST(keys_are_the_narrowest_that_keep_the_rate) {
+    struct settings usual = {0};
+    assert_true(
+        requested_for_new_filter(&(struct requested_settings){0}, &usual, &(struct error){0}));
+    assert_int_equal((uint64_t)usual.shard_count << usual.key_bits, (uint64_t)1 << 56);
+    for (int digits = 1; digits <= 12; digits++) {
+        for (uint64_t capacity = 1; capacity <= MAX_CAPACITY; capacity *= 10) {
+            struct settings settings = {.capacity = capacity, .error_rate = pow(10, -digits)};
+            settings.shard_count = shard_count_for(&settings);
+            settings.key_bits = key_bits_for(&settings);
+            uint64_t limit = shard_item_limit(&settings, false) * settings.shard_count;
+            double wanted = fmax((double)capacity, 0x1p36);
+            assert_true((double)limit <=
+                        ldexp(settings.error_rate * settings.shard_count, (int)settings.key_bits));
+            assert_true((double)limit < 2 * wanted);
+            assert_true((double)limit >= wanted || settings.key_bits == MAX_KEY_BITS);
+            assert_true(limit >= capacity || settings.shard_count == MAX_SHARDS);
+            assert_in_range(shard_item_limit(&settings, true), 1,
+                            shard_item_limit(&settings, false) / 5);
+        }
+    }
 }
 
 // Of a head with up to two parts. A run that states no size gets the right one.
@@ -132,6 +154,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(simplehash_gives_the_scripts_offsets),
         cmocka_unit_test(a_root_refuses_every_flipped_byte_and_a_newer_version),
+        cmocka_unit_test(keys_are_the_narrowest_that_keep_the_rate),
         cmocka_unit_test(a_head_with_a_good_checksum_is_still_not_trusted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,7 @@
 #include "unit/memory_store.h"
 #include "unit/testing.h"
 
+#include <math.h>
 #include <sys/param.h>
 
 #define DAY (86400 * SECOND)
@@ -49,7 +50,10 @@ static int close_filter(void **state) {
     (void)state;
     process_kill(&first);
     process_kill(&second);
-    memory_free(memory);
+    if (memory) {
+        memory_free(memory);
+    }
+    memory = NULL;
     return 0;
 }
 
@@ -438,6 +442,177 @@ TEST(lines_that_come_one_at_a_time_soon_need_no_pages) {
     assert_int_equal(memory->read_size, 0);
 }
 
+static void hold_no_copies(struct process *process) {
+    engine_set_limits(process->engine, (struct fold_limits){MOST_SEGMENT_ENTRIES}, 0);
+}
+
+static void insert_and_fold(uint32_t start, uint32_t size) {
+    assert_int_equal(ask(&first, TASK_INSERT, start, size), size);
+    cause_fold(&first);
+}
+
+TEST(a_work_that_is_claimed_later_reads_only_the_runs_that_came_since) {
+    open_filter(0);
+    insert_and_fold(0, 40000);
+    hold_no_copies(&second);
+    assert_int_equal(ask(&second, TASK_PREVIEW, 39000, 3000), 2000);
+    insert_and_fold(41000, 100);
+    struct work portions[] = {work_slice(&second.work, 0, 2050),
+                              work_slice(&second.work, 2050, 3000)};
+    for (size_t i = 0; i < COUNT_OF(portions); i++) {
+        memory->read_size = 0;
+        assert_true(
+            engine_classify(second.engine, TASK_CLAIM, SCOPE_NEW, &portions[i], &second.error));
+        assert_in_range(memory->read_size, 1, engine_cache(second.engine)->size / 2);
+    }
+    assert_int_equal(count(&second, VERDICT_NEW), 1900);
+}
+
+static unsigned steps_to_go;
+
+// A merge replaces the run of the first shard alone.
+static enum mishap replace_a_run(struct memory_store *store, bool needs_room) {
+    (void)store;
+    (void)needs_room;
+    if (steps_to_go > 0 && --steps_to_go == 0) {
+        work_fill(&first.work, &memory->settings, NULL, 1000000, 5000);
+        for (uint32_t line = 0; line < first.work.count; line++) {
+            first.work.digests[line].shard = 0;
+        }
+        assert_true(
+            engine_classify(first.engine, TASK_INSERT, SCOPE_ALL, &first.work, &first.error));
+        cause_fold(&first);
+        memory->read_size = 0;
+    }
+    return MISHAP_NONE;
+}
+
+// Few lines read a directory and then pages, and many read the runs whole, but none twice.
+TEST(a_shard_whose_run_vanishes_at_any_step_of_a_lookup_is_tried_again) {
+    for (uint32_t size = 4; size <= 400; size *= 100) {
+        unsigned step = 0;
+        for (steps_to_go = 0; steps_to_go == 0; close_filter(NULL)) {
+            open_filter(0);
+            insert_and_fold(0, 20000);
+            restart(&second);
+            hold_no_copies(&second);
+            steps_to_go = ++step;
+            second.connection.meet = replace_a_run;
+            assert_int_equal(ask(&second, TASK_LOOK, 20000 - size, 2 * size), size);
+            assert_in_range(memory->read_size, 1, engine_cache(second.engine)->size + KIB);
+        }
+        assert_true(step > (size == 4 ? 5 : 3));
+    }
+}
+
+static struct memory *snapshot;
+
+static void restore_shards(void) {
+    for (uint32_t shard = 0; shard < MEMORY_SHARDS; shard++) {
+        memory_shard_assign(&memory->shards[shard], &snapshot->shards[shard]);
+    }
+    memory_free(snapshot);
+}
+
+// After a rollback, other URLs get parts with the numbers that the reader's heads have.
+TEST(a_page_of_a_replaced_part_is_not_believed) {
+    open_filter(0);
+    snapshot = memory_clone(memory);
+    insert_and_fold(0, 40000);
+    restart(&second);
+    restore_shards();
+    struct update update = {changes_new(&memory->settings, 0), .end_shard = MEMORY_SHARDS};
+    work_fill(&first.work, &memory->settings, NULL, 40000, 44000);
+    for (const struct digest *digest = first.work.digests; digest < first.work.digests + 44000;
+         digest++) {
+        changes_add(&update.changes, digest->shard,
+                    key_of(digest->fingerprint, memory->settings.key_bits), 0, false);
+    }
+    assert_true(update_run(&update, engine_cache(first.engine), &first.error));
+    assert_int_equal(ask(&second, TASK_LOOK, 40000, 20), 0);
+}
+
+TEST(a_changed_page_or_a_missing_run_is_damage_and_gives_no_answer) {
+    open_filter(0);
+    insert_and_fold(0, 40000);
+    struct buffer *run = memory_part(memory, 0, PART_FIRST_LAYER);
+    for (size_t at = KIB; at < run->size; at += 100) {
+        run->data[at] ^= 1;
+    }
+    for (int round = 0; round < 2; round++) {
+        restart(&second);
+        assert_int_equal(ask(&second, TASK_LOOK, 0, 20), -1);
+        assert_int_equal(second.error.kind, ERROR_DAMAGED);
+        buffer_free(run);
+    }
+}
+
+static enum mishap roll_shards_back_once_folded(struct memory_store *store, bool needs_room) {
+    (void)needs_room;
+    if (memory->shards[MEMORY_SHARDS - 1].stamp != snapshot->shards[MEMORY_SHARDS - 1].stamp) {
+        restore_shards();
+        store->meet = NULL;
+    }
+    return MISHAP_NONE;
+}
+
+TEST(a_fold_looks_at_every_shard_again_before_it_drops_its_segment) {
+    open_filter(0);
+    snapshot = memory_clone(memory);
+    first.connection.meet = roll_shards_back_once_folded;
+    insert_and_fold(0, 1000);
+    assert_null(first.connection.meet);
+    assert_int_equal(ask(&second, TASK_LOOK, 0, 1000), 0);
+}
+
+static void assert_near(double count, double expected) {
+    assert_true(expected > 300 && fabs(count - expected) < 4 * sqrt(expected));
+}
+
+// Lots are small, since URLs that meet in the journal are told apart by their whole digests.
+TEST(narrow_keys_drop_as_many_urls_as_computed) {
+    enum {
+        LOT = 1000,
+        COUNT = 100 * LOT
+    };
+    for (uint32_t key_bits = 19; key_bits <= 21; key_bits++) {
+        struct settings settings = memory_settings(SCHEME_BLOCKED, 0);
+        settings.key_bits = key_bits;
+        settings.error_rate = 0.1;
+        open_filter_with(settings);
+        int printed_count = 0;
+        for (uint32_t start = 0; start < COUNT; start += LOT) {
+            printed_count += print(&first, start, LOT);
+            cause_fold(&first);
+        }
+        double rate = printed_count / ldexp(MEMORY_SHARDS, (int)key_bits);
+        assert_true(fabs(stats().error_rate / rate - 1) < 0.001);
+        assert_near(COUNT - printed_count, stats().expected_drops);
+        assert_near(COUNT - ask(&second, TASK_LOOK, COUNT, COUNT), COUNT * rate);
+        close_filter(NULL);
+    }
+}
+
+TEST(a_workers_records_count_once_past_the_2_to_the_32nd) {
+    open_filter(0);
+    struct mirror mirror = {first.filter.store, &memory->settings, .claims.worker = 1};
+    struct writer writer = {&mirror, .outgoing.sequence = UINT32_MAX - 3};
+    assert_true(mirror_load(&mirror, &first.error));
+    for (uint64_t count = 1; count <= 8; count++) {
+        writer.counts[COUNTER_ERROR] = 1;
+        assert_true(writer_flush(&writer, &first.error));
+        assert_int_not_equal(writer.outgoing.sequence, 0);
+        struct buffer *record = &writer.outgoing.record;
+        buffer_append(memory_segment(memory, mirror.cursor.part), record->data, record->size);
+        assert_int_equal(stats().totals.counts[COUNTER_ERROR], count);
+        if (count == 3) {
+            cause_fold(&second);
+        }
+    }
+    writer_free(&writer);
+    mirror_free(&mirror);
+}
+
 TEST(claims_past_the_limit_wait_and_then_fail) {
     open_filter(0);
     first.retry.timeout = SECOND;
@@ -493,6 +668,13 @@ int main(void) {
         FILTER_TEST(a_filter_that_can_grow_no_further_says_so),
         FILTER_TEST(few_lines_read_pages_and_many_soon_hold_the_runs),
         FILTER_TEST(lines_that_come_one_at_a_time_soon_need_no_pages),
+        FILTER_TEST(a_work_that_is_claimed_later_reads_only_the_runs_that_came_since),
+        FILTER_TEST(a_shard_whose_run_vanishes_at_any_step_of_a_lookup_is_tried_again),
+        FILTER_TEST(a_page_of_a_replaced_part_is_not_believed),
+        FILTER_TEST(a_changed_page_or_a_missing_run_is_damage_and_gives_no_answer),
+        FILTER_TEST(a_fold_looks_at_every_shard_again_before_it_drops_its_segment),
+        FILTER_TEST(narrow_keys_drop_as_many_urls_as_computed),
+        FILTER_TEST(a_workers_records_count_once_past_the_2_to_the_32nd),
         FILTER_TEST(claims_past_the_limit_wait_and_then_fail),
         FILTER_TEST(what_was_forgotten_is_counted_without_a_further_request),
         FILTER_TEST(a_lost_segment_is_damage),
