@@ -62,6 +62,18 @@ setup() {
     expect 0 "$(joined a c)" bfdedup contains a b c
 }
 
+@test "a failed job's record is not put into the middle of another in the rejects" {
+    start_live bfdedup --rejects rejects --exec sh -c 'until [ -e end ]; do sleep 0.02; done; exit 1'
+    say a
+    head -c 40000000 /dev/zero | tr '\0' x >&7
+    touch end
+    until_true grep -q "status 1: a" err
+    say y
+    hang_up
+    ends_with 3
+    equal "$(tr -s x <rejects | sort)" "$(joined a xy)"
+}
+
 @test "a command gets plain signals and no descriptor of bfdedup's" {
     local script='grep -E "^Sig(Blk|Ign)" /proc/self/status | cut -c1-7,18-; ls /proc/self/fd'
     expect 0 "$(env --default-signal sh -c "$script" </dev/null)" \
