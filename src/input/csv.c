@@ -9,6 +9,7 @@
 //
 // A row is trusted only as far as it fits that layout. Where a stray separator or quote may have
 // cut the URL or put something else in its place, the row is an error.
+#include "base/simd.h"
 #include "input/formats.h"
 #include "input/hints.h"
 #include "key/url.h"
@@ -149,7 +150,10 @@ enum likeness {
 };
 
 static enum likeness likeness_of(struct table *table, struct span cell) {
-    struct span value = span_starts_with(cell, "http") ? cell : value_of(table, cell);
+    if (span_starts_with(span_after(cell, span_starts_with(cell, "\"")), "https://")) {
+        return HAS_SCHEME; // nearly all are, so this is worth its speed
+    }
+    struct span value = value_of(table, cell);
     if (url_scheme_size(value) > 0) {
         return HAS_SCHEME;
     }
@@ -164,6 +168,10 @@ static enum likeness likeness_of(struct table *table, struct span cell) {
 
 static bool holds_url(struct span text) {
     return memmem(text.data, text.size, "://", strlen("://"));
+}
+
+static bool names_urls(struct span name) {
+    return equal_ignoring_case(name, span_of("url"));
 }
 
 // Lines are joined into rows where a quoted cell holds line breaks. A quote that turns out never to
@@ -487,6 +495,10 @@ static bool seek_url(struct table *table, struct place *data_start) {
             set_header(table, text, shape.delimiter);
             header_reach = shape.reach;
             header_end = framer_next_place(table->framer);
+            if (names_urls(value_of(table, cell))) {
+                *data_start = header_end;
+                return true;
+            }
         } else if (is_numbered ? header_reach < shape.reach
                                : has_value && shape.reach > 1 && shape.reach == header_reach) {
             table->delimiter = shape.delimiter;
@@ -665,6 +677,10 @@ static bool is_surplus_harmless(struct table *table, struct span row, size_t cou
            (!table->is_spaced || span_starts_with(next, " "));
 }
 
+static bool expects_urls(const struct table *table) {
+    return table->url_lead > 0 || (table->url_lead == 0 && names_urls(table->name));
+}
+
 // Whether something else has taken the place of the URL, which has no scheme.
 static bool is_displaced(struct table *table, struct row row, size_t count) {
     struct span cell = table->cells[0];
@@ -676,12 +692,9 @@ static bool is_displaced(struct table *table, struct row row, size_t count) {
     if (table->url_lead < 0 || (likeness_of(table, cell) == MAY_BE_URL && !is_shifted)) {
         return false;
     }
-    if (table->url_lead > 0) {
-        return is_short || holds_url(row.text);
-    }
     bool is_prose = span_starts_with(cell, " ") && !table->is_spaced;
-    bool is_suspect = is_prose || equal_ignoring_case(table->name, span_of("url"));
-    return table->indexes[0] > 0 && (is_short || (is_suspect && holds_url(row.text)));
+    return (is_short && (table->url_lead > 0 || table->indexes[0] > 0)) ||
+           ((expects_urls(table) || is_prose) && holds_url(row.text));
 }
 
 static bool check_fit(struct table *table, struct row row, size_t count, struct error *error) {
@@ -716,6 +729,21 @@ static bool check_fit(struct table *table, struct row row, size_t count, struct 
 
 // Taking rows
 
+// How many cells are left; or 0 if they have quotes. A search may read past the end of a row.
+static size_t count_plain_cells(const struct cells *cells) {
+    size_t count = 1;
+    for (size_t i = 0; i < cells->rest.size; i += SIMD_WIDTH) {
+        simd_bytes bytes = simd_load(cells->rest.data + i);
+        uint32_t inside = (1U << MIN(cells->rest.size - i, SIMD_WIDTH)) - 1;
+        if (simd_mask(bytes == '"') & inside) {
+            return 0;
+        }
+        count += (size_t)__builtin_popcount(simd_mask(bytes == (unsigned char)cells->delimiter) &
+                                            inside);
+    }
+    return count;
+}
+
 // Notes the wanted cells, and returns how many there are; or 0 if the last lacks its closing quote.
 static size_t split_row(struct table *table, struct span row) {
     struct cells cells = {.rest = row, .delimiter = table->delimiter};
@@ -725,23 +753,31 @@ static size_t split_row(struct table *table, struct span row) {
         for (size_t i = 0; count <= table->last_index && i < table->records->value_count; i++) {
             table->cells[i] = table->indexes[i] == count ? cell : table->cells[i];
         }
+        size_t rest_count =
+            count == table->last_index && !cells.done ? count_plain_cells(&cells) : 0;
+        if (rest_count > 0) {
+            return count + 1 + rest_count;
+        }
     }
     return cells.is_open ? 0 : count;
 }
 
 // Takes a row without a URL that is no record: an empty one, a comment, or a further header, as
 // after `cat a.csv b.csv`.
-static bool take_other_row(struct table *table, struct span row) {
-    bool may_be_header = table->number == 0 && (table->url_lead >= 0 || table->has_comments);
+static bool take_other_row(struct table *table, struct span row, size_t count) {
+    bool has_value = value_of(table, table->cells[0]).size > 0;
+    bool may_be_header =
+        table->number == 0 &&
+        (table->has_comments || ((has_value || count != table->width) && expects_urls(table)));
     struct shape shape = may_be_header ? best_shape(table, row) : (struct shape){0};
     if (shape.has_name && !shape.url_columns && row.size <= HEADER_MAX_SIZE) {
         set_header(table, row, shape.delimiter);
         adopt_header(table);
         return true;
     }
-    bool is_blank_row = (table->has_comments && span_starts_with(row, "#")) ||
-                        (value_of(table, table->cells[0]).size == 0 &&
-                         shape_of(table, row, table->delimiter, table->name).reach == 0);
+    bool is_blank_row =
+        (table->has_comments && span_starts_with(row, "#")) ||
+        (!has_value && shape_of(table, row, table->delimiter, table->name).reach == 0);
     table->records->chunk->blank_count += is_blank_row;
     return is_blank_row;
 }
@@ -755,7 +791,7 @@ static void take_row(struct table *table, struct row row, size_t count) {
     if (span_equal(row.text, buffer_span(&table->header)) && row.text.size > 0) {
         return;
     }
-    if (!row.fault && may_be_other && take_other_row(table, row.text)) {
+    if (!row.fault && may_be_other && take_other_row(table, row.text, count)) {
         return;
     }
     table->url_lead += row.fault && holds_url(whole);

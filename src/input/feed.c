@@ -20,8 +20,8 @@
 #define MAX_DEPTH 256
 #define MAX_FINDS 128      // of 64 KiB at most
 #define MAX_QUEUE_SIZE MIB // of entries that wait for the feed's link
-#define RECENT_KEYS 65536
-#define RECENT_PROBES 16
+#define RECENT_KEYS 16384
+#define RECENT_PROBES 4
 #define RSS_1 "http://purl.org/rss/1.0/"
 #define NO_FEED "not a sitemap, RSS or Atom: "
 
@@ -104,6 +104,8 @@ static const struct field {
     {RSS | RDF | ATOM, NULL, "title", NULL, NULL, FEED_NAME},
 };
 
+static_assert(COUNT_OF(FIELDS) <= 32, "a set of them is one word");
+
 // A value of the feed, or of an open entry.
 struct find {
     const struct field *field;
@@ -167,6 +169,7 @@ struct feed {
     struct error stray; // what came in place of a root
 
     const struct document *document; // the open one, or else the last
+    uint32_t fields[32]; // for each initial, a bit for each field that is sought in that
     size_t depth;
     struct scope scopes[MAX_DEPTH + 1];
     struct find finds[MAX_FINDS];
@@ -181,8 +184,9 @@ struct feed {
     uint64_t document_count;
 };
 
-static bool is_word(struct span name, const char *word) {
-    return word && equal_ignoring_case(name, span_of(word));
+static inline bool is_word(struct span name, const char *word) {
+    return word && name.size > 0 && to_lower(name.data[0]) == to_lower(word[0]) &&
+           equal_ignoring_case(name, span_of(word));
 }
 
 static bool is_named(struct span name, const char *const names[2]) {
@@ -236,8 +240,11 @@ static bool has_fitting_type(struct feed *feed, const struct xml_token *tag,
     if (field->roles & IF_HTML) {
         return attribute_matches(feed, tag, "type", "*html*|");
     }
-    if (!(field->roles & (IF_MAIN | IF_PLAYABLE)) ||
-        attribute_matches(feed, tag, "type", "audio/*|video/*") ||
+    if (!(field->roles & (IF_MAIN | IF_PLAYABLE))) {
+        return true;
+    }
+    struct span type = attribute(feed, tag, "type", "");
+    if (starts_with_ignoring_case(type, "audio/") || starts_with_ignoring_case(type, "video/") ||
         attribute_matches(feed, tag, "medium", "audio|video")) {
         return true;
     }
@@ -265,8 +272,10 @@ static bool has_attributes(struct feed *feed, const struct xml_token *tag,
 // Whether the element that has just been opened holds this field.
 static bool is_field(struct feed *feed, const struct xml_token *tag, const struct field *field) {
     const struct scope *scope = &feed->scopes[feed->depth];
-    if ((scope->entry_line == 0) != ((field->roles & (FEED_LINK | FEED_NAME)) != 0) ||
-        (field->roles == DATE && !(feed->choices & SITEMAP_LASTMOD)) ||
+    const struct find *url = feed->found.older_url;
+    bool is_beaten = field->roles & ENCLOSURE && !(feed->choices & SITEMAP_ENCLOSURE) && url &&
+                     url->field < field;
+    if ((scope->entry_line == 0) != ((field->roles & (FEED_LINK | FEED_NAME)) != 0) || is_beaten ||
         !is_word(tag->name, field->name)) {
         return false;
     }
@@ -278,7 +287,7 @@ static bool is_field(struct feed *feed, const struct xml_token *tag, const struc
 
 // Whether the find now counts in this role. Stored keys were made with the rule that an empty
 // value undoes a worse one before it, so that holds for what is compared.
-static bool compete(const struct find *find, enum role role, const struct find **best) {
+static inline bool compete(const struct find *find, enum role role, const struct find **best) {
     unsigned roles = find->field->roles;
     if (!(roles & role) || (*best && (*best)->field <= find->field)) {
         return false;
@@ -323,11 +332,10 @@ static struct find *begin_find(struct feed *feed, const struct xml_token *tag,
                                const struct field *field) {
     struct find *find = &feed->finds[feed->found.count++];
     find->field = field;
-    struct span type =
-        field->roles & IF_HTML ? attribute(feed, tag, "type", "html") : span_of("html");
+    struct span type = field->roles & IF_HTML ? attribute(feed, tag, "type", "html") : span_of("");
     find->is_newer = field->roles & NEWER || !span_equal(tag->name, span_of(field->name)) ||
                      feed->scopes[feed->depth - 1].is_group ||
-                     !memmem(type.data, type.size, "html", 4);
+                     (type.size > 0 && !memmem(type.data, type.size, "html", 4));
     xml_cleared(&find->value);
     return find;
 }
@@ -335,10 +343,9 @@ static struct find *begin_find(struct feed *feed, const struct xml_token *tag,
 // The element's text is found last, so that its find can be taken back when the element ends.
 static void find_fields(struct feed *feed, const struct xml_token *tag, struct scope *scope) {
     const struct field *in_text = NULL;
-    char initial = to_lower(tag->name.data[0]); // rules out most fields at once
-    for (const struct field *field = FIELDS; field < FIELDS + COUNT_OF(FIELDS); field++) {
-        if (field->name[0] != initial || !(field->kinds & feed->document->kind) ||
-            (!field->attribute && in_text) || !is_field(feed, tag, field)) {
+    for (uint32_t rest = feed->fields[tag->name.data[0] & 31]; rest; rest &= rest - 1) {
+        const struct field *field = &FIELDS[__builtin_ctz(rest)];
+        if ((!field->attribute && in_text) || !is_field(feed, tag, field)) {
             continue;
         }
         if (field->attribute) {
@@ -419,23 +426,25 @@ static bool is_local_id(const struct feed *feed, struct span id) {
 }
 
 static void add_word(struct buffer *into, struct span word) {
-    buffer_printf(into, "%.*s ", (int)word.size, word.data);
+    buffer_append(into, word.data, word.size);
+    buffer_append(into, " ", 1);
 }
 
 static struct span key_of_id(struct feed *feed, struct span id, struct span url, bool is_mended) {
     struct buffer *key = &feed->id;
     struct url site = {.host = span_of(""), .path = span_of("")};
-    bool has_link = url_split(feed_link(feed), &site);
-    bool has_site = has_link || url_split(url, &site);
+    bool is_local = is_local_id(feed, id);
+    bool has_link = is_local && url_split(feed_link(feed), &site);
+    bool has_site = has_link || (is_local && url_split(url, &site));
     bool is_old = !feed->records->options->key.keeps_feeds_apart;
     key->size = 0;
     if (is_old && is_mended) {
         add_word(key, span_of("mended"));
     }
-    if (is_local_id(feed, id) && has_site) {
+    if (has_site) {
         add_word(key, site.host);
     }
-    if (is_local_id(feed, id) && !is_old) {
+    if (is_local && !is_old) {
         struct span name = text_of(feed->found.feed_name);
         add_word(key, has_link ? url_tail(&site) : span_of(""));
         add_word(key, span_after(name, url_scheme_size(name)));
@@ -666,6 +675,13 @@ static void begin_document(struct feed *feed, const struct document *document) {
     begin_stage(feed, AFTER_ROOT);
     feed->has_bom = false;
     feed->document = document;
+    memset(feed->fields, 0, sizeof feed->fields);
+    for (size_t i = 0; i < COUNT_OF(FIELDS); i++) {
+        bool is_sought = FIELDS[i].kinds & document->kind &&
+                         (FIELDS[i].roles != DATE || feed->choices & SITEMAP_LASTMOD) &&
+                         (FIELDS[i].roles != FEED_NAME || feed->choices & SITEMAP_ID);
+        feed->fields[FIELDS[i].name[0] & 31] |= (uint32_t)is_sought << i;
+    }
     feed->document_count++;
     feed->found = (struct found){0};
 }
@@ -765,7 +781,7 @@ static void take_token(struct feed *feed, const struct xml_token *token) {
         xml_decode(feed->xml, token->text, token->kind, &find->value);
     } else if (feed->depth == 0) {
         take_line(feed, token->text);
-    } else if (feed->depth == 1 && feed->document->kind == SITEMAP &&
+    } else if (feed->depth == 1 && feed->document->kind == SITEMAP && token->text.size > 8 &&
                memmem(token->text.data, token->text.size, "://", 3)) {
         report(feed, "a URL here has no <url> and <loc> around it");
     }

@@ -3,6 +3,7 @@
 #include "input/xml.h"
 
 #include "base/codec.h"
+#include "base/simd.h"
 #include "key/url.h"
 
 #include <errno.h>
@@ -295,6 +296,12 @@ static bool enter_entity(struct xml *xml) {
 // encoding: iconv's Shift_JIS has an overline in place of "~".
 static size_t plain_size(const struct xml *xml, struct span text) {
     size_t size = text.data[0] == '&';
+    for (; size + SIMD_WIDTH <= text.size; size += SIMD_WIDTH) {
+        simd_flags bytes = (simd_flags)simd_load(text.data + size);
+        if (simd_mask((bytes < ' ') | (bytes == '&'))) {
+            break;
+        }
+    }
     while (size < text.size) {
         signed char c = (signed char)text.data[size];
         if (c >= ' ' && c != '&') {
@@ -494,9 +501,10 @@ static size_t find_text(struct xml *xml, bool is_in_root) {
     return xml->source_depth > 0 || xml->records->framer.text->flow == FLOW_END ? size : 0;
 }
 
-static bool ends_with(struct span text, const char *end) {
-    return text.size >= strlen(end) &&
-           starts_with_ignoring_case(span_after(text, text.size - strlen(end)), end);
+static inline bool ends_with(struct span text, const char *end) {
+    size_t size = strlen(end);
+    return text.size >= size && to_lower(span_end(text)[-2]) == end[size - 2] &&
+           equal_ignoring_case(span_after(text, text.size - size), span_of(end));
 }
 
 // A section that was left open would end with the next of its kind, and hide the entries between.

@@ -74,7 +74,7 @@ static inline bool equal_ignoring_case(struct span a, struct span b) {
         return false;
     }
     for (size_t i = 0; i < a.size; i++) {
-        if (to_lower(a.data[i]) != to_lower(b.data[i])) {
+        if (a.data[i] != b.data[i] && to_lower(a.data[i]) != to_lower(b.data[i])) {
             return false;
         }
     }

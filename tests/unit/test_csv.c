@@ -214,6 +214,7 @@ TEST(without_a_header_no_delimiter_is_taken_from_inside_a_url) {
 }
 
 TEST(rows_of_data_above_the_first_url_are_counted) {
+    check(only_url("2", 0), "n,URL\n", EXPECT(.keys = ""));
     check(only_url("2", 0), "1,,first\n2,none,second\n3," A ",third\n",
           EXPECT(.keys = "none|" A "|", .reports = AT "1: column \"2\" is empty|"));
 }
@@ -221,6 +222,7 @@ TEST(rows_of_data_above_the_first_url_are_counted) {
 TEST(a_further_header_brings_its_own_layout) {
     const char *input = "url,status\n" A "1,200\nstatus,url\n200," A "2\nURL;n\n" A "3,4;5\n";
     check_urls(input, A "1|" A "2|" A "3,4|", NULL);
+    check(only_url("name", 0), "name,kind\nbob,name\n", EXPECT(.keys = "bob|"));
     check(only_url("name", 0), "name,kind\nann,x\nbob,name\n", EXPECT(.keys = "ann|bob|"));
 }
 
