@@ -44,6 +44,12 @@ struct bits {
     struct entries added; // the offsets that are set in this copy alone, unless it is whole
 };
 
+// A filter that was dropped has no bitmap either, and reading its head tells the two apart.
+static bool fail_short_bitmap(struct cache *cache, struct error *error) {
+    return cache_read_heads(cache, 0, 1, error) &&
+           fail_part_damaged(error, cache->settings, 0, PART_BITMAP);
+}
+
 // The script makes its bitmap only as long as it has to.
 static bool read_bits(struct cache *cache, const struct query *query, struct bits *bits,
                       struct error *error) {
@@ -63,7 +69,7 @@ static bool read_bits(struct cache *cache, const struct query *query, struct bit
     }
     bool ok = store_read_ranges(cache->store, reads, count, error);
     for (size_t i = 0; ok && i < count && !query->is_bare; i++) {
-        ok = !reads[i].is_short || fail_part_damaged(error, cache->settings, 0, PART_BITMAP);
+        ok = !reads[i].is_short || fail_short_bitmap(cache, error);
     }
     free(reads);
     return ok;
@@ -116,7 +122,7 @@ static bool check(struct cache *cache, struct error *error) {
     struct range_read read = {0, PART_BITMAP, (uint32_t)bitmap_size(cache->settings) - 1, 1,
                               .data = &byte};
     return store_read_ranges(cache->store, &read, 1, error) &&
-           (!read.is_short || fail_part_damaged(error, cache->settings, 0, PART_BITMAP));
+           (!read.is_short || fail_short_bitmap(cache, error));
 }
 
 static bool store_details(struct store *store, struct span details, struct error *error) {
