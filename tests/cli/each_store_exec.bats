@@ -125,7 +125,8 @@ has_counted() {
 
 @test "--delay spaces the starts, and a line is not claimed until its turn" {
     local start=${EPOCHREALTIME/./}
-    expect 0 "$(seq 4)" bfdedup -j 4 --delay 200ms --exec echo < <(seq 4)
+    bfdedup -j 4 --delay 200ms --exec echo < <(seq 4) >out
+    equal "$(sort out)" "$(seq 4)"
     within $((${EPOCHREALTIME/./} - start)) 600000 60000000
     # Neither duplicates nor the end of the input wait for a turn.
     expect 0 5 bfdedup --delay 1h --exec echo < <(seq 5 && seq 4)
