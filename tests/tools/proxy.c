@@ -159,7 +159,8 @@ static void *serve(void *context) {
     if (connect(connection->server, (struct sockaddr *)&server, sizeof server) == 0) {
         setsockopt(connection->server, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
         setsockopt(connection->client, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        uint64_t seed = scramble((is_mode("cut") ? number_at(3) << 32 : 0) + connection->number);
+        uint64_t seed =
+            scramble((is_mode("cut") ? (uint64_t)number_at(3) << 32 : 0) + connection->number);
         struct direction requests = {connection, true, seed, 0, {0}};
         struct direction replies = {connection, false, ~seed, 0, {0}};
         pthread_t thread;
