@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # The stored filters of tests/data, and their upgrade.
-# shellcheck source=tests/cli/helpers.bash
-source "$BATS_TEST_DIRNAME/helpers.bash"
+# shellcheck source=tests/cli/storage.bash
+source "$BATS_TEST_DIRNAME/storage.bash"
 
 SCHEMES=(blocked simplehash)
 HISTORY='lifetime, .forgotten, .created, .normalize, .normalize_revision, .window_seconds'
@@ -11,21 +11,6 @@ setup() {
     set -o pipefail
     seq -f 'https://example.com/%g' 3000 >in
     tail -1000 in >unknown
-}
-
-# load_fixture FORMAT SCHEME
-load_fixture() {
-    if [[ $STORE == redis ]]; then
-        cli flushall >/dev/null
-        gzip -d <"$ROOT/tests/data/format-$1.resp.gz" | cli --pipe >/dev/null
-        export BFDEDUP_KEY=$2
-    else
-        gzip -d <"$ROOT/tests/data/format-$1-$2.bf.gz" >filter.bf
-    fi
-}
-
-store_version() {
-    if [[ $STORE == redis ]]; then cli info persistence | grep changes_since; else cksum filter.bf; fi
 }
 
 # reads_whole HISTORY [OPTION...]
@@ -38,6 +23,7 @@ prints_the_unknown_once() {
     bfdedup in | cmp - unknown
     expect 0 '' bfdedup in
     lacks "$errors" upgrading
+    is_whole
 }
 
 @test "commands that only read leave a filter of any format as it is" {
@@ -52,6 +38,8 @@ prints_the_unknown_once() {
             bfdedup --dry-run in | cmp - unknown
             bfdedup explain -i in | sed -n 's/^new\t//p' | wc -l | cmp - <(wc -l <unknown)
             bfdedup list
+            is_whole
+            bfdedup -v in | cmp - <(head -2000 in)
             bfdedup export "$format.$scheme.bf"
             reads_whole "$history" -l "$format.$scheme.bf"
             equal "$(store_version)" "$version"
@@ -91,7 +79,7 @@ prints_the_unknown_once() {
     local format scheme command history
     for format in 1 2; do
         for scheme in "${SCHEMES[@]}"; do
-            for command in filter insert forget; do
+            for command in $(sized filter "filter insert") forget; do
                 [[ "$scheme $command" != "simplehash forget" ]] || continue
                 load_fixture $format "$scheme"
                 history=$(info "$HISTORY")
@@ -110,50 +98,105 @@ prints_the_unknown_once() {
     load_fixture 1 blocked
     refuses "asks for --window 1h" bfdedup --window 1h
     refuses "exists already" bfdedup create
+    bfdedup -l other insert a
+    refuses "cannot merge" bfdedup merge other
     equal "$(info format)" 1
 }
 
-# steps_of COUNT: under `make test-all`, all but some of those that repeat for each shard.
-steps_of() {
-    sized "$(($1 / 4)) $(($1 / 2)) $(($1 - 1))" "$(seq "$1" | awk -v last="$1" '$1 <= 20 || $1 > last - 8 || $1 % 11 == 0')"
+@test "a coprocess upgrades at its first write, and not while it only asks" {
+    local format version
+    for format in 1 2; do
+        load_fixture $format blocked
+        version=$(store_version)
+        start_live bfdedup --coprocess
+        say 'has https://example.com/'{1,2001} 'release other' wrong
+        until_true has_lines out 4
+        equal "$(store_version)" "$version"
+        say {add,has}' https://example.com/2001' 'has https://example.com/2002'
+        hang_up
+        ends_with 0
+        has "$errors" upgrading
+        equal "$(cut -d' ' -f1 out | xargs)" "seen new error error new seen new"
+        equal "$(info format)" 3
+        is_whole
+    done
+}
+
+@test "a reader goes on while another process upgrades" {
+    local format
+    for format in 1 2; do
+        load_fixture $format blocked
+        start_live bfdedup --coprocess
+        say 'has https://example.com/1'
+        until_true has_lines out 1
+        bfdedup insert https://example.com/2001
+        fold_journal
+        say 'has https://example.com/'{1,2000,2001,2002} 'add https://example.com/2003'
+        hang_up
+        ends_with 0
+        equal "$(xargs <out)" "seen seen seen seen new new"
+        is_whole
+    done
+}
+
+@test "an upgraded filter forgets what its layers hold, through folds, an export and an import" {
+    local format
+    head -300 in | cat - unknown >new
+    for format in 1 2; do
+        load_fixture $format blocked
+        head -400 in | bfdedup forget
+        fold_journal
+        sed -n 301,400p in | bfdedup insert
+        for _ in 1 2 3; do fold_journal; done
+        bfdedup export $format.bf
+        bfdedup drop --yes
+        bfdedup import $format.bf
+        bfdedup in | cmp - new
+        fold_journal
+        expect 0 '' bfdedup in
+        is_whole
+    done
+}
+
+load_this_fixture() {
+    load_fixture "${FIXTURE%,*}" "${FIXTURE#*,}"
+    HISTORY_BEFORE=$(info "$HISTORY")
+}
+
+is_finished_by_the_next_writer() {
+    reads_whole "$HISTORY_BEFORE"
+    is_whole
+    bfdedup -q </dev/null
+    equal "$(info "format, .$HISTORY")" "$(joined 3 "$HISTORY_BEFORE")"
+    bfdedup -q in | cmp - unknown
+    is_whole
+    [[ $FIXTURE == *simplehash ]] || has "$errors" "is whole"
 }
 
 @test "an upgrade that is killed at any step is whole, and the next writer finishes it" {
-    local scheme call calls step history status
-    calls=$(sized pwrite64 "pwrite64 fdatasync")
-    [[ $STORE == local ]] || calls=sendto
-    for scheme in "${SCHEMES[@]}"; do
+    local call calls
+    calls=$(writing_call)
+    [[ $STORE == redis ]] || calls+=$(sized '' ' fdatasync')
+    for FIXTURE in {1,2},blocked $(sized '' 1,simplehash); do
         for call in $calls; do
-            load_fixture 1 "$scheme"
-            history=$(info "$HISTORY")
-            traced -e "trace=$call" bfdedup -q </dev/null
-            within "$(grep -c "$call(" trace)" 5 1000
-            for step in $(steps_of "$(grep -c "$call(" trace)"); do
-                echo "$scheme, killed at $call $step"
-                load_fixture 1 "$scheme"
-                status=0
-                traced -e "trace=$call" -e "inject=$call:signal=KILL:when=$step" bfdedup -q </dev/null ||
-                    status=$?
-                equal $status 137
-                reads_whole "$history"
-                bfdedup -q </dev/null
-                equal "$(info "format, .$HISTORY")" "$(joined 3 "$history")"
-                bfdedup -q in | cmp - unknown
-            done
+            after_each_kill load_this_fixture is_finished_by_the_next_writer "$call" bfdedup -q </dev/null
         done
     done
 }
 
 @test "eight writers that upgrade at once print each new URL once, and keep the counts" {
-    local scheme before
+    local format scheme before
     for _ in $(seq "$(sized 1 8)"); do
-        for scheme in "${SCHEMES[@]}"; do
-            load_fixture 1 "$scheme"
-            before=$(info lifetime.new)
-            in_eight bfdedup -q in
-            sort out.* | cmp - <(sort unknown)
-            equal "$(info 'format, .forgotten // 0, .lifetime.new')" "$(joined 3 0 $((before + 1000)))"
-            expect 0 '' bfdedup in
+        for format in 1 2; do
+            for scheme in "${SCHEMES[@]}"; do
+                load_fixture $format "$scheme"
+                before=$(info lifetime.new)
+                in_eight bfdedup -q in
+                sort out.* | cmp - <(sort unknown)
+                equal "$(info 'format, .forgotten // 0, .lifetime.new')" "$(joined 3 0 $((before + 1000)))"
+                expect 0 '' bfdedup in
+                is_whole
+            done
         done
     done
 }

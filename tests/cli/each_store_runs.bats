@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # What info makes of the runs, and what forgetting costs.
-# shellcheck source=tests/cli/helpers.bash
-source "$BATS_TEST_DIRNAME/helpers.bash"
+# shellcheck source=tests/cli/storage.bash
+source "$BATS_TEST_DIRNAME/storage.bash"
 
 setup() {
     use_store
@@ -80,4 +80,53 @@ bytes_written() {
     for url in dropped open never; do expect 1 '' bfdedup contains $url; done
     hang_up
     ends_with 0
+}
+
+@test "info keeps the JSON keys of earlier releases, and adds the expected drops" {
+    urls 100000 | bfdedup insert
+    equal "$(info '|keys|join(" ")')" "capacity created error_rate expected_drops fill forgotten \
+format grows_at ignored_params in_flight items layers lifetime memory_bytes name normalize \
+normalize_revision present_error_rate scheme shards window_seconds"
+    info_is items '== 100000 and .grows_at >= pow(2; 36) and .memory_bytes > 400000'
+    equal "$(info 'present_error_rate, .expected_drops')" "$(joined 1.39e-12 6.94e-08)" # n / 2^56, n^2 / 2^57
+    has "$(bfdedup info)" "expected drops:"
+    is_whole
+}
+
+# bytes_read COMMAND...: from the file, or from the server.
+bytes_read() {
+    traced -e trace=pread64,recvfrom,read,readv,preadv "$@" >out
+    awk '/ = [0-9]+$/ { sum += $NF } END { print sum }' trace
+}
+
+@test "info does not read the runs, and check does" {
+    urls 500000 | bfdedup insert
+    within "$(bytes_read bfdedup info)" 1 500000
+    within "$(bytes_read bfdedup check)" 2000000 5000000
+}
+
+stored_bytes() {
+    if [[ $STORE == redis ]]; then used_memory; else cat ./*.bf | wc -c; fi
+}
+
+@test "forty filters of one URL take under 4 MB, whatever their capacity" {
+    local before=0 name capacities=(1 1M 1G 60G)
+    [[ $STORE == local ]] || before=$(used_memory)
+    for name in {1..40}; do
+        BFDEDUP_KEY=$name BFDEDUP_LOCAL=${BFDEDUP_LOCAL:+$name.bf} \
+            bfdedup -q insert --capacity "${capacities[name % 4]}" a
+    done
+    within $(($(stored_bytes) - before)) 40000 4000000
+}
+
+@test "the capacity matters only above 2^36" {
+    local capacity
+    for capacity in 1 1M 68719476736 100G; do
+        urls 1000 | bfdedup insert --capacity $capacity
+        info '|[.grows_at, .present_error_rate, .memory_bytes]|@text' >>facts
+        info_is grows_at '>= .capacity'
+        is_whole
+        bfdedup drop --yes
+    done
+    equal "$(uniq -c facts | awk '{ print $1 }' | xargs)" "3 1"
 }
