@@ -1,4 +1,5 @@
 // A local file in which any bytes are changed, with the checksums of its directories made good.
+// It is used, or else repaired.
 #include "base/file.h"
 #include "fuzz/exercise.h"
 #include "store/local/parts.h"
@@ -16,7 +17,7 @@ static char path[64];
 static struct buffer image;
 
 // Where the bytes lie that mean something: the file's start, the directories, and the parts.
-static size_t landmarks[16];
+static size_t landmarks[64];
 static size_t landmark_count;
 
 static size_t directory_offset(size_t index) {
@@ -34,6 +35,7 @@ static void find_landmarks(int fd) {
         const struct directory *directory = table_load(&table, index, &error);
         landmarks[landmark_count++] = directory_offset(index);
         for (size_t i = 0; i < extent_count(directory); i++) {
+            assert(landmark_count + POINTER_COUNT < COUNT_OF(landmarks));
             landmarks[landmark_count++] = extent_at(directory, i)->offset;
         }
     }
@@ -45,7 +47,7 @@ static void make_image(void) {
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){LARGEST_FILE, LARGEST_FILE});
     snprintf(path, sizeof path, "/dev/shm/bfdedup-fuzz-%d", getpid());
     struct client client;
-    bool ok = client_create(&client, path, (struct settings){.capacity = 10}, 1) &&
+    bool ok = client_create(&client, path, (struct settings){0}, 1) &&
               exercise_writing(&client, 0) && engine_leave(client.engine, &client.error);
     assert(ok);
     client_close(&client);
@@ -80,6 +82,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (client_open(&client, path, ACCESS_WRITE) && exercise_reading(&client) &&
         exercise_writing(&client, 3) && engine_leave(client.engine, &client.error)) {
         engine_tidy(client.engine, &client.error);
+    } else if (client.filter.exists) {
+        filter_check(&client.filter, true, &(struct check){0}, &client.error);
     }
     client_close(&client);
     unlink(path);

@@ -24,6 +24,7 @@
 // What other records must leave of the room, so that essential ones get through a full disk.
 #define RESERVE_SIZE (16 * KIB)
 #define GROWTH_FACTOR 4
+#define MOST_DOUBLED_SIZE (512 * KIB) // one this small may stay when the run ends
 #define MOST_GROWTH (48 * MIB)
 
 // A record this large starts on its way to the disk at once, so that the next sync waits less.
@@ -178,8 +179,8 @@ static bool move_segment(struct local_store *local, const struct pending_append 
     uint64_t least = MAX(pending->needed_size, pending->extent.size);
     uint64_t size = least;
     if (least > pending->extent.size) {
-        size = local->largest_segment =
-            MAX(MIN(GROWTH_FACTOR * least, least + MOST_GROWTH), local->largest_segment);
+        size = least * (least <= MOST_DOUBLED_SIZE ? 2 : GROWTH_FACTOR);
+        size = local->largest_segment = MAX(MIN(size, least + MOST_GROWTH), local->largest_segment);
     }
     struct statvfs disk;
     if (fstatvfs(local->fd, &disk) == 0 && disk.f_blocks > 0) {
@@ -319,7 +320,7 @@ bool local_shrink_open_segment(struct local_store *local, struct error *error) {
     struct pending_append pending = {0};
     bool ok = pin_at_end(local, &end, &pending, error);
     uint64_t size = room_for(2 * (uint64_t)end.offset + RESERVE_SIZE);
-    if (pending.is_pinned && pending.extent.size > GROWTH_FACTOR * size) {
+    if (pending.is_pinned && pending.extent.size > 2 * size) {
         ok = local_resize_segment(local, pending.pointer, end.part, size, error);
     }
     range_unlock_all(local->fd);
