@@ -1,5 +1,6 @@
 // What concerns an open file as a whole: whether it is still the filter's, syncs, and the mark and
 // checksum of an export.
+#define XXH_STATIC_LINKING_ONLY // for a state on the stack
 #include "store/local/parts.h"
 
 #define ROOT_ID_OFFSET 24
