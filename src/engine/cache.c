@@ -448,6 +448,11 @@ static void hold_new_parts(struct cache *cache, struct next_head *next) {
 
 bool cache_commit(struct cache *cache, struct next_head *nexts, size_t count, bool is_essential,
                   struct error *error) {
+    for (size_t i = 0; i < count; i++) {
+        if (!head_is_valid(&nexts[i].head, cache->settings)) {
+            return fail_head_damaged(error, cache->settings, nexts[i].shard, "malformed");
+        }
+    }
     struct prepared *prepared = allocate(count, sizeof *prepared);
     struct commit *commits = allocate(count, sizeof *commits);
     for (size_t i = 0; i < count; i++) {

@@ -304,6 +304,16 @@ TEST(a_run_that_is_out_of_order_stops_its_merge_though_its_checksum_is_right) {
     assert_int_equal(memory->shards[0].stamp, stamp);
 }
 
+TEST(a_head_that_could_not_be_read_is_not_written) {
+    open_filter(0, false);
+    head_encode(&(struct head){.next_part = INT32_MAX - 1}, &memory->settings, 0,
+                &memory->shards[0].head);
+    add(KEY, 0, false);
+    assert_false(update_run(&update, &cache, &process.error));
+    assert_int_equal(process.error.kind, ERROR_DAMAGED);
+    assert_true(cache_read_heads(&cache, 0, 1, &process.error));
+}
+
 #define FILTER_TEST(name) cmocka_unit_test_teardown(name, close_filter)
 
 int main(void) {
@@ -323,6 +333,7 @@ int main(void) {
         FILTER_TEST(ranges_split_as_they_fill_and_keep_every_key_once),
         FILTER_TEST(keys_that_cluster_split_a_range_only_as_far_as_its_buckets),
         FILTER_TEST(a_run_that_is_out_of_order_stops_its_merge_though_its_checksum_is_right),
+        FILTER_TEST(a_head_that_could_not_be_read_is_not_written),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
