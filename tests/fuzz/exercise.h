@@ -2,7 +2,8 @@
 #pragma once
 
 #include "engine/fold.h"
-#include "filter/filter.h"
+#include "filter/check.h"
+#include "filter/stats.h"
 #include "unit/client.h"
 
 #include <assert.h>
@@ -23,35 +24,37 @@ static inline void overlay(struct buffer *record, struct span input, size_t from
     remake_checksum(record);
 }
 
-// Seals and folds the journal, however short it is, as another worker.
+// Seals and folds the journal, however short it is, as another worker whose ranges split at once.
 static inline bool fold_journal(struct client *client) {
     struct owner owner = owner_of_this_process(false);
     struct mirror mirror = {client->filter.store, &client->filter.settings,
                             .claims.worker = owner.id};
     struct writer writer = {.mirror = &mirror};
-    struct fold fold = {&mirror, engine_cache(client->engine), &writer, &owner, 1000};
+    struct fold fold = {&mirror, engine_cache(client->engine), &writer, &owner, {1000, 2}};
     // Whoever the journal names as its folder is not waited for.
     bool ok = mirror_load(&mirror, &client->error) &&
               writer_announce(&writer, OP_FOLD, &client->error) && fold_now(&fold, &client->error);
-    update_free(&fold.update);
+    fold_free(&fold);
     writer_free(&writer);
     mirror_free(&mirror);
     return ok;
 }
 
 static inline bool exercise_reading(struct client *client) {
-    return stats_read(&client->filter, &(struct filter_stats){0}, &client->error) &&
+    return filter_check(&client->filter, false, &(struct check){0}, &client->error) &&
+           stats_read(&client->filter, &(struct filter_stats){0}, &client->error) &&
            client_start(client, false) && client_classify(client, TASK_LOOK, 0, 8);
 }
 
-// Leaves layers, a table of forgotten URLs, a checkpoint with claims, and records after it.
+// Leaves runs, removals, a checkpoint with claims, and records after it.
 static inline bool exercise_writing(struct client *client, uint32_t first) {
     if (!client_start(client, true) || !client_classify(client, TASK_CLAIM, first, 6)) {
         return false;
     }
     engine_settle(client->engine, client->work.claims, client->work.count);
     bool may_forget = client->filter.settings.scheme == SCHEME_BLOCKED;
-    return (!may_forget || client_classify(client, TASK_FORGET, first, 2)) &&
+    return fold_journal(client) &&
+           (!may_forget || client_classify(client, TASK_FORGET, first, 2)) &&
            client_classify(client, TASK_CLAIM, first + 100, 3) && fold_journal(client) &&
            client_classify(client, TASK_INSERT, first + 1, 8);
 }

@@ -1,13 +1,14 @@
-// A stored root, and heads of both formats, that hold anything at all. Their checksums are made
-// good, so that only the checks of sizes and offsets stand between them and the engine.
-#include "bloom/sizing.h"
-#include "filter/format1.h"
+// A stored root, and heads of all three formats, that hold anything at all. Their checksums are
+// made good, and so are the parts that they name, so that only the checks of sizes and places stand
+// between them and the engine.
+#include "bloom/sorted_run.h"
+#include "filter/copy.h"
 #include "fuzz/exercise.h"
+#include "unit/old_formats.h"
 
-#define LAYER_RECORD_SIZE 48
-
-#define LARGEST_PARTS MIB
+#define LARGEST_PARTS (256 * KIB)
 #define AFTER_SHARD_NUMBER 12
+#define WINDOW (100000000 * SECOND) // so long that its epochs are small numbers
 
 // Places in a head of format 1.
 #define LOG_SUM_OFFSET 68
@@ -31,131 +32,149 @@ static void try_root(struct span input) {
         struct buffer again = {0};
         root_encode(&settings, &again);
         assert(again.size <= record.size);
-        assert(memcmp(again.data, record.data, ROOT_SIZE - sizeof(uint64_t)) == 0);
-        assert(sizing_full_size(&settings) > 0);
+        assert(settings.format < 3 ||
+               memcmp(again.data, record.data, ROOT_SIZE - sizeof(uint64_t)) == 0);
+        assert(settings.scheme != SCHEME_BLOCKED ||
+               (settings.key_bits >= MIN_KEY_BITS && settings.key_bits <= MAX_KEY_BITS));
         buffer_free(&again);
     }
     buffer_free(&record);
 }
 
-// From a head of format 2: the same layers, a log of five with a claim on two, one forgotten URL.
-static void rewrite_in_format_1(struct buffer *record, const struct head *head) {
-    struct buffer old = {0};
-    buffer_append(&old, record->data, sizeof(uint64_t));
-    memset(buffer_extend(&old, LOG_SUM_OFFSET), 0, LOG_SUM_OFFSET);
-    put_u32(&old, 5);
-    put_u64(&old, (uint64_t)head->layers[0].epoch);
-    put_u64(&old, 0);
-    put_u32(&old, 1);
-    put_u32(&old, head->next_part);
-    put_u32(&old, head->layer_count);
-    put_u32(&old, 1);
-    size_t layers_size = head->layer_count * LAYER_RECORD_SIZE;
-    buffer_append(&old, record->data + record->size - sizeof(uint64_t) - layers_size, layers_size);
-    buffer_append(&old, (char[60]){[36] = 1, [40] = 2}, 60);
-    put_checksum(&old);
-    buffer_free(record);
-    *record = old;
-}
-
-// The log and the list will be all zeros.
-static size_t add_format_1_parts(struct buffer *record, const struct format1_head *old,
-                                 struct write *writes) {
-    size_t list_size = old->forgotten_count * (size_t)16;
-    char *zeros = allocate(list_size, 1);
-    store_u64(record->data + LOG_SUM_OFFSET, (uint64_t)old->log_count * old->log_count);
-    store_u64(record->data + FORGOTTEN_CHECKSUM_OFFSET,
-              checksum_of((struct span){zeros, list_size}));
-    remake_checksum(record);
-    free(zeros);
-    writes[0] = (struct write){PART_FORMAT_1_LOG, old->size - list_size, .is_new = true};
-    writes[1] = (struct write){PART_FORMAT_1_FORGOTTEN, list_size, .is_new = true};
-    return 2;
-}
-
-// Stores the shard's record, with the parts that it describes. False if they would be too large.
-static bool store_shard(struct cache *cache, struct error *error) {
-    struct shard *shard = &cache->shards[0];
-    struct write *writes = allocate(MAX_LAYERS + 2, sizeof *writes);
-    size_t count = 0;
-    bool fits = true;
-    struct format1_head old = {0};
-    if (cache->decode_head(buffer_span(&shard->record), cache->settings, 0, &shard->head, error)) {
-        bool is_old = format1_describe(cache, 0, &old);
-        fits = head_size(&shard->head) + old.size <= LARGEST_PARTS;
-        count = is_old && fits ? add_format_1_parts(&shard->record, &old, writes) : 0;
-        for (uint32_t i = 0; i < shard->head.layer_count; i++) {
-            const struct layer *layer = &shard->head.layers[i];
-            writes[count++] = (struct write){layer->part, layer_size(layer), .is_new = true};
-        }
-    }
-    struct commit commit = {0, shard->stamp, .head = buffer_span(&shard->record), writes, count};
-    bool ok = fits && store_commit(cache->store, &commit, 1, error);
-    free(writes);
-    return ok;
-}
-
-// A good head as try_head() makes it, and its filter.
+// A good head and its filter's settings.
 struct sample {
     struct settings settings;
     struct buffer record;
 };
 
-// Most inputs end here, which saves making a filter for them.
-static bool is_refused(const struct sample *sample, struct span input) {
-    struct buffer record = {0};
-    struct head head = EMPTY_HEAD;
-    buffer_append(&record, sample->record.data, sample->record.size);
-    overlay(&record, input, AFTER_SHARD_NUMBER);
-    bool ok =
-        format1_scheme(&sample->settings)
-            ->decode_head(buffer_span(&record), &sample->settings, 0, &head, &(struct error){0});
-    head_free(&head);
-    buffer_free(&record);
-    return !ok;
+static struct sample make_sample(uint32_t format, int64_t window) {
+    struct client client;
+    struct settings *settings = &client.filter.settings;
+    bool ok = client_create(&client, NULL, (struct settings){.window = window}, 1) &&
+              exercise_writing(&client, 0);
+    assert(ok);
+    struct old_shard old = old_shard_make(settings, 0, (struct old_filter){MIN(format, 2), 6, 1},
+                                          &client.work, clock_wall());
+    struct sample sample = {*settings, old.head};
+    for (size_t i = 0; i < COUNT_OF(old.parts); i++) {
+        buffer_free(&old.parts[i]);
+    }
+    if (format == FORMAT_VERSION) {
+        const struct head *runs = &engine_cache(client.engine)->shards[0].head;
+        struct head head = {.next_part = runs->next_part + 1};
+        head_add(&head, (struct part){runs->next_part, KIND_BLOOM, .group_count = 1, .count = 1,
+                                      .size = 64, .epoch = runs->parts[0].epoch});
+        for (uint32_t i = 0; i < runs->count; i++) {
+            head_add(&head, runs->parts[i]);
+        }
+        head_encode(&head, settings, 0, &sample.record);
+        head_free(&head);
+    }
+    client_close(&client);
+    return sample;
 }
 
-static void try_head(struct span input, int64_t window, bool is_old) {
-    static struct sample samples[2][2];
-    struct sample *sample = &samples[window > 0][is_old];
-    if (sample->record.size > 0 && is_refused(sample, input)) {
-        return;
+// A run gets entries from the start of its range, if so many fit there. All else is zeros.
+static char *make_bytes(struct part *part) {
+    if (part->kind != KIND_RUN || (part->count - 1ULL) >> (part->key_bits - part->depth) > 0) {
+        return pages_allocate(part->size + PART_PADDING);
     }
-    struct client client;
-    struct cache cache;
-    struct settings *settings = &client.filter.settings;
-    bool ok =
-        client_create(&client, NULL, (struct settings){.capacity = 10, .window = window}, 1) &&
-        exercise_writing(&client, 0);
-    cache_init(&cache, client.filter.store, settings, format1_scheme(settings)->decode_head);
-    ok = ok && cache_refresh(&cache, &client.error);
-    assert(ok);
-    if (is_old) {
-        rewrite_in_format_1(&cache.shards[0].record, &cache.shards[0].head);
-        assert(format1_describe(&cache, 0, &(struct format1_head){0}));
-        settings->format = 1;
+    uint64_t *entries = allocate(part->count, sizeof *entries);
+    for (uint64_t i = 0; i < part->count; i++) {
+        entries[i] = part->first | i << (64 - part->key_bits) | (i < part->removal_count);
     }
-    sample->settings = *settings;
-    sample->record.size = 0;
-    buffer_append(&sample->record, cache.shards[0].record.data, cache.shards[0].record.size);
-    overlay(&cache.shards[0].record, input, AFTER_SHARD_NUMBER);
-    if (store_shard(&cache, &client.error) && exercise_reading(&client) &&
-        (!is_old || upgrade_filter(client.filter.store, *settings, &client.error))) {
-        settings->format = FORMAT_VERSION;
-        exercise_writing(&client, 3);
+    char *bytes = sorted_run_encode(part, entries, part->count);
+    free(entries);
+    return bytes;
+}
+
+static bool store_part(struct store *store, struct commit *commit, struct part *part,
+                       struct buffer *record, struct error *error) {
+    char *bytes = make_bytes(part);
+    if (part->kind == KIND_LOG) {
+        uint64_t count = (part->size - LOG_HEADER_SIZE) / LOG_ENTRY_SIZE;
+        store_u64(record->data + LOG_SUM_OFFSET, count * count);
+    } else if (part->kind == KIND_LIST) {
+        store_u64(record->data + FORGOTTEN_CHECKSUM_OFFSET,
+                  checksum_of((struct span){bytes, part->size}));
     }
-    cache_free(&cache);
-    client_close(&client);
+    commit->writes =
+        &(struct write){part->number, part->size, true, &(struct patch){0, {bytes, part->size}}, 1};
+    commit->write_count = 1;
+    bool ok = store_commit(store, commit, 1, error);
+    commit->write_count = 0;
+    pages_free(bytes, part->size + PART_PADDING);
+    return ok;
+}
+
+static void store_shard(struct client *client, struct head *head, struct buffer *record) {
+    const struct settings *settings = &client->filter.settings;
+    struct head_read read = {0};
+    bool ok = store_read_heads(client->filter.store, &read, 1, &client->error);
+    struct commit commit = {0, read.stamp, .head = buffer_span(&read.record)};
+    for (uint32_t i = 0; ok && i < head->count; i++) {
+        ok = store_part(client->filter.store, &commit, &head->parts[i], record, &client->error);
+    }
+    store_u64(record->data, settings->id);
+    remake_checksum(record);
+    if (head->format == FORMAT_VERSION) {
+        head_encode(head, settings, 0, record);
+    }
+    commit.head = buffer_span(record);
+    ok = ok && store_commit(client->filter.store, &commit, 1, &client->error);
+    assert(ok && commit.is_done);
+    buffer_free(&read.record);
+}
+
+static void exercise(struct client *client) {
+    struct filter copy = {.store = local_store_open(NULL, true, &client->retry)};
+    filter_copy(&client->filter, &copy, &client->error);
+    store_close(copy.store);
+    if (!exercise_reading(client) || !exercise_writing(client, 3)) {
+        filter_check(&client->filter, true, &(struct check){0}, &client->error);
+    }
+}
+
+// Most inputs are refused at once, which saves making a filter for them.
+static void try_head(struct span input, uint32_t format, bool has_window) {
+    static struct sample samples[FORMAT_VERSION][2];
+    struct sample *sample = &samples[format - 1][has_window];
+    if (sample->record.size == 0) {
+        *sample = make_sample(format, has_window * WINDOW);
+    }
+    struct buffer record = {0};
+    struct head head;
+    buffer_append(&record, sample->record.data, sample->record.size);
+    overlay(&record, input, AFTER_SHARD_NUMBER);
+    bool ok = format == FORMAT_VERSION
+                  ? head_decode(buffer_span(&record), &sample->settings, 0, &head)
+                  : old_head_decode(buffer_span(&record), &sample->settings, 0, &head, NULL);
+    assert(ok || input.size > 0);
+    uint64_t size = 0;
+    for (uint32_t i = 0; ok && i < head.count; i++) {
+        size += head.parts[i].size + head.parts[i].count;
+    }
+    if (ok && size <= LARGEST_PARTS) {
+        struct client client;
+        ok = client_create(&client, NULL, (struct settings){.window = sample->settings.window}, 1);
+        assert(ok);
+        store_shard(&client, &head, &record);
+        client.filter.settings.format = format;
+        exercise(&client);
+        client_close(&client);
+    }
+    head_free(&head);
+    buffer_free(&record);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     setenv("TMPDIR", "/dev/shm", 1);
     if (size > 0) {
         struct span input = {(const char *)data + 1, size - 1};
-        if (data[0] % 8 == 0) {
+        if (data[0] % 4 == 0) {
             try_root(input);
         } else {
-            try_head(input, data[0] & 1 ? 0 : 3600 * SECOND, data[0] & 2);
+            try_head(input, data[0] % 4, data[0] & 4);
         }
     }
     return 0;

@@ -82,7 +82,8 @@ struct actor {
     struct owner owner;
     pthread_t thread;
     sem_t turn;
-    int64_t last_seen; // in the journal, as far as it knows itself
+    int64_t last_seen;       // in the journal, as far as it knows itself
+    unsigned rollback_count; // the model's, when its present action began
     bool is_dying;
     bool is_done;
     struct batch batches[HELD_BATCHES];
@@ -118,6 +119,7 @@ static struct model {
     sem_t end;
     unsigned turn_count;
     unsigned write_count;
+    unsigned rollback_count;
     uint32_t forget_count; // as those of a URL, for all of them
     uint32_t forgetter_count;
     struct url urls[URL_COUNT];
@@ -197,8 +199,14 @@ static void roll_back(void) {
         }
     }
     if (!saves) {
+        model.rollback_count++;
         forgive_everything();
     }
+}
+
+// Reads that fail again and again are taken for damage, and each rollback can make one fail.
+static bool may_see_damage(const struct actor *actor) {
+    return model.rollback_count - actor->rollback_count > 1;
 }
 
 static void jump_clock(void) {
@@ -669,6 +677,7 @@ static void connect_actor(struct actor *actor) {
     process_connect(&actor->process, model.memory);
     actor->process.connection.meet = meet;
     actor->is_dying = false;
+    actor->rollback_count = model.rollback_count;
 }
 
 // The first actor folds often.
@@ -708,7 +717,8 @@ static void stop(struct actor *actor, bool ok) {
         ok = ok && (is_full || engine_tidy(process->engine, &process->error) ||
                     process->error.kind == ERROR_NO_ROOM);
     }
-    expect(ok || actor->is_dying, process->error.message, 0);
+    expect(ok || actor->is_dying || (process->error.kind == ERROR_DAMAGED && may_see_damage(actor)),
+           process->error.message, 0);
     allow_repeats(actor);
     actor->delivery_count = 0;
     for (size_t i = 0; i < HELD_BATCHES; i++) {
@@ -723,6 +733,7 @@ static void work(struct actor *actor) {
     for (int actions = model.setup.action_count; actions > 0 && !model.problem[0]; actions--) {
         bool ok = start(actor);
         for (; ok && actions > 0 && below(60); actions--) {
+            actor->rollback_count = model.rollback_count;
             if ((ok = act(actor))) {
                 note_settled(actor);
             }
@@ -754,15 +765,11 @@ static bool read_on(struct actor *actor) {
     return ok;
 }
 
-static bool check_whole(struct process *process) {
-    struct check check;
-    bool ok = filter_check(&process->filter, false, &check, &process->error);
-    expect(!ok || check.bad_count == 0, "check has found damage", 0);
-    return ok;
-}
-
 static bool check(struct actor *actor) {
-    return check_whole(&actor->process);
+    struct check found;
+    bool ok = filter_check(&actor->process.filter, false, &found, &actor->process.error);
+    expect(!ok || found.bad_count == 0 || may_see_damage(actor), "check has found damage", 0);
+    return ok;
 }
 
 // A copy answers as the filter might have at any time during the export.
@@ -777,7 +784,9 @@ static bool export(struct actor *actor) {
     if (ok) {
         tally.exports_across_folds += count_folds() != fold_count;
         work_fill(&copy.work, &memory->settings, NULL, 0, URL_COUNT);
-        expect(check_whole(&copy) && process_open(&copy, false) &&
+        struct check found;
+        expect(filter_check(&copy.filter, false, &found, &copy.error) && found.bad_count == 0 &&
+                   process_open(&copy, false) &&
                    engine_classify(copy.engine, TASK_LOOK, SCOPE_ALL, &copy.work, &copy.error),
                copy.error.message, 0);
         for (uint32_t url = 0; url < URL_COUNT; url++) {
@@ -848,8 +857,10 @@ static void look_after(struct actor *actor) {
     while (is_any_worker_left()) {
         connect_actor(actor);
         bool ok = jobs[below(model.setup.faults & FAULT_MERGES ? 5 : 3)](actor);
-        expect(ok || actor->is_dying || strstr(actor->process.error.message, "make room"),
-               actor->process.error.message, 0);
+        const char *message = actor->process.error.message;
+        expect(ok || actor->is_dying || strstr(message, "make room") ||
+                   (may_see_damage(actor) && strstr(message, "cut short")),
+               message, 0);
         process_kill(&actor->process);
         sleep_for_turns(actor, 1 + below(30));
     }
@@ -940,7 +951,9 @@ static void make_filter(void) {
                                                 .known_at = store_time(),
                                                 .print_count = 1,
                                                 .printed_at = store_time()}
-                                 : (struct url){.allowance = 1, .is_owed = true};
+                                 : (struct url){.allowance = 1,
+                                                .is_owed = true,
+                                                .was_printed = is_old && i < old.count};
     }
     if (is_old) {
         memory_fold_in(model.memory, TASK_INSERT, 0, 0, 0);
