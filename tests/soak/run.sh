@@ -2,6 +2,7 @@
 # Eight workers read one list while they are killed and stopped, their connections are cut, and the
 # server is restarted. Each round takes a new list, and ends with a pass that delivers what is
 # missing. The workers print it, or with --exec fetch it from a site, failing at random.
+# Exports race the printers' folds, and each filter is checked at the end.
 # Other rounds have a Scrapy crawl killed, stopped and cut off, with and without JOBDIR.
 #
 #   SOAK_SECONDS=180   SOAK_SEED=1
@@ -17,13 +18,14 @@ trap 'stop_all; rm -rf "$SCRATCH"' EXIT
 cd "$SCRATCH"
 
 URLS_PER_ROUND=300000
+EARLIER_URLS=50000
 PAGES_PER_ROUND=250
 JOBS=2
 ROUNDS_OF_ALL_KINDS=8
 RANDOM=${SOAK_SEED:-1}
 declare -A FAULTS=([kill]=0 [term]=0 [stop]=0 [restart]=0)
 WORKERS=() OUTPUTS=()
-runs=0 crawls=0 lost=0 repeated=0
+runs=0 crawls=0 exports=0 lost=0 repeated=0
 
 give_up() {
     tail -5 log
@@ -33,8 +35,7 @@ give_up() {
 
 start_worker() {
     runs=$((runs + 1))
-    "$BFDEDUP" -q "${STORE[@]}" --capacity 1000 --error-rate 1e-10 in "${COMMAND[@]}" \
-        >"out.$runs" 2>>log &
+    "$BFDEDUP" -q "${STORE[@]}" in "${COMMAND[@]}" >"out.$runs" 2>>log &
     track
     WORKERS[$1]=$! OUTPUTS[$1]=out.$runs
 }
@@ -92,14 +93,36 @@ run_with_faults() {
     kills=$((FAULTS[kill] - earlier_kills)) terms=$((FAULTS[term] - earlier_terms))
 }
 
+# The earlier URLs lie in runs that the workers' folds merge and delete, and a copy must have them all.
+export_until_stopped() {
+    until [[ -e stopped ]]; do
+        "$BFDEDUP" "${STORE[@]}" export copy.bf
+        "$BFDEDUP" -l copy.bf check
+        "$BFDEDUP" -l copy.bf contains -i earlier >found
+        cmp earlier found
+        rm copy.bf
+        echo >>exports
+    done >export.log 2>&1
+}
+
 # Only kill -9 may repeat anything, or leave half a line. A killed worker's output, in a file of its
 # own, is all that can come again.
 print_round() {
-    local round_lost round_repeated alien
+    local round_lost round_repeated alien exporter
     COMMAND=()
     "$TOOLS/workload" mixed "$round" $((2 * URLS_PER_ROUND)) >in
+    "$TOOLS/workload" distinct $((round + 1000000)) $EARLIER_URLS >earlier
+    "$BFDEDUP" -q "${STORE[@]}" insert -i earlier 2>>log
     : >killed
+    : >exports
+    export_until_stopped &
+    track
+    exporter=$!
     run_with_faults "$@"
+    touch stopped
+    wait "$exporter" || give_up "an export failed, or its copy is not whole: $(tail -3 export.log)"
+    rm stopped
+    exports=$((exports + $(wc -l <exports)))
     read -r round_lost round_repeated alien _ < <(awk 1 out.* |
         "$TOOLS/workload" check "$round" $URLS_PER_ROUND)
     ((alien <= kills)) || give_up "$alien lines that were not in the input, after $kills kills"
@@ -145,6 +168,7 @@ for ((round = 0; round < ROUNDS_OF_ALL_KINDS || SECONDS < ${SOAK_SECONDS:-180}; 
     2) fetch_round kill term stop restart kill kill ;;
     3) crawl_round && continue ;;
     esac
+    "$BFDEDUP" "${STORE[@]}" check 2>>log || give_up "the filter is not whole"
     rm out.*
     "$BFDEDUP" "${STORE[@]}" drop --yes 2>>log
 done
@@ -153,9 +177,10 @@ FAULTS[cut]=$(grep -c cut "$PROXY_LOG" || true)
 echo "faults survived in $round rounds: ${FAULTS[kill]} kill -9, ${FAULTS[term]} SIGTERM," \
     "${FAULTS[stop]} stops, ${FAULTS[cut]} cuts, ${FAULTS[restart]} restarts"
 echo "Scrapy crawls that were killed, stopped and cut off, and missed no page: $crawls"
+echo "Exports that raced the workers, and were whole: $exports"
 echo "URLs lost: $lost"
 echo "URLs repeated: $repeated (all by kill -9, or in jobs that a signal cut short)"
 for kind in "${!FAULTS[@]}"; do
     ((FAULTS[$kind] > 0)) || give_up "no fault of the kind '$kind' hit, so that was not tested"
 done
-((lost == 0))
+((lost == 0 && exports > 0))
