@@ -243,6 +243,12 @@ static inline struct buffer *memory_segment(struct memory *memory, uint32_t part
     return memory_part(memory, journal_shard(&memory->settings), part);
 }
 
+// Also the number of the first segment.
+static inline uint32_t memory_fold_count(const struct memory *memory) {
+    const struct buffer *head = &memory->shards[journal_shard(&memory->settings)].head;
+    return head->size > 0 ? load_u32(head->data + sizeof(uint64_t)) : 0;
+}
+
 static inline bool memory_continues(const struct buffer *segment,
                                     const struct journal_cursor *cursor) {
     return segment->size >= cursor->offset &&
@@ -266,7 +272,7 @@ static inline bool memory_append(struct memory_store *store, struct exchange *ex
     if (!memory_suffer(mishap, error)) {
         return false;
     }
-    bool has_next = memory_segment(store->memory, exchange->cursor.part + 2)->size > 0;
+    bool has_next = exchange->cursor.part == segment_part(memory_fold_count(store->memory));
     struct buffer *segment = memory_segment(store->memory, exchange->cursor.part);
     exchange->is_appended = exchange->is_essential ? memory_continues(segment, &exchange->cursor) &&
                                                          (has_next || !exchange->seals)

@@ -82,8 +82,7 @@ struct actor {
     struct owner owner;
     pthread_t thread;
     sem_t turn;
-    int64_t last_seen;       // in the journal, as far as it knows itself
-    unsigned rollback_count; // the model's, when its present action began
+    int64_t last_seen; // in the journal, as far as it knows itself
     bool is_dying;
     bool is_done;
     struct batch batches[HELD_BATCHES];
@@ -119,7 +118,7 @@ static struct model {
     sem_t end;
     unsigned turn_count;
     unsigned write_count;
-    unsigned rollback_count;
+    unsigned jump_count;
     uint32_t forget_count; // as those of a URL, for all of them
     uint32_t forgetter_count;
     struct url urls[URL_COUNT];
@@ -199,19 +198,14 @@ static void roll_back(void) {
         }
     }
     if (!saves) {
-        model.rollback_count++;
         forgive_everything();
     }
-}
-
-// Reads that fail again and again are taken for damage, and each rollback can make one fail.
-static bool may_see_damage(const struct actor *actor) {
-    return model.rollback_count - actor->rollback_count > 1;
 }
 
 static void jump_clock(void) {
     static const int64_t jumps[] = {WINDOW / 3, 2 * WINDOW, 400 * WINDOW};
     model.memory->clock_offset += (below(2) ? 1 : -1) * jumps[below(COUNT_OF(jumps))];
+    model.jump_count++;
     forgive_everything();
 }
 
@@ -677,7 +671,6 @@ static void connect_actor(struct actor *actor) {
     process_connect(&actor->process, model.memory);
     actor->process.connection.meet = meet;
     actor->is_dying = false;
-    actor->rollback_count = model.rollback_count;
 }
 
 // The first actor folds often.
@@ -717,8 +710,7 @@ static void stop(struct actor *actor, bool ok) {
         ok = ok && (is_full || engine_tidy(process->engine, &process->error) ||
                     process->error.kind == ERROR_NO_ROOM);
     }
-    expect(ok || actor->is_dying || (process->error.kind == ERROR_DAMAGED && may_see_damage(actor)),
-           process->error.message, 0);
+    expect(ok || actor->is_dying, process->error.message, 0);
     allow_repeats(actor);
     actor->delivery_count = 0;
     for (size_t i = 0; i < HELD_BATCHES; i++) {
@@ -733,7 +725,6 @@ static void work(struct actor *actor) {
     for (int actions = model.setup.action_count; actions > 0 && !model.problem[0]; actions--) {
         bool ok = start(actor);
         for (; ok && actions > 0 && below(60); actions--) {
-            actor->rollback_count = model.rollback_count;
             if ((ok = act(actor))) {
                 note_settled(actor);
             }
@@ -745,10 +736,6 @@ static void work(struct actor *actor) {
 }
 
 // What the last actor does. Each returns false if it has failed.
-
-static uint32_t count_folds(void) {
-    return load_u32(model.memory->shards[journal_shard(&model.memory->settings)].head.data + 8);
-}
 
 // It keeps its heads while the others replace the parts.
 static bool read_on(struct actor *actor) {
@@ -768,28 +755,30 @@ static bool read_on(struct actor *actor) {
 static bool check(struct actor *actor) {
     struct check found;
     bool ok = filter_check(&actor->process.filter, false, &found, &actor->process.error);
-    expect(!ok || found.bad_count == 0 || may_see_damage(actor), "check has found damage", 0);
+    expect(!ok || found.bad_count == 0, "check has found damage", 0);
     return ok;
 }
 
-// A copy answers as the filter might have at any time during the export.
+// A copy answers as the filter might have at any time during the export, if the clock was steady.
 static bool export(struct actor *actor) {
     struct url *before = memcpy(allocate(1, sizeof model.urls), model.urls, sizeof model.urls);
-    uint32_t fold_count = count_folds();
+    uint32_t fold_count = memory_fold_count(model.memory);
+    unsigned jump_count = model.jump_count;
     struct memory *memory = memory_new_empty();
     memory->clock_offset = model.memory->clock_offset;
     struct process copy;
     process_connect(&copy, memory);
     bool ok = filter_copy(&actor->process.filter, &copy.filter, &actor->process.error);
     if (ok) {
-        tally.exports_across_folds += count_folds() != fold_count;
+        tally.exports_across_folds += memory_fold_count(model.memory) != fold_count;
         work_fill(&copy.work, &memory->settings, NULL, 0, URL_COUNT);
         struct check found;
         expect(filter_check(&copy.filter, false, &found, &copy.error) && found.bad_count == 0 &&
                    process_open(&copy, false) &&
                    engine_classify(copy.engine, TASK_LOOK, SCOPE_ALL, &copy.work, &copy.error),
                copy.error.message, 0);
-        for (uint32_t url = 0; url < URL_COUNT; url++) {
+        bool has_clock_jumped = model.jump_count != jump_count;
+        for (uint32_t url = 0; !has_clock_jumped && url < URL_COUNT; url++) {
             expect_answer(url, copy.work.verdicts[url] == VERDICT_SEEN, &before[url]);
         }
     }
@@ -827,12 +816,12 @@ static bool merge(struct actor *actor) {
     struct url *urls = model.urls + first;
     struct url before[MOST];
     memcpy(before, urls, sizeof before);
-    uint32_t fold_count = count_folds();
+    uint32_t fold_count = memory_fold_count(model.memory);
     mark_merged(urls, count, true);
     bool ok =
         merge_filter(&source.filter, &actor->process.filter, &(uint64_t){0}, &actor->process.error);
     mark_merged(urls, count, !ok);
-    tally.merges_across_folds += ok && count_folds() > fold_count + 2;
+    tally.merges_across_folds += ok && memory_fold_count(model.memory) > fold_count + 2;
     tally.kills_in_merges += actor->is_dying;
     for (uint32_t i = 0; ok && i < count; i++) {
         if (urls[i].forget_count == before[i].forget_count && urls[i].forgetter_count == 0) {
@@ -858,9 +847,7 @@ static void look_after(struct actor *actor) {
         connect_actor(actor);
         bool ok = jobs[below(model.setup.faults & FAULT_MERGES ? 5 : 3)](actor);
         const char *message = actor->process.error.message;
-        expect(ok || actor->is_dying || strstr(message, "make room") ||
-                   (may_see_damage(actor) && strstr(message, "cut short")),
-               message, 0);
+        expect(ok || actor->is_dying || strstr(message, "make room"), message, 0);
         process_kill(&actor->process);
         sleep_for_turns(actor, 1 + below(30));
     }
@@ -981,7 +968,7 @@ static void play(uint64_t seed, struct setup setup) {
     for (size_t i = 0; i < ACTOR_COUNT; i++) {
         pthread_join(model.actors[i].thread, NULL);
     }
-    tally.folds += count_folds();
+    tally.folds += memory_fold_count(model.memory);
     unsigned write_count = model.write_count;
     check_the_end();
     model.write_count = write_count;
