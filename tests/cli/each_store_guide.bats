@@ -143,7 +143,7 @@ END
 @test "a dataset on two machines" {
     local k
     records() { printf '{"url":"https://%s"}\n' "$@"; }
-    mkdir -p 1/{shards,new}
+    mkdir -p 1/shards
     records {a..h}.example/{old,1} ads.example/1 | gzip >1/shards/x.jsonl.gz
     records {a..h}.example/{1,2} www.ads.example/2 | gzip >1/shards/y.jsonl.gz
     echo '0.0.0.0 ads.example' >1/blocklist.txt
