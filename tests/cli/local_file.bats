@@ -101,9 +101,13 @@ read_while_copied_up() {
     cat old new | cmp - out
 }
 
-@test "a new file follows the umask" {
+@test "a new file follows the umask, and a copy is no wider than its source" {
     (umask 027 && bfdedup create && bfdedup export backup)
     equal "$(stat -c %a filter.bf backup)" "$(joined 640 640)"
+    chmod 600 filter.bf
+    bfdedup export private
+    bfdedup -l copy import private
+    equal "$(stat -c %a private copy)" "$(joined 600 600)"
 }
 
 @test "after a drop through symbolic links, the next run makes a filter where they lead" {

@@ -246,6 +246,18 @@ ends_with_a_and_b() {
     each_once "$count" first second
 }
 
+@test "a server that is over its maxmemory still takes the runs of a fold" {
+    use_redis
+    urls 10000 >in
+    bfdedup insert -i in
+    equal "$(cli keys '*:layer:*')" ''
+    cli config set maxmemory 1
+    refuses "out of memory" bfdedup insert a
+    equal "$(cli keys '*:layer:*' | wc -l) $(cli keys '*:records:*')" '64 '
+    bfdedup check
+    selects_none -v -i in
+}
+
 @test "a filter that barely fits maxmemory can be filled" {
     use_redis
     local count
