@@ -3,7 +3,7 @@
 # MISSED. It fails on a wrong output or a failed command, never on a time.
 #
 #   ONLY='cron pages/50x8'  the groups to run, or single cases of those that have `cases` at their
-#                           top; by default USUAL_GROUPS below, without `large` and `billion`
+#                           top; by default USUAL_GROUPS below, without the LARGE_GROUPS
 #   RUNS=3                  timed runs of each case; a figure is their median
 #   BENCH_LINES             the size of the main workload (ten million); most others scale with it
 #   BENCH_SECONDS=1         how long a run of `pages` lasts; one of `paced` three times that
@@ -18,7 +18,7 @@
 set -euo pipefail
 
 USUAL_GROUPS='pages paced bulk ends input polite blocklist peers'
-LARGE_GROUPS='large billion'
+LARGE_GROUPS='large billion crawl'
 RELEASE_3=aecaea1
 HERE=$(cd "$(dirname "$0")" && pwd)
 
