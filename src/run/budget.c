@@ -55,6 +55,7 @@ static size_t plan_batches(struct budget *budget, const struct plan *plan,
     size_t work_size = work_line_size(plan->settings);
     size_t line_size = 2 * (work_size + demands->text_size);
     size_t lines = lines_within(less_by(room, plan->engines->filter_size), line_size, 0);
+    lines = MIN(lines, lines_within(less_by(room, demands->held_memory), line_size / 2, 0));
     size_t spool_memory = 0;
     budget->reads_ahead = lines >= FEWEST_READ_AHEAD_LINES;
     if (budget->reads_ahead) {
