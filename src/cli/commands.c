@@ -179,7 +179,9 @@ static bool open_merge_target(struct session *session, struct source *sources, s
                               struct error *error) {
     struct filter *target = &session->filter;
     for (int attempt = 0; attempt < 2; attempt++) {
-        bool ok = filter_open(target, &session->options.requested, ACCESS_WRITE, error);
+        // Someone else has begun the filter by the second attempt, and may need help to finish it.
+        enum access access = attempt == 0 ? ACCESS_WRITE : ACCESS_WRITE_OR_CREATE;
+        bool ok = filter_open(target, &session->options.requested, access, error);
         const struct filter *model = target->exists ? target : &sources->filter;
         for (size_t i = 0; ok && i < count; i++) {
             ok = merge_check_source(&sources[i].filter, &model->settings, error);

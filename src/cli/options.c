@@ -249,7 +249,7 @@ const struct option_spec option_specs[] = {
     {"memory", 0, "SIZE", "use at most this; more speeds up a large filter (256M)", ALL,
      TAKE(run.memory, take_memory), .heading = "Other"},
     {"stats", 0, "FORM", "closing counts as text, json or none", ALL,
-     .ignored_by = ~(STREAMS | VERB(INFO)), TAKE(stats, take_stats)},
+     .ignored_by = ~(STREAMS | VERB(INFO) | VERB(MERGE)), TAKE(stats, take_stats)},
     {"stats-file", 0, "FILE", "write them to FILE as JSON, even after a failure", STREAMS,
      FIELD(stats_path)},
     {"quiet", 'q', NULL, "no counts or progress; for contains, no lines", ALL, FIELD(is_quiet)},

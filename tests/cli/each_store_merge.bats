@@ -51,6 +51,8 @@ adds() {
     for name in a b c; do bfdedup -l $name insert $name.test; done
     zstd -q b
     bfdedup -l a export - | gzip | adds 2 - b.zst
+    expect 0 '' bfdedup merge --stats=json c
+    equal "$(jq .added <<<"$errors")" 1
     expect 0 '' bfdedup merge -q c
     equal "$errors" ''
     selects_none -v {a,b,c}.test
@@ -220,6 +222,17 @@ is_finished_by_another_merge() {
     after_each_kill make_target is_finished_by_another_merge "$(writing_call)" bfdedup -q merge source
 }
 
+is_made_by_another_merge() {
+    bfdedup merge source
+    expect 0 a bfdedup contains --window 7d a b
+    is_whole
+}
+
+@test "a merge that is killed while it makes the filter can be run again" {
+    bfdedup -l source insert --window 7d a
+    after_each_kill drop_target is_made_by_another_merge "$(writing_call)" bfdedup -q merge source
+}
+
 work_meanwhile() {
     urls $FOLDED_COUNT $((100 + STOPS)) | tee -a meanwhile | bfdedup -q >>printed
 }
@@ -234,6 +247,20 @@ work_meanwhile() {
     cmp meanwhile printed
     keeps_its_own
     selects_none -v -i in -i meanwhile
+}
+
+@test "eight merges at once, which also make the filter, lose nothing" {
+    urls 80000 | tee in | split -n r/8 - part.
+    local part pid pids=()
+    for part in part.*; do bfdedup -q -l "$part.bf" insert -i "$part"; done
+    for part in part.*.bf; do
+        bfdedup -q merge "$part" 3>&- &
+        pids+=($!)
+    done
+    for pid in "${pids[@]}"; do wait "$pid"; done
+    selects_none -v -i in
+    equal "$(info items)" 80000
+    is_whole
 }
 
 @test "a running worker learns of a merge, and a merged URL stays though its claim is given up" {
