@@ -6,6 +6,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
+#include <unistd.h>
 
 #define INSECURE_HINT "skip the check with --insecure"
 
@@ -18,9 +19,27 @@ static const char *last_reason(void) {
     return reason ? reason : "unknown cause";
 }
 
+// An OpenSSL that is linked in knows only the paths of the system that it was built on.
+static void load_system_authorities(SSL_CTX *context) {
+    static const char *const bundles[] = {
+        "/etc/ssl/certs/ca-certificates.crt", // Debian, Arch, Alpine, Gentoo
+        "/etc/pki/tls/certs/ca-bundle.crt",   // Red Hat, Amazon Linux
+        "/etc/ssl/ca-bundle.pem",             // SUSE
+        "/etc/ssl/cert.pem",                  // Fedora
+    };
+    SSL_CTX_set_default_verify_paths(context);
+    bool is_found = getenv(X509_get_default_cert_file_env()) ||
+                    getenv(X509_get_default_cert_dir_env()) ||
+                    access(X509_get_default_cert_file(), F_OK) == 0;
+    for (size_t i = 0; !is_found && i < COUNT_OF(bundles); i++) {
+        is_found = SSL_CTX_load_verify_locations(context, bundles[i], NULL);
+    }
+    ERR_clear_error();
+}
+
 static bool load_files(SSL_CTX *context, const struct tls_files *files, struct error *error) {
     if (!files->authority && !files->is_insecure) {
-        SSL_CTX_set_default_verify_paths(context);
+        load_system_authorities(context);
     }
     if (files->authority && !SSL_CTX_load_verify_locations(context, files->authority, NULL)) {
         return fail(error, "cannot load the CA certificate %s: %s", files->authority,
