@@ -22,7 +22,7 @@ if [[ $1 == python ]]; then
     TEST_PYTHON=$prefix/bin/python make test ONLY=python
 elif [[ $name == scrapy || $name == python ]]; then
     "$prefix/bin/python" -m scrapy version --verbose | grep -E '^(Scrapy|Python)'
-    TEST_PYTHON=$prefix/bin/python make test ONLY='python scrapy'
+    ORACLE_SEEDS=12 TEST_PYTHON=$prefix/bin/python make test ONLY='python scrapy'
 elif [[ $name == libhiredis ]]; then
     export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
     version=$(pkg-config --modversion hiredis)

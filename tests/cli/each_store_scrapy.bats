@@ -4,12 +4,17 @@
 # shellcheck source=tests/cli/python.bash
 source "$BATS_TEST_DIRNAME/python.bash"
 
+BATS_TEST_TIMEOUT=$(sized 300 1800)
+
 setup() {
     use_python
 }
 
-@test "a crawl that is killed, stopped and cut off fetches all that stock Scrapy does" {
-    script test_dupefilter Faults
+# Each store gets seeds of its own. ORACLE_SEEDS is how many.
+@test "crawls of random sick sites, cut short at random, get all that stock Scrapy does" {
+    local first=0
+    [[ $STORE == redis ]] || first=1000
+    script oracle $first "${ORACLE_SEEDS:-$(sized 4 120)}"
 }
 
 @test "DeltaFetch fetches only the new items on the next night, also after a kill" {

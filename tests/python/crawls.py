@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,7 @@ BASE_SETTINGS = {
     "CONCURRENT_REQUESTS": CONCURRENT_REQUESTS,
     "SCRAPER_SLOT_MAX_ACTIVE_SIZE": 1,
     "TELNETCONSOLE_ENABLED": False,
+    "REMOTE_CONTROL_ENABLED": False,
 }
 STOCK_FILTER = "scrapy.dupefilters.RFPDupeFilter"
 
@@ -49,7 +51,7 @@ def run_scrapy(name, arguments, environment):
     import scrapy.cmdline
 
     os.dup2(os.open(f"{name}.log", os.O_WRONLY | os.O_CREAT), 2)
-    os.environ.update(environment, SCRAPY_SETTINGS_MODULE=name, no_proxy="127.0.0.1")
+    os.environ.update(environment, SCRAPY_SETTINGS_MODULE=name, no_proxy="*")
     sys.path.append(os.getcwd())
     with suppress(SystemExit):
         scrapy.cmdline.execute(["scrapy", *arguments])
@@ -57,19 +59,23 @@ def run_scrapy(name, arguments, environment):
 
 
 class Crawl:
-    """`code` goes at the end of the project's settings."""
+    """`spider` is its name, and any arguments. `code` goes at the end of the project's settings."""
 
     def __init__(self, site, spider, code, settings):
         name = f"settings_{next(_numbers)}"
         lines = [f"{key} = {value!r}\n" for key, value in {**BASE_SETTINGS, **settings}.items()]
         Path(f"{name}.py").write_text("".join(lines) + code)
         self._log_path = Path(f"{name}.log").absolute()
-        arguments = ["crawl", spider, "-a", f"site={site.url}"]
+        arguments = ["crawl", *spider.split(), "-a", f"site={site.url}", "-a", f"run={name}"]
         self.process = _processes.Process(target=run_scrapy, args=[name, arguments, {**os.environ}])
         self.process.start()
 
-    def coprocess_id(self):
-        return int(Path("/proc/{0}/task/{0}/children".format(self.process.pid)).read_text())
+    def kill_coprocesses(self):
+        """Nothing else lies between a process and its local filter."""
+        children = Path("/proc/{0}/task/{0}/children".format(self.process.pid))
+        with suppress(OSError):  # they may be ending by themselves
+            for child in children.read_text().split():
+                os.kill(int(child), signal.SIGKILL)
 
     def kill(self):
         self.process.kill()
@@ -135,10 +141,10 @@ class CrawlTest(unittest.TestCase):
         self.assert_ended(self.last, "finished")
         return self.site.take_log()
 
-    def interrupt(self, count, signal, *arguments, **settings):
+    def interrupt(self, count, signal_number, *arguments, **settings):
         """Signals a crawl at that request, and returns the site's log."""
         crawl = self.start(*arguments, **settings)
-        self.site.after(count, lambda: os.kill(crawl.process.pid, signal))
+        self.site.after(count, lambda: os.kill(crawl.process.pid, signal_number))
         self.assertNotEqual(crawl.wait().reason, "finished")
         return self.site.take_log()
 

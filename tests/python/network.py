@@ -38,12 +38,14 @@ class Server(socketserver.ThreadingTCPServer):
 
 class Website(Server):
     """`pages` gives each path a list of links, a whole body, or ("redirect", PATH). Any other path
-    is a 404. `faults` gives a path the statuses of its next answers, or HANG_UP, or NEVER."""
+    is a 404. `faults` gives a path its next answers: each a status, HANG_UP, NEVER, a temporary
+    redirect as ("detour", PATH), or a word to put into the page."""
 
     def __init__(self, pages):
         self.connections = set()
         super().__init__(PageHandler)
         self.url = f"http://{self.address}"
+        self.offsite_url = f"http://localhost:{self.server_address[1]}/offsite"  # by another name
         self.pages = pages
         self.faults = {}
         self.lock = threading.Lock()
@@ -88,12 +90,15 @@ class PageHandler(BaseHTTPRequestHandler):
             self.rfile.read()
         elif fault == HANG_UP:
             pass
-        elif fault or page is None:
+        elif isinstance(fault, tuple):
+            self.answer(302, "", Location=fault[1])
+        elif isinstance(fault, int) or page is None:
             self.answer(fault or 404, "")
         elif isinstance(page, tuple):
             self.answer(301, "", Location=page[1])
         elif isinstance(page, list):
-            self.answer(200, "<html>" + "".join(f'<a href="{link}">a</a>' for link in page))
+            links = "".join(f'<a href="{link}">a</a>' for link in page)
+            self.answer(200, f"<html>{fault or ''}{links}")
         else:
             self.answer(200, page)
 

@@ -7,7 +7,9 @@ import time
 
 import redis
 import scrapy
-from scrapy.exceptions import DontCloseSpider, DropItem
+from scrapy.exceptions import CloseSpider, DontCloseSpider, DropItem, IgnoreRequest
+from scrapy.exporters import JsonLinesItemExporter
+from scrapy.extensions.feedexport import FileFeedStorage
 from scrapy.utils import request as request_utilities
 from scrapy.utils.misc import load_object
 from w3lib.url import canonicalize_url
@@ -65,6 +67,9 @@ class Waiting(Links):
 
     name = "waiting"
 
+    def parse(self, response):
+        return Listing.parse(self, response)
+
     def start_requests(self):
         self.crawler.signals.connect(self.wait, scrapy.signals.spider_idle)
         self.crawler.engine.pause()  # so that all workers begin together
@@ -105,8 +110,92 @@ class Sitemap(scrapy.spiders.SitemapSpider):
     name = "sitemap"
     parse = Listing.parse
 
-    def __init__(self, site):
-        super().__init__(site=site, sitemap_urls=[site + "/sitemap.xml"])
+    def __init__(self, site, **arguments):
+        super().__init__(site=site, sitemap_urls=[site + "/sitemap.xml"], **arguments)
+
+
+class Touchy(Links):
+    """Pages under /item give an item. Certain words on a page make it fail half-way, here or in
+    one of the next three classes. The file `parsed` gets the paths that it has finished with."""
+
+    name = "touchy"
+    allowed_domains = ["127.0.0.1"]
+
+    def start_requests(self):
+        is_filtered = self.settings.getbool("START_IS_FILTERED")
+        yield scrapy.Request(self.site + self.settings.get("START", "/0"),
+                             dont_filter=not is_filtered)
+
+    def parse(self, response):
+        path = response.url.removeprefix(self.site)
+        links = list(response.follow_all(css="a"))
+        yield from links[:1]
+        if "captcha" in response.text:
+            raise CloseSpider("captcha")
+        if "unparsable" in response.text or "excused" in response.text:
+            raise ValueError(response.text)
+        if path.startswith("/item"):
+            yield {"path": path, "text": response.text}
+        yield from links[1:]
+        with open("parsed", "a") as parsed:
+            print(path, file=parsed)
+
+
+class Excuser:
+    """A spider middleware that hides an exception, or stops the crawl after the callback's end."""
+
+    def process_spider_exception(self, response, exception, spider=None):
+        return [] if "excused" in str(exception) else None
+
+    def process_spider_output(self, response, result, spider=None):
+        yield from (output for output in result if "blocked" not in response.text)
+        self.check(response)
+
+    async def process_spider_output_async(self, response, result, spider=None):
+        async for output in result:
+            if "blocked" not in response.text:
+                yield output
+        self.check(response)
+
+    def check(self, response):
+        if "blocked" in response.text:
+            raise CloseSpider("blocked")
+
+
+class BanDetector:
+    def process_response(self, request, response, spider=None):
+        if b"banned" in response.body:
+            raise IgnoreRequest
+        return response
+
+
+class Picky:
+    def process_item(self, item, spider=None):
+        if "poison" in item["text"] or "fatal" in item["text"]:
+            raise CloseSpider("fatal") if "fatal" in item["text"] else OSError("poison")
+        return item
+
+
+class Writer:
+    def process_item(self, item, spider=None):
+        with open("items.jl", "a") as items:
+            print(json.dumps(item), file=items)
+        return item
+
+
+class BatchWriter(Writer):
+    """Stores the items only at the close."""
+
+    def __init__(self):
+        self.items = []
+
+    def process_item(self, item, spider=None):
+        self.items.append(item)
+        return item
+
+    def close_spider(self, spider=None):
+        for item in self.items:
+            super().process_item(item)
 
 
 class SlowPipeline:
@@ -135,6 +224,37 @@ class SlowPipeline:
 class QueryBlindFilter(bfdedup.DupeFilter):
     def request_seen(self, request):
         return super().request_seen(request.replace(url=request.url.partition("?")[0] + "?"))
+
+
+class LenientFilter(bfdedup.DupeFilter):
+    def request_seen(self, request):
+        return not request.url.endswith("/2") and super().request_seen(request)
+
+
+class HashRoutes(Links):
+    name = "routes"
+
+    def start_requests(self):
+        for route in "abcdea":
+            yield scrapy.Request(f"{self.site}/0#/{route}", meta={"verbatim_url": True})
+
+
+class Unstorable(FileFeedStorage):
+    def store(self, file):
+        raise OSError("the feed cannot be stored")
+
+
+class Unclosable:
+    def process_item(self, item, spider=None):
+        return item
+
+    def close_spider(self, spider=None):
+        raise OSError("the items cannot be stored")
+
+
+class Unwritable(JsonLinesItemExporter):
+    def export_item(self, item):
+        raise OSError("the item cannot be written")
 
 
 class SharedScheduler:

@@ -4,6 +4,8 @@ import os
 import pickle
 import re
 import signal
+import subprocess
+import sys
 import unittest
 from pathlib import Path
 from unittest import mock
@@ -38,6 +40,26 @@ class Asking(WithFilter):
         self.assertEqual(await self.seen.add_many([self.url, "", self.url]), [True, False, False])
         async with pickle.loads(pickle.dumps(self.seen)) as copy:
             self.assertFalse(await copy.add(self.url))
+
+    async def test_contains_many_info_and_release(self):
+        async with self.seen.claim(self.url, "counted"):
+            await self.seen.release(self.url, "counted")
+        await self.seen.insert("a", "counted")
+        self.assertEqual(await self.seen.contains_many([self.url, "a"], "counted"), [False, True])
+        self.assertEqual((await self.seen.info("counted"))["items"], 1)
+        self.assertRaisesRegex(TypeError, "async with", bool, self.seen.claim(self.url))
+
+    def test_in_a_thread_that_outlives_the_main_one(self):
+        code = """
+import asyncio, threading, bfdedup
+async def work():
+    threading.main_thread().join()
+    async with bfdedup.AsyncBloomFilter() as seen:
+        print(await seen.add("late"))
+threading.Thread(target=asyncio.run, args=[work()]).start()
+"""
+        self.assertEqual(subprocess.check_output([sys.executable, "-c", code], timeout=60),
+                         b"True\n")
 
     async def test_the_manual_example(self):
         names = {"asyncio": asyncio, "fetch": mock.AsyncMock()}

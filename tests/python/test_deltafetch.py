@@ -62,7 +62,7 @@ class Rules(Shop):
         crawl = self.start("listing", SCRAPER_SLOT_MAX_ACTIVE_SIZE=10 ** 6, PIPELINE_FAULTS={
             "/item/0": "drop", "/item/1": "fail", "/item/2": "hang"})
         wait_until(lambda: len(stored_items()) == 2 and len(self.site.log) == 7)
-        wait_until(lambda: info()["items"] == 2)
+        wait_until(lambda: info("--key", "listing:bfdedup")["items"] == 2)
         crawl.kill()
         self.site.take_log()
         self.assert_each_once(self.finish("listing"), ENTRANCES["listing"] + item_paths(0, 3))
@@ -79,7 +79,7 @@ class Rules(Shop):
 
     def test_each_fingerprint(self):
         for kind in "url", "scrapy", "scrapy-redis":
-            store = ["--local", f"{kind}.bf"]
+            store = ["--key", kind]
             self.site.pages = {"/0": ["/item?a=1&b=2"], "/item?a=1&b=2": [], "/item?b=2&a=1": []}
             self.finish("listing", BFDEDUP_FINGERPRINT=kind, BFDEDUP_OPTIONS=store)
             verdict = bfdedup("explain", *store, self.site.url + "/item?a=1&b=2").split()[0]
@@ -88,6 +88,33 @@ class Rules(Shop):
             self.site.pages["/0"] += ["/item?b=2&a=1"]  # the same to a fingerprint
             log = self.finish("listing", BFDEDUP_FINGERPRINT=kind, BFDEDUP_OPTIONS=store)
             self.assert_each_once(log, ["/0", "/item?b=2&a=1"] if kind == "url" else ["/0"])
+
+    def test_each_spider_has_its_own_filter(self):
+        self.stock(3)
+        for options in [], ["--local", "shop.bf"]:
+            for spider in "listing", "sitemap":
+                log = self.finish(spider, BFDEDUP_OPTIONS=options)
+                self.assert_each_once(log, ENTRANCES[spider] + item_paths(0, 3))
+        self.assertEqual(info("--local", "shop.bf.sitemap")["items"], 3)
+
+    def test_a_start_page_is_never_skipped_and_an_offsite_link_holds_nothing_up(self):
+        self.site.pages = {"/item/1": [self.site.offsite_url, "/item/2"],
+                           "/item/2": [self.site.offsite_url], "/item/3": []}
+        self.settings.update(START_IS_FILTERED=True, START="/item/1")
+        crawl = self.start("touchy", CLOSESPIDER_ITEMCOUNT=2).wait()
+        self.assertIn("'deltafetch/stored': 2", crawl.log)
+        self.assert_ended(crawl, "closespider_itemcount")
+        self.site.take_log()
+        self.site.pages["/item/1"] += ["/item/3"]
+        self.assert_each_once(self.finish("touchy"), ["/item/1", "/item/3"])
+
+    def test_switching_it_off_and_resetting_it(self):
+        self.stock(2)
+        everything = ENTRANCES["listing"] + item_paths(0, 2)
+        for settings in {}, {"DELTAFETCH_ENABLED": False}, {"DELTAFETCH_RESET": True}:
+            self.assert_each_once(self.finish("listing", **settings), everything)
+        for value, paths in ("1", everything), ("0", ENTRANCES["listing"]):
+            self.assert_each_once(self.finish(f"listing -a deltafetch_reset={value}"), paths)
 
     def test_beside_dupefilter(self):
         self.use_shared_queue()

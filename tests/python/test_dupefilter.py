@@ -9,7 +9,7 @@ import unittest
 from collections import Counter
 from pathlib import Path
 
-from bfdedup import DupeFilter, _held
+from bfdedup import BloomFilter, DupeFilter, _held
 from crawls import MOST_IN_FLIGHT, STOCK_FILTER, CrawlTest, bfdedup, info
 from manuals import example
 from network import HANG_UP, NEVER, tree, wait_until
@@ -61,15 +61,58 @@ class Basics(CrawlTest):
                     "/p?a=2&b=1": [], "/loop": ("redirect", "/loop")})
         self.assert_each_once(self.finish(BFDEDUP_FINGERPRINT="scrapy"), self.site.pages)
 
-    def test_too_many_requests_to_hold(self):
+    def test_more_requests_than_can_be_claimed(self):
         self.serve(tree(40))
+        self.site.pages["/30"] += ["/2?utm_source=x", "/14?utm_source=x"]
+        self.options += ["--normalize"]
+        few_claims = "import bfdedup._held; bfdedup._held._MOST_HELD_CLAIMS = 10"
+        self.interrupt(25, signal.SIGKILL, code=few_claims)
         self.site.faults["/39"] = [503]
-        log = self.finish(code="import bfdedup._held; bfdedup._held._MOST_HELD_CLAIMS = 10",
-                          RETRY_ENABLED=False)
-        self.assert_each_once(log, tree(40))
-        self.assertEqual(self.last.log.count("needs JOBDIR"), 1)
-        urls = [self.site.url + path for path in tree(40)]
-        self.assertEqual(bfdedup("contains", "-v", *urls).split(), [self.site.url + "/39"])
+        self.assert_each_once(self.finish(code=few_claims, RETRY_ENABLED=False), tree(40))
+        self.assert_each_once(self.finish(), ["/0", "/1", "/4", "/9", "/19", "/39"])
+
+    def test_a_redirect_to_a_page_that_another_worker_has_not_finished(self):
+        self.serve({"/0": ["/1", "/2"], "/1": ("redirect", "/theirs"), "/2": [], "/theirs": []})
+        with BloomFilter() as other:
+            claim = other.claim(self.site.url + "/theirs")
+            self.site.after(1, claim.__enter__)
+            self.assert_each_once(self.finish(), ["/0", "/1", "/2"])
+        self.assert_each_once(self.finish(), ["/0", "/1", "/theirs"])
+
+    def test_verbatim_urls_count_as_in_scrapy(self):
+        self.serve(tree(1))
+        self.assertEqual(self.finish("routes", BFDEDUP_OPTIONS="--normalize"),
+                         self.finish("routes", DUPEFILTER_CLASS=STOCK_FILTER))
+
+    def test_a_scrapy_that_lacks_a_private_part_is_refused(self):
+        from scrapy import __version__
+
+        self.serve(tree(1))
+        code = "import scrapy.core.engine as e; del e.ExecutionEngine._handle_downloader_output"
+        for settings in {}, {"DUPEFILTER_CLASS": STOCK_FILTER,
+                             "SPIDER_MIDDLEWARES": {"bfdedup.DeltaFetch": 100}}:
+            crawl = self.start(code=code, **settings).wait()
+            self.assertIn(f"cannot follow the requests of Scrapy {__version__}", crawl.log)
+            self.assertEqual(self.site.take_log(), {})
+
+    def test_the_jobdir_of_another_spider_is_refused(self):
+        self.serve(tree(30))
+        self.use_jobdir()
+        log = self.interrupt(10, signal.SIGINT)
+        self.assertIn("holds the crawl of the spider 'site'", self.start("forms").wait().log)
+        self.assert_each_once(log + self.finish(), tree(30))
+
+    def test_items_that_were_not_stored_come_again(self):
+        self.serve({"/0": ["/item/1", "/2"], "/item/1": [], "/2": []})
+        self.use_jobdir()
+        feeds = {"file:///" + os.path.abspath("feed"): {"format": "jsonlines"}}
+        self.start("listing", ITEM_PIPELINES={"project.Unclosable": 1}).wait()
+        self.assert_each_once(self.site.take_log(), self.site.pages)
+        for settings in ({"FEED_STORAGES": {"file": "project.Unstorable"}},
+                         {"FEED_EXPORTERS": {"jsonlines": "project.Unwritable"}}, {}):
+            self.start("listing", FEEDS=feeds, **settings).wait()
+            self.assert_each_once(self.site.take_log(), ["/item/1"])
+        self.assertEqual(self.finish("listing"), {})
 
     def test_the_stated_number_of_requests_can_be_held(self):
         self.assertGreaterEqual(_held._MOST_HELD_CLAIMS, 500_000)
@@ -116,6 +159,31 @@ class OnEachQueue:
         parents = [] if self.is_saved else ["/0", "/1", "/3", "/8"]
         self.assert_each_once(self.finish(), ["/7", "/15", "/16", "/17", "/18", *parents])
         self.assertEqual(self.finish(), {})
+
+    def test_two_spells_of_maintenance(self):
+        self.serve({"/0": []})
+        self.settings.update(RETRY_ENABLED=False)
+        for spell in "ab":
+            products = [f"/{spell}/{number}" for number in range(3)]
+            self.site.pages.update({"/0": products, **{path: [] for path in products}})
+            self.site.faults = {"/sorry": [503], **{p: [("detour", "/sorry")] for p in products}}
+            self.assertIn("/sorry", self.finish("touchy"))
+            self.assertLessEqual(set(products), set(self.finish("touchy")))
+
+    def test_a_failure_comes_again_under_simplehash(self):
+        self.serve(tree(3))
+        self.options += ["--scheme", "simplehash"]
+        self.settings.update(BFDEDUP_FINGERPRINT="scrapy", RETRY_ENABLED=False)
+        self.site.faults["/2"] = [503]
+        self.finish()
+        self.assert_each_once(self.finish(), ["/2"] if self.is_saved else ["/0", "/2"])
+
+    def test_a_request_that_passes_unasked_comes_again(self):
+        self.serve({"/0": ["/1"], "/1": ["/2"], "/2": []})
+        self.settings.update(DUPEFILTER_CLASS="project.LenientFilter", RETRY_ENABLED=False)
+        self.site.faults["/2"] = [503]
+        self.finish()
+        self.assert_each_once(self.finish(), ["/2"] if self.is_saved else self.site.pages)
 
     def test_a_timeout_comes_again(self):
         self.serve(tree(3))
@@ -222,6 +290,22 @@ class Workers(CrawlTest):
         self.let_finish(others)
         self.assert_resumed(self.site.take_log(), MOST_IN_FLIGHT)
 
+    def test_items_that_are_held_back_are_taken_over_only_from_the_dead(self):
+        self.site.pages = {"/0": [f"/item/{number}" for number in range(4)]}
+        self.site.pages.update({path: [] for path in self.site.pages["/0"]})
+        self.settings["ITEM_PIPELINES"] = {"project.BatchWriter": 1}
+        Path("go").touch()
+        killed = self.start("waiting")
+        wait_until(lambda: [self.redis.hlen(key) for key in self.redis.keys("*:held:*")] == [4])
+        wait_until(lambda: not self.redis.pubsub_channels("*:working"))
+        self.site.take_log()
+        os.kill(killed.process.pid, signal.SIGSTOP)
+        Path("over").touch()
+        self.assertEqual(self.finish("waiting"), {})
+        killed.kill()
+        self.assert_each_once(self.finish("waiting"), self.site.pages["/0"])
+        self.assertEqual(len(Path("items.jl").read_text().splitlines()), 4)
+
     def test_a_short_outage_costs_nothing(self):
         self.use_cable(timeout="1m")
         self.site.after(30, lambda: (self.cable.cut(), threading.Timer(1, self.cable.mend).start()))
@@ -232,7 +316,7 @@ class Workers(CrawlTest):
         self.finish()
         log = self.finish(SCHEDULER_FLUSH_ON_START=True, SCHEDULER_PERSIST=False)
         self.assert_each_once(log, tree(5))
-        self.assertEqual(self.redis.keys(), [b"site:requests:bfdedup:numbers"])
+        self.assertEqual(self.redis.keys(), [])
 
 
 class Settings(CrawlTest):
@@ -249,6 +333,10 @@ class Settings(CrawlTest):
         login = {"username": "crawler", "password": "p@ss"}
         for settings, place in [
             ({"REDIS_URL": f"redis://crawler:p%40ss@{address}/1"}, "/1 --key shop:bfdedup"),
+            ({"REDIS_URL": f"redis://{address}", "REDIS_DB": 4, "REDIS_PARAMS": login},
+             "/4 --key shop:bfdedup"),
+            ({"REDIS_URL": f"redis://{address}/5", "REDIS_DB": 6},
+             "/5 --key shop:bfdedup"),
             ({"REDIS_HOST": host, "REDIS_PORT": port, "REDIS_DB": 2, "REDIS_PARAMS": login,
               "BFDEDUP_OPTIONS": "--key %(spider)s-urls"}, "/2 --key shop-urls"),
             ({"REDIS_URL": f"redis://{address}/1", "BFDEDUP_OPTIONS": f"-r redis://{address}/3"},
@@ -314,7 +402,7 @@ class Faults(CrawlTest):
         if os.getenv("BFDEDUP_REDIS"):
             self.cable.cut()
         else:
-            os.kill(crawl.coprocess_id(), signal.SIGKILL)
+            crawl.kill_coprocesses()
 
     def crawl_with_faults(self):
         if not Faults.stock_paths:

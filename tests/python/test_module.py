@@ -67,6 +67,39 @@ class Asking(WithFilter):
             self.assertTrue(is_theirs)
         self.assertTrue(self.seen.isContains(self.url))
 
+    def test_asking_in_other_words(self):
+        self.seen.add(self.url)
+        self.assertEqual([self.url in self.seen, "other" in self.seen], [True, False])
+        self.assertEqual(self.seen.contains_many(iter([self.url, "", "b"])), [True, False, False])
+
+    def test_info_and_options_that_are_no_strings(self):
+        seen = self.open("--local", Path("numbers.bf"), "--capacity", 1e4, "--error-rate", 1e-9,
+                         "--timeout", 30)
+        seen.add_many(["a", "b", "c"], "named")
+        self.assertEqual([seen.info("named")[key] for key in ("items", "error_rate")], [3, 1e-9])
+        self.assertRaisesRegex(Error, "does not exist", seen.info, "missing")
+        self.assertRaisesRegex(Error, "--temp", self.open("--temp").info)
+
+    def test_release(self):
+        def release_in_vain():
+            with self.seen.claim(self.url) as is_mine:
+                self.seen.release(self.url)
+                verdicts.append(is_mine)
+
+        verdicts = []
+        with self.seen.claim(self.url):
+            thread = threading.Thread(target=release_in_vain)
+            thread.start()
+            thread.join()
+            verdicts.append(self.open().add(self.url))
+            self.seen.release(self.url)
+        self.assertEqual(verdicts, [False, False])
+        self.assertTrue(self.seen.add(self.url))
+        self.assertRaisesRegex(Error, "inside the claim block", self.seen.release, self.url)
+
+    def test_a_claim_is_no_verdict(self):
+        self.assertRaisesRegex(TypeError, "`with", bool, self.seen.claim(self.url))
+
     def test_the_manual_example(self):
         fetched = []
         exec(example("bfdedup-python.7", "BLOOMFILTER"), {"urls": "aba", "fetch": fetched.append})

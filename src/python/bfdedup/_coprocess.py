@@ -39,17 +39,12 @@ class Reentered(Error):
 
 
 class Exchange:
-    """Requests, each with its terminator, and what has become of them.
+    """Requests, each with its terminator, and what has become of them."""
 
-    One that `adds` holds only claims, and is whole when each that was granted is done. The
-    coprocess's own `add` would answer before it stores, so others could still find the text new.
-    """
+    __slots__ = "requests", "sent_sizes", "received", "replies"
 
-    __slots__ = "requests", "adds", "sent_sizes", "received", "replies"
-
-    def __init__(self, requests: bytes, adds: bool = False) -> None:
+    def __init__(self, requests: bytes) -> None:
         self.requests = requests
-        self.adds = adds
         self.sent_sizes: list[int] = []
         self.received: list[bytes] = []
         self.replies: list[bytes] = []  # all or none
@@ -139,19 +134,10 @@ class Coprocess:
         try:
             self._is_busy = True
             while self._queue:
-                exchange = self._queue[0]
-                self._finish(exchange)
-                if exchange.adds and b"new" in exchange.replies:
-                    self._queue[0] = self._settlement(exchange)
-                else:
-                    self._queue.popleft()
+                self._finish(self._queue[0])
+                self._queue.popleft()
         finally:
             self._is_busy = False
-
-    def _settlement(self, claims: Exchange) -> Exchange:
-        pairs = zip(claims.requests.split(self._terminator), claims.replies)
-        return Exchange(b"".join([b"done" + claim.removeprefix(b"claim") + self._terminator
-                                  for claim, reply in pairs if reply == b"new"]))
 
     def _finish(self, exchange: Exchange) -> None:
         terminator, requests = self._terminator, exchange.requests

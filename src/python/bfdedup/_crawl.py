@@ -1,39 +1,51 @@
-"""What DupeFilter and DeltaFetch need of Scrapy's engine: how each request ends, whether the crawl
-came to its end, and a way to stop it.
+"""Finds the proof that a request was answered, for DupeFilter and DeltaFetch. There are three:
+
+- Its callback was seen to run to its end, its links are scheduled, and its items are safe.
+- It got a final refusal: a 404 or 410, or one by robots.txt or by a rule against scheduling it.
+- It was replaced, as by a redirect, and the replacement has a proof. The listeners follow that up.
+
+Any other end, also one that is unknown here, leaves it without proof, and it must come again.
 """
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Protocol
+from weakref import WeakKeyDictionary
 
 from ._coprocess import Error, logger
 from ._ledger import LedgerError
+from ._scrapy import Engine, OutputFilter, close_soon
 from ._spider_filter import SpiderFilter
 
+_FINAL_STATUSES = 404, 410
 
-class Outcome(enum.Enum):
-    ANSWERED = enum.auto()  # also with a 404, but not with a status that asks us to come back
-    REPLACED = enum.auto()  # by a redirect or a retry, which has been scheduled
-    IGNORED = enum.auto()  # by a middleware, such as that for robots.txt
-    FAILED = enum.auto()  # for good in this run; also if its callback raised
-
-    @property
-    def is_answer(self) -> bool:
-        """A retry has an outcome of its own, which comes later and so has the last word."""
-        return self in (Outcome.ANSWERED, Outcome.REPLACED)
+# Other middlewares raise IgnoreRequest too, as for a ban or a redirect loop.
+_FINAL_REFUSALS = "Forbidden by robots.txt", "Filtered offsite request"
 
 
-_OnEnd = Callable[[Any, Outcome], object]
-_OnRest = Callable[[bool], object]
+@dataclass(eq=False)
+class Visit:
+    """A request whose result Scrapy is handling. DupeFilter fills in the last two."""
+
+    request: Any
+    lacks: set[str]  # the parts of its proof that are still due
+    replacement: Any = None
+    open_items: int = 0
+    has_items: bool = False
+    is_held_back: bool = False  # its items are safe only once the crawl has closed
+    target: str | None = None  # the key of the page whose proof it needs
+    has_held_links: bool = False
 
 
-def slot_of(crawler: Any) -> Any:
-    """It has the scheduler. None if no engine is running, as in a project's unit tests."""
-    engine = getattr(crawler, "engine", None)
-    return getattr(engine, "_slot", None) or getattr(engine, "slot", None)  # before Scrapy 2.13
+class Listener(Protocol):
+    def end(self, visit: Visit) -> Callable[[bool], object]:
+        """Returns what to tell whether it has a proof, which can be as late as the close."""
+
+    def settle(self, has_finished: bool) -> object:
+        """At the close, and when the spider has run out of work but stays open for more."""
 
 
 def crawl_of(crawler: Any) -> Crawl:
@@ -44,47 +56,86 @@ def crawl_of(crawler: Any) -> Crawl:
     return crawl
 
 
+class _CallbackWatcher(OutputFilter):
+    """Next to the spider, where no other middleware can hide an exception."""
+
+    def __init__(self, crawl: Crawl) -> None:
+        self._visit_of = crawl.visit_of
+
+    def process_spider_input(self, response: Any, spider: Any = None) -> None:
+        if response.status < 500:  # and the callback gets it, not the errback
+            self._visit_of(response).lacks.discard("answer")
+
+    def process_spider_exception(self, response: Any, exception: Exception,
+                                 spider: Any = None) -> None:
+        if type(exception).__name__ == "HttpError" and response.status in _FINAL_STATUSES:
+            self._on_output_end(response)  # there is no errback
+        else:
+            self._visit_of(response).lacks.add("success")
+
+    def _on_output_end(self, response: Any) -> None:
+        self._visit_of(response).lacks.discard("callback")
+
+
+class _OutputWatcher(OutputFilter):
+    """Next to the engine, where the output is final."""
+
+    def __init__(self, crawl: Crawl) -> None:
+        self._crawl = crawl
+
+    def _passes(self, output: Any, response: Any) -> bool:
+        visit = self._crawl.visit_of(response)
+        if not isinstance(output, self._crawl.request_class):
+            visit.open_items += output is not None
+        elif visit.request:
+            self._crawl.givers[output] = visit
+        return True
+
+    def _on_output_end(self, response: Any) -> None:
+        self._crawl.visit_of(response).lacks.discard("output")
+
+
 class Crawl:
     def __init__(self, crawler: Any) -> None:
-        from scrapy import signals
+        from scrapy import Request, signals
 
         self._crawler = crawler
-        self._listeners: list[tuple[SpiderFilter, _OnEnd, _OnRest]] = []
+        self._listeners: list[tuple[SpiderFilter, Listener]] = []
         self._retry_statuses = {int(code) for code in crawler.settings.getlist("RETRY_HTTP_CODES")}
-        self._outcomes: dict[Any, Outcome] = {}  # of the requests whose results are being handled
-        self._replaced: Any = None
-        self._is_idle = False
+        self._visits: dict[int, Visit] = {}  # by the id of their result
+        self._held_back: list[tuple[SpiderFilter, Callable[[bool], object]]] = []
+        self._is_idle = self._has_finished = False
+        self.request_class = Request
+        self.givers: WeakKeyDictionary[Any, Visit] = WeakKeyDictionary()  # by link, until scheduled
         self.is_stopped = False  # and then no listener is called
 
-        # No signal marks the end of a request. The engine hands each result to this method.
-        self._handle_result = crawler.engine._handle_downloader_output
-        crawler.engine._handle_downloader_output = self._watch_result
-        crawler.signals.connect(self._on_spider_error, signals.spider_error)
-        crawler.signals.connect(self._on_schedule, signals.request_scheduled)
+        self.engine = Engine(crawler, self._watch_result, _CallbackWatcher(self),
+                             _OutputWatcher(self))
+        # A listener may wrap this, which takes a request and the visits that may have led to it.
+        enqueue: Callable[[Any], bool] = self.engine.scheduler.enqueue_request
+        self.enqueue: Callable[[Any, list[Visit]], bool] = lambda request, _: enqueue(request)
+        self.engine.scheduler.enqueue_request = self._watch_enqueue
+        crawler.signals.connect(self._on_item, signals.item_scraped)
+        crawler.signals.connect(self._on_item_dropped, signals.item_dropped)
+        crawler.signals.connect(self._on_error, signals.item_error)
+        crawler.signals.connect(self._on_error, signals.spider_error)
         crawler.signals.connect(self._on_idle, signals.spider_idle)
+        crawler.signals.connect(self._on_spider_closed, signals.spider_closed)
+        crawler.signals.connect(self._close, signals.engine_stopped)
 
-    def listen(self, seen: SpiderFilter, on_end: _OnEnd, on_rest: _OnRest) -> None:
-        """`on_end` gets each request that Scrapy has finished with: its links are scheduled, and
-        its items have left the pipelines. `on_rest(True)` is called when the spider has run out
-        of work, but stays open to wait for more. An error of `seen` in either stops the crawl."""
-        self._listeners.append((seen, on_end, on_rest))
+    def listen(self, seen: SpiderFilter, listener: Listener) -> None:
+        """An error of `seen` in the listener stops the crawl."""
+        self._listeners.append((seen, listener))
 
-    def has_finished(self, reason: str) -> bool:
-        """A spider that has run out of work may close with a reason of its own."""
-        return (reason == "finished" or self._is_idle) and not self.is_stopped
+    def visit_of(self, result: Any) -> Visit:
+        """A stand-in, for an item or a response that did not come from the scheduler."""
+        return self._visits.get(id(result)) or Visit(None, set())
 
-    def sources(self, request: Any) -> list[Any]:
-        """The requests that may have led to the one that is being scheduled. Without a Referer
-        header to tell, that is any whose result is being handled."""
-        if self._replaced is not None:
-            return [self._replaced]
-        referer = (request.headers.get("Referer") or b"").decode(errors="replace")
-        # A Referer that is a site's root may be all that the policy reveals of another page.
-        if referer.count("/") > 3 or not referer.endswith("/"):
-            named = [source for source in self._outcomes if source.url.partition("#")[0] == referer]
-            if named:
-                return named
-        return list(self._outcomes)
+    def sources(self, request: Any) -> list[Visit]:
+        """A request from an errback, a pipeline or `engine.crawl` may be the work of any visit."""
+        if giver := self.givers.pop(request, None):
+            return [giver]
+        return [] if request.meta.get("is_start_request") else list(self._visits.values())
 
     @contextmanager
     def stopping_on_error(self, seen: SpiderFilter) -> Iterator[None]:
@@ -92,83 +143,92 @@ class Crawl:
         try:
             yield
         except Error as error:
-            self._stop(error.store if isinstance(error, LedgerError) else seen.store_name(), error)
+            if not self.is_stopped:
+                self.is_stopped = True
+                store = error.store if isinstance(error, LedgerError) else seen.store_name()
+                logger.error("Stopping the crawl, since bfdedup cannot use %s: %s", store, error)
+                close_soon(self._crawler, f"bfdedup cannot use {store}")
 
-    def _stop(self, store: str, error: Error) -> None:
-        from twisted.internet import reactor
+    def _tell(self, seen: SpiderFilter, function: Callable[[Any], Any], argument: Any) -> Any:
+        with self.stopping_on_error(seen):
+            return None if self.is_stopped else function(argument)
 
-        if not self.is_stopped:
-            self.is_stopped = True
-            reason = f"bfdedup cannot use {store}"
-            logger.error("Stopping the crawl, since %s: %s", reason, error)
-            self._crawler.engine.pause()
-            # The engine cannot be closed from within its own calls.
-            reactor.callLater(0, self._close_spider, reason)
-
-    def _close_spider(self, reason: str) -> None:
-        from scrapy.utils.defer import deferred_from_coro
-
-        engine = self._crawler.engine
-        if engine.spider and hasattr(engine, "close_spider_async"):  # since Scrapy 2.14
-            deferred_from_coro(engine.close_spider_async(reason=reason))
-        elif engine.spider:
-            engine.close_spider(engine.spider, reason)
-
-    def _watch_result(self, result: Any, request: Any) -> Any:
+    def _watch_result(self, handle: Callable[..., Any], result: Any, request: Any) -> Any:
+        from scrapy.exceptions import IgnoreRequest
+        from scrapy.http import Response
         from twisted.internet.defer import maybeDeferred
 
-        self._outcomes[request] = self._outcome_of(result)
-        self._replaced = request if self._outcomes[request] is Outcome.REPLACED else None
-        handled = maybeDeferred(self._handle_result, result, request)
-        self._replaced = None
-        return handled.addBoth(self._end, request)
+        visit = self._visits[id(result)] = Visit(request, {"answer", "callback", "output"})
+        if isinstance(result, self.request_class):
+            visit.replacement, visit.lacks, self.givers[result] = result, set(), visit
+        elif isinstance(result, Response):
+            if result.status in self._retry_statuses:
+                visit.lacks.add("success")
+            elif result.status in _FINAL_STATUSES:
+                visit.lacks.discard("answer")
+        elif result.check(IgnoreRequest) and str(result.value).startswith(_FINAL_REFUSALS):
+            visit.lacks.clear()
+        return maybeDeferred(handle, result, request).addBoth(self._end, id(result), visit)
 
-    def _outcome_of(self, result: Any) -> Outcome:
-        from scrapy.exceptions import IgnoreRequest
-        from scrapy.http import Request, Response
+    def _watch_enqueue(self, request: Any) -> bool:
+        self._is_idle = False
+        sources = self.sources(request)
+        try:
+            return self.enqueue(request, sources)
+        except Exception:
+            for source in sources:
+                source.lacks.add("success")
+            raise
 
-        if isinstance(result, Request):
-            return Outcome.REPLACED
-        if isinstance(result, Response):
-            is_answer = result.status < 500 and result.status not in self._retry_statuses
-            return Outcome.ANSWERED if is_answer else Outcome.FAILED
-        return Outcome.IGNORED if result.check(IgnoreRequest) else Outcome.FAILED
-
-    def _end(self, handled: Any, request: Any) -> Any:
+    def _end(self, handled: Any, result_id: int, visit: Visit) -> Any:
         from twisted.python.failure import Failure
 
-        outcome = self._outcomes.pop(request, Outcome.FAILED)
-        self._flush_feeds()
-        for seen, on_end, _ in self._listeners:
-            with self.stopping_on_error(seen):
-                if not self.is_stopped:
-                    on_end(request, Outcome.FAILED if isinstance(handled, Failure) else outcome)
+        self._visits.pop(result_id, None)
+        has_proof = not (visit.lacks or visit.open_items > 0 or isinstance(handled, Failure))
+        visit.is_held_back &= has_proof
+        for seen, listener in self._listeners:
+            conclude = self._tell(seen, listener.end, visit)
+            if visit.is_held_back:
+                self._held_back.append((seen, conclude))
+            else:
+                self._tell(seen, conclude, has_proof)
+        self.givers.pop(visit.replacement or visit.request, None)
         return handled
 
-    def _flush_feeds(self) -> None:
-        """Or a kill would lose the items of a page that will not be fetched again."""
-        from scrapy.extensions.feedexport import FeedExporter
+    def _on_item(self, response: Any, **arguments: Any) -> None:
+        visit = self.visit_of(response)
+        visit.is_held_back |= not self.engine.sinks.store(response=response, **arguments)
+        visit.open_items -= 1
+        visit.has_items = True
 
-        for extension in self._crawler.extensions.middlewares:
-            for slot in extension.slots if isinstance(extension, FeedExporter) else []:
-                if slot.file and not slot.file.closed:
-                    slot.file.flush()
+    def _on_item_dropped(self, response: Any) -> None:
+        self.visit_of(response).open_items -= 1
 
-    def _on_spider_error(self, response: Any) -> None:
-        if getattr(response, "request", None) in self._outcomes:
-            self._outcomes[response.request] = Outcome.FAILED
-
-    def _on_schedule(self) -> None:
-        self._is_idle = False
+    def _on_error(self, response: Any) -> None:
+        self.visit_of(response).lacks.add("success")
 
     def _on_idle(self) -> None:
         """The first time, other handlers of the signal may still come up with more work."""
         from scrapy.exceptions import DontCloseSpider
 
-        for seen, _, on_rest in self._listeners:
-            with self.stopping_on_error(seen):
-                if self._is_idle and not self.is_stopped:
-                    on_rest(True)
+        if self._is_idle and not self._held_back:
+            for seen, listener in self._listeners:
+                self._tell(seen, listener.settle, True)
         if self.is_stopped:
             raise DontCloseSpider  # as "finished"
         self._is_idle = self._crawler.engine.spider_is_idle()
+
+    def _on_spider_closed(self, reason: str) -> None:
+        """A spider that has run out of work may close with a reason of its own."""
+        self._has_finished = reason == "finished" or self._is_idle
+        if not self._held_back:  # or the feeds, which handle this signal too, must end first
+            self._close()
+
+    def _close(self) -> None:
+        are_safe = bool(self._held_back) and self.engine.sinks.have_stored_all()
+        for seen, conclude in self._held_back:
+            self._tell(seen, conclude, are_safe)
+        listeners, self._listeners, self._held_back = self._listeners, [], []
+        for seen, listener in listeners:
+            self._tell(seen, listener.settle, self._has_finished)
+            seen.close()

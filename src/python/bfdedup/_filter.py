@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
+import json
 import os
+import threading
 import time
 import traceback
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
-from typing import TypeVar
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from typing import Any, NoReturn, TypeVar
 
 from ._coprocess import Coprocess, Error, Exchange, Reentered, check, starting
-from ._options import Options
+from ._options import Options, Word, word_of
 
 _MAX_TEXT_SIZE = 32 << 20
 
-# Adding takes a claim for each text, and a coprocess holds only so many.
-_MOST_ADDED_AT_ONCE = 16384
-
-# A text that another process is adding is busy for a moment, and not yet seen. So adding it here
-# asks again after each of these pauses. A claim that outlasts them is at work on the text.
+# A text that another process is adding is claimed for a moment, and not yet seen. So `insert` asks
+# again after each of these pauses. A claim that outlasts them is at work on the text.
 BUSY_PAUSES = [0.0005 * 2 ** step for step in range(10)]
 
 _Filter = TypeVar("_Filter", bound="BloomFilter")
@@ -34,6 +33,7 @@ class Client:
         self._owner = None if is_copy else os.getpid()
         self._is_closed = False
         self._coprocesses: dict[str | None, Coprocess] = {}
+        self._blocks: dict[tuple[object, str, str | None], Any] = {}
         weakref.finalize(self, _close_all, self._coprocesses)  # also at exit
 
     def __reduce__(self) -> tuple[type[Client], tuple[Options, bool]]:
@@ -48,25 +48,42 @@ class Client:
             raise ValueError(f"a text cannot be over 32 MiB: {text[:200]!r}")
         return b"%b %b%b" % (verb, encoded, terminator)
 
-    def requests(self, verb: bytes, texts: Iterable[str]) -> list[bytes]:
-        return [self.request(verb, text) for text in texts]
+    def requests(self, verb: bytes, texts: Iterable[str]) -> bytes:
+        if isinstance(texts, str):
+            raise TypeError("this takes several texts, and was given one")
+        return b"".join([self.request(verb, text) for text in texts])
 
-    def add(self, claims: list[bytes], name: str | None = None) -> list[bytes]:
-        replies = []
-        for start in range(0, len(claims), _MOST_ADDED_AT_ONCE):
-            replies += self.ask(b"".join(claims[start:start + _MOST_ADDED_AT_ONCE]), name, True)
-        granted = {claim for claim, reply in zip(claims, replies) if reply == b"new"}
-        return [b"seen" if reply == b"busy" and claim in granted else reply
-                for claim, reply in zip(claims, replies)]
-
-    def ask(self, requests: bytes, name: str | None = None, adds: bool = False) -> list[bytes]:
+    def ask(self, requests: bytes, name: str | None = None) -> list[bytes]:
         try:
-            return check(self.coprocess(name).run(Exchange(requests, adds)))
+            return check(self.coprocess(name).run(Exchange(requests)))
         except Reentered:
             if self.options.is_temporary:
                 raise
         with closing(Client(self.options)) as spare:
-            return spare.ask(requests, name, adds)
+            return spare.ask(requests, name)
+
+    def info(self, name: str | None = None) -> dict[str, Any]:
+        if self.options.is_temporary:
+            raise Error("a --temp filter has no info, since only its coprocess can reach it")
+        result = self.options.run("info", "--stats=json", name=name)
+        if result.returncode != 0:
+            raise Error(result.stderr.strip())
+        return dict(json.loads(result.stdout))
+
+    @contextmanager
+    def block(self, owner: object, text: str, name: str | None, claim: object) -> Iterator[None]:
+        """Lets `claim_of` find the claim. The owner is the thread or task that runs the block."""
+        is_outermost = self._blocks.setdefault((owner, text, name), claim) is claim
+        try:
+            yield
+        finally:
+            if is_outermost:
+                del self._blocks[owner, text, name]
+
+    def claim_of(self, owner: object, text: str, name: str | None) -> Any:
+        if (owner, text, name) not in self._blocks:
+            raise Error(f"release works only inside the claim block of its text: {text!r:.200}")
+        return self._blocks[owner, text, name]
 
     def coprocess(self, name: str | None = None) -> Coprocess:
         coprocess = self._coprocesses.get(name)
@@ -105,8 +122,8 @@ def _close_all(coprocesses: dict[str | None, Coprocess]) -> None:
         coprocess.close()
 
 
-def open_client(options: Iterable[str | os.PathLike[str]]) -> Client:
-    parsed = Options(os.fspath(option) for option in options)
+def open_client(options: Iterable[Word]) -> Client:
+    parsed = Options(map(word_of, options))
     return Client(parsed, is_copy=parsed.is_temporary and _is_imported_for_worker())
 
 
@@ -123,14 +140,27 @@ def _is_imported_for_worker() -> bool:
     return False
 
 
-def several(texts: Iterable[str]) -> Iterable[str]:
-    if isinstance(texts, str):
-        raise TypeError("add_many takes several texts; add takes one")
-    return texts
+class Claim:
+    """A context manager, plain or asynchronous, that cannot be mistaken for its verdict."""
 
+    def __init__(self, manager: Any) -> None:
+        self._manager = manager
 
-def busy_places(replies: list[bytes]) -> list[int]:
-    return [place for place, reply in enumerate(replies) if reply == b"busy"]
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a claim gives its verdict only to `with seen.claim(text) as is_mine:`, "
+                        "or under asyncio to `async with`")
+
+    def __enter__(self) -> Any:
+        return self._manager.__enter__()
+
+    def __exit__(self, *exception: object) -> None:
+        self._manager.__exit__(*exception)
+
+    def __aenter__(self) -> Any:
+        return self._manager.__aenter__()
+
+    def __aexit__(self, *exception: object) -> Any:
+        return self._manager.__aexit__(*exception)
 
 
 class BloomFilter:
@@ -144,51 +174,68 @@ class BloomFilter:
     holds a line feed (with `-z`, a NUL), or is over 32 MiB, raises ValueError and changes nothing.
     """
 
-    def __init__(self, *options: str | os.PathLike[str]) -> None:
+    def __init__(self, *options: Word) -> None:
         self._client = open_client(options)
 
     def isContains(self, text: str, name: str | None = None) -> bool:
-        """Whether it has been seen. Another worker may add it next; `add` leaves no such gap."""
+        """Whether it has been seen. To take a text, use `add` and not this with `insert`: between
+        the two, other threads and workers find it new as well."""
         return self._client.ask(self._client.request(b"has", text), name) == [b"seen"]
+
+    __contains__ = isContains
+
+    def contains_many(self, texts: Iterable[str], name: str | None = None) -> list[bool]:
+        """As `isContains` for each, without waiting for the replies one by one."""
+        replies = self._client.ask(self._client.requests(b"has", texts), name)
+        return [reply == b"seen" for reply in replies]
 
     def insert(self, text: str, name: str | None = None) -> None:
         """Remembers it."""
-        self.add(text, name)
+        for pause in BUSY_PAUSES:
+            replies = self._client.ask(self._client.request(b"add", text), name)
+            if replies != [b"seen"] or self.isContains(text, name):
+                return
+            time.sleep(pause)
 
     def add(self, text: str, name: str | None = None) -> bool:
         """Remembers it. True if it is new, which only one of all workers is told."""
-        [reply] = self._client.ask(self._client.request(b"claim", text), name, True)
-        return self.add_many([text], name)[0] if reply == b"busy" else reply == b"new"
+        return self._client.ask(self._client.request(b"add", text), name) == [b"new"]
 
     def add_many(self, texts: Iterable[str], name: str | None = None) -> list[bool]:
         """As `add` for each, in order, without waiting for the replies one by one."""
-        claims = self._client.requests(b"claim", several(texts))
-        replies = self._client.add(claims, name)
-        for pause in BUSY_PAUSES:
-            if not (places := busy_places(replies)):
-                break
-            time.sleep(pause)
-            for place, reply in zip(places, self._client.add([claims[i] for i in places], name)):
-                replies[place] = reply
+        replies = self._client.ask(self._client.requests(b"add", texts), name)
         return [reply == b"new" for reply in replies]
 
     def forget(self, text: str, name: str | None = None) -> None:
         """Makes it new again."""
         self._client.ask(self._client.request(b"forget", text), name)
 
-    @contextmanager
-    def claim(self, text: str, name: str | None = None) -> Iterator[bool]:
+    def claim(self, text: str, name: str | None = None) -> AbstractContextManager[bool]:
         """Gives True if the text is new and no one else is working on it. It is then remembered
         when the block ends, or given up if that raises or the process dies."""
+        return Claim(self._claim(text, name))
+
+    def release(self, text: str, name: str | None = None) -> None:
+        """Inside the text's `claim` block, gives it up at once, so that it stays new."""
+        self._client.claim_of(threading.get_ident(), text, name)(b"release")
+
+    def info(self, name: str | None = None) -> dict[str, Any]:
+        """What `bfdedup info --stats=json` prints."""
+        return self._client.info(name)
+
+    @contextmanager
+    def _claim(self, text: str, name: str | None) -> Iterator[bool]:
         claim = Exchange(self._client.request(b"claim", text))
         coprocess = self._client.coprocess(name)
 
         def end_with(verb: bytes) -> None:
             if claim.replies == [b"new"]:
                 check(coprocess.run(Exchange(self._client.request(verb, text)), can_wait=True))
+                claim.replies = [b"ended"]
 
         try:
-            yield check(coprocess.run(claim)) == [b"new"]
+            with self._client.block(threading.get_ident(), text, name, end_with):
+                yield check(coprocess.run(claim)) == [b"new"]
             end_with(b"done")
         except BaseException:
             with suppress(Error):  # a coprocess that has ended holds no claims

@@ -2,107 +2,72 @@
 
 If such a crawl stops early, the next one must find its way to them again, through the pages that
 linked to them. So all stay claimed, and none is remembered, until the crawl has finished. Even
-then a request that failed is given up, together with the pages that led to it.
+then a request without proof is given up, together with the pages that led to it.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ._coprocess import logger
-from ._crawl import Crawl, Outcome
+from ._crawl import Visit
+from ._graph import Graph
 from ._spider_filter import SpiderFilter
 
+# All workers together can hold only so many, so one crawl leaves room for the others.
 _MOST_HELD_CLAIMS = 500_000
 
 
-class _Page:
-    __slots__ = "sources", "outcome", "is_claimed"
-
-    def __init__(self, sources: tuple[str, ...] = ()) -> None:
-        self.sources = sources
-        self.outcome = Outcome.FAILED  # until it ends otherwise
-        self.is_claimed = False
-
-
 class HeldRequests:
-    """Past _MOST_HELD_CLAIMS it remembers requests as they come, and keeps only the unanswered
-    ones, to have them forgotten at the end."""
+    """When it can claim no more, a scratch filter tells which requests this crawl has had."""
 
-    def __init__(self, crawl: Crawl, seen: SpiderFilter) -> None:
-        self._crawl = crawl
+    def __init__(self, seen: SpiderFilter) -> None:
         self._seen = seen
-        self._keys: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
-        self._pages: dict[str, _Page] = {}  # by key
-        self._claim_count = 0
-        self._can_hold = True
-
-    def __contains__(self, request: Any) -> bool:
-        return request in self._keys
-
-    def has_claimed(self, key: str) -> bool:
-        return key in self._pages and self._pages[key].is_claimed
-
-    def add(self, request: Any, key: str, is_claimed: bool) -> None:
-        self._keys[request] = key
-        if is_claimed and self._can_hold and self._claim_count == _MOST_HELD_CLAIMS:
-            self._stop_holding()
-        if not self._can_hold:
-            if is_claimed:
-                self._seen.ask(b"done", [key])
-                self._pages[key] = _Page()
-            return
-        page = self._pages.get(key)
-        if not page:
-            page = self._pages[key] = _Page(tuple(map(self.key, self._crawl.sources(request))))
-        if is_claimed and not page.is_claimed:  # a `forget` lets it be claimed twice
-            page.is_claimed = True
-            self._claim_count += 1
-
-    def key(self, request: Any) -> str:
-        return self._keys.get(request) or self._seen.key(request)
-
-    def end(self, request: Any, outcome: Outcome) -> None:
-        key = self.key(request)
-        if self._can_hold:
-            if key in self._pages:
-                self._pages[key].outcome = outcome
-        elif outcome.is_answer:
-            self._pages.pop(key, None)
-        else:
-            self._pages[key] = _Page()
-
-    def settle(self, has_finished: bool) -> set[str]:
-        """Ends all claims. Returns the keys of the pages that must come again."""
-        pages = self._pages
+        self.keys: WeakKeyDictionary[Any, str] = WeakKeyDictionary()  # by request
         self.clear()
-        if not self._can_hold:
-            self._seen.forget(pages)
-            return set(pages)
-        pending = [key for key, page in pages.items()
-                   if page.outcome is Outcome.FAILED or not has_finished]
-        again: set[str] = set()
-        while pending:
-            key = pending.pop()
-            if key not in again:
-                again.add(key)
-                pending += pages[key].sources if key in pages else ()
-        claimed = [key for key, page in pages.items() if page.is_claimed]
-        done = {key for key in claimed if key not in again and pages[key].outcome.is_answer}
-        self._seen.ask(b"done", done)
-        self._seen.ask(b"release", [key for key in claimed if key not in done])
-        return again
 
     def clear(self) -> None:
-        self._pages, self._claim_count = {}, 0
+        self._graph = Graph(self._seen)
+        self._claimed: set[str] = set()
+        self._unclaimed: set[str] = set()  # but new
+        self._scratch: SpiderFilter | None = None
 
-    def _stop_holding(self) -> None:
-        logger.warning(
-            "This crawl has passed %s requests with no saved queue, and needs JOBDIR. From now on "
-            "a request is remembered when it is scheduled, so if the crawl stops early, the next "
-            "one will miss pages.", f"{_MOST_HELD_CLAIMS:,}")
-        self._can_hold = False
-        self._seen.ask(b"done", [key for key, page in self._pages.items() if page.is_claimed])
-        self._pages = {key: page for key, page in self._pages.items()
-                       if page.is_claimed and not page.outcome.is_answer}
+    def claim(self, key: str, is_patient: bool) -> bytes:
+        """Returns new, seen or busy. After new, call `add` or `remember`."""
+        if not self._scratch:
+            if len(self._claimed) < _MOST_HELD_CLAIMS:
+                verdict = self._seen.claim(key, is_patient and key not in self._claimed)
+                if not verdict.startswith(b"error"):
+                    return verdict
+            self._scratch = self._seen.scratch()
+            self._scratch.ask(b"add", self._claimed)
+        return b"seen" if self._seen.seen_of([key]) else self._scratch.ask(b"add", [key])[0]
+
+    def remember(self, key: str) -> None:
+        """At once, for a request that is saved elsewhere."""
+        self._seen.ask(b"add" if self._scratch else b"done", [key])
+
+    def add(self, request: Any, key: str, is_new: bool, sources: list[Visit]) -> None:
+        self.keys[request] = key
+        self._graph.add(key, [self._key(source.request) for source in sources])
+        if is_new:
+            (self._unclaimed if self._scratch else self._claimed).add(key)
+
+    def end(self, visit: Visit) -> Callable[[bool], object]:
+        return partial(self._graph.conclude, self._key(visit.request), visit.target)
+
+    def settle(self, has_finished: bool, doubts: Iterable[str] = ()) -> set[str]:
+        """Ends all claims, and returns the keys of the pages that must come again."""
+        again = self._graph.coming_again(doubts)
+        if not has_finished:
+            again.update(self._graph.sources)
+        self._seen.ask(b"done", self._claimed - again)
+        self._seen.ask(b"release", self._claimed & again)
+        self._seen.ask(b"add", self._unclaimed - again)
+        self.clear()
+        return again
+
+    def _key(self, request: Any) -> str:
+        return self.keys.get(request) or self._seen.key(request)

@@ -2,10 +2,9 @@
 
 The queues alone lose requests. Both hand one out for good before it is answered, and the files
 under JOBDIR are whole only after a clean stop. The filter would go on calling those requests
-seen. So each is also written here before it is remembered, and struck out when Scrapy has
-finished with it.
+seen. So each is also written here before it is remembered, and struck out when it has a proof.
 
-A ledger has two tables of serialized requests, by rising numbers. WAITING holds those that are in
+A ledger has two tables of serialized requests, by their numbers. WAITING holds those that are in
 the queue or in flight. POSTPONED holds those for the next run, such as the ones that failed.
 """
 
@@ -13,8 +12,9 @@ from __future__ import annotations
 
 import os
 import pickle
+import secrets
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from ._coprocess import Error
@@ -24,6 +24,7 @@ WAITING = "waiting"
 POSTPONED = "postponed"
 
 _Result = TypeVar("_Result")
+_Abandoned = list[tuple[str, Iterable[tuple[int, bytes]]]]  # tables, each with its entries
 
 
 class LedgerError(Error):
@@ -36,6 +37,7 @@ class JobLedger:
     """In JOBDIR/bfdedup.sqlite. Make it before the scheduler opens its queue."""
 
     serializer = pickle
+    is_queue_whole = False  # until the scheduler has closed it
 
     @classmethod
     def of(cls, crawler: Any) -> JobLedger | None:
@@ -44,12 +46,10 @@ class JobLedger:
         from scrapy.utils.misc import load_object
 
         folder = crawler.settings.get("JOBDIR")
-        if not folder or not getattr(crawler, "engine", None):
-            return None
         is_standard = Scheduler in load_object(crawler.settings["SCHEDULER"]).__mro__
-        return cls(folder) if is_standard else None
+        return cls(folder, crawler.spider.name) if folder and is_standard else None
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, spider: str) -> None:
         import sqlite3
 
         os.makedirs(folder, exist_ok=True)
@@ -58,9 +58,15 @@ class JobLedger:
         self._backup = os.path.join(folder, "requests.queue.backup")
         self._error_kind = sqlite3.Error
         self._database = sqlite3.connect(self._path, isolation_level=None)
+        self._run("PRAGMA locking_mode = EXCLUSIVE")  # against a second process
         # Each change survives the process at once, without waiting for the disk.
         self._run("PRAGMA journal_mode = WAL")
         self._run("PRAGMA synchronous = NORMAL")
+        self._run("CREATE TABLE IF NOT EXISTS owner AS SELECT ? AS spider", spider)
+        if (owner := self._run("SELECT spider FROM owner").fetchone()[0]) != spider:
+            self._database.close()
+            raise Error(f"the JOBDIR {folder} holds the crawl of the spider {owner!r}; "
+                        f"give {spider!r} a JOBDIR of its own")
         for table in WAITING, POSTPONED:
             self._run(f"CREATE TABLE IF NOT EXISTS {table} (number INTEGER PRIMARY KEY, request)")
         self._last_number: int = max(
@@ -68,8 +74,7 @@ class JobLedger:
             for table in (WAITING, POSTPONED))
 
         # The number that SQLite leaves to its user is 1 from a run's start until its clean stop.
-        self.has_lost_queue = bool(self._run("PRAGMA user_version").fetchone()[0])
-        if self.has_lost_queue:
+        if self._run("PRAGMA user_version").fetchone()[0]:
             shutil.rmtree(self._queue, ignore_errors=True)
             shutil.rmtree(self._backup, ignore_errors=True)
         elif os.path.exists(self._backup):
@@ -79,51 +84,53 @@ class JobLedger:
     def patient(self, function: Callable[..., _Result]) -> Callable[..., _Result]:
         return function
 
-    def start_work(self) -> None:
-        pass  # a JOBDIR has one worker
+    def stop_work(self) -> _Abandoned:
+        return []  # a JOBDIR has one worker
 
-    def stop_work(self) -> list[tuple[int, bytes]]:
-        return []
+    def hold_back(self, number: int) -> str:
+        return WAITING
 
-    def count_waiting(self) -> int:
-        return int(self._run(f"SELECT count(*) FROM {WAITING}").fetchone()[0])
+    def tables(self) -> list[str]:
+        return [WAITING, POSTPONED]
 
-    def adopt(self, requests: Iterator[bytes]) -> None:
-        """Takes over a queue that was saved under another filter. Reading it destroys it, so a
-        backup stands in until the ledger has it all."""
-        shutil.copytree(self._queue, self._backup + ".new", dirs_exist_ok=True)
-        os.rename(self._backup + ".new", self._backup)
+    def open(self, queue_length: int, unknown_requests: Iterator[bytes]) -> None:
+        """Postpones all that waits, unless the queue has just that. A queue that was saved under
+        another filter is destroyed by reading it, so a backup stands in until the ledger has it."""
+        waiting_count = self._run(f"SELECT count(*) FROM {WAITING}").fetchone()[0]
         self._run("BEGIN")
-        for request in requests:
-            self.put(WAITING, request)
+        if waiting_count != queue_length:
+            shutil.copytree(self._queue, self._backup + ".new", dirs_exist_ok=True)
+            os.rename(self._backup + ".new", self._backup)
+            for request in unknown_requests:
+                self.put(WAITING, self.new_number(), request)
+            self._run(f"INSERT INTO {POSTPONED} SELECT * FROM {WAITING}")
+            self._run(f"DELETE FROM {WAITING}")
         self._run("PRAGMA user_version = 1")
         self._run("COMMIT")
-        self.has_lost_queue = True
-
-    def open(self) -> None:
-        self._run("PRAGMA user_version = 1")
         shutil.rmtree(self._backup, ignore_errors=True)
 
-    def close(self, is_queue_whole: bool) -> None:
-        if is_queue_whole:
+    def close(self) -> None:
+        if self.is_queue_whole:
             self._run("PRAGMA user_version = 0")
         self._database.close()
 
     def clear(self) -> None:
         self._run(f"DELETE FROM {POSTPONED}")
 
-    def put(self, table: str, request: bytes) -> int:
+    def new_number(self) -> int:
         self._last_number += 1
-        self._run(f"INSERT INTO {table} VALUES (?, ?)", self._last_number, request)
         return self._last_number
+
+    def put(self, table: str, number: int, request: bytes) -> None:
+        self._run(f"INSERT INTO {table} VALUES (?, ?)", number, request)
 
     def move(self, source: str, number: int, target: str, request: bytes) -> int | None:
         """Returns the entry's new number."""
         self._run("BEGIN")
         self.remove(source, number)
-        number = self.put(target, request)
+        self.put(target, self.new_number(), request)
         self._run("COMMIT")
-        return number
+        return self._last_number
 
     def read(self, table: str, number: int) -> bytes | None:
         row = self._run(f"SELECT request FROM {table} WHERE number = ?", number).fetchone()
@@ -154,6 +161,9 @@ class RedisLedger:
     A worker subscribes to one channel while it may hold a request, and Redis ends that when the
     worker dies. So when the queue is empty and the channel has no subscriber, what still waits
     here was in flight in a worker that died.
+
+    Requests whose items a worker holds back until its close move to a table of its own, and it
+    subscribes to the channel of that name for as long as it lives.
     """
 
     @classmethod
@@ -172,10 +182,15 @@ class RedisLedger:
         self._prefix = f"{self._queue_key}:bfdedup:"
         self._wait_for_store = wait_for_store
         self._error_kind = RedisError
-        self._subscription: Any = None
+        self._own_table = f"held:{self.new_number()}"
+        self._subscriptions: dict[str, Any] = {}  # by channel
 
     def patient(self, function: Callable[..., _Result]) -> Callable[..., _Result]:
-        return lambda *arguments: self._call(function, *arguments)
+        """For the scheduler's methods, after which this worker may hold a request."""
+        def call(*arguments: object) -> _Result:
+            self._start_work()
+            return self._call(function, *arguments)
+        return call
 
     def _call(self, function: Callable[..., _Result], *arguments: object) -> _Result:
         """redis-py gives up at once, so the filter's patience carries it over a short outage."""
@@ -184,37 +199,52 @@ class RedisLedger:
         except self._error_kind:
             self._wait_for_store()
         try:
-            if self._subscription:
-                self._subscribe()
+            for channel in self._subscriptions:
+                self._subscribe(channel)
             return function(*arguments)
         except self._error_kind as error:
             raise LedgerError(f"the Redis of {self._queue_key}", error) from error
 
-    def start_work(self) -> None:
-        if not self._subscription:
-            self._call(self._subscribe)
+    def _start_work(self) -> None:
+        if "working" not in self._subscriptions:
+            self._call(self._subscribe, "working")
 
-    def stop_work(self) -> list[tuple[int, bytes]]:
-        """Returns the entries that dead workers have left, if this was the last one at work."""
+    def stop_work(self) -> _Abandoned:
+        """Returns what dead workers have left. WAITING is known only to the last one at work."""
         return self._call(self._unsubscribe_and_look)
 
-    def close(self, is_queue_whole: bool) -> None:
-        if self._subscription:
-            self._subscription.close()
+    def hold_back(self, number: int) -> str:
+        """Returns the table that has the entry now, under the same number."""
+        if self._own_table not in self._subscriptions:
+            self._call(self._subscribe, self._own_table)
+        if request := self.read(WAITING, number):
+            self.put(self._own_table, number, request)
+            self._call(self._server.sadd, self._prefix + "tables", self._own_table)
+            self.remove(WAITING, number)
+        return self._own_table
+
+    def tables(self) -> list[str]:
+        """Another worker may move an entry from the last to the first while they are read."""
+        return [POSTPONED, WAITING, *self._workers_tables(), POSTPONED]
+
+    def close(self) -> None:
+        for subscription in self._subscriptions.values():
+            subscription.close()
 
     def clear(self) -> None:
-        """The count of numbers stays, since other workers may still hold some."""
-        self._call(self._server.delete, self._prefix + WAITING, self._prefix + POSTPONED)
+        self._call(self._server.delete, *(self._prefix + key for key in [*self.tables(), "tables"]))
 
-    def put(self, table: str, request: bytes) -> int:
-        self.start_work()
-        number = int(self._call(self._server.incr, self._prefix + "numbers"))
+    def new_number(self) -> int:
+        return secrets.randbits(63)
+
+    def put(self, table: str, number: int, request: bytes) -> None:
+        self._start_work()
         self._call(self._server.hset, self._prefix + table, number, request)
-        return number
 
     def move(self, source: str, number: int, target: str, request: bytes) -> int | None:
         """Returns the entry's new number, or None if another worker has taken it."""
-        new_number = self.put(target, request)
+        new_number = self.new_number()
+        self.put(target, new_number, request)
         try:
             is_ours = self._server.hdel(self._prefix + source, number)
         except self._error_kind:  # the reply is lost, and a repeat is better than a loss
@@ -232,19 +262,22 @@ class RedisLedger:
         self._call(self._server.hdel, self._prefix + table, number)
 
     def entries(self, table: str) -> Iterator[tuple[int, bytes]]:
-        found = self._call(self._server.hgetall, self._prefix + table)
-        return iter(_in_order(found))
+        found = self._call(lambda: dict(self._server.hscan_iter(self._prefix + table, count=1000)))
+        return ((int(number), request) for number, request in found.items())
 
-    def _subscribe(self) -> None:
-        if self._subscription:
-            self._subscription.close()
-        self._subscription = self._server.pubsub()
-        self._subscription.subscribe(self._prefix + "working")
-        self._subscription.parse_response()
+    def _workers_tables(self) -> list[str]:
+        return list(map(os.fsdecode, self._call(self._server.smembers, self._prefix + "tables")))
 
-    def _unsubscribe_and_look(self) -> list[tuple[int, bytes]]:
-        subscription, self._subscription = self._subscription, None
-        if subscription:
+    def _subscribe(self, channel: str) -> None:
+        subscription = self._server.pubsub()
+        subscription.subscribe(self._prefix + channel)
+        subscription.parse_response()
+        if channel in self._subscriptions:
+            self._subscriptions[channel].close()
+        self._subscriptions[channel] = subscription
+
+    def _unsubscribe_and_look(self) -> _Abandoned:
+        if subscription := self._subscriptions.pop("working", None):
             subscription.unsubscribe()
             subscription.parse_response()
             subscription.close()
@@ -253,8 +286,12 @@ class RedisLedger:
         moment.exists(self._queue_key)
         moment.hgetall(self._prefix + WAITING)
         [(_, workers)], has_queue, waiting = moment.execute()
-        return [] if workers or has_queue else _in_order(waiting)
-
-
-def _in_order(table: dict[Any, bytes]) -> list[tuple[int, bytes]]:
-    return sorted((int(number), request) for number, request in table.items())
+        entries = [(int(number), request) for number, request in waiting.items()]
+        abandoned: _Abandoned = [] if workers or has_queue else [(WAITING, entries)]
+        for table in self._workers_tables():
+            if table == self._own_table or self._server.pubsub_numsub(self._prefix + table)[0][1]:
+                continue
+            abandoned.append((table, self.entries(table)))
+            if not self._server.exists(self._prefix + table):
+                self._server.srem(self._prefix + "tables", table)
+        return abandoned

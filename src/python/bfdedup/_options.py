@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import argparse
 import os
+import subprocess
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Union
 from urllib.parse import quote
 
 from ._coprocess import Error
@@ -27,6 +29,14 @@ def _find_program() -> str:
 
 
 _PROGRAM = _find_program()
+
+Word = Union[str, int, float, "os.PathLike[str]"]
+
+
+def word_of(option: Word) -> str:
+    if isinstance(option, float):
+        return f"{option:.15g}"  # so that 1e9 is a whole number
+    return str(option) if isinstance(option, int) else os.fspath(option)
 
 
 class Options:
@@ -59,17 +69,25 @@ class Options:
             self.known["local"] = os.path.join(os.getcwd(), self.known["local"])
 
     def coprocess_command(self, name: str | None) -> list[str]:
+        return [_PROGRAM, "--coprocess", *_spell(self._known_for(name)), *self._others]
+
+    def run(self, *words: str, name: str | None = None) -> subprocess.CompletedProcess[str]:
+        """For a command such as `drop`, which refuses the options that only a run takes."""
+        known = {key: word for key, word in self._known_for(name).items() if key in _STORE_OPTIONS}
+        try:
+            return subprocess.run(
+                [_PROGRAM, *words, *_spell(known)], env={**os.environ, **self.environment},
+                stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+        except OSError as error:
+            raise Error(f"cannot start bfdedup: {error}") from error
+
+    def _known_for(self, name: str | None) -> dict[str, str]:
         known = dict(self.known)
         if name is not None and known.get("local"):
             known["local"] += "." + quote(name, safe="")
         elif name is not None and not self.is_temporary:
             known["key"] = name
-        return [_PROGRAM, "--coprocess", *_spell(known), *self._others]
-
-    def store_command(self, *words: str) -> list[str]:
-        """For a command such as `drop`, which refuses the options that only a run takes."""
-        known = {name: value for name, value in self.known.items() if name in _STORE_OPTIONS}
-        return [_PROGRAM, *words, *_spell(known)]
+        return known
 
 
 def _spell(known: dict[str, str]) -> list[str]:

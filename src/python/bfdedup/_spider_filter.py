@@ -10,16 +10,18 @@ import json
 import os
 import re
 import shlex
-import subprocess
 import time
 import uuid
-from collections.abc import Iterable
-from typing import Any
-from urllib.parse import quote, urldefrag
+from collections.abc import Callable, Collection, Iterable
+from contextlib import closing
+from functools import partial
+from itertools import islice
+from typing import Any, TypeVar
+from urllib.parse import quote, urldefrag, urlencode
 
-from ._coprocess import Error, logger
+from ._coprocess import Error, Exchange, check, logger
 from ._filter import Client
-from ._options import Options
+from ._options import Options, word_of
 
 _FINGERPRINTS = "url", "scrapy", "scrapy-redis"
 
@@ -29,31 +31,43 @@ _DROP_SECONDS = 3
 # The claim of a process that was killed on another machine lapses within this time.
 LAPSE_SECONDS = 15
 
+_BATCH_SIZE = 16384
+
+_Result = TypeVar("_Result")
+
 
 class SpiderFilter:
-    """A `suffix` selects a second filter beside the one that the settings name. One that
-    `is_cleared` is dropped whenever scrapy-redis empties its queue."""
+    @classmethod
+    def of(cls, crawler: Any, uses_scrapy_redis: bool, suffix: str = "",
+           is_for_deltafetch: bool = False) -> SpiderFilter:
+        """A `suffix` selects a second filter beside the one that the settings name."""
+        settings = crawler.settings
+        is_flushed = (settings.getbool("SCHEDULER_FLUSH_ON_START")
+                      or not settings.getbool("SCHEDULER_PERSIST"))
+        return cls(crawler, _read_options(crawler, uses_scrapy_redis, suffix, is_for_deltafetch),
+                   may_be_dropped=uses_scrapy_redis and is_flushed and not is_for_deltafetch)
 
-    def __init__(self, crawler: Any, uses_scrapy_redis: bool, suffix: str = "",
-                 is_cleared: bool = True) -> None:
+    def __init__(self, crawler: Any, options: Options, may_be_dropped: bool = False) -> None:
         self._crawler = crawler
         self._fingerprint = crawler.settings.get("BFDEDUP_FINGERPRINT") or "url"
         if self._fingerprint not in _FINGERPRINTS:
             raise Error(f"BFDEDUP_FINGERPRINT is {self._fingerprint!r}, "
                         f"and must be one of {', '.join(_FINGERPRINTS)}")
-        self._options = _read_options(crawler, uses_scrapy_redis, suffix)
-        self._client = Client(self._options)
+        self._options = self._scratch_options = options
+        self._client = Client(options)
+        self._may_be_dropped = may_be_dropped
         self._is_simplehash = False
         self._earlier_claims_end = 0.0
-        settings = crawler.settings
-        self._may_be_dropped = uses_scrapy_redis and is_cleared and (
-            settings.getbool("SCHEDULER_FLUSH_ON_START")
-            or not settings.getbool("SCHEDULER_PERSIST"))
 
     def open(self) -> None:
         """So that a wrong option or store stops the crawl at its start."""
         self.wait_for_store()
-        info = self._info()
+        info: dict[str, Any] = {"scheme": self._options.known.get("scheme")}
+        if not self._options.is_temporary:
+            info = self._patiently(self._client.info)
+            self._scratch_options = Options([
+                "--temp", "--error-rate=1e-12", f"--normalize={info['normalize']}",
+                *(f"--ignore-param={name}" for name in info["ignored_params"])])
         if info.get("in_flight"):
             self._earlier_claims_end = time.monotonic() + LAPSE_SECONDS
         self._is_simplehash = info.get("scheme") == "simplehash"
@@ -74,37 +88,48 @@ class SpiderFilter:
         self._client.close()
         self._client = Client(self._options)
         if not self._options.is_temporary:
-            result = self._run("drop", "--yes")
+            result = self._options.run("drop", "--yes")
             if result.returncode != 0 and "does not exist" not in result.stderr:
                 raise Error(result.stderr.strip())
 
-    def ask(self, verb: bytes, keys: Iterable[str]) -> list[bytes]:
-        """The verb `add` is the package's own, which waits until the keys are stored."""
-        keys = list(keys)
-        give_up_time = None
-        while True:
-            try:
-                return self._ask(verb, keys) if keys else []
-            except Error:
-                # A worker that has scrapy-redis clear the filter ends the others' coprocesses,
-                # and their claims. They go on with an empty one.
-                give_up_time = give_up_time or time.monotonic() + _DROP_SECONDS
-                if not self._may_be_dropped or time.monotonic() > give_up_time:
-                    raise
-            time.sleep(0.1)
-            if verb == b"release":
-                return []
-            if verb == b"done":
-                verb = b"add"
+    def scratch(self) -> SpiderFilter:
+        """An empty filter with the same normal form, which only bfdedup knows."""
+        return SpiderFilter(self._crawler, self._scratch_options)
 
-    def claim_patiently(self, key: str) -> bytes:
-        """Waits out the claims of a killed run. If its container was started anew, they look like
-        those of a live worker until they lapse."""
-        [verdict] = self.ask(b"claim", [key])
-        while verdict == b"busy" and time.monotonic() < self._earlier_claims_end:
+    def ask(self, verb: bytes, keys: Iterable[str]) -> list[bytes]:
+        replies, keys = [], iter(keys)
+        while batch := list(islice(keys, _BATCH_SIZE)):
+            replies += check(self._patiently(partial(self._exchange, verb, batch)))
+        return replies
+
+    def claim(self, key: str, is_patient: bool) -> bytes:
+        """Returns an error too, as at the limit on claims. Patience waits out the claims of a
+        killed run: from a container that was started anew, they look alive until they lapse."""
+        while True:
+            [verdict] = self._patiently(partial(self._exchange, b"claim", [key]))
+            if verdict != b"busy" or not is_patient or time.monotonic() > self._earlier_claims_end:
+                return verdict
             time.sleep(0.1)
-            [verdict] = self.ask(b"claim", [key])
-        return verdict
+
+    def seen_of(self, keys: Collection[str]) -> set[str]:
+        return {key for key, verdict in zip(keys, self.ask(b"has", keys)) if verdict == b"seen"}
+
+    def among(self, keys: Iterable[str], candidates: Collection[str]) -> set[str]:
+        """The candidates that are one of the keys, in any spelling."""
+        if not candidates:
+            return set()
+        with closing(self.scratch()) as scratch:
+            scratch.ask(b"add", keys)
+            return scratch.seen_of(candidates)
+
+    def is_among(self, key: str, keys: list[str]) -> bool:
+        """The same for a few, without starting a process. All get a user name that no real URL has,
+        and are claimed in turn: the last is refused only if an earlier one was for the same URL."""
+        if key in keys or "://" not in key or not keys:
+            return key in keys
+        user = f"://{uuid.uuid4().hex}@"
+        disguised = [url.replace("://", user, 1) for url in [*keys, key]]
+        return self._claim_and_release(disguised)[-1] != b"new"
 
     def forget(self, keys: Iterable[str]) -> None:
         if not self._is_simplehash:  # whose bits cannot be taken back
@@ -119,25 +144,11 @@ class SpiderFilter:
             return hashlib.sha1(json.dumps(fields, sort_keys=True).encode()).hexdigest()
         fingerprinter = self._crawler.request_fingerprinter
         is_standard = type(fingerprinter).__module__ == "scrapy.utils.request"
-        is_plain = request.method == "GET" and not request.body
+        is_plain = (request.method == "GET" and not request.body
+                    and not ("#" in request.url and request.meta.get("verbatim_url")))
         if self._fingerprint == "url" and is_standard and is_plain:
             return str(urldefrag(request.url).url)
         return str(fingerprinter.fingerprint(request).hex())
-
-    def is_respelled_redirect(self, request: Any, key: str) -> bool:
-        """Whether it follows a redirect from another spelling of its own URL, such as /dir for
-        /dir/. The filter then knows it, although its page has not been fetched."""
-        sources = [urldefrag(url).url for url in request.meta.get("redirect_urls", [])]
-        if not sources or urldefrag(request.url).url in sources:
-            return False
-        keys = [self.key(request.replace(url=url)) for url in sources]
-        if key in keys or "://" not in key:
-            return key in keys
-        # Only bfdedup knows the normal form. So all get a user name that no real URL has, and are
-        # claimed in turn: the last claim is refused only if an earlier one was for the same URL.
-        user = f"://{uuid.uuid4().hex}@"
-        disguised = [url.replace("://", user, 1) for url in [*keys, key]]
-        return self._claim_and_release(disguised)[-1] != b"new"
 
     def store_name(self) -> str:
         """Without the parts of an address that can hold a password."""
@@ -148,67 +159,80 @@ class SpiderFilter:
         address = known.get("redis") or environment.get("BFDEDUP_REDIS") or "127.0.0.1:6379"
         return "Redis at " + re.sub(r"^(\w[\w+]*://)?.*@", r"\1", address).partition("?")[0]
 
-    def _ask(self, verb: bytes, keys: list[str]) -> list[bytes]:
-        if verb == b"add":
-            return self._client.add(self._client.requests(b"claim", keys))
-        return self._client.ask(b"".join(self._client.requests(verb, keys)))
+    def _exchange(self, verb: bytes, keys: list[str]) -> list[bytes]:
+        replies = self._client.coprocess().run(Exchange(self._client.requests(verb, keys)))
+        if self._may_be_dropped and verb in (b"done", b"release"):  # the claims went with a drop
+            lost = [key for key, reply in zip(keys, replies) if reply != b"ok"]
+            return self._exchange(b"add", lost) if lost and verb == b"done" else []
+        return replies
+
+    def _patiently(self, function: Callable[[], _Result]) -> _Result:
+        """A worker that has scrapy-redis clear the filter ends the others' coprocesses. They go on
+        with an empty one."""
+        give_up_time = None
+        while True:
+            try:
+                return function()
+            except Error:
+                give_up_time = give_up_time or time.monotonic() + _DROP_SECONDS
+                if not self._may_be_dropped or time.monotonic() > give_up_time:
+                    raise
+            time.sleep(0.1)
 
     def _claim_and_release(self, keys: list[str]) -> list[bytes]:
-        replies = self.ask(b"claim", keys)
+        replies = self._patiently(partial(self._exchange, b"claim", keys))
         self.ask(b"release", [key for key, reply in zip(keys, replies) if reply == b"new"])
         return replies
 
-    def _info(self) -> dict[str, Any]:
-        printed = "" if self._options.is_temporary else self._run("info", "--stats=json").stdout
-        return {"scheme": self._options.known.get("scheme"), **json.loads(printed or "{}")}
 
-    def _run(self, *words: str) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(
-            self._options.store_command(*words), env={**os.environ, **self._options.environment},
-            stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
-
-
-def _read_options(crawler: Any, uses_scrapy_redis: bool, suffix: str) -> Options:
+def _read_options(crawler: Any, uses_scrapy_redis: bool, suffix: str, is_private: bool) -> Options:
+    """Spiders share a filter that `is_private` only if the options give it a --key."""
     spider = getattr(crawler, "spider", None) or getattr(crawler, "spidercls", None)
     name = str(getattr(spider, "name", ""))
     words = crawler.settings.get("BFDEDUP_OPTIONS") or []
-    words = shlex.split(words) if isinstance(words, str) else words
-    options = Options(os.fspath(word).replace("%(spider)s", name) for word in words)
+    words = shlex.split(words) if isinstance(words, str) else list(map(word_of, words))
+    options = Options(word.replace("%(spider)s", name) for word in words)
     known = options.known
     if uses_scrapy_redis and not options.names_store:
         options.environment = _scrapy_redis_server(crawler.settings)
         if options.environment:
             known.pop("local", None)
     if known.get("local"):
+        if is_private and "%(spider)s" not in Options(words).known["local"]:
+            known["local"] += "." + quote(name, safe="")
         known["local"] += suffix and f".{suffix}"
     elif not options.is_temporary:
-        default = f"{name}:bfdedup" if uses_scrapy_redis else "bfdedup"
-        known.setdefault("key", os.getenv("BFDEDUP_KEY") or default)
+        ambient = os.getenv("BFDEDUP_KEY")
+        is_named = is_private or (uses_scrapy_redis and not ambient)
+        known.setdefault("key", (f"{name}:" if is_named else "") + (ambient or "bfdedup"))
         known["key"] += suffix and f":{suffix}"
     return options
 
 
 def _scrapy_redis_server(settings: Any) -> dict[str, str]:
-    """The environment that points bfdedup at the server of scrapy-redis's settings, if any."""
+    """The environment that points bfdedup at the server of scrapy-redis's settings, if any. As in
+    redis-py, what the URL says comes before the other settings."""
     given = dict(settings.getdict("REDIS_PARAMS"))
     for name in "url", "host", "port", "db":
         given[name] = settings.get(f"REDIS_{name.upper()}") or given.get(name)
-    given = {name: str(value) for name, value in given.items() if value}
-    if given.keys().isdisjoint(["url", "host", "port", "db", "password", "unix_socket_path"]):
+    if not any(map(given.get, ["url", "host", "port", "db", "password", "unix_socket_path"])):
         return {}
-    host = given.get("host", "localhost")
-    user = quote(given["username"], safe="") + "@" if "username" in given else ""
-    if "url" in given:
-        address = given["url"]
-    elif "unix_socket_path" in given:
-        address = f"unix://{user}{quote(given['unix_socket_path'])}"
-    else:
-        scheme = "rediss" if "ssl" in given else "redis"
-        host = f"[{host}]" if ":" in host else host
-        address = f"{scheme}://{user}{host}:{given.get('port', 6379)}"
-    if "url" not in given:
-        names = "db", "ssl_ca_certs", "ssl_certfile", "ssl_keyfile"
-        query = "&".join(f"{name}={quote(given[name])}" for name in names if name in given)
-        address += query and f"?{query}"
-    password = {"BFDEDUP_PASSWORD": given["password"]} if "password" in given else {}
-    return {"BFDEDUP_REDIS": address, "BFDEDUP_LOCAL": "", **password}
+    if given["url"]:
+        from redis import ConnectionPool
+
+        if not given["url"].startswith(("redis:", "rediss:", "unix:")):  # for another client class
+            return {"BFDEDUP_REDIS": given["url"], "BFDEDUP_LOCAL": ""}
+        given.update(ConnectionPool.from_url(given["url"]).connection_kwargs)
+        given.update(ssl=given["url"].startswith("rediss:"), unix_socket_path=given.get("path"))
+    if given.get("ssl_cert_reqs", "") in (None, 0, 1, 2):  # the constants of the module ssl
+        given["ssl_cert_reqs"] = "required" if given["ssl_cert_reqs"] else "none"
+    host = given["host"] or "localhost"
+    host = f"[{host}]" if ":" in host else host
+    address = f"{'rediss' if given.get('ssl') else 'redis'}://{host}:{given['port'] or 6379}"
+    if given.get("unix_socket_path"):
+        address = f"unix://{quote(given['unix_socket_path'])}"
+    query = {name: value for name, value in given.items() if value not in (None, "") and (
+        name in ("db", "username") or (name.startswith("ssl_") and given.get("ssl")))}
+    password = {"BFDEDUP_PASSWORD": str(given["password"])} if given.get("password") else {}
+    return {"BFDEDUP_REDIS": f"{address}?{urlencode(query, quote_via=quote)}".rstrip("?"),
+            "BFDEDUP_LOCAL": "", **password}
