@@ -5,6 +5,7 @@
 source "$BATS_TEST_DIRNAME/python.bash"
 
 BATS_TEST_TIMEOUT=$(sized 300 1800)
+export BATS_TEST_TIMEOUT
 
 setup() {
     use_python
