@@ -30,7 +30,7 @@ struct table {
     struct span name;         // of the column that decides
     size_t number;            // of that column; 0 if it is named
     char given_delimiter;     // by -d or a "sep=" line
-    char delimiters[4];       // those that the file may still have, as a string
+    struct span delimiters;   // those that the file may still have
     uint64_t hopeless_before; // a quote left open by a line before this one never closes
     struct buffer scratch;
 
@@ -177,12 +177,8 @@ static bool names_urls(struct span name) {
 // Lines are joined into rows where a quoted cell holds line breaks. A quote that turns out never to
 // close costs only its own line: the lines after it are read again as rows.
 
-static bool is_delimiter(char c, const char *delimiters) {
-    return c != 0 && strchr(delimiters, c);
-}
-
-static bool starts_cell(struct span line, const char *quote, const char *delimiters) {
-    for (const char *at = quote; at > line.data && !is_delimiter(at[-1], delimiters); at--) {
+static bool starts_cell(struct span line, const char *quote, struct span delimiters) {
+    for (const char *at = quote; at > line.data && !span_has(delimiters, at[-1]); at--) {
         if (at[-1] != ' ') {
             return false;
         }
@@ -190,8 +186,8 @@ static bool starts_cell(struct span line, const char *quote, const char *delimit
     return true;
 }
 
-static bool ends_cell(struct span line, const char *quote, const char *delimiters) {
-    for (const char *at = quote + 1; at < span_end(line) && !is_delimiter(*at, delimiters); at++) {
+static bool ends_cell(struct span line, const char *quote, struct span delimiters) {
+    for (const char *at = quote + 1; at < span_end(line) && !span_has(delimiters, *at); at++) {
         if (!is_blank(*at)) {
             return false;
         }
@@ -206,7 +202,7 @@ enum line_end {
 };
 
 // How a line leaves its row. Any character of `delimiters` separates cells.
-static enum line_end scan_line(struct span line, const char *delimiters, bool starts_in_quotes) {
+static enum line_end scan_line(struct span line, struct span delimiters, bool starts_in_quotes) {
     const char *end = span_end(line);
     const char *at = line.data;
     if (starts_in_quotes) {
@@ -432,8 +428,9 @@ static bool seek_name(struct table *table) {
             records_report(table->records, 0, "the header is longer than 2 MiB");
             return false;
         }
-        if (is_header && widest.cell_count >= shape.cell_count &&
-            widest.url_columns & column_bit(shape.name_index)) {
+        bool is_in_column = widest.url_columns & column_bit(shape.name_index);
+        if (is_header && (widest.reach >= shape.reach ||
+                          (is_in_column && widest.cell_count >= shape.cell_count))) {
             records_report(table->records, row.line,
                            "the URLs above this header were skipped; move it to the top");
         }
@@ -558,9 +555,11 @@ static size_t usual_width(struct table *table) {
     size_t best = 0;
     for (size_t i = 0, best_votes = 0; i < line_count; i++) {
         struct span line = trim_except(lines[i], table->delimiter);
+        if (scan_line(line, table->delimiters, false) != ROW_ENDS) {
+            break; // the next lines are no rows
+        }
         struct shape shape = shape_of(table, line, table->delimiter, table->name);
-        bool is_whole = scan_line(line, table->delimiters, false) == ROW_ENDS;
-        widths[i] = is_whole && shape.reach > 0 ? shape.cell_count : 0;
+        widths[i] = shape.reach > 0 ? shape.cell_count : 0;
         size_t votes = 0;
         for (size_t j = 0; j <= i; j++) {
             votes += widths[i] > 0 && widths[j] == widths[i];
@@ -581,8 +580,7 @@ static bool adopt_header(struct table *table) {
     table->has_comments = is_blank(table->delimiter) && label.size < names.size &&
                           starts_with_ignoring_case(label, "#fields");
     names = span_after(names, table->has_comments ? label.size + 1 : 0);
-    table->delimiters[0] = table->delimiter;
-    table->delimiters[1] = 0;
+    table->delimiters = (struct span){&table->delimiter, table->delimiter != 0};
     table->is_spaced = span_starts_with(cell_at(names, table->delimiter, 1), " ");
     table->width = names.size > 0 ? shape_of(table, names, table->delimiter, label).cell_count : 0;
     table->last_index = 0;
@@ -620,9 +618,10 @@ static bool find_layout(struct table *table) {
     char declared = declared_delimiter(line);
     data_start = declared ? framer_next_place(framer) : data_start;
     framer_rewind(framer, data_start);
-    table->given_delimiter = table->delimiter =
-        records->options->key.delimiter ? records->options->key.delimiter : declared;
-    strcpy(table->delimiters, table->delimiter ? (char[]){table->delimiter, 0} : USUAL_DELIMITERS);
+    char given = records->options->key.delimiter;
+    table->given_delimiter = table->delimiter = given ? given : declared;
+    table->delimiters =
+        table->delimiter ? (struct span){&table->given_delimiter, 1} : span_of(USUAL_DELIMITERS);
 
     bool is_usable = table->number > 0 ? seek_url(table, &data_start) : seek_name(table);
     if (table->number > 0 || table->header.size == 0) {

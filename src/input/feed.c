@@ -219,7 +219,7 @@ static struct span attribute(struct feed *feed, const struct xml_token *tag, con
     return has_it ? buffer_span(&feed->scratch.text) : span_of(usual);
 }
 
-// The pattern is as for fnmatch(), and has "|" between its alternatives.
+// The patterns are for fnmatch(), with "|" between them. A query or parameters do not count.
 static bool attribute_matches(struct feed *feed, const struct xml_token *tag, const char *name,
                               const char *patterns) {
     xml_read_attribute(feed->xml, tag, name, &feed->scratch);
@@ -238,7 +238,8 @@ static bool attribute_matches(struct feed *feed, const struct xml_token *tag, co
 static bool has_fitting_type(struct feed *feed, const struct xml_token *tag,
                              const struct field *field) {
     if (field->roles & IF_HTML) {
-        return attribute_matches(feed, tag, "type", "*html*|");
+        return attribute(feed, tag, "type", "").size == 0 ||
+               attribute_matches(feed, tag, "type", "*html*");
     }
     if (!(field->roles & (IF_MAIN | IF_PLAYABLE))) {
         return true;
@@ -272,9 +273,12 @@ static bool has_attributes(struct feed *feed, const struct xml_token *tag,
 // Whether the element that has just been opened holds this field.
 static bool is_field(struct feed *feed, const struct xml_token *tag, const struct field *field) {
     const struct scope *scope = &feed->scopes[feed->depth];
-    const struct find *url = feed->found.older_url;
-    bool is_beaten = field->roles & ENCLOSURE && !(feed->choices & SITEMAP_ENCLOSURE) && url &&
-                     url->field < field;
+    // An enclosure that could not count is not worth decoding.
+    const struct find *rival = !(feed->choices & SITEMAP_ENCLOSURE) ? feed->found.older_url
+                               : feed->records->options->key.keeps_feeds_apart
+                                   ? feed->found.enclosure
+                                   : NULL;
+    bool is_beaten = field->roles & ENCLOSURE && rival && rival->field < field;
     if ((scope->entry_line == 0) != ((field->roles & (FEED_LINK | FEED_NAME)) != 0) || is_beaten ||
         !is_word(tag->name, field->name)) {
         return false;
@@ -332,7 +336,7 @@ static struct find *begin_find(struct feed *feed, const struct xml_token *tag,
                                const struct field *field) {
     struct find *find = &feed->finds[feed->found.count++];
     find->field = field;
-    struct span type = field->roles & IF_HTML ? attribute(feed, tag, "type", "html") : span_of("");
+    struct span type = field->roles & IF_HTML ? attribute(feed, tag, "type", "") : span_of("");
     find->is_newer = field->roles & NEWER || !span_equal(tag->name, span_of(field->name)) ||
                      feed->scopes[feed->depth - 1].is_group ||
                      (type.size > 0 && !memmem(type.data, type.size, "html", 4));

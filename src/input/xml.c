@@ -644,11 +644,9 @@ bool xml_next(struct xml *xml, bool is_in_root, struct xml_token *token) {
 // Links
 
 bool xml_is_relative(struct span link) {
-    size_t size = 0;
-    while (size < link.size && !strchr(":/?#", link.data[size])) {
-        size++;
-    }
-    return !span_starts_with(span_after(link, size), ":");
+    struct span scheme = span_between(link.data, span_find(link, ':'));
+    return scheme.size == link.size || span_has(scheme, '/') || span_has(scheme, '?') ||
+           span_has(scheme, '#');
 }
 
 void xml_resolve(struct span base, struct span link, struct buffer *into) {

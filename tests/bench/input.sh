@@ -1,5 +1,5 @@
 #!/bin/bash
-# JSON records and a sitemap, each with a quarter as many URLs as the main workload has.
+# JSON records, a table and a sitemap, each with a quarter as many URLs as the main workload has.
 # shellcheck source=tests/bench/common.bash
 source "$(dirname "$0")/common.bash"
 
@@ -10,6 +10,11 @@ NEW=$((RECORDS / 2))
 as_json() {
     awk '{ printf "{\"id\":%d,\"status\":200,\"url\":\"%s\",", NR, $0
            print "\"title\":\"Notes on crawling\",\"tags\":[\"web\",\"new\"],\"depth\":3}" }'
+}
+
+as_table() {
+    echo 'id,url,title,status,type,depth'
+    awk '{ printf "%d,\"%s\",Notes on crawling,200,text/html,3\n", NR, $0 }'
 }
 
 as_sitemap() {
@@ -33,6 +38,11 @@ json_round() {
     expect_new $NEW
 }
 
+table_round() {
+    time_reading --column --column url --only-url table
+    expect_new $NEW
+}
+
 sitemap_round() {
     time_reading --sitemap --sitemap sitemap
     expect_new $NEW
@@ -46,6 +56,12 @@ in_warm_rounds json_round
 ratio "--json on $(($(wc -c <records) / RECORDS))-byte records, times their bare URLs' time" \
     --json 'bare URLs' '<=' 2
 rm records
+
+as_table <urls >table
+in_warm_rounds each_version table_round
+ratio "--column, times its bare URLs' time" --column 'bare URLs'
+ratio "--column, times the baseline's time" --column "--column$OF_BASELINE" '<=' 1.1
+rm table
 
 as_sitemap <urls >sitemap
 in_warm_rounds each_version sitemap_round

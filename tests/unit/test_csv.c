@@ -68,6 +68,8 @@ TEST(an_unknown_column_names_the_others) {
 }
 
 TEST(data_above_the_header_is_an_error) {
+    check(COLUMN("url"), "1,http://a/\nurl,n\n",
+          EXPECT(.reports = AT "2: the URLs above this header were skipped; move it to the top|"));
     check(COLUMN("url"), "http://a/,1\nurl,n\nhttp://b/,2\n",
           EXPECT(.keys = "http://b/|", .header = "url,n",
                  .reports = AT "2: the URLs above this header were skipped; move it to the top|"));
@@ -203,6 +205,7 @@ TEST(without_a_header_no_delimiter_is_taken_from_inside_a_url) {
     check(first, unclear,
           EXPECT(.reports = AT "1: either , or ; may separate the columns; say which with -d|"));
     check(only_url("1", ';'), unclear, EXPECT(.keys = A "news,1.html|"));
+    check(first, A "1,\"a\nb\nc\",1\n" A "2,d,2\n", EXPECT(.keys = A "1|" A "2|"));
     // A file has its first rows at hand.
     struct reading reading;
     read_input(&reading, first, span_of(A "@48.1,11.5,Munich\n" A "2,Bonn\n"), 0);

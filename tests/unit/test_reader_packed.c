@@ -202,6 +202,46 @@ TEST(what_is_not_text_is_named) {
     check(PLAIN, "SQLite format 3\nBZh9\n%PDF-\n", EXPECT(.keys = "SQLite format 3|BZh9|%PDF-|"));
 }
 
+static bool may_go_on(void *context) {
+    return !context;
+}
+
+// Also closes the spool.
+static void assert_spool(int fd, struct span expected) {
+    assert_true(fd > STDERR_FILENO);
+    assert_int_equal(lseek(fd, 0, SEEK_CUR), 0);
+    assert_file(&(struct scratch_file){.fd = fd}, expected);
+    close(fd);
+}
+
+TEST(a_spool_has_the_exact_bytes_of_a_file_or_a_pipe) {
+    const struct observer observer = {.may_go_on = may_go_on};
+    struct span bytes = BYTES("\0bfdup\r\n\xff\xfe\0");
+    struct error error;
+    struct scratch_file plain = make_file(bytes);
+    int fd = reader_spool(plain.path, &observer, &error);
+    assert_true(write_all_at(plain.fd, "x", 1, bytes.size)); // so it is the file itself
+    assert_spool(fd, BYTES("\0bfdup\r\n\xff\xfe\0x"));
+
+    struct buffer packed = {0};
+    pack_zstd(&packed, bytes, true);
+    assert_spool(reader_spool(make_file(buffer_span(&packed)).path, &observer, &error), bytes);
+    packed.size--;
+    assert_int_equal(reader_spool(make_file(buffer_span(&packed)).path, &observer, &error), -1);
+    assert_non_null(strstr(error.message, "cut off"));
+    buffer_free(&packed);
+
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    become_standard_input(ends[0]);
+    const struct observer impatient = {.may_go_on = may_go_on, .context = ends};
+    assert_int_equal(reader_spool("-", &impatient, &error), -1);
+    assert_int_equal(error.kind, ERROR_INTERRUPTED);
+    assert_true(write_all(ends[1], bytes.data, bytes.size));
+    close(ends[1]);
+    assert_spool(reader_spool("-", &observer, &error), bytes);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(members_are_one_text),
@@ -216,6 +256,7 @@ int main(void) {
         cmocka_unit_test(a_zstd_window_is_announced_or_refused),
         cmocka_unit_test(layers_are_undone_to_a_limit),
         cmocka_unit_test(what_is_not_text_is_named),
+        cmocka_unit_test(a_spool_has_the_exact_bytes_of_a_file_or_a_pipe),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
