@@ -1,7 +1,7 @@
 // bfdedup prints each URL once, ever. Each folder includes only those above it here:
 //
 //   base/     spans, buffers, errors, time, signals, threads
-//   key/      what is compared: the options for it, JSON paths, URLs and their normal form
+//   key/      URLs: their parts, their sites and their normal form
 //   input/    from bytes to records and their keys: files, archives, lines, CSV, JSON, XML
 //   bloom/    settings, digests, layers, sizing and bit probes; no I/O
 //   journal/  records, and their replay into "settled, claimed, forgotten"; no I/O

@@ -443,11 +443,42 @@ static bool seek_name(struct table *table) {
     return true;
 }
 
+// Without a header, the width is the commonest of the first rows, or the least of several such. A
+// live pipe cannot wait for more of them than it has at hand.
+static size_t usual_width(struct table *table, char delimiter) {
+    struct place start = framer_next_place(table->framer);
+    struct span lines[SAMPLED_ROWS];
+    size_t line_count = framer_split(table->framer, lines, SAMPLED_ROWS);
+    framer_rewind(table->framer, start);
+    size_t widths[SAMPLED_ROWS];
+    size_t best = 0;
+    for (size_t i = 0, best_votes = 0; i < line_count; i++) {
+        struct span line = trim_except(lines[i], delimiter);
+        if (scan_line(line, table->delimiters, false) != ROW_ENDS) {
+            break; // the next lines are no rows
+        }
+        struct shape shape = shape_of(table, line, delimiter, table->name);
+        widths[i] = shape.reach > 0 ? shape.cell_count : 0;
+        size_t votes = 0;
+        for (size_t j = 0; j <= i; j++) {
+            votes += widths[i] > 0 && widths[j] == widths[i];
+        }
+        if (votes > best_votes || (votes == best_votes && widths[i] < best)) {
+            best = widths[i];
+            best_votes = votes;
+        }
+    }
+    return best;
+}
+
 // Without a header, the first row must show the delimiter.
 static bool choose_delimiter(struct table *table, struct row row, struct shape *shape) {
     enum evidence comma = evidence_for(trim(row.text), ',');
     enum evidence semicolon = evidence_for(trim(row.text), ';');
-    if (table->given_delimiter || shape->delimiter == '\t' || !span_has(row.text, '/')) {
+    // A tab that the next rows lack is only a part of some text.
+    bool is_tabbed = shape->delimiter == '\t' &&
+                     (usual_width(table, '\t') != 1 || MAX(comma, semicolon) < MAY_SEPARATE);
+    if (table->given_delimiter || is_tabbed || !span_has(row.text, '/')) {
         return true;
     }
     if (comma == semicolon && comma >= MAY_SEPARATE) {
@@ -544,34 +575,6 @@ static bool fail_for_column(struct table *table, struct span names, struct span 
     return false;
 }
 
-// Without a header, the width is the commonest of the first rows, or the least of several such. A
-// live pipe cannot wait for more of them than it has at hand.
-static size_t usual_width(struct table *table) {
-    struct place start = framer_next_place(table->framer);
-    struct span lines[SAMPLED_ROWS];
-    size_t line_count = framer_split(table->framer, lines, SAMPLED_ROWS);
-    framer_rewind(table->framer, start);
-    size_t widths[SAMPLED_ROWS];
-    size_t best = 0;
-    for (size_t i = 0, best_votes = 0; i < line_count; i++) {
-        struct span line = trim_except(lines[i], table->delimiter);
-        if (scan_line(line, table->delimiters, false) != ROW_ENDS) {
-            break; // the next lines are no rows
-        }
-        struct shape shape = shape_of(table, line, table->delimiter, table->name);
-        widths[i] = shape.reach > 0 ? shape.cell_count : 0;
-        size_t votes = 0;
-        for (size_t j = 0; j <= i; j++) {
-            votes += widths[i] > 0 && widths[j] == widths[i];
-        }
-        if (votes > best_votes || (votes == best_votes && widths[i] < best)) {
-            best = widths[i];
-            best_votes = votes;
-        }
-    }
-    return best;
-}
-
 // Takes up the header, which may be empty. False if it lacks a column.
 static bool adopt_header(struct table *table) {
     struct records *records = table->records;
@@ -636,7 +639,7 @@ static bool find_layout(struct table *table) {
         }
         return false;
     }
-    table->width = table->width > 0 ? table->width : usual_width(table);
+    table->width = table->width > 0 ? table->width : usual_width(table, table->delimiter);
     if (span_has(table->name, ',') &&
         equal_ignoring_case(trim(buffer_span(&table->header)), table->name)) {
         records_hint(records, HINT_COLUMNS);

@@ -208,6 +208,8 @@ TEST(without_a_header_no_delimiter_is_taken_from_inside_a_url) {
     check(first, A "1,\"a\nb\nc\",1\n" A "2,d,2\n", EXPECT(.keys = A "1|" A "2|"));
     // A file has its first rows at hand.
     struct reading reading;
+    read_input(&reading, first, span_of(A "1,a\tb\n" A "2,c\n"), 0);
+    assert_reading(&reading, EXPECT(.keys = A "1|" A "2|"));
     read_input(&reading, first, span_of(A "@48.1,11.5,Munich\n" A "2,Bonn\n"), 0);
     assert_reading(
         &reading,
