@@ -150,9 +150,9 @@ fetch_round() {
 crawl_round() {
     local store=BFDEDUP_LOCAL=filter.bf
     [[ ${STORE[0]} == -l ]] || store=BFDEDUP_REDIS=127.0.0.1:$PORT
-    env "$store" FAULT_SEED="$RANDOM" PATH="${BFDEDUP%/*}:$PATH" PYTHONPATH="$ROOT/src/python" \
+    env "$store" PATH="${BFDEDUP%/*}:$PATH" PYTHONPATH="$ROOT/src/python" \
         TMPDIR="$SCRATCH" PYTHONDONTWRITEBYTECODE=1 "${TEST_PYTHON:-/usr/bin/python3}" \
-        "$ROOT/tests/python/test_dupefilter.py" Faults 2>crawl.log || give_up "$(<crawl.log)"
+        "$ROOT/tests/python/oracle.py" "$RANDOM" 2 2>crawl.log || give_up "$(<crawl.log)"
     cli flushall >/dev/null
     crawls=$((crawls + 2))
 }
