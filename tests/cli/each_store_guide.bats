@@ -281,7 +281,7 @@ END
     if [[ $STORE == redis ]]; then
         cli del "$(cli --scan --pattern 'bfdedup:{7}:*' | grep -v ':head$' | head -1)"
     else
-        dd if=/dev/zero of=filter.bf bs=4096 seek=$(($(wc -c <filter.bf) / 4096 * 3 / 4)) count=8 conv=notrunc
+        dd if=/dev/zero of=filter.bf bs=4096 seek=$(($(wc -c <filter.bf) * 3 / 4 / 4096)) count=8 conv=notrunc
     fi
     refuses "check --repair" bfdedup export other.bf
     recipe 'WHEN A RUN STOPS'
