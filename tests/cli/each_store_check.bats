@@ -136,6 +136,22 @@ repairs() {
     is_whole
 }
 
+@test "changed bytes in the journal are damage too" {
+    local url
+    for url in a b c d; do bfdedup insert $url; done
+    if [[ $STORE == redis ]]; then
+        cli setrange "$(cli keys '*:segment:0')" 200 XXXX
+    else
+        printf XXXX | write_at filter.bf $(($(parts_of $JOURNAL | sed -n '1s/ .*//p') + 200))
+    fi
+    refuses journal bfdedup check
+    refuses journal bfdedup export backup
+    expect 0 '' bfdedup check --repair
+    has "$errors" "journal was lost"
+    expect 0 d bfdedup <<<d
+    is_whole
+}
+
 @test "the layers of an upgraded filter have checksums, and a repair keeps its forgotten URLs new" {
     seq -f 'https://example.com/%g' 2000 >seen
     seq -f 'https://example.com/%g' 2001 3000 >new

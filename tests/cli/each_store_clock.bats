@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
-# shellcheck source=tests/cli/helpers.bash
-source "$BATS_TEST_DIRNAME/helpers.bash"
+# shellcheck source=tests/cli/storage.bash
+source "$BATS_TEST_DIRNAME/storage.bash"
 
 # Windows and leases. The clocks are moved, rather than waited for.
 setup() {
@@ -117,4 +117,42 @@ YEAR=$((365 * 86400))
     selects_none -v -i inserted
     set_clock $((190 * 60))
     selects_none -i inserted
+}
+
+@test "an export and an import keep the age of each URL" {
+    bfdedup insert --window 1h folded
+    fold_journal
+    bfdedup insert journaled
+    set_clock $((40 * 60))
+    bfdedup insert later
+    bfdedup export backup
+    bfdedup drop --yes
+    set_clock $((59 * 60))
+    bfdedup import backup
+    selects_none -v folded journaled later
+    set_clock $((76 * 60))
+    expect 0 later bfdedup contains folded journaled later
+    is_whole
+}
+
+# The stored filters were made in 2026, with a window of a hundred years.
+@test "the URLs of an older format keep their window, through an upgrade and an export" {
+    seq -f 'https://example.com/%g' 2000 >in
+    local format now
+    now=$(date +%Y)
+    for format in 1 2; do
+        set_clock $(((2076 - now) * YEAR))
+        load_fixture $format blocked
+        bfdedup export $format.bf
+        bfdedup insert later https://example.com/1
+        set_clock $(((2125 - now) * YEAR))
+        selects_none -v -i in
+        selects_none -v -i in -l $format.bf
+        set_clock $(((2152 - now) * YEAR))
+        selects_none -i in -l $format.bf
+        bfdedup in | cmp - <(tail -n +2 in)
+        fold_journal
+        expect 0 '' bfdedup < <(cat in - <<<later)
+        is_whole
+    done
 }
