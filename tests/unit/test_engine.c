@@ -514,12 +514,8 @@ static void restore_shards(void) {
     memory_free(snapshot);
 }
 
-// After a rollback, other URLs get parts with the numbers that the reader's heads have.
-TEST(a_page_of_a_replaced_part_is_not_believed) {
-    open_filter(0);
-    snapshot = memory_clone(memory);
-    insert_and_fold(0, 40000);
-    restart(&second);
+// After a rollback, the URLs from 40000 on get parts with the numbers that a reader's heads have.
+static void replace_parts(void) {
     restore_shards();
     struct update update = {changes_new(&memory->settings, 0), .end_shard = MEMORY_SHARDS};
     work_fill(&first.work, &memory->settings, NULL, 40000, 44000);
@@ -529,7 +525,28 @@ TEST(a_page_of_a_replaced_part_is_not_believed) {
                     key_of(digest->fingerprint, memory->settings.key_bits), 0, false);
     }
     assert_true(update_run(&update, engine_cache(first.engine), &first.error));
+}
+
+TEST(a_page_of_a_replaced_part_is_not_believed) {
+    open_filter(0);
+    snapshot = memory_clone(memory);
+    insert_and_fold(0, 40000);
+    restart(&second);
+    replace_parts();
     assert_int_equal(ask(&second, TASK_LOOK, 40000, 20), 0);
+}
+
+TEST(a_copy_of_a_replaced_part_goes_when_the_heads_are_next_read) {
+    open_filter(0);
+    snapshot = memory_clone(memory);
+    insert_and_fold(0, 40000);
+    while (engine_cache(second.engine)->held_size == 0) {
+        assert_int_equal(ask(&second, TASK_LOOK, 0, 40000), 0);
+    }
+    replace_parts();
+    test_time += SECOND;
+    assert_int_equal(ask(&second, TASK_LOOK, 39000, 2000), 1000);
+    assert_int_equal(second.work.verdicts[0], VERDICT_NEW);
 }
 
 TEST(a_changed_page_or_a_missing_run_is_damage_and_gives_no_answer) {
@@ -671,6 +688,7 @@ int main(void) {
         FILTER_TEST(a_work_that_is_claimed_later_reads_only_the_runs_that_came_since),
         FILTER_TEST(a_shard_whose_run_vanishes_at_any_step_of_a_lookup_is_tried_again),
         FILTER_TEST(a_page_of_a_replaced_part_is_not_believed),
+        FILTER_TEST(a_copy_of_a_replaced_part_goes_when_the_heads_are_next_read),
         FILTER_TEST(a_changed_page_or_a_missing_run_is_damage_and_gives_no_answer),
         FILTER_TEST(a_fold_looks_at_every_shard_again_before_it_drops_its_segment),
         FILTER_TEST(narrow_keys_drop_as_many_urls_as_computed),

@@ -38,7 +38,7 @@ static struct check check(struct memory *memory, bool repairs) {
 }
 
 // NULL if it fails, and then nothing that looks whole is left.
-static struct memory *copy_of(struct memory *memory) {
+static struct memory *try_copy(struct memory *memory) {
     struct memory *copy = memory_new_empty();
     copy->clock_offset = memory->clock_offset;
     struct process source;
@@ -51,6 +51,12 @@ static struct memory *copy_of(struct memory *memory) {
     assert_true(!copy->settings.id || copy->settings.state == FILTER_IMPORTING);
     memory_free(copy);
     return NULL;
+}
+
+static struct memory *copy_of(struct memory *memory) {
+    struct memory *copy = try_copy(memory);
+    assert(copy);
+    return copy;
 }
 
 // How many it has added; -1 if it fails.
@@ -93,7 +99,7 @@ static void harm(struct buffer *bytes, enum harm kind) {
 static int assert_repair_keeps_forgets(struct memory *memory, uint32_t bad_count,
                                        uint64_t *estimate) {
     assert_int_equal(check(memory, false).bad_count, bad_count);
-    assert_null(copy_of(memory));
+    assert_null(try_copy(memory));
     assert_int_equal(count_seen(memory, 0, 1100), -1);
     struct check repair = check(memory, true);
     assert_false(repair.has_lost_journal);
@@ -184,7 +190,6 @@ TEST(a_copy_has_the_layers_the_runs_and_the_journal_but_no_claim) {
             memory_leave_in_journal(memory, TASK_CLAIM, 0, 1100);
         }
         struct memory *copy = copy_of(memory);
-        assert_non_null(copy);
         assert_int_equal(memory->settings.format, format);
         assert_int_equal(count_seen(copy, 0, 1100), 950);
         assert_int_equal(count_seen(copy, 50, 950), 950);

@@ -216,7 +216,6 @@ TEST(a_forgotten_url_that_comes_back_older_is_dated_as_its_removal) {
 TEST(a_url_that_came_back_and_has_expired_is_still_forgotten) {
     open_filter(WINDOW, false);
     write_entry(KEY, 100);
-    add(KEY | REMOVAL, 0, false);
     add(KEY, -10, true);
     write_with_others(0, 0);
     assert_entries("[ removed, seen ]");
