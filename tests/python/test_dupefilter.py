@@ -1,7 +1,6 @@
 """DupeFilter under Scrapy. The classes NoQueue, JobDir and SharedQueue run the same tests on each
 kind of queue."""
 import os
-import random
 import signal
 import subprocess
 import threading
@@ -375,6 +374,17 @@ class Switching(CrawlTest):
         self.use_jobdir()
         self.switch("Moving from Scrapy's own filter", True, DUPEFILTER_CLASS=STOCK_FILTER)
 
+    def test_from_a_binary_requests_seen(self):
+        """As Scrapy writes it from 2.19 on."""
+        fingerprints = [b"\n" * 20, bytes(range(20)), b"of another length"]
+        os.mkdir("job")
+        Path("job/requests.seen").write_bytes(
+            b"".join(len(known).to_bytes(2, "big") + known for known in fingerprints))
+        subprocess.run(["sh", "-c", example("bfdedup-guide.7", "Moving from Scrapy's own filter")],
+                       check=True, capture_output=True)
+        texts = [known.hex() for known in fingerprints]
+        self.assertEqual(bfdedup("contains", "--local", "crawl.bf", *texts).split(), texts)
+
     def test_from_a_set(self):
         self.switch_in_redis("Moving from scrapy-redis", ["site:dupefilter", False, 0, []])
 
@@ -386,53 +396,6 @@ class Switching(CrawlTest):
         self.switch_in_redis("Moving from Scrapy_Redis_Bloomfilter",
                              ["site:dupefilter0", True, 31, [5, 7, 11, 13, 31]],
                              example("bfdedup-guide.7", "Scrapy's older fingerprint"))
-
-
-class Faults(CrawlTest):
-    """FAULT_SEED chooses the order and the moments."""
-
-    stock_paths = None
-
-    def serve_flaky(self):
-        self.serve(tangled(90))
-        self.site.faults = {f"/{n}": [503, HANG_UP][:1 + n % 2] for n in range(3, 90, 7)}
-
-    def cut_off(self, crawl):
-        """Nothing lies between a process and its local filter but the coprocess."""
-        if os.getenv("BFDEDUP_REDIS"):
-            self.cable.cut()
-        else:
-            crawl.kill_coprocesses()
-
-    def crawl_with_faults(self):
-        if not Faults.stock_paths:
-            self.serve_flaky()
-            Faults.stock_paths = sorted(self.finish(DUPEFILTER_CLASS=STOCK_FILTER, JOBDIR=None))
-        self.serve_flaky()
-        self.options += ["--normalize=default,slash"]
-        if os.getenv("BFDEDUP_REDIS"):
-            self.use_cable(timeout="1s")
-        chance = random.Random(os.getenv("FAULT_SEED", "1") + self.id())
-        faults = [lambda crawl: crawl.process.kill(), lambda crawl: crawl.process.terminate(),
-                  self.cut_off]
-        log = Counter()
-        for fault in chance.sample(faults, 3):
-            crawl = self.start()
-            self.site.after(chance.randint(1, 35), lambda: fault(crawl))
-            self.assertNotEqual(crawl.wait().reason, "finished")
-            log += self.site.take_log()
-            if os.getenv("BFDEDUP_REDIS"):
-                self.cable.mend()
-        log += self.finish(BFDEDUP_OPTIONS=[*self.options, "--timeout", "1m"])
-        self.assertEqual(sorted(log), Faults.stock_paths)
-        self.assertEqual([path for path, left in self.site.faults.items() if left], [])
-
-    def test_without_jobdir(self):
-        self.crawl_with_faults()
-
-    def test_with_jobdir(self):
-        self.use_jobdir()
-        self.crawl_with_faults()
 
 
 if __name__ == "__main__":

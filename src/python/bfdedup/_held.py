@@ -32,13 +32,16 @@ class HeldRequests:
         self._graph = Graph(self._seen)
         self._claimed: set[str] = set()
         self._unclaimed: set[str] = set()  # but new
+        self._remembered: set[str] = set()
         self._scratch: SpiderFilter | None = None
 
     def claim(self, key: str, is_patient: bool) -> bytes:
         """Returns new, seen or busy. After new, call `add` or `remember`."""
+        if key in self._claimed or key in self._remembered:  # which spares most links a round trip
+            return b"busy" if key in self._claimed else b"seen"
         if not self._scratch:
             if len(self._claimed) < _MOST_HELD_CLAIMS:
-                verdict = self._seen.claim(key, is_patient and key not in self._claimed)
+                verdict = self._seen.claim(key, is_patient)
                 if not verdict.startswith(b"error"):
                     return verdict
             self._scratch = self._seen.scratch()
@@ -48,6 +51,8 @@ class HeldRequests:
     def remember(self, key: str) -> None:
         """At once, for a request that is saved elsewhere."""
         self._seen.ask(b"add" if self._scratch else b"done", [key])
+        if self._seen.is_lasting and len(self._remembered) < _MOST_HELD_CLAIMS:
+            self._remembered.add(key)
 
     def add(self, request: Any, key: str, is_new: bool, sources: list[Visit]) -> None:
         self.keys[request] = key

@@ -57,6 +57,7 @@ class SpiderFilter:
         self._client = Client(options)
         self._may_be_dropped = may_be_dropped
         self._is_simplehash = False
+        self.is_lasting = False  # neither a window nor another worker's drop makes a key new again
         self._earlier_claims_end = 0.0
 
     def open(self) -> None:
@@ -65,9 +66,10 @@ class SpiderFilter:
         info: dict[str, Any] = {"scheme": self._options.known.get("scheme")}
         if not self._options.is_temporary:
             info = self._patiently(self._client.info)
+            self.is_lasting = not (info.get("window_seconds") or self._may_be_dropped)
             self._scratch_options = Options([
-                "--temp", "--error-rate=1e-12", f"--normalize={info['normalize']}",
-                *(f"--ignore-param={name}" for name in info["ignored_params"])])
+                "--temp", "--error-rate=1e-12", f"--normalize={info.get('normalize', 'none')}",
+                *(f"--ignore-param={name}" for name in info.get("ignored_params", ()))])
         if info.get("in_flight"):
             self._earlier_claims_end = time.monotonic() + LAPSE_SECONDS
         self._is_simplehash = info.get("scheme") == "simplehash"
