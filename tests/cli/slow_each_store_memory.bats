@@ -1,10 +1,9 @@
 #!/usr/bin/env bats
 # Promise 6, under the heaviest mixes of work. Each test prints its peaks, which VERBOSE=1 shows.
-# shellcheck source=tests/cli/helpers.bash
-source "$BATS_TEST_DIRNAME/helpers.bash"
+# shellcheck source=tests/cli/storage.bash
+source "$BATS_TEST_DIRNAME/storage.bash"
 
-# Each --memory in MiB, with a capacity at which the layers just fit in it.
-LIMITS=('256,45M' '1024,250M')
+LIMITS=(256M 1024M)
 
 teardown() {
     cat peaks >&3 2>/dev/null || true
@@ -22,26 +21,31 @@ setup() {
 at_each_limit() {
     local limit
     for limit in "${LIMITS[@]}"; do
-        export BFDEDUP_MEMORY=${limit%,*}M
-        bfdedup create --capacity "${limit#*,}" 2>/dev/null
+        export BFDEDUP_MEMORY=$limit
+        bfdedup create 2>/dev/null
         "$@"
+        is_whole
         bfdedup drop --yes
     done
 }
 
-# bounded OUTPUT ARGUMENT...: the run succeeds within its memory.
-bounded() {
-    local peak ending
+# measured OUTPUT ARGUMENT...: the run stays within its memory, however it ends; sets `ending`.
+measured() {
+    local peak
     "$TOOLS/measure" "$1" bfdedup -q "${@:2}" >"$1.usage"
     read -r _ peak ending <"$1.usage"
-    echo "# $((peak / 1024)) MiB of $BFDEDUP_MEMORY: bfdedup ${*:2}" >>peaks
-    equal "$ending" 0
-    within "$peak" 1 $((${BFDEDUP_MEMORY%M} * 1024))
+    echo "# $((peak / 1024)) MiB of $BFDEDUP_MEMORY, status $ending: bfdedup ${*:2}" >>peaks
+    within $((peak * 1024)) 1 "$(numfmt --from=iec "$BFDEDUP_MEMORY")"
 }
 
-# has_about FILE COUNT: its numbers add up to that, but for false positives.
-has_about() {
-    within "$(awk '{ sum += $1 } END { print sum }' "$1")" $(($2 - 10)) "$2"
+# bounded OUTPUT ARGUMENT...: and it succeeds.
+bounded() {
+    measured "$@"
+    equal "$ending" 0
+}
+
+sum_of() {
+    awk '{ sum += $1 } END { print sum + 0 }' "$@"
 }
 
 # counted COUNT ARGUMENT...: the same, for a run that prints so many lines.
@@ -51,14 +55,25 @@ counted() {
     wc -l <"$fifo" >"$fifo.count" &
     bounded "$fifo" "${@:2}"
     wait $!
-    has_about "$fifo.count" "$1"
+    equal "$(sum_of "$fifo.count")" "$1"
     rm "$fifo"
 }
 
 # piped COUNT ARGUMENT...: the same, with --pipe.
 piped() {
     bounded counts "${@:2}" --pipe wc -l
-    has_about counts "$1"
+    equal "$(sum_of counts)" "$1"
+}
+
+# bounded_or_advised ARGUMENT...: or else the run names a --memory, and succeeds with that. What
+# they print is in the files printed.1 and printed.2.
+bounded_or_advised() {
+    rm -f printed.*
+    measured printed.1 "$@" 2>refusal
+    [[ $ending != 0 ]] || return 0
+    equal "$ending" 2
+    [[ $(<refusal) =~ needs\ --memory\ ([0-9]+[MG]) ]]
+    BFDEDUP_MEMORY=${BASH_REMATCH[1]} bounded printed.2 "$@"
 }
 
 # beside_writer COUNT COMMAND...: while another worker prints that many other URLs.
@@ -83,14 +98,6 @@ pack() {
     zstd -q -1 --long=27
 }
 
-@test "a filter that grows past the memory in the middle of a fold" {
-    export BFDEDUP_MEMORY=256M
-    for capacity in 17M 22M; do
-        bounded /dev/null --capacity $capacity < <(urls 34000000)
-        bfdedup drop --yes
-    done
-}
-
 @test "the largest window, with --pipe or a second writer" {
     urls 7000000 | pack >in.zst
     at_each_limit piped 7000000 in.zst
@@ -103,7 +110,7 @@ pack() {
     at_each_limit beside_writer 3000000 piped 2900003 in
 }
 
-@test "archives that begin once the layers are in memory" {
+@test "archives that begin once the filter is in memory" {
     urls 2400000 >first
     urls 2000000 2 | pack >second.zst
     urls 2000000 3 | xz --lzma2=preset=0,dict=96MiB >third.xz
@@ -112,11 +119,15 @@ pack() {
 }
 
 @test "a million open claims in the coprocess, beside a writer" {
-    { urls 1000000 | sed 's/^/claim /' && urls 2400000 2 | sed 's/^/add /' &&
-        largest_records 'has a' && urls 1000000 | sed 's/^/done /'; } >in
+    requests() {
+        urls 1000000 | sed 's/^/claim /'
+        urls 2400000 2 | sed 's/^/add /'
+        largest_records 'has a'
+        urls 1000000 | sed 's/^/done /'
+    }
     claim_all() {
-        bounded replies --coprocess <in
-        within "$(grep -c '^ok$' replies)" 999990 1000000
+        bounded replies --coprocess < <(requests)
+        equal "$(uniq -c replies | xargs)" "3400003 new 1000000 ok"
     }
     at_each_limit beside_writer 3000000 claim_all
 }
@@ -136,20 +147,46 @@ beside_claims() {
     at_each_limit beside_claims beside_writer 4000000 piped 3400003 in
 }
 
-@test "all of that in the largest window, with the memory that the manual asks for" {
-    LIMITS[0]=384,45M
-    urls 2400000 >first
+@test "all of that in the largest window fits, or is refused with the memory to give" {
+    urls 2400000 | gzip -1 >first.gz
     { urls 2400000 2 && largest_records a && urls 2400000 3; } | pack >in.zst
-    at_each_limit beside_claims beside_writer 4000000 piped 7200003 first in.zst
+    pipe_all() {
+        "$@" first.gz in.zst --pipe wc -l
+        equal "$(sum_of printed.?)" 7200003
+        rm printed.*
+    }
+    LIMITS=(256M)
+    at_each_limit beside_claims beside_writer 4000000 pipe_all bounded_or_advised
+    LIMITS=(384M)
+    at_each_limit beside_claims beside_writer 4000000 pipe_all bounded printed.1
 }
 
-@test "a long run on a filter that does not fit gives one hint, and none once that is followed" {
-    urls 2500000 | bfdedup -q --capacity 80M insert
-    expect 0 '' bfdedup insert < <(urls 2500000 2)
-    equal "$(grep -c hint <<<"$errors")" 1
-    [[ $errors =~ --memory\ ([0-9]+[MG]) ]]
-    expect 0 '' bfdedup insert --memory "${BASH_REMATCH[1]}" < <(urls 2500000 3)
-    lacks "$errors" hint
-    expect 0 '' bfdedup insert < <(urls 10000 4)
-    lacks "$errors" hint
+# beside_more_claims COMMAND...: while another one holds a second million.
+beside_more_claims() {
+    mkdir -p second
+    cd second || return
+    exec 6>&7
+    local first=$PID
+    start_live bfdedup -q --coprocess 6>&-
+    urls 1000000 5 | sed 's/^/claim /' >&7
+    until_true has_lines out 1000000
+    (cd .. && "$@")
+    hang_up
+    ends_with 0
+    exec 7>&6 6>&-
+    cd ..
+    PID=$first
+}
+
+@test "the largest window beside two million claims fits, or is refused with the memory to give" {
+    urls 1600000 | pack >in.zst
+    LIMITS=(256M)
+    at_each_limit beside_claims beside_more_claims bounded_or_advised in.zst
+    each_once 1600000 printed.?
+}
+
+@test "the largest records in the window of xz -9" {
+    { urls 1000000 && largest_records a && urls 500000 2; } | xz --lzma2=preset=0,dict=64MiB >in.xz
+    at_each_limit counted 1500003 in.xz
+    at_each_limit beside_writer 2000000 piped 1500003 in.xz
 }

@@ -1,17 +1,70 @@
 #!/usr/bin/env bats
-# shellcheck source=tests/cli/helpers.bash
-source "$BATS_TEST_DIRNAME/helpers.bash"
+# shellcheck source=tests/cli/storage.bash
+source "$BATS_TEST_DIRNAME/storage.bash"
 
-# The limits of --pipe and --coprocess, at their real size.
+# What shows only at millions of URLs: drops, size, and the limits of --pipe and --coprocess.
 setup() {
     use_store
     set -o pipefail
 }
 
+@test "a default filter drops none of 5M distinct URLs, and knows them all" {
+    urls 5000000 | bfdedup | cmp - <(urls 5000000)
+    urls 5000000 | selects_none -v
+    equal "$(info items)" 5000000
+    is_whole
+}
+
+# At this error rate a key has 37 bits, so 5M URLs lose n^2 / 2^38 = 91. A few escape, since those
+# that meet in the journal are compared by more bits.
+@test "with narrow keys, as many URLs are dropped as info expects" {
+    within $((5000000 - $(urls 5000000 | bfdedup --error-rate 0.5 | wc -l))) 55 120
+    info_is expected_drops '> 90 and .expected_drops < 92'
+    is_whole
+}
+
+# takes_at_most TENTHS COUNT: of a byte for each URL in Redis. A file may take a quarter more.
+takes_at_most() {
+    local size limit=$(($1 * $2 / 10))
+    if [[ $STORE == redis ]]; then
+        size=$(($(used_memory) - EMPTY_SIZE))
+    else
+        size=$(stat -c %s filter.bf) limit=$((limit * 5 / 4))
+    fi
+    echo "# $size bytes for $2 URLs" >&3
+    within "$size" "$2" $limit
+    is_whole
+}
+
+@test "one URL takes under 100 kB, 1M 7 bytes each and 5M 6, whatever the capacity" {
+    local capacity
+    # A server takes memory for each script and command when it first meets them.
+    bfdedup insert a
+    bfdedup drop --yes
+    for capacity in 1k 60G; do
+        [[ $STORE == local ]] || EMPTY_SIZE=$(used_memory)
+        urls 1 | bfdedup insert --capacity $capacity
+        if [[ $STORE == redis ]]; then takes_at_most 999990 1; else takes_at_most 799990 1; fi
+        urls 1000000 | bfdedup insert
+        takes_at_most 70 1000000
+        urls 5000000 | bfdedup insert
+        takes_at_most 60 5000000
+        bfdedup drop --yes
+    done
+}
+
+@test "so too when they come in many small jobs" {
+    local job
+    [[ $STORE == local ]] || EMPTY_SIZE=$(used_memory)
+    for job in {1..100}; do urls 10000 "$job" | bfdedup -q insert; done
+    takes_at_most 70 1000000
+    for job in {101..140}; do urls 100000 "$job" | bfdedup -q insert; done
+    takes_at_most 60 5000000
+}
+
 @test "the command is started afresh after a million lines, with the header" {
     { echo url && seq 1000002; } >in
-    expect 2 "$(joined url 1000000 url 1000002)" bfdedup --column url --capacity 2M \
-        --error-rate 1e-10 in --pipe sh -c "sed -n '1p;\$p'; mkdir once"
+    expect 2 "$(joined url 1000000 url 1000002)" bfdedup --column url in --pipe sh -c "sed -n '1p;\$p'; mkdir once"
     expect 0 "$(joined 1000001 1000002)" bfdedup <<<$'1\n1000000\n1000001\n1000002'
 }
 
@@ -26,7 +79,6 @@ setup() {
 
 @test "--pipe runs that would hold too many claims together start their commands afresh" {
     local worker pids=()
-    bfdedup create --capacity 3M --error-rate 1e-10
     # No input ends before all are read, so no command does unless claims run short.
     for worker in 1 2 3; do
         { seq -f "$worker/%.0f" 800000 && touch "sent.$worker" &&
