@@ -4,7 +4,7 @@
 source "$BATS_TEST_DIRNAME/storage.bash"
 
 SCHEMES=(blocked simplehash)
-HISTORY='lifetime, .forgotten, .created, .normalize, .normalize_revision, .window_seconds'
+HISTORY='lifetime, .created, .normalize, .normalize_revision, .window_seconds'
 
 setup() {
     use_store
@@ -28,7 +28,7 @@ prints_the_unknown_once() {
 
 @test "commands that only read leave a filter of any format as it is" {
     local format scheme version history
-    for format in 1 2; do
+    for format in 1 2 3; do
         for scheme in "${SCHEMES[@]}"; do
             load_fixture $format "$scheme"
             version=$(store_version)
@@ -71,6 +71,27 @@ prints_the_unknown_once() {
     fold_journal
     prints_the_unknown_once
     load_fixture 2 simplehash
+    equal "$(info 'bits, .seeds[], .lifetime.new')" "$(joined 22 10 30 36 100 2000)"
+    prints_the_unknown_once
+}
+
+@test "the filters of format 3 have their settings and counts, and take more" {
+    local kind
+    for kind in blocked upgraded; do
+        load_fixture 3 $kind
+        is_whole
+        has "$errors" "is whole"
+        equal "$(info 'in_flight, .window_seconds, .normalize, .ignored_params[]')" \
+            "$(joined 0 3153600000 default 'ref*' sid)"
+        selects_none -v < <(seq -f 'https://example.com/%g' 30001 31100)
+        expect 0 '' bfdedup <<<'HTTPS://example.com/1?sid=2&referrer=3'
+        fold_journal
+        prints_the_unknown_once
+    done
+    load_fixture 3 blocked
+    equal "$(info 'items, .forgotten, .lifetime.new')" "$(joined 11100 150 11250)"
+    selects_none -v < <(seq -f 'https://example.com/%g' 100001 108000)
+    load_fixture 3 simplehash
     equal "$(info 'bits, .seeds[], .lifetime.new')" "$(joined 22 10 30 36 100 2000)"
     prints_the_unknown_once
 }
