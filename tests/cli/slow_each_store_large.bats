@@ -143,7 +143,7 @@ leaves_the_rest_after() {
 @test "the largest window and the largest records fit beside it" {
     with_records() {
         urls 500000 "$SEED"
-        for _ in 1 2; do printf '%s' "$1$_" && bytes_of $((32 * 1024 * 1024 - 32)) z && echo; done
+        for number in 1 2; do printf %s "$1$number" && bytes_of $((32 * 1024 * 1024 - 32)) z && echo; done
         new_urls | tail -n +500001
     }
     mixed_urls | zstd -q -1 --long=27 | bounded -q | cmp - <(new_urls)
