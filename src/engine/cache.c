@@ -12,6 +12,9 @@
 
 #define BYTES_VERIFIED_PER_PROBE 128
 
+#define MOST_AHEAD_SIZE MIB
+#define MOST_AHEAD_PARTS 512 // that are looked at
+
 // A fold can spoil one read, and a server that goes back in time the next.
 #define DAMAGING_FAILURE_COUNT 4
 
@@ -263,6 +266,27 @@ const char *cache_want(struct cache *cache, uint32_t shard, uint32_t index, enum
                                   : cache_borrow(cache, piece->size);
     cache->held_size += piece->is_held ? piece->size : 0;
     return queue_read(cache, shard, (struct want){index, kind, false}, 0, *piece);
+}
+
+void cache_want_ahead(struct cache *cache) {
+    uint32_t shard_count = cache->settings->shard_count;
+    for (uint32_t step = 0, count = 0; step < shard_count && count < MOST_AHEAD_PARTS; step++) {
+        uint32_t index = cache->ahead_shard;
+        const struct shard *shard = &cache->shards[index];
+        for (uint32_t i = 0; i < shard->head.count && !shard->is_stale; i++, count++) {
+            const struct part *part = &shard->head.parts[i];
+            if (cache->step_size >= MOST_AHEAD_SIZE) {
+                return;
+            }
+            if (part->count > 0 && cache_would_hold(cache, part, part->size)) {
+                cache_want(cache, index, i, PIECE_WHOLE);
+            } else if (part->kind == KIND_RUN && !shard->copies[i].pieces[PIECE_WHOLE].bytes &&
+                       cache_would_hold(cache, part, sorted_run_directory_size(part))) {
+                cache_want(cache, index, i, PIECE_DIRECTORY);
+            }
+        }
+        cache->ahead_shard = (index + 1) % shard_count;
+    }
 }
 
 const char *cache_want_bytes(struct cache *cache, uint32_t shard, uint32_t index, size_t offset,

@@ -59,6 +59,7 @@ struct cache {
     size_t held_size;
     unsigned unheld_level; // parts that take this much for their share do not fit
     bool must_plan;
+    uint32_t ahead_shard; // where cache_want_ahead() goes on
 
     // A step: wants, cache_load(), the use of the bytes, and cache_release().
     struct buffer reads; // of struct range_read
@@ -94,6 +95,10 @@ bool cache_would_hold(const struct cache *cache, const struct part *part, size_t
 const char *cache_want(struct cache *cache, uint32_t shard, uint32_t index, enum piece_kind kind);
 const char *cache_want_bytes(struct cache *cache, uint32_t shard, uint32_t index, size_t offset,
                              size_t size);
+
+// While a small step has to read anyway, it takes along some of what is worth holding. That saves a
+// round trip for each part.
+void cache_want_ahead(struct cache *cache);
 
 // Memory for this step, aligned for any number.
 void *cache_borrow(struct cache *cache, size_t size);

@@ -21,9 +21,11 @@ void fold_free(struct fold *fold) {
     fold->update = (struct update){0};
 }
 
-// A small filter has short segments, so that a small job stays small.
+// A small filter has short segments, so that a small job stays small; but every worker reads again
+// what a fold has written.
 static size_t entry_limit_of(const struct fold *fold) {
-    return MIN(MAX(fold->cache->item_count, FEWEST_SEGMENT_ENTRIES), fold->limits.segment_entries);
+    size_t least = FEWEST_SEGMENT_ENTRIES * MAX(fold->mirror->open.live_worker_count, 1);
+    return MIN(MAX(4 * fold->cache->item_count, least), fold->limits.segment_entries);
 }
 
 // While a segment is sealed, the open one takes only this much.

@@ -7,8 +7,10 @@
 #include "bloom/sorted_run.h"
 #include "old/old.h"
 
-// As READ_COST. A lookup that has to read pays this too, which a copy would save.
-#define ROUND_TRIP_COST (64 * KIB)
+// As READ_COST: the least that a lookup pays if it has to read, and what waiting for a store that
+// is far away costs. A copy would save both.
+#define ROUND_TRIP_COST (128 * KIB)
+#define COST_PER_MICROSECOND 200
 
 // A work this large has more behind it, so it counts in advance.
 #define FEWEST_BULK_LINES 131072
@@ -46,7 +48,7 @@ struct search {
     struct buffer walks;
     struct buffer jobs; // of this step, walk by walk
     size_t probe_count; // of all those
-    bool has_read;
+    uint64_t waiting_cost;
 };
 
 static struct walk *walk_at(const struct search *search, size_t index) {
@@ -106,13 +108,18 @@ static void add_range_walks(struct search *search, struct walk walk, uint64_t fi
     buffer_append(&search->walks, &walk, walk.count > 0 ? sizeof walk : 0);
 }
 
-// Passes over the parts that cannot answer. False at the walk's end.
-static bool find_next_part(const struct search *search, struct walk *walk) {
+static bool can_answer(const struct search *search, const struct walk *walk, uint32_t index) {
     const struct shard *shard = shard_of(search, walk);
-    for (; walk->count > 0 && walk->end > walk->begin && !shard->is_stale; walk->end--) {
-        const struct part *part = &shard->head.parts[walk->end - 1];
-        if (part->count > 0 && part->epoch >= search->first_live_epoch &&
-            shard->copies[walk->end - 1].generation > walk->since) {
+    const struct part *part = &shard->head.parts[index];
+    return part->count > 0 && part->epoch >= search->first_live_epoch &&
+           shard->copies[index].generation > walk->since;
+}
+
+// Passes over the parts that cannot. False at the walk's end.
+static bool find_next_part(const struct search *search, struct walk *walk) {
+    for (; walk->count > 0 && walk->end > walk->begin && !shard_of(search, walk)->is_stale;
+         walk->end--) {
+        if (can_answer(search, walk, walk->end - 1)) {
             return true;
         }
     }
@@ -139,16 +146,25 @@ static void probe(const struct search *search, const struct job *job) {
     }
 }
 
+// Without removals or dates to heed, the order makes no difference to the answers. Then the oldest
+// goes first, since it has most of the repeats.
 static void probe_held_parts(void *context, size_t index) {
     const struct search *search = context;
     struct walk *walk = walk_at(search, index);
-    for (; find_next_part(search, walk); walk->end--) {
-        const struct copy *copy = &shard_of(search, walk)->copies[walk->end - 1];
-        if (!copy->pieces[PIECE_WHOLE].is_held) {
-            return;
+    const struct shard *shard = shard_of(search, walk);
+    bool needs_order = search->query->lasting_epoch > search->first_live_epoch;
+    uint32_t end = walk->end;
+    for (; find_next_part(search, walk) && shard->copies[walk->end - 1].pieces[PIECE_WHOLE].is_held;
+         walk->end--) {
+        needs_order |= shard->head.parts[walk->end - 1].removal_count > 0;
+    }
+    for (uint32_t step = 0; step < end - walk->end && walk->count > 0; step++) {
+        uint32_t next = needs_order ? end - 1 - step : walk->end + step;
+        if (can_answer(search, walk, next)) {
+            probe(search, &(struct job){walk, next,
+                                        .whole = shard->copies[next].pieces[PIECE_WHOLE].bytes});
+            walk->count = take_open(walk->probes, walk->count, UINT64_MAX);
         }
-        probe(search, &(struct job){walk, walk->end - 1, .whole = copy->pieces[PIECE_WHOLE].bytes});
-        walk->count = take_open(walk->probes, walk->count, UINT64_MAX);
     }
 }
 
@@ -239,18 +255,24 @@ static void check_pages(struct search *search, const struct job *job) {
 
 static bool do_jobs(struct search *search, struct error *error) {
     struct cache *cache = search->cache;
+    if (job_count(search) == 0) {
+        return true;
+    }
+    int64_t start = clock_steady();
+    cache_want_ahead(cache);
     bool ok = cache_load(cache, error);
     for (size_t i = 0; ok && i < job_count(search); i++) {
         want_pages(search, job_at(search, i));
     }
     ok = ok && cache_load(cache, error);
+    search->waiting_cost +=
+        MAX((uint64_t)(clock_steady() - start) * COST_PER_MICROSECOND, ROUND_TRIP_COST);
     for (size_t i = 0; ok && i < job_count(search); i++) {
         check_pages(search, job_at(search, i));
     }
     if (ok) {
         threads_share(probe_read_parts, search, job_count(search), search->probe_count);
     }
-    search->has_read |= job_count(search) > 0;
     search->jobs.size = search->probe_count = 0;
     cache_release(cache);
     return ok;
@@ -366,7 +388,7 @@ static bool look_up(struct cache *cache, const struct query *query, struct error
         uint32_t line = query->lines[i];
         query->work->absent_since[line] = query->presences[line] == URL_ABSENT ? generation : 0;
     }
-    cache->asked_cost += count * READ_COST + (search.has_read ? ROUND_TRIP_COST : 0);
+    cache->asked_cost += count * READ_COST + search.waiting_cost;
     buffer_free(&search.walks);
     buffer_free(&search.jobs);
     free(probes);
