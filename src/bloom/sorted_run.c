@@ -6,7 +6,7 @@
 #define CHECK_SIZE sizeof(uint16_t)
 #define PAGE_OVERHEAD (CHECK_SIZE + PAGE_BUCKETS / 8 + 1) // the last is for rounding up
 
-#define ROUND_SIZE 128
+#define ROUND_SIZE 64 // the bits of a word
 
 struct shape {
     uint64_t first;
@@ -327,19 +327,16 @@ ALWAYS_INLINE void probe_round(struct shape shape, const char *bytes, struct pro
         __builtin_prefetch(page.bytes + 32);
         searches[i] = (struct search){page.bytes + CHECK_SIZE, &probes[i], .count = page.count};
     }
-    size_t kept = 0;
+    uint64_t entered = 0; // a bit for each
     for (size_t i = 0; i < count; i++) {
-        struct search search = searches[i];
-        bool has_entries = enter_bucket(shape, &search, select);
-        searches[kept] = search;
-        kept += has_entries;
+        struct search *search = &searches[i];
+        uint64_t has_entries = enter_bucket(shape, search, select);
+        size_t bit = PAGE_BUCKETS + search->count + search->index * shape.entry_bits;
+        __builtin_prefetch(search->bits + ((bit / 8 + 4) & -has_entries));
+        entered |= has_entries << i;
     }
-    for (size_t i = 0; i < kept; i++) {
-        size_t bit = PAGE_BUCKETS + searches[i].count + searches[i].index * shape.entry_bits;
-        __builtin_prefetch(searches[i].bits + bit / 8 + 4);
-    }
-    for (size_t i = 0; i < kept; i++) {
-        compare_entries(shape, &searches[i], if_seen);
+    for (; entered; entered &= entered - 1) {
+        compare_entries(shape, &searches[__builtin_ctzll(entered)], if_seen);
     }
 }
 

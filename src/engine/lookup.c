@@ -18,6 +18,8 @@
 // What is read for one step stays in the processor's cache until it is probed.
 #define STEP_SIZE (8 * MIB)
 
+#define PREFETCH_DISTANCE 16
+
 // A page with more has keys that were made to collide, or a wrong directory.
 #define MOST_PAGE_ENTRIES 4096
 
@@ -355,6 +357,7 @@ static size_t make_groups(const struct cache *cache, const struct query *query, 
         uint32_t line = query->lines[i];
         struct walk *group = &groups[2 * digests[line].shard + (absent_since[line] > 0)];
         group->since = MIN(group->since, absent_since[line]);
+        __builtin_prefetch(group->probes + group->count + PREFETCH_DISTANCE, 1);
         group->probes[group->count++] =
             (struct probe){digests[line].fingerprint, line & MAX_PROBED_LINE, URL_ABSENT};
     }

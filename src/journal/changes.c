@@ -4,6 +4,8 @@
 
 #include <bsd/stdlib.h>
 
+#define PREFETCH_DISTANCE 192 // bytes
+
 // Past this, a bucket of the sort has keys that are not random, and inserting would be quadratic.
 #define MOST_INSERTED_COUNT 64
 
@@ -28,7 +30,7 @@ void changes_free(struct changes *changes) {
 }
 
 // A URL that was forgotten, and whose new window has ended already, is still forgotten.
-void changes_add(struct changes *changes, uint32_t shard, uint64_t entry, int64_t epoch,
+inline void changes_add(struct changes *changes, uint32_t shard, uint64_t entry, int64_t epoch,
                  bool was_forgotten) {
     epoch = epoch > changes->present_epoch + 1 ? changes->present_epoch : epoch;
     struct change change = {entry | REMOVAL, REMOVAL_LOT};
@@ -42,6 +44,7 @@ void changes_add(struct changes *changes, uint32_t shard, uint64_t entry, int64_
     if (unsorted->capacity - unsorted->size < sizeof change) {
         buffer_reserve(unsorted, sizeof change);
     }
+    __builtin_prefetch(unsorted->data + unsorted->size + PREFETCH_DISTANCE, 1);
     memcpy(unsorted->data + unsorted->size, &change, sizeof change);
     unsorted->size += sizeof change;
     changes->count++;
