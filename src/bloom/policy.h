@@ -11,7 +11,7 @@
 #define RANGE_ENTRIES 600000
 
 struct policy {
-    double ratio;        // from 4 to 8, since a probe of one more run costs as much as five writes
+    double ratio;        // from 2 to 4
     size_t most_entries; // from `least_limit` to twice that
 };
 
@@ -24,5 +24,6 @@ struct policy policy_of(uint32_t shard, const struct range *range, size_t least_
 //     runs of 64, 16, 4, and 3 new entries   64, 16, 7        4 is less than twice 3
 //     runs of 64, 16, 7, and 4 new entries   64, 27           and then 16 is less than twice 11
 //
+// A large run must be twice that, since a probe of it waits for memory as long as five writes take.
 // Returns how many of the runs, which are oldest first, stay as they are.
 size_t policy_kept_count(double ratio, const struct part *runs, size_t run_count, size_t new_count);

@@ -4,9 +4,9 @@
 #include "engine/update.h"
 #include "engine/writer.h"
 
-// The most entries that a segment takes, beside the claims that it carries. Every worker keeps
-// memory for so many, and so none may make a segment longer.
-#define MOST_SEGMENT_ENTRIES ((size_t)600000)
+// The most entries that a segment takes, beside the claims that it carries. Every worker must
+// be able to hold so many, and so none may make a segment longer.
+#define MOST_SEGMENT_ENTRIES ((size_t)1200000)
 #define FEWEST_SEGMENT_ENTRIES ((size_t)65536) // at which a fold still costs little for each
 
 struct fold_limits {

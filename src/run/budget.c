@@ -93,6 +93,11 @@ struct budget budget_plan(size_t memory, const struct settings *settings,
     size_t line_size = work_line_size(settings) + demands->text_size + CLASSIFIER_MEMORY_PER_LINE;
     size_t least_batch = MAX(FEWEST_LINES * line_size, demands->held_memory);
     size_t claim_count = demands->holds_claims ? MOST_HELD_CLAIMS : BEST_BATCH_LINES;
+    // Long segments make folds cheaper, but copies and large batches gain more from the memory.
+    if (base_memory(&plan, claim_count) + engines->filter_size + BEST_BATCH_LINES * 2 * line_size >
+        memory) {
+        plan.segment_entries /= 2;
+    }
     if (base_memory(&plan, claim_count) + least_batch > memory) {
         plan.segment_entries = FEWEST_SEGMENT_ENTRIES;
     }

@@ -294,7 +294,7 @@ TEST(a_range_has_log_n_runs_and_writes_n_log_n_entries) {
             written += count;
             double levels = 1 + log(total) / log(ratio);
             assert_true((double)run_count <= levels + 1e-9);
-            assert_true(written <= total * levels * ratio / 2);
+            assert_true(written <= total * levels * ratio);
         }
     }
 }
@@ -305,9 +305,9 @@ TEST(ranges_merge_and_split_at_different_times) {
         struct range range = {(uint64_t)(i / 64) << 60, .depth = 4};
         struct policy policy = policy_of(i % 64, &range, 1000);
         assert_in_range(policy.most_entries, 1000, 1999);
-        assert_true(policy.ratio >= 4 && policy.ratio < 8);
+        assert_true(policy.ratio >= 2 && policy.ratio < 4);
         counts[0][(int)(4 * log2((double)policy.most_entries / 1000))]++;
-        counts[1][(int)policy.ratio - 4]++;
+        counts[1][(int)(2 * policy.ratio) - 4]++;
     }
     for (size_t i = 0; i < 8; i++) {
         assert_in_range(counts[i / 4][i % 4], 200, 300);
