@@ -277,7 +277,7 @@ TEST(the_policy_does_as_its_examples_say) {
 TEST(a_range_has_log_n_runs_and_writes_n_log_n_entries) {
     for (uint32_t trial = 0; trial < 30; trial++) {
         double ratio = policy_of(trial, &(struct range){0}, RANGE_ENTRIES).ratio;
-        struct part runs[32];
+        struct part runs[32] = {0};
         size_t run_count = 0;
         double total = 0;
         double written = 0;
