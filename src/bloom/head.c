@@ -149,7 +149,8 @@ bool fail_part_damaged(struct error *error, const struct settings *settings, uin
     } else if (part < PART_FIRST_LAYER) {
         fail_as(error, ERROR_DAMAGED, "%s of shard %u", names[part], shard);
     } else {
-        fail_as(error, ERROR_DAMAGED, "layer %u of shard %u", part - PART_FIRST_LAYER, shard);
+        fail_as(error, ERROR_DAMAGED, "run or layer %u of shard %u", part - PART_FIRST_LAYER,
+                shard);
     }
     return error_append(error, " is missing, cut short or changed");
 }

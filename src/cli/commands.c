@@ -296,7 +296,7 @@ static void print_settings(bool is_json, const struct filter *filter) {
     }
     struct buffer text = {0};
     if (settings->scheme == SCHEME_BLOCKED) {
-        print_value(is_json, "capacity:", "capacity", "%" PRIu64, settings->capacity);
+        print_value(is_json, NULL, "capacity", "%" PRIu64, settings->capacity);
         print_value(is_json, "error rate:", "error_rate", "%.12g", settings->error_rate);
         print_value(is_json, "window:", NULL, "%s",
                     settings->window ? duration_text(settings->window).text : "forever");
@@ -324,7 +324,7 @@ static void print_stats(bool is_json, const struct settings *settings,
     if (is_blocked) {
         print_value(is_json, "item limit:", "grows_at", "%" PRIu64, stats->item_limit);
         print_value(is_json, "shards:", "shards", "%u", settings->shard_count);
-        print_value(is_json, "layers:", "layers", "%u", stats->most_parts);
+        print_value(is_json, "runs a lookup:", "layers", "%u", stats->most_parts);
         print_value(is_json, "forgotten:", "forgotten", "%" PRIu64, stats->forgotten_count);
     }
     print_value(is_json, "in flight:", "in_flight", "%" PRIu64, stats->claimed_count);

@@ -218,8 +218,8 @@ static bool read_directory(struct table *table, uint32_t shard, uint64_t pointer
     if (count < 0) {
         return fail_errno(error, "cannot read %s", table->description);
     }
-    return ok || fail_as(error, ERROR_DAMAGED, "the directory of shard %u is missing or malformed",
-                         shard);
+    struct settings shards = {.shard_count = table->count - 1};
+    return ok || fail_head_damaged(error, &shards, shard, "missing or malformed");
 }
 
 uint64_t table_measure(struct table *table) {
