@@ -76,7 +76,7 @@ static bool is_layer_valid(const struct part *layer) {
 }
 
 bool head_is_valid(const struct head *head, const struct settings *settings) {
-    bool ok = head->next_part >= PART_FIRST_LAYER && head->next_part < INT32_MAX &&
+    bool ok = head->next_part >= PART_FIRST_NUMBERED && head->next_part < INT32_MAX &&
               (head->count == 0 || settings->scheme == SCHEME_BLOCKED);
     for (uint32_t i = 0; ok && i < head->count; i++) {
         const struct part *part = &head->parts[i];
@@ -86,7 +86,7 @@ bool head_is_valid(const struct head *head, const struct settings *settings) {
             ok &= head->format == 1;
             continue;
         }
-        ok = ok && part->number >= PART_FIRST_LAYER && part->number < head->next_part &&
+        ok = ok && part->number >= PART_FIRST_NUMBERED && part->number < head->next_part &&
              (part->kind == KIND_RUN ? is_run_valid(part, i > head->frozen_count ? part - 1 : NULL)
                                      : is_layer_valid(part));
     }
@@ -146,10 +146,10 @@ bool fail_part_damaged(struct error *error, const struct settings *settings, uin
     static const char *const names[] = {"the log", "the list of forgotten URLs", "the bitmap"};
     if (shard == settings->shard_count) {
         fail_as(error, ERROR_DAMAGED, "its journal");
-    } else if (part < PART_FIRST_LAYER) {
+    } else if (part < PART_FIRST_NUMBERED) {
         fail_as(error, ERROR_DAMAGED, "%s of shard %u", names[part], shard);
     } else {
-        fail_as(error, ERROR_DAMAGED, "run or layer %u of shard %u", part - PART_FIRST_LAYER,
+        fail_as(error, ERROR_DAMAGED, "run or layer %u of shard %u", part - PART_FIRST_NUMBERED,
                 shard);
     }
     return error_append(error, " is missing, cut short or changed");

@@ -20,7 +20,7 @@ struct head {
     struct part *parts; // the frozen ones, and then range by range; each oldest first
 };
 
-#define EMPTY_HEAD ((struct head){FORMAT_VERSION, .next_part = PART_FIRST_LAYER})
+#define EMPTY_HEAD ((struct head){FORMAT_VERSION, .next_part = PART_FIRST_NUMBERED})
 
 // Parts are added in their order.
 void head_add(struct head *head, struct part part);

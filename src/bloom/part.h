@@ -15,7 +15,7 @@ enum part_number {
     PART_FORMAT_1_LOG,
     PART_FORMAT_1_FORGOTTEN,
     PART_BITMAP,
-    PART_FIRST_LAYER,
+    PART_FIRST_NUMBERED,
 };
 
 // All but the first are frozen: an older format wrote them, and old/ reads them.

@@ -234,14 +234,17 @@ static bool command_check(struct session *session, struct error *error) {
                        check.bad_count == 1 ? "part is" : "parts are");
     }
     if (check.bad_count > 0) {
-        report_message("%s is repaired; about %" PRIu64 " URLs will come again%s", name,
-                       check.lost_count,
+        char count[48] = "nearly all";
+        if (!check.has_lost_shards) {
+            snprintf(count, sizeof count, "about %" PRIu64, check.lost_count);
+        }
+        report_message("%s is repaired; %s URLs will come again%s", name, count,
                        check.has_lost_journal
                            ? ". Its journal was lost, so the latest URLs will too, and those that "
                              "were forgotten lately may be seen again"
                            : "");
     } else if (!options->is_quiet && check.lacks_checksums) {
-        report_message("%s has all its parts, but %s has no checksums that could be verified", name,
+        report_message("%s has all its parts, but %s has no checksums of its own", name,
                        filter->settings.scheme == SCHEME_BLOCKED ? "its older format"
                                                                  : "its bitmap");
     } else if (!options->is_quiet) {

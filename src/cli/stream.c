@@ -7,16 +7,13 @@
 
 #include <inttypes.h>
 
-// What the lists of sites must leave of --memory, while nothing else is loaded.
-#define MEMORY_BESIDE_SITES (64 * MIB)
-
 static bool load_site_list(struct options *options, enum site_list list, struct error *error) {
     bool is_wanted = list == SITES_WANTED;
     const struct buffer *arguments = is_wanted ? &options->wanted_sites : &options->skipped_sites;
     for (size_t i = 0; i < arguments->size / sizeof(char *); i++) {
         struct error cause;
         if (!site_list_load(&options->sites, list, ((const char **)arguments->data)[i],
-                            options->run.memory - MEMORY_BESIDE_SITES, &cause)) {
+                            budget_for_site_lists(options->run.memory), &cause)) {
             return fail_as(error, cause.kind, "%s: %s", is_wanted ? "--sites" : "--skip-sites",
                            cause.message);
         }

@@ -446,7 +446,7 @@ static void prepare(const struct cache *cache, const struct next_head *next,
         }
     }
     for (uint32_t i = 0; i < old->count; i++) {
-        if (!stays[i] && old->parts[i].number >= PART_FIRST_LAYER) {
+        if (!stays[i] && old->parts[i].number >= PART_FIRST_NUMBERED) {
             add_write(prepared, (struct write){.part = old->parts[i].number});
         }
     }

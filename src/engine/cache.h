@@ -87,7 +87,7 @@ bool cache_read_heads(struct cache *cache, uint32_t first, uint32_t end, struct 
 // Reads the heads of the stale shards, as one more of the caller's conflicts.
 bool cache_renew(struct cache *cache, struct conflicts *conflicts, struct error *error);
 
-// Whether a directory would be held if it were wanted.
+// Whether a piece of this size would be held if it were wanted.
 bool cache_would_hold(const struct cache *cache, const struct part *part, size_t size);
 
 // Each returns where the bytes will be after cache_load(), unless that makes the shard stale. A

@@ -9,7 +9,7 @@
 // Nothing is delivered on a lease with less than this to go.
 #define LEASE_MARGIN (3 * SECOND)
 
-// While a process is at work, this often it checks that the filter is whole, and syncs it.
+// While a process is at work, this often it reads the heads and the journal anew, and syncs.
 #define CHECK_INTERVAL SECOND
 // A run that ends this soon after a check, such as the one on opening, skips its last.
 #define SHORT_RUN (100 * MILLISECOND)

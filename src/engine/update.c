@@ -113,12 +113,18 @@ static bool stays_frozen(const struct step *step, const struct part *part) {
     return part->kind <= KIND_TABLE && part->count > 0 && part->epoch >= step->first_epoch;
 }
 
-static void add_new_source(struct task *task, struct lot lot, uint64_t first_key) {
+// Those of the lot's entries whose keys are from `first_key` to `last_key`.
+static struct lot lot_between(struct lot lot, uint64_t first_key, uint64_t last_key) {
     size_t first = entries_below(lot.entries, lot.count, first_key);
-    size_t end = task->range.last == UINT64_MAX
-                     ? lot.count
-                     : entries_below(lot.entries, lot.count, task->range.last + 1);
-    if (first == end) {
+    size_t end =
+        last_key == UINT64_MAX ? lot.count : entries_below(lot.entries, lot.count, last_key + 1);
+    lot.entries = first < end ? lot.entries + first : NULL;
+    lot.count = end - first;
+    return lot;
+}
+
+static void add_new_source(struct task *task, struct lot lot) {
+    if (lot.count == 0) {
         return;
     }
     buffer_extend(&task->sources, sizeof(struct source));
@@ -126,10 +132,8 @@ static void add_new_source(struct task *task, struct lot lot, uint64_t first_key
     for (; place > 0 && source_at(task, place - 1)->part.epoch > lot.epoch; place--) {
         *source_at(task, place) = *source_at(task, place - 1);
     }
-    *source_at(task, place) =
-        (struct source){{.count = (uint32_t)(end - first), .epoch = lot.epoch},
-                        .entries = lot.entries + first,
-                        .is_new = true};
+    *source_at(task, place) = (struct source){
+        {.count = (uint32_t)lot.count, .epoch = lot.epoch}, .entries = lot.entries, .is_new = true};
 }
 
 // Runs are ordered by their epochs. So a removal is dated as late as anything that it must
@@ -159,7 +163,7 @@ static void list_sources(const struct step *step, struct task *task, uint64_t fi
                     : lot.was_forgotten ? MAX(lot.epoch, latest_removal)
                                         : lot.epoch;
         if (lot.count > 0 && lot.epoch >= step->first_epoch) {
-            add_new_source(task, lot, first_key);
+            add_new_source(task, lot_between(lot, first_key, task->range.last));
         }
     }
 }
@@ -331,11 +335,8 @@ static void merge_sources(struct task *task, size_t first, size_t end, uint64_t 
 
 // Of the source's merged entries, those in the range.
 static struct lot entries_in(const struct source *source, const struct range *range) {
-    size_t count = source->part.count;
-    size_t first = entries_below(source->entries, count, range->first);
-    size_t end =
-        range->last == UINT64_MAX ? count : entries_below(source->entries, count, range->last + 1);
-    return (struct lot){first < end ? source->entries + first : NULL, .count = end - first};
+    return lot_between((struct lot){source->entries, .count = source->part.count}, range->first,
+                       range->last);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than a key has bits

@@ -42,7 +42,8 @@ static bool find_damage(const struct filter *filter, struct cache *cache, struct
                         struct error *error) {
     struct mirror mirror = {filter->store, &filter->settings,
                             .is_optional = filter_may_lack_journal(filter)};
-    bool ok = note(filter, check, store_verify(filter->store, error), error) &&
+    check->is_changed_export = !store_verify(filter->store, error);
+    bool ok = note(filter, check, !check->is_changed_export, error) &&
               note(filter, check, mirror_load(&mirror, error), error);
     for (uint32_t shard = 0; ok && shard < filter->settings.shard_count; shard++) {
         ok = check_shard(filter, cache, shard, check, error);
@@ -94,9 +95,8 @@ static bool repair_shard(struct cache *cache, uint32_t shard, struct check *chec
         bool ok = read_head(cache, shard, error);
         if (!ok && error->kind == ERROR_DAMAGED) {
             ++*lost_head_count;
-            return store_clear_shard(cache->store, shard, error) &&
-                   create_shards(cache->store, cache->settings, error) &&
-                   read_head(cache, shard, error);
+            cache->shards[shard].is_stale = false;
+            return store_clear_shard(cache->store, shard, error);
         }
         if (ok && verify_shard(cache, shard, error)) {
             ok = discard_parts(cache, shard, check, error);
@@ -140,10 +140,22 @@ static bool repair(struct filter *filter, struct cache *cache, struct check *che
     struct store *store = filter->store;
     uint32_t shard_count = filter->settings.shard_count;
     uint32_t lost_head_count = 0;
+    if (check->is_changed_export && filter->settings.scheme != SCHEME_BLOCKED) {
+        return fail(error,
+                    "cannot repair %s: its bitmap may have bits that would drop new URLs; use "
+                    "another export",
+                    store->description);
+    }
     bool ok = store_mend(store, error) && upgrade_begin(store, &filter->settings, error);
+    // A bitmap outlasts its head.
+    const struct scheme_operations *scheme = scheme_of(&filter->settings);
+    bool has_bitmap = ok && scheme->check && scheme->check(cache, &(struct error){0});
     for (uint32_t shard = 0; ok && shard < shard_count; shard++) {
         ok = repair_shard(cache, shard, check, &lost_head_count, error);
     }
+    ok = ok && (lost_head_count == 0 || (create_shards(store, &filter->settings, error) &&
+                                         cache_read_heads(cache, 0, shard_count, error)));
+    check->has_lost_shards = lost_head_count == shard_count && !has_bitmap;
     check->lost_count += (cache->item_count + check->lost_count) * lost_head_count /
                          MAX(shard_count - lost_head_count, 1);
     return ok && upgrade_finish(store, &filter->settings, error) &&

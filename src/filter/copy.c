@@ -5,8 +5,6 @@
 #include "filter/stats.h"
 #include "old/old.h"
 
-#define BITMAP_PIECE_SIZE (8 * MIB)
-
 struct copying {
     struct filter *source;
     struct filter *target;

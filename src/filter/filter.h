@@ -48,6 +48,8 @@ bool filter_explain(const struct filter *filter, struct error *error);
 
 // The rest is for the files of this folder.
 
+#define BITMAP_PIECE_SIZE (8 * MIB) // that is read at once
+
 // The settings of a new filter, with the defaults filled in.
 bool requested_for_new_filter(const struct requested_settings *requested, struct settings *settings,
                               struct error *error);

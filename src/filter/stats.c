@@ -6,8 +6,6 @@
 
 #include <math.h>
 
-#define BITMAP_PIECE_SIZE (8 * MIB)
-
 struct counting {
     struct filter_stats stats;
     int64_t first_live_epoch;

@@ -33,7 +33,7 @@ void changes_free(struct changes *changes);
 void changes_add(struct changes *changes, uint32_t shard, uint64_t entry, int64_t epoch,
                  bool was_forgotten);
 
-// Adds what the journal says of the keys from `first` to `last` in these shards.
+// From a key in one shard to a key in another.
 struct key_span {
     uint32_t first_shard;
     uint64_t first;
@@ -43,6 +43,7 @@ struct key_span {
 
 #define ALL_KEYS ((struct key_span){0, 0, MAX_SHARDS, UINT64_MAX})
 
+// Adds what the journal says of those keys.
 void changes_add_segment(struct changes *changes, const struct segment *segment,
                          struct key_span span);
 

@@ -20,11 +20,6 @@ void segment_free(struct segment *segment) {
     *segment = (struct segment){.settings = segment->settings};
 }
 
-size_t segment_memory(const struct segment *segment) {
-    return entries_memory(&segment->entries) + entries_memory(&segment->worker_index) +
-           segment->workers.capacity;
-}
-
 struct worker_state *segment_find_worker(const struct segment *segment, uint64_t id) {
     const struct entry *entry = entries_find(&segment->worker_index, id, 0);
     return entry ? segment_worker(segment, (size_t)(entry - segment->worker_index.items)) : NULL;

@@ -64,7 +64,6 @@ enum replay {
 // Sets `next` up as the checkpoint of a sealed segment would.
 void segment_init_next(struct segment *next, const struct segment *sealed);
 void segment_free(struct segment *segment);
-size_t segment_memory(const struct segment *segment);
 
 // Makes room for records of this size in all, so that the index does not grow again and again.
 void segment_reserve(struct segment *segment, size_t size);
@@ -149,7 +148,7 @@ static inline uint32_t journal_shard(const struct settings *settings) {
 }
 
 static inline uint32_t segment_part(uint32_t number) {
-    return PART_FIRST_LAYER + 2 * number;
+    return PART_FIRST_NUMBERED + 2 * number;
 }
 
 static inline uint32_t checkpoint_part(uint32_t number) {
@@ -160,7 +159,7 @@ static inline uint32_t checkpoint_part(uint32_t number) {
 #define LARGE_RECORDS_FLAG (1U << 31)
 
 static inline bool part_is_segment(uint32_t part) {
-    return (part - PART_FIRST_LAYER) % 2 == 0;
+    return (part - PART_FIRST_NUMBERED) % 2 == 0;
 }
 
 // Replaces what `record` holds.

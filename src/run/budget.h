@@ -53,3 +53,13 @@ struct budget {
 
 struct budget budget_plan(size_t memory, const struct settings *settings,
                           const struct demands *demands, const struct engine_demands *engines);
+
+// The most that the lists of sites may take while they load, which is before anything else.
+static inline size_t budget_for_site_lists(size_t memory) {
+    return memory - 64 * MIB;
+}
+
+// The most for lines that wait for their sites. It then counts as the sink's.
+static inline size_t budget_for_backlog(size_t memory, size_t other_memory) {
+    return less_by(memory, other_memory) / 2;
+}

@@ -56,8 +56,7 @@ static void share_memory(struct pump *pump, const struct batch *in_hand) {
     size_t other_memory =
         in_hand->input_memory + pump->sink->memory + (sites ? site_choice_memory(sites) : 0);
     if (pump->backlog) {
-        // The other half is the least that the engine and the rest are left with.
-        pump->backlog->memory_limit = less_by(pump->run->options->memory, other_memory) / 2;
+        pump->backlog->memory_limit = budget_for_backlog(pump->run->options->memory, other_memory);
         other_memory += backlog_memory_with(pump->backlog, in_hand);
     }
     struct demands demands = {other_memory,

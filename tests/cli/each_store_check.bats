@@ -122,6 +122,23 @@ repairs() {
     repairs 2900 3700
 }
 
+@test "a repair counts every head that is lost" {
+    fill_filter
+    for shard in {0..31}; do lose_head "$shard"; done
+    repairs 95000 115000
+    for shard in {0..63}; do lose_head "$shard"; done
+    expect 0 '' bfdedup check --repair
+    has "$errors" "nearly all URLs will come again"
+}
+
+@test "an exported bitmap that has changed is not repaired, since it could drop new URLs" {
+    urls 100 | bfdedup -q --scheme simplehash --bits 23 insert
+    bfdedup export copy.bf
+    bytes_of 4096 '\377' | write_at copy.bf 500000
+    refuses "use another export" bfdedup -l copy.bf check --repair
+    refuses "is damaged" bfdedup -l copy.bf check
+}
+
 @test "when the journal is lost, a repair says so and keeps the runs" {
     fill_filter
     lose_head $JOURNAL

@@ -19,13 +19,13 @@ struct old_filter {
 
 struct old_shard {
     struct buffer head;
-    struct buffer parts[PART_FIRST_LAYER + 2]; // by number
-    uint32_t counts[PART_FIRST_LAYER + 2];
+    struct buffer parts[PART_FIRST_NUMBERED + 2]; // by number
+    uint32_t counts[PART_FIRST_NUMBERED + 2];
     uint64_t log_sum;
 };
 
 enum {
-    OLD_BLOOM_PART = PART_FIRST_LAYER,
+    OLD_BLOOM_PART = PART_FIRST_NUMBERED,
     OLD_TABLE_PART
 };
 

@@ -87,7 +87,7 @@ TEST(keys_are_the_narrowest_that_keep_the_rate) {
 
 // Of a head with up to two parts. A run that states no size gets the right one.
 static bool decodes(const struct part parts[2], uint32_t shard) {
-    struct head head = {.next_part = PART_FIRST_LAYER + 2};
+    struct head head = {.next_part = PART_FIRST_NUMBERED + 2};
     for (size_t i = 0; i < 2 && parts[i].number > 0; i++) {
         struct part part = parts[i];
         part.key_bits = (uint8_t)sample_settings.key_bits;
@@ -108,7 +108,7 @@ static bool decodes(const struct part parts[2], uint32_t shard) {
 
 TEST(a_head_with_a_good_checksum_is_still_not_trusted) {
     enum {
-        A = PART_FIRST_LAYER,
+        A = PART_FIRST_NUMBERED,
         B
     };
     static const struct part good[][2] = {

@@ -552,7 +552,7 @@ TEST(a_copy_of_a_replaced_part_goes_when_the_heads_are_next_read) {
 TEST(a_changed_page_or_a_missing_run_is_damage_and_gives_no_answer) {
     open_filter(0);
     insert_and_fold(0, 40000);
-    struct buffer *run = memory_part(memory, 0, PART_FIRST_LAYER);
+    struct buffer *run = memory_part(memory, 0, PART_FIRST_NUMBERED);
     for (size_t at = KIB; at < run->size; at += 100) {
         run->data[at] ^= 1;
     }

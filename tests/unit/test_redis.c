@@ -12,7 +12,8 @@ static const char *shown(const char *text) {
 
 static bool parse(const char *url, const char *password, struct redis_address *address,
                   struct error *error) {
-    return redis_address_parse(&(struct redis_options){.url = url, .password = password}, address, error);
+    return redis_address_parse(&(struct redis_options){.url = url, .password = password}, address,
+                               error);
 }
 
 TEST(addresses_are_read_as_redis_py_reads_them) {
@@ -117,7 +118,7 @@ TEST(any_name_keeps_a_shard_in_one_slot_and_can_be_read_back) {
         uint16_t journal = key_slot(key_of_head(&keys, &blocked, 64));
         assert_int_equal(key_slot(key_of_part(&keys, &blocked, 64, segment_part(9))), journal);
         assert_int_equal(key_slot(key_of_part(&keys, &blocked, 64, checkpoint_part(9))), journal);
-        const char *layer = key_of_part(&keys, &blocked, 5, PART_FIRST_LAYER);
+        const char *layer = key_of_part(&keys, &blocked, 5, PART_FIRST_NUMBERED);
         assert_int_equal(key_slot(layer), slot);
         assert_true(key_owner(span_of(layer), &owner));
         assert_string_equal(owner.data, names[i]);
@@ -169,14 +170,9 @@ TEST(replies_are_decoded_from_any_pieces) {
 
 TEST(sizes_in_replies_are_not_believed) {
     static const char *const replies[] = {
-        "*2000000000\r\n",
-        "$8\r\n12345678\r\n",
-        "$-2\r\n",
-        "$2\r\n1234\r\n",
-        "*1\r\n*2000000000\r\n",
-        "$\r\n",
-        "*-5\r\n",
-        "HTTP/1.1 400",
+        "*2000000000\r\n", "$8\r\n12345678\r\n",    "$-2\r\n",
+        "$2\r\n1234\r\n",  "*1\r\n*2000000000\r\n", "$\r\n",
+        "*-5\r\n",         "HTTP/1.1 400",
     };
     for (size_t i = 0; i < COUNT_OF(replies); i++) {
         char sink[7];

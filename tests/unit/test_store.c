@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LAYER PART_FIRST_LAYER
+#define LAYER PART_FIRST_NUMBERED
 #define TEXT_PART (LAYER + 1)
 
 #define OK(call) ((call) ? (void)0 : fail_msg("%s", error.message))

@@ -24,7 +24,7 @@
 #define POINTER_FROZEN ((uint64_t)1 << 63)
 
 // Follows a part, and holds the filter's id. Without it, a file that was cut short and then
-// extended by a running writer would read as layers of zeros.
+// extended by a running writer would read as parts of zeros.
 #define END_MARK_SIZE sizeof(uint64_t)
 
 struct extent {

@@ -200,6 +200,12 @@ static bool decode(const struct table *table, struct span record, uint64_t point
     return ok && !cursor.is_overrun;
 }
 
+static bool fail_directory(const struct table *table, uint32_t shard, const char *fault,
+                           struct error *error) {
+    return fail_head_damaged(error, &(struct settings){.shard_count = table->count - 1}, shard,
+                             fault);
+}
+
 static bool read_directory(struct table *table, uint32_t shard, uint64_t pointer,
                            struct error *error) {
     char first[KIB];
@@ -218,8 +224,7 @@ static bool read_directory(struct table *table, uint32_t shard, uint64_t pointer
     if (count < 0) {
         return fail_errno(error, "cannot read %s", table->description);
     }
-    struct settings shards = {.shard_count = table->count - 1};
-    return ok || fail_head_damaged(error, &shards, shard, "missing or malformed");
+    return ok || fail_directory(table, shard, "missing or malformed", error);
 }
 
 uint64_t table_measure(struct table *table) {
@@ -228,10 +233,10 @@ uint64_t table_measure(struct table *table) {
     return table->file_size;
 }
 
-static bool check_size(struct table *table, const struct directory *directory,
-                       struct error *error) {
-    return directory->end <= table->file_size || directory->end <= table_measure(table) ||
-           fail_cut_short(error);
+static bool check_size(struct table *table, uint32_t shard, struct error *error) {
+    uint64_t end = table->directories[shard].end;
+    return end <= table->file_size || end <= table_measure(table) ||
+           fail_directory(table, shard, "of no use, since the file is cut short", error);
 }
 
 const struct directory *table_load(struct table *table, uint32_t shard, struct error *error) {
@@ -249,7 +254,7 @@ const struct directory *table_load(struct table *table, uint32_t shard, struct e
             return NULL;
         }
         if ((pointer == directory->pointer || read_directory(table, shard, pointer, error)) &&
-            check_size(table, directory, error)) {
+            check_size(table, shard, error)) {
             return directory;
         }
     }

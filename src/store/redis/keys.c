@@ -64,13 +64,13 @@ const char *key_of_part(struct redis_keys *keys, const struct settings *settings
         const char *suffix = part & LARGE_RECORDS_FLAG ? "}:records:"
                              : part_is_segment(part)   ? "}:segment:"
                                                        : "}:checkpoint:";
-        uint32_t segment = ((part & ~LARGE_RECORDS_FLAG) - PART_FIRST_LAYER) / 2;
+        uint32_t segment = ((part & ~LARGE_RECORDS_FLAG) - PART_FIRST_NUMBERED) / 2;
         return numbered_key(keys, tag, suffix, segment);
     }
-    if (part < PART_FIRST_LAYER) {
+    if (part < PART_FIRST_NUMBERED) {
         return tagged_key(keys, tag, part == PART_FORMAT_1_LOG ? "}:log" : "}:forgotten");
     }
-    return numbered_key(keys, tag, "}:layer:", part - PART_FIRST_LAYER);
+    return numbered_key(keys, tag, "}:layer:", part - PART_FIRST_NUMBERED);
 }
 
 const char *key_of_stage(struct redis_keys *keys, const struct settings *settings, uint32_t shard,

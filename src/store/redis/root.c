@@ -53,7 +53,7 @@ static bool probe_shards(struct redis_store *redis, uint32_t count, bool *has_re
     any.scheme = SCHEME_BLOCKED;
     for (uint32_t shard = 0; shard < count; shard++) {
         redis_queue(redis, WORDS("EXISTS", key_of_head(keys, &any, shard)));
-        redis_queue(redis, WORDS("EXISTS", key_of_part(keys, &any, shard, PART_FIRST_LAYER)));
+        redis_queue(redis, WORDS("EXISTS", key_of_part(keys, &any, shard, PART_FIRST_NUMBERED)));
     }
     bool ok = redis_send(redis, error);
     *has_remains = false;
