@@ -9,6 +9,9 @@
 // Neighbouring mappings of this size share huge pages; smaller ones would only waste them.
 #define MIN_HUGE_PAGED_SIZE (256 * KIB)
 
+#define MIN_HUGE_BLOCK_SIZE (8 * MIB)
+#define POPULATE_WRITE 23 // MADV_POPULATE_WRITE, which an older kernel just refuses
+
 #define MIN_MAPPED_SIZE (64 * KIB)
 #define RESERVE_SIZE (4 * MIB)
 
@@ -54,6 +57,10 @@ void *reallocate(void *memory, size_t count, size_t size) {
     while (!(moved = reallocarray(memory, count ? count : 1, size))) {
         spend_reserve();
     }
+    // So large a block has a mapping of its own, and small pages would take longer than its use.
+    if (count * size >= MIN_HUGE_BLOCK_SIZE) {
+        madvise((char *)moved - (uintptr_t)moved % (4 * KIB), count * size, MADV_HUGEPAGE);
+    }
     return moved;
 }
 
@@ -73,9 +80,17 @@ void *pages_allocate(size_t size) {
     while (!(pages = map_pages(size))) {
         spend_reserve();
     }
-    // Bloom probes land anywhere, so small pages would miss the TLB every time.
+    // Probes land anywhere, so small pages would miss the TLB every time.
     if (size >= MIN_HUGE_PAGED_SIZE) {
         madvise(pages, size, MADV_HUGEPAGE);
+    }
+    return pages;
+}
+
+void *pages_allocate_filled(size_t size) {
+    void *pages = pages_allocate(size);
+    if (size >= MIN_MAPPED_SIZE) {
+        madvise(pages, size, POPULATE_WRITE);
     }
     return pages;
 }

@@ -18,5 +18,7 @@ char *copy_text(const char *text, size_t size) __attribute__((returns_nonnull));
 // Zeroed. From 64 KiB up it is aligned to a page, and pages_free() gives it back to the system at
 // once; less comes from the heap. Each call must name the size that they have.
 void *pages_allocate(size_t size) __attribute__((returns_nonnull));
+// For pages that will all be written at once: this saves a fault for each.
+void *pages_allocate_filled(size_t size) __attribute__((returns_nonnull));
 void *pages_enlarge(void *pages, size_t size, size_t new_size) __attribute__((returns_nonnull));
 void pages_free(void *pages, size_t size);

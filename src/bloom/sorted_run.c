@@ -30,7 +30,7 @@ static struct shape shape_of(const struct part *run) {
 }
 
 ALWAYS_INLINE uint64_t bucket_of(struct shape shape, uint64_t key) {
-    return (key - shape.first) >> shape.unused_bits >> shape.low_bits;
+    return (key - shape.first) >> (shape.unused_bits + shape.low_bits);
 }
 
 ALWAYS_INLINE uint64_t low_bits_of(struct shape shape, uint64_t key) {
@@ -83,37 +83,44 @@ uint32_t sorted_run_size(const struct part *run) {
 // Writing
 
 // Each entry stores the whole word that it is in, so that no store waits for the one before it.
-// Returns how many of the entries belong to the page.
-static size_t put_buckets(struct shape shape, uint32_t page, const uint64_t *entries, size_t count,
-                          char *bits) {
+static void put_buckets(struct shape shape, const uint64_t *entries, size_t count, char *bits) {
+    unsigned shift = shape.unused_bits + shape.low_bits;
     uint64_t word = 0;
-    size_t taken = 0;
-    for (size_t last_bit = 0; taken < count; taken++) {
-        uint64_t bucket = bucket_of(shape, entries[taken]) - (uint64_t)page * PAGE_BUCKETS;
-        if (bucket >= PAGE_BUCKETS) {
-            break;
-        }
-        size_t bit = bucket + taken + 1;
-        word = (word & -(uint64_t)((bit ^ last_bit) < 64)) | (uint64_t)1 << bit % 64;
+    for (size_t i = 0, last_bit = 0; i < count; i++) {
+        size_t bit = (entries[i] >> shift) % PAGE_BUCKETS + i + 1;
+        word = ((bit ^ last_bit) < 64 ? word : 0) | (uint64_t)1 << bit % 64;
         store_u64(bits + bit / 64 * sizeof word, word);
         last_bit = bit;
     }
-    return taken;
 }
 
 static void put_low_bits(struct shape shape, const uint64_t *entries, size_t count, char *bits) {
     char *next = bits + (PAGE_BUCKETS + count) / 8;
     unsigned used = count % 8;
     uint64_t word = (unsigned char)*next;
+    unsigned shift = shape.unused_bits - shape.flag_bits;
+    uint64_t mask = ((uint64_t)1 << shape.entry_bits) - 1;
     for (size_t i = 0; i < count; i++) {
-        word |= (low_bits_of(shape, entries[i]) << shape.flag_bits | (entries[i] & REMOVAL))
-                << used;
+        word |= ((entries[i] >> shift | (entries[i] & REMOVAL)) & mask) << used;
         store_u64(next, word);
         used += shape.entry_bits;
         next += used / 8;
-        word = word >> used / 8 * 4 >> used / 8 * 4; // in two steps, since it can be by 64
+        word = used < 64 ? word >> (used & 56) : 0;
         used %= 8;
     }
+}
+
+// How many of the entries lie before the end of the page.
+static size_t count_on_page(struct shape shape, uint32_t page, const uint64_t *entries,
+                            size_t count) {
+    size_t taken = 0;
+    for (size_t step = 64; step > 0; step /= 8) {
+        while (taken + step <= count &&
+               bucket_of(shape, entries[taken + step - 1]) / PAGE_BUCKETS == page) {
+            taken += step;
+        }
+    }
+    return taken;
 }
 
 char *sorted_run_encode(struct part *run, const uint64_t *entries, size_t count) {
@@ -128,11 +135,12 @@ char *sorted_run_encode(struct part *run, const uint64_t *entries, size_t count)
     run->salt = (uint32_t)(random_id() >> 32);
 
     struct shape shape = shape_of(run);
-    char *bytes = pages_allocate(run->size + PART_PADDING);
+    char *bytes = pages_allocate_filled(run->size + PART_PADDING);
     size_t done = 0;
     for (uint32_t number = 0; number < shape.page_count; number++) {
         char *start = bytes + page_offset(shape, number, done);
-        size_t taken = put_buckets(shape, number, entries + done, count - done, start + CHECK_SIZE);
+        size_t taken = count_on_page(shape, number, entries + done, count - done);
+        put_buckets(shape, entries + done, taken, start + CHECK_SIZE);
         put_low_bits(shape, entries + done, taken, start + CHECK_SIZE);
         done += taken;
         store_u32(bytes + (number + 1) * DIRECTORY_ITEM_SIZE, (uint32_t)done);

@@ -262,7 +262,7 @@ const char *cache_want(struct cache *cache, uint32_t shard, uint32_t index, enum
     }
     piece->size = kind == PIECE_WHOLE ? part->size : sorted_run_directory_size(part);
     piece->is_held = cache_would_hold(cache, part, piece->size);
-    piece->bytes = piece->is_held ? pages_allocate(piece->size + PART_PADDING)
+    piece->bytes = piece->is_held ? pages_allocate_filled(piece->size + PART_PADDING)
                                   : cache_borrow(cache, piece->size);
     cache->held_size += piece->is_held ? piece->size : 0;
     return queue_read(cache, shard, (struct want){index, kind, false}, 0, *piece);
