@@ -31,7 +31,7 @@ void changes_free(struct changes *changes) {
 
 // A URL that was forgotten, and whose new window has ended already, is still forgotten.
 inline void changes_add(struct changes *changes, uint32_t shard, uint64_t entry, int64_t epoch,
-                 bool was_forgotten) {
+                        bool was_forgotten) {
     epoch = epoch > changes->present_epoch + 1 ? changes->present_epoch : epoch;
     struct change change = {entry | REMOVAL, REMOVAL_LOT};
     if (!(entry & REMOVAL) && epoch >= changes->first_epoch) {

@@ -241,7 +241,7 @@ work_meanwhile() {
     make_source
     make_target
     local calls=(fdatasync "$(sized 3+8 1+)")
-    [[ $STORE == local ]] || calls=(sendto "$(sized 10+30 1+)")
+    [[ $STORE == local ]] || calls=(sendto "$(sized 10+14 1+)")
     at_each_stop work_meanwhile "${calls[@]}" bfdedup merge source
     within "$STOPS" 2 200
     cmp meanwhile printed

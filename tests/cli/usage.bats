@@ -205,6 +205,8 @@ bash_completions() {
     echo a >in
     cat >job <<'END'
 trap 'echo >>interrupted' INT
+# Until bfdedup waits, it cannot tell whether this has had the signal.
+until grep -q '^State:.S' /proc/$PPID/status; do :; done
 touch started
 until [ -e end ]; do sleep 0.02; done
 END
