@@ -124,7 +124,7 @@ bool reader_run(struct reader *reader, struct error *error) {
         read_files(reader);
     }
     if (records->has_normalized && !records->has_met_scheme &&
-        !(records->normalizer.rules & NORMAL_BARE)) {
+        !(records->normalizer.rules & (NORMAL_BARE | NORMAL_SITE))) {
         records_hint(records, HINT_BARE);
     }
     return rejects_flush(&records->rejects, error);

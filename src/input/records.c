@@ -278,7 +278,7 @@ static inline struct span normal_form(struct records *records, struct span url) 
     records->has_normalized = true;
     records->has_met_scheme = records->has_met_scheme || url_scheme_size(url) > 0;
     struct span form = normalize(&records->normalizer, url);
-    return form.data == url.data ? url : keep(records, form.data, form.size);
+    return form.data == url.data ? form : keep(records, form.data, form.size);
 }
 
 static XXH128_canonical_t digest_of(struct span value) {

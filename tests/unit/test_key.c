@@ -155,6 +155,11 @@ TEST(normalizing_no_url_with_a_scheme_gets_a_hint) {
     check(KEYED(.normal_form = NORMAL_DEFAULT), "", EXPECT(.keys = ""));
 }
 
+TEST(a_site_may_be_the_start_of_its_url) {
+    check(KEYED(.normal_form = NORMAL_SITE), "a.example/x\na.example/y\nA.example/z\n",
+          EXPECT(.keys = "a.example|a.example|a.example|"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(blanks_separate_fields),
@@ -169,6 +174,7 @@ int main(void) {
         cmocka_unit_test(an_origin_has_the_url_as_it_came),
         cmocka_unit_test(no_record_is_lost_when_keys_fill_their_room),
         cmocka_unit_test(normalizing_no_url_with_a_scheme_gets_a_hint),
+        cmocka_unit_test(a_site_may_be_the_start_of_its_url),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
