@@ -39,14 +39,22 @@ struct table {
     struct buffer header;           // empty if there is none
     size_t indexes[KEY_MAX_VALUES]; // one for each selector, from 0
 
+    bool has_layout;
     size_t last_index;  // the highest of those
     size_t width;       // the cells that a row should have
     bool is_spaced;     // a blank follows the header's separators
     bool has_comments;  // as in a log that names its columns after "#Fields:"
     struct error clash; // why no row under this header can be taken; or empty
     int64_t url_lead;   // how many more of the values so far had a scheme than had none
+    bool is_url_column; // by its name
+    enum {
+        UNKNOWN,
+        TEXT,
+        URLS
+    } before_url; // what the column to the left holds
 
     struct span cells[KEY_MAX_VALUES]; // the wanted ones of the present row
+    struct span cell_before;           // the first of those
 };
 
 // Cells are read as spreadsheets read them: a quote is special only at the start of a cell (spaces
@@ -231,16 +239,38 @@ struct row {
     const char *fault; // or NULL
 };
 
-// Whether the line would be a row with a URL, if its quotes meant nothing.
-static bool looks_like_row(const struct table *table, struct span line) {
+enum row_kind {
+    NO_ROW,
+    SHORT_ROW, // some programs leave out the empty cells at the end
+    FULL_ROW,
+};
+
+// What the line that leaves a quote open shows.
+struct opening {
+    bool may_be_bare; // the table's URLs may lack a scheme
+    bool opens_url;   // the quote is in the URL's column
+};
+
+// What kind of row with a URL the line would be, if its quotes meant nothing.
+static enum row_kind kind_of_line(struct table *table, struct span line, struct opening first) {
     size_t count = 0;
     size_t url_index = SIZE_MAX; // the first at the URL's column or after it
+    bool is_prose = false;       // a separator beside it has a blank after it
     for (struct span rest = line, cell; next_item(&rest, table->delimiter, &cell); count++) {
-        cell = trim(cell);
-        bool is_url = url_scheme_size(span_after(cell, span_starts_with(cell, "\""))) > 0;
-        url_index = is_url && count >= table->indexes[0] ? MIN(url_index, count) : url_index;
+        // Many a text ends in a link, and then its closing quote follows that.
+        bool ends_text = !first.opens_url && span_has(cell, '"') && !opening_quote(cell, 0);
+        if (count >= table->indexes[0] && url_index == SIZE_MAX && !ends_text) {
+            is_prose =
+                !table->is_spaced && (span_starts_with(cell, " ") || span_starts_with(rest, " "));
+            enum likeness least = first.may_be_bare && !is_prose ? MAY_BE_URL : HAS_SCHEME;
+            url_index = likeness_of(table, cell) >= least ? count : url_index;
+        }
     }
-    return count >= table->width && url_index <= table->indexes[0] + (count - table->width);
+    bool is_full = table->width > 0 && count >= table->width;
+    if (url_index > table->indexes[0] + (is_full ? count - table->width : 0)) {
+        return NO_ROW;
+    }
+    return is_full ? FULL_ROW : count > 1 && !is_prose ? SHORT_ROW : NO_ROW;
 }
 
 // A quote that never closes costs only its own line: those after it are read again as rows. So they
@@ -260,24 +290,28 @@ static bool read_row(struct table *table, struct row *row) {
     }
     uint64_t kept = framer->text->kept;
     framer->text->kept = MIN(kept, start.offset);
-    size_t row_count = looks_like_row(table, line);
-    bool is_row = row_count > 0;
-    bool are_all_rows = is_row;
+    struct opening first = {table->url_lead <= 0 && !holds_url(line),
+                            span_end(cell_at(line, table->delimiter, table->indexes[0])) ==
+                                span_end(line)};
+    bool may_list_links = memmem(line.data, line.size, "\"http", strlen("\"http"));
+    enum row_kind kind = kind_of_line(table, line, first);
+    size_t counts[FULL_ROW + 1] = {0}; // of the lines of each kind
+    counts[kind]++;
     while (end == IN_QUOTES && records_read_line(table->records, &line)) {
         end = scan_line(line, table->delimiters, true);
-        is_row = looks_like_row(table, line);
-        row_count += is_row;
-        are_all_rows &= is_row || trim(line).size == 0;
+        kind = kind_of_line(table, line, first);
+        counts[kind] += trim(line).size > 0;
     }
     framer->text->kept = kept;
-    bool knows_layout = table->width > 0;
-    if (end == ROW_ENDS && !(knows_layout && are_all_rows)) {
+    if (end == ROW_ENDS) {
         row->text = span_between(framer->text->data + (start.offset - framer->text->dropped),
                                  span_end(line));
-        row->fault = knows_layout && is_row && row_count > 1
-                         ? "a quoted cell runs over lines that look like rows"
-                         : NULL;
-        return true;
+        size_t row_count = counts[FULL_ROW] + (may_list_links ? 0 : counts[SHORT_ROW]);
+        bool hides_rows = table->has_layout && kind != NO_ROW && row_count > 1;
+        if (!hides_rows || counts[NO_ROW] > 0) {
+            row->fault = hides_rows ? "a quoted cell runs over lines that look like rows" : NULL;
+            return true;
+        }
     }
     // A quote that opens in the lines just passed would meet the same end. Knowing so keeps a file
     // full of such lines from taking quadratic time.
@@ -598,6 +632,11 @@ static bool adopt_header(struct table *table) {
         table->indexes[i] = number > 0 ? number - 1 : shape.name_index;
         table->last_index = MAX(table->last_index, table->indexes[i]);
     }
+    struct span name = value_of(table, cell_at(names, table->delimiter, table->indexes[0]));
+    table->is_url_column = names_urls(span_after(name, name.size - MIN(name.size, strlen("url"))));
+    name = value_of(table, cell_at(names, table->delimiter, table->indexes[0] - 1));
+    table->before_url = equal_ignoring_case(name, span_of("title")) ? TEXT : UNKNOWN;
+    table->has_layout = true;
     if (!records->has_given_record) {
         records->header.size = 0;
         buffer_append(&records->header, table->header.data, table->header.size);
@@ -689,6 +728,14 @@ static bool is_displaced(struct table *table, struct row row, size_t count) {
     if (table->url_lead > 0 && row.line <= table->hopeless_before) {
         return true; // it may be a piece of a cell whose quotes are broken
     }
+    if (table->url_lead > 0 && table->is_url_column && likeness_of(table, cell) == NO_URL) {
+        return true; // such as "null" or "Total"; under another name it may be an id
+    }
+    for (const char *c = USUAL_DELIMITERS " "; *c && !table->delimiter; c++) {
+        if (parse_digits(cell_at(cell, *c, 0), &(size_t){0}) && holds_url(cell)) {
+            return true; // R numbers the rows, in a column that the header lacks
+        }
+    }
     bool is_short = count < table->width;
     bool is_shifted = (is_short || span_has(value_of(table, cell), '"')) && holds_url(row.text);
     if (table->url_lead < 0 || (likeness_of(table, cell) == MAY_BE_URL && !is_shifted)) {
@@ -716,6 +763,16 @@ static bool check_fit(struct table *table, struct row row, size_t count, struct 
     }
     if (opening_quote(table->cells[0], 0) && !is_quoted(table->cells[0])) {
         return fail(error, "column \"%s\" goes on after its closing quote", selectors[0]);
+    }
+    if (table->before_url != URLS && table->cell_before.size > 0) {
+        struct span before = table->cell_before;
+        bool is_url = url_scheme_size(span_after(before, before.data[0] == '"')) > 0;
+        if (count >= table->width) {
+            table->before_url = is_url ? URLS : TEXT;
+        } else if (is_url && table->before_url == TEXT) {
+            return fail(error, "the row lacks a cell, and has a URL before column \"%s\"",
+                        selectors[0]);
+        }
     }
     if (likeness_of(table, table->cells[0]) == HAS_SCHEME) {
         table->url_lead++;
@@ -750,8 +807,9 @@ static size_t count_plain_cells(const struct cells *cells) {
 static size_t split_row(struct table *table, struct span row) {
     struct cells cells = {.rest = row, .delimiter = table->delimiter};
     size_t count = 0;
-    table->cells[0] = span_of("");
+    table->cells[0] = table->cell_before = span_of("");
     for (struct span cell; next_cell(&cells, &cell); count++) {
+        table->cell_before = count + 1 == table->indexes[0] ? cell : table->cell_before;
         for (size_t i = 0; count <= table->last_index && i < table->records->value_count; i++) {
             table->cells[i] = table->indexes[i] == count ? cell : table->cells[i];
         }

@@ -137,6 +137,7 @@ TEST(a_nul_always_ends_a_row) {
     AT line ": the row has " count " cells, not " width                                            \
             ", so column \"url\" may be cut or out of place|"
 #define MISFIT(line) AT line ": column \"url\" holds no URL, and the row does not fit the others|"
+#define SHIFTED(line) AT line ": the row lacks a cell, and has a URL before column \"url\"|"
 
 // As under -o, so that no header is expected.
 static struct reader_options only_url(const char *selector, char delimiter) {
@@ -174,7 +175,7 @@ TEST(other_stray_separators_do_no_harm) {
 
 TEST(a_row_that_lacks_a_cell_gives_nothing_in_place_of_its_url) {
     check_urls("id,title,url,note\n1,Chess, The," A "1\n2,Go," A "2,x\n3," A "3,x\n4,y,/4\n",
-               A "2|/4|", MISFIT("2") MISFIT("4"));
+               A "2|/4|", MISFIT("2") SHIFTED("4"));
     check_urls("url,title\n" A "1,\"a\nb, c\nthe \"d\"\n" A "2,e\n", A "2|",
                AT "2" UNCLOSED MISFIT("3") MISFIT("4"));
 }
@@ -192,6 +193,12 @@ TEST(two_stray_quotes_hide_no_row) {
     check_urls("url,title\n" A "1,\"Dune\ntext\n" A "2,TV 27\"\n" A "3,x\n", A "3|",
                AT "2: a quoted cell runs over lines that look like rows|");
     check_urls("url,text\n" A "1,\"see\n" A "x, and\n" A "y\"\n", A "1|", NULL);
+    check_urls("url,images,a,b\n" A "1,\"" A "w,h\n" A "x,y\",1,2\n", A "1|", NULL);
+    check_urls("url,n,text\n" A "1,5,\"see\n" A "x, and more\"\n", A "1|", NULL);
+    check_urls("url,text,n\n" A "1,\"see\n" A "x\",\"a, b\"\n", A "1|", NULL);
+    check_urls("url,n\n\"" A "1,1\n" A "2\",2\n", A "2\"|", AT "2" UNCLOSED);
+    check_urls("url,address\na.example,\"Acme\nInc., Bonn\"\n", "a.example|", NULL);
+    check(only_url("1", 0), A "1,\"" A "x\n" A "y\",5\n", EXPECT(.keys = A "1|"));
 }
 
 TEST(without_a_header_no_delimiter_is_taken_from_inside_a_url) {
@@ -321,6 +328,60 @@ TEST(faults_of_quoting_give_no_wrong_url_and_lose_none_in_silence) {
     assert_true(given_count > 9000);
 }
 
+TEST(no_layout_lets_stray_quotes_hide_a_row) {
+    static const char *const starts[] = {A, "a.example/", "/"};
+    uint64_t seed = 24;
+    for (int round = 0; round < 2000; round++) {
+        char delimiter = ",;\t"[random_below(&seed, 3)];
+        const char *start = RANDOM_ITEM(&seed, starts);
+        bool has_header = random_below(&seed, 2);
+        bool is_url_first = random_below(&seed, 2);
+        size_t row_count = 2 + random_below(&seed, 5);
+        size_t opener = random_below(&seed, row_count - 1);
+        size_t closer = opener + 1 + random_below(&seed, row_count - 1 - opener);
+        struct buffer table = {0};
+        struct buffer urls = {0};
+        if (has_header) {
+            buffer_printf(&table, is_url_first ? "url%ct%cn\n" : "t%curl%cn\n", delimiter,
+                          delimiter);
+        }
+        for (size_t i = 0; i < row_count; i++) {
+            char url[64];
+            snprintf(url, sizeof url, "%sp%zu", start, i);
+            const char *title = i == opener ? "\"Big" : i == closer ? "TV 27\"" : "Go";
+            buffer_printf(&table, "%s%c%s", is_url_first ? url : title, delimiter,
+                          is_url_first ? title : url);
+            buffer_printf(&table, has_header && random_below(&seed, 2) ? "\n" : "%c1\n", delimiter);
+            buffer_printf(&urls, "%s%s", i == opener ? "" : url, i == opener ? "" : "|");
+        }
+        struct reading reading;
+        const char *column = has_header ? "url" : is_url_first ? "1" : "2";
+        read_input(&reading, only_url(column, 0), buffer_span(&table), 0);
+        if (reading.error_count != 1 ||
+            !span_equal(buffer_span(&reading.keys), buffer_span(&urls))) {
+            fail_msg("%sgave %.*s", table.data, (int)reading.keys.size, reading.keys.data);
+        }
+        reading_free(&reading);
+        buffer_free(&table);
+        buffer_free(&urls);
+    }
+}
+
+TEST(a_word_among_urls_is_an_error_unless_it_may_be_an_id) {
+    check_urls("url,n\n" A "1,1\nnull,2\n-,3\nb.example,4\n" A "2,5\nTotal,15\n",
+               A "1|b.example|" A "2|", MISFIT("3") MISFIT("4") MISFIT("7"));
+    check_urls("url,n\nintranet,1\nwiki,2\n", "intranet|wiki|", NULL);
+    check(only_url("guid", 0), "guid,n\n" A "1,1\n17,2\n", EXPECT(.keys = A "1|17|"));
+    check_urls("url\n1\t" A "1\n2 " A "2\n", NULL, MISFIT("2") MISFIT("3"));
+}
+
+TEST(a_short_row_gives_no_other_url_in_place_of_its_own) {
+    check_urls("id,title,url,image\n1," A "1," A "i.png\n", NULL, SHIFTED("2"));
+    check_urls("name,url,image\nGo," A "1,\n" A "2," A "i.png\n", A "1|", SHIFTED("3"));
+    check_urls("from,url,note\n" A "1," A "2\n" A "2," A "3,x\n-," A "4,y\n" A "4," A "5\n",
+               A "2|" A "3|" A "4|" A "5|", NULL);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(quotes_protect_delimiters_and_line_breaks),
@@ -350,6 +411,9 @@ int main(void) {
         cmocka_unit_test(rows_are_not_printed_under_a_header_with_other_columns),
         cmocka_unit_test(the_label_of_a_log_is_no_column),
         cmocka_unit_test(faults_of_quoting_give_no_wrong_url_and_lose_none_in_silence),
+        cmocka_unit_test(no_layout_lets_stray_quotes_hide_a_row),
+        cmocka_unit_test(a_word_among_urls_is_an_error_unless_it_may_be_an_id),
+        cmocka_unit_test(a_short_row_gives_no_other_url_in_place_of_its_own),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
