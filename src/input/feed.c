@@ -79,9 +79,11 @@ static const struct field {
     {RSS | RDF, NULL, "guid", NULL, NULL, ID},
     {RSS | RDF, NULL, "link", "href", "alternate", URL | IF_HTML},
     {ATOM, NULL, "link", NULL, "alternate", URL | IF_HTML},
+    {RSS | RDF, NULL, "enclosure", "url", NULL, URL | ENCLOSURE | IF_PLAYABLE | NEWER},
+    {RSS | ATOM, XML_ATOM, "link", "href", "enclosure", URL | ENCLOSURE | IF_PLAYABLE | NEWER},
+    {RSS | RDF | ATOM, XML_MEDIA, "content", "url", NULL, URL | ENCLOSURE | IF_PLAYABLE | NEWER},
     {RSS | RDF, NULL, "enclosure", "url", NULL, URL | ENCLOSURE | IF_MAIN | NEWER},
     {RSS | ATOM, XML_ATOM, "link", "href", "enclosure", URL | ENCLOSURE | IF_MAIN | NEWER},
-    {RSS | RDF | ATOM, XML_MEDIA, "content", "url", NULL, URL | ENCLOSURE | IF_PLAYABLE | NEWER},
     {RSS | RDF, NULL, "enclosure", "url", NULL, URL | ENCLOSURE},
     {RSS | ATOM, XML_ATOM, "link", "href", "enclosure", URL | ENCLOSURE},
     {ATOM, NULL, "id", NULL, NULL, URL | ID | IF_ABSOLUTE},
@@ -104,7 +106,7 @@ static const struct field {
     {RSS | RDF | ATOM, NULL, "title", NULL, NULL, FEED_NAME},
 };
 
-static_assert(COUNT_OF(FIELDS) <= 32, "a set of them is one word");
+static_assert(COUNT_OF(FIELDS) <= 64, "a set of them is one word");
 
 // A value of the feed, or of an open entry.
 struct find {
@@ -138,7 +140,8 @@ struct scope {
 // the date.
 struct entry {
     uint64_t line;
-    bool is_mended; // release 3 took another URL
+    bool is_mended;     // release 3 took another URL
+    bool lacks_episode; // audio or video, which may be added under the same id
     size_t sizes[4];
 };
 
@@ -169,7 +172,7 @@ struct feed {
     struct error stray; // what came in place of a root
 
     const struct document *document; // the open one, or else the last
-    uint32_t fields[32]; // for each initial, a bit for each field that is sought in that
+    uint64_t fields[32]; // for each initial, a bit for each field that is sought in that
     size_t depth;
     struct scope scopes[MAX_DEPTH + 1];
     struct find finds[MAX_FINDS];
@@ -347,8 +350,8 @@ static struct find *begin_find(struct feed *feed, const struct xml_token *tag,
 // The element's text is found last, so that its find can be taken back when the element ends.
 static void find_fields(struct feed *feed, const struct xml_token *tag, struct scope *scope) {
     const struct field *in_text = NULL;
-    for (uint32_t rest = feed->fields[tag->name.data[0] & 31]; rest; rest &= rest - 1) {
-        const struct field *field = &FIELDS[__builtin_ctz(rest)];
+    for (uint64_t rest = feed->fields[tag->name.data[0] & 31]; rest; rest &= rest - 1) {
+        const struct field *field = &FIELDS[__builtin_ctzll(rest)];
         if ((!field->attribute && in_text) || !is_field(feed, tag, field)) {
             continue;
         }
@@ -434,7 +437,8 @@ static void add_word(struct buffer *into, struct span word) {
     buffer_append(into, " ", 1);
 }
 
-static struct span key_of_id(struct feed *feed, struct span id, struct span url, bool is_mended) {
+static struct span key_of_id(struct feed *feed, struct span id, struct span url, bool is_mended,
+                             bool lacks_episode) {
     struct buffer *key = &feed->id;
     struct url site = {.host = span_of(""), .path = span_of("")};
     bool is_local = is_local_id(feed, id);
@@ -442,8 +446,8 @@ static struct span key_of_id(struct feed *feed, struct span id, struct span url,
     bool has_site = has_link || (is_local && url_split(url, &site));
     bool is_old = !feed->records->options->key.keeps_feeds_apart;
     key->size = 0;
-    if (is_old && is_mended) {
-        add_word(key, span_of("mended"));
+    if (is_old ? is_mended : lacks_episode) {
+        add_word(key, span_of(is_old ? "mended" : "early"));
     }
     if (has_site) {
         add_word(key, site.host);
@@ -476,7 +480,7 @@ static void give_entry(struct feed *feed, const struct entry *entry, const struc
         struct url bare;
         bool was_unresolved = url.size > texts[0].size && texts[0].data[0] != '/' &&
                               url_split_bare(texts[0], &bare) && bare.path.size > 0;
-        id = key_of_id(feed, id, url, entry->is_mended || was_unresolved);
+        id = key_of_id(feed, id, url, entry->is_mended || was_unresolved, entry->lacks_episode);
         records_add_entry(records, url, link, id, date, entry->line);
     }
 }
@@ -504,10 +508,10 @@ static bool must_hold_queue(const struct feed *feed) {
            feed->queue.size <= MAX_QUEUE_SIZE;
 }
 
-static void queue_entry(struct feed *feed, uint64_t line, bool is_mended,
-                        const struct span texts[4]) {
-    struct entry entry = {
-        line, is_mended, {texts[0].size, texts[1].size, texts[2].size, texts[3].size}};
+static void queue_entry(struct feed *feed, struct entry entry, const struct span texts[4]) {
+    for (size_t i = 0; i < 4; i++) {
+        entry.sizes[i] = texts[i].size;
+    }
     buffer_append(&feed->queue, &entry, sizeof entry);
     for (size_t i = 0; i < 4; i++) {
         buffer_append(&feed->queue, texts[i].data, texts[i].size);
@@ -541,7 +545,9 @@ static void end_entry(struct feed *feed, const struct scope *entry) {
         bool is_new_filter = feed->records->options->key.keeps_feeds_apart;
         bool is_mended = !span_equal(url, text_of(found.older_url));
         bool compares_url = is_new_filter || is_mended || found.compared == found.url;
-        queue_entry(feed, entry->entry_line, is_mended,
+        bool lacks_episode =
+            feed->choices & SITEMAP_ENCLOSURE && !(found.url->field->roles & IF_PLAYABLE);
+        queue_entry(feed, (struct entry){entry->entry_line, is_mended, lacks_episode, {0}},
                     (struct span[]){url, text_of(compares_url ? NULL : found.compared), id,
                                     text_of(found.date)});
         bool needs_feed = compares_id && found.id && is_local_id(feed, id);
@@ -684,7 +690,7 @@ static void begin_document(struct feed *feed, const struct document *document) {
         bool is_sought = FIELDS[i].kinds & document->kind &&
                          (FIELDS[i].roles != DATE || feed->choices & SITEMAP_LASTMOD) &&
                          (FIELDS[i].roles != FEED_NAME || feed->choices & SITEMAP_ID);
-        feed->fields[FIELDS[i].name[0] & 31] |= (uint32_t)is_sought << i;
+        feed->fields[FIELDS[i].name[0] & 31] |= (uint64_t)is_sought << i;
     }
     feed->document_count++;
     feed->found = (struct found){0};
@@ -736,7 +742,7 @@ static void take_line(struct feed *feed, struct span line) {
         begin_stage(feed, IN_LIST);
     }
     if (is_url && line.size <= XML_MAX_VALUE_SIZE) {
-        queue_entry(feed, xml_line(feed->xml), false, (struct span[4]){line});
+        queue_entry(feed, (struct entry){.line = xml_line(feed->xml)}, (struct span[4]){line});
     } else if (feed->stage == IN_LIST) {
         report(feed, is_url ? "the URL is longer than 64 KiB" : "the line is not a URL");
     } else if (feed->document && is_other_document(line)) {

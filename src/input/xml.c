@@ -696,9 +696,12 @@ static void bind(struct xml *xml, struct span prefix, struct span uri,
         return;
     }
     xml_decode(xml, uri, XML_START, xml_cleared(&xml->scratch));
+    uri = xml->scratch.fault ? uri : buffer_span(&xml->scratch.text);
+    // Feeds spell this one with either scheme, and with or without the last slash.
+    bool is_media =
+        span_starts_with(span_after(uri, url_scheme_size(uri)), "://search.yahoo.com/mrss");
     xml->bindings[element->binding_count++] =
-        (struct binding){checksum_of(prefix),
-                         checksum_of(xml->scratch.fault ? uri : buffer_span(&xml->scratch.text))};
+        (struct binding){checksum_of(prefix), checksum_of(is_media ? span_of(XML_MEDIA) : uri)};
 }
 
 static void set_base(struct xml *xml, struct span text, struct xml_element *element) {

@@ -511,7 +511,11 @@ TEST(an_episode_beats_its_cover_and_its_page) {
         COVER AUDIO,
         "<enclosure url='http://a/c.JPG?w=9'/><enclosure type='text/vtt' url='t'/><enclosure "
         "url='http://a/1'/>",
-        "<enclosure url='http://a/1'/><enclosure type='audio/ogg' url='2'/>",
+        AUDIO "<enclosure type='audio/ogg' url='2'/>",
+        "<enclosure url='cover?id=1'/><enclosure type='application/zip' url='z'/>" AUDIO,
+        "<enclosure url='notes.pdf'/><media:content medium='audio' url='http://a/1'/>",
+        LINK("page") "<m:content xmlns:m='https://search.yahoo.com/mrss' medium='audio' "
+                     "url='http://a/1'/>",
         COVER "<media:content medium='image' url='x'/><media:content type='Audio/MPEG' "
               "url='http://a/1'/>",
         LINK("page") "<media:group><media:content url='x'/><media:content medium='video' "
@@ -644,6 +648,20 @@ TEST(only_a_link_that_starts_with_a_host_is_left_unresolved) {
           EXPECT(.keys = "http://www.a.test/b/index.php/post/1|a.test/2|"));
 }
 
+TEST(an_episode_that_is_added_to_its_item_is_new) {
+    struct reader_options podcast = KEYED(.source = KEY_SITEMAP, .selectors = {"id,enclosure"});
+    static const char *const earlier[] = {
+        RSS(ITEM("<guid>http://a/p</guid>")),
+        RSS(ITEM("<guid>http://a/p</guid>" COVER)),
+        RSS(ITEM("<guid>http://a/p</guid><enclosure type='audio/mpeg' url=''/>")),
+    };
+    for (size_t i = 0; i < COUNT_OF(earlier); i++) {
+        assert_false(have_one_key(in_new_filter(podcast), earlier[i],
+                                  RSS(ITEM("<guid>http://a/p</guid>" AUDIO))));
+        check(podcast, earlier[i], EXPECT(.keys = "http://a/p|")); // as release 3 stored it
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_the_loc_of_a_page_counts),
@@ -683,6 +701,7 @@ int main(void) {
         cmocka_unit_test(instructions_and_the_doctype_end_where_xml_says),
         cmocka_unit_test(an_open_section_hides_no_entry),
         cmocka_unit_test(only_a_link_that_starts_with_a_host_is_left_unresolved),
+        cmocka_unit_test(an_episode_that_is_added_to_its_item_is_new),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
