@@ -65,19 +65,35 @@ static bool load_file(struct loading *loading, const char *path) {
     return is_good;
 }
 
+// None of the endings is a top-level domain.
+static bool is_file_name(const char *word) {
+    const char *dot = word[0] == '.' ? NULL : strrchr(word, '.');
+    struct span endings = span_of("txt csv tsv json lst list conf dat hosts gz xz zst bz2 lz4");
+    for (struct span ending; dot && next_item(&endings, ' ', &ending);) {
+        if (equal_ignoring_case(span_of(dot + 1), ending)) {
+            return true;
+        }
+    }
+    struct stat file;
+    return stat(word, &file) == 0 && !S_ISDIR(file.st_mode);
+}
+
 bool site_list_load(struct site_choice *choice, enum site_list list, const char *argument,
                     size_t most_memory, struct error *error) {
     choice->has_wanted_list |= list == SITES_WANTED;
     if (strcmp(argument, "@-") == 0) {
         return fail(error, "standard input is for the URLs; name a file after the @");
     }
+    // A blocklist that is empty, or whose name is taken for a site, would let everything pass.
     if (argument[0] == '@') {
-        return load_file(&(struct loading){choice, list, most_memory, error, false}, argument + 1);
+        size_t memory = site_choice_memory(choice);
+        return load_file(&(struct loading){choice, list, most_memory, error, false},
+                         argument + 1) &&
+               (list == SITES_WANTED || site_choice_memory(choice) > memory ||
+                fail(error, "%s names no site", argument + 1));
     }
-    // Taken for a site, a blocklist's name would let everything pass.
-    struct stat file;
-    if (stat(argument, &file) == 0 && S_ISREG(file.st_mode)) {
-        return fail(error, "'%s' is a file; write @%s to read it, or .%s if you mean a site",
+    if (is_file_name(argument)) {
+        return fail(error, "'%s' is a file's name; write @%s to read it, or .%s if you mean a site",
                     argument, argument, argument);
     }
     for (struct span rest = span_of(argument), name; next_item(&rest, ',', &name);) {

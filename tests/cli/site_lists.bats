@@ -27,3 +27,11 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
     mkdir a.example # as wget -x makes
     expect 0 a.example bfdedup --temp --sites a.example <<<a.example
 }
+
+@test "a blocklist that is mistyped or empty does not let everything pass" {
+    refuses "write @typo.txt" bfdedup --temp --skip-sites typo.txt
+    refuses "write @hosts.GZ" bfdedup --temp --skip-sites hosts.GZ
+    : >empty
+    refuses "empty names no site" bfdedup --temp --skip-sites a.example --skip-sites @empty
+    expect 0 b.example bfdedup --temp --skip-sites a.zip < <(joined a.zip b.example)
+}
