@@ -173,9 +173,10 @@ static bool is_redis_url(const char *word) {
            (span_starts_with(span_of(word), "redis") || span_starts_with(span_of(word), "valkey"));
 }
 
-static bool is_regular_file(const char *path) {
+// A pipe or a device counts. A folder does not: "/" is a URL's path too.
+static bool is_file(const char *path) {
     struct stat file;
-    return stat(path, &file) == 0 && S_ISREG(file.st_mode);
+    return stat(path, &file) == 0 && !S_ISDIR(file.st_mode);
 }
 
 // For a command that does not read lines.
@@ -209,7 +210,7 @@ static bool choose_urls_or_files(const struct parser *parser, const char *const 
         if (is_url && has_input) {
             return fail(error, "give URLs as arguments or with --input, not both");
         }
-        if (!is_url && !*are_files && is_regular_file(operands[i])) {
+        if (!is_url && !*are_files && is_file(operands[i])) {
             return fail(
                 error,
                 "'%s' is a file: put -i before it to read it, or -- to take its name for a URL",
@@ -252,11 +253,23 @@ static bool matches(const char *pattern, const char *word) {
     return fnmatch(pattern, word, 0) == 0;
 }
 
-// Whether the script uses one of these of the shell's parameters.
+// Whether the script uses one of these of the shell's parameters, where the shell expands it.
 static bool uses_parameter(const char *script, const char *names) {
-    for (const char *at = script; (at = strchr(at, '$'));) {
-        at += at[1] == '{' ? 2 : 1;
-        if (*at && strchr(names, *at)) {
+    uint64_t quoted = 0; // a bit for each open parenthesis; the lowest is set within "..."
+    for (const char *at = script; *at; at++) {
+        if (*at == '\\' && at[1]) {
+            at++;
+        } else if (*at == '\'' && !(quoted & 1) && strchr(at + 1, '\'')) {
+            at = strchr(at + 1, '\'');
+        } else if (*at == '#' && !(quoted & 1) && (at == script || strchr(" \t\n", at[-1]))) {
+            at += strcspn(at + 1, "\n");
+        } else if (*at == '"') {
+            quoted ^= 1;
+        } else if (*at == '(' && (!(quoted & 1) || at[-1] == '$')) {
+            quoted <<= 1;
+        } else if (*at == ')' && !(quoted & 1)) {
+            quoted >>= 1;
+        } else if (*at == '$' && strspn(at + (at[1] == '{' ? 2 : 1), names) > 0) {
             return true;
         }
     }
@@ -271,6 +284,13 @@ static bool check_command_gets_url(char *const *command, struct error *error) {
         is_for_shell |= matches("*sh", word[-1]);
         if (matches("*{}*", *word) && !matches("{}", *word) && !uses_parameter(*word, "01@*")) {
             return fail(error, "{} is replaced only as a whole argument; %s", advice);
+        }
+        if ((matches("*{[./]}*", *word) || matches("*{/[./]}*", *word)) &&
+            !uses_parameter(*word, "01@*")) {
+            return fail(error, "only {} is replaced, not {.} or {/}; %s", advice);
+        }
+        if (matches("{}", word[-1]) && matches("[;+]", *word) && !word[1]) {
+            return fail(error, "the command needs no '%s' at its end, as find's does", *word);
         }
         // The first word after a script is its $0.
         bool is_last = !word[1] || (matches("{}", word[1]) && !word[2]);

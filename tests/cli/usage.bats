@@ -51,6 +51,7 @@ help_commands() {
     echo a >1.txt
     echo b >2.txt
     refuses "'1.txt' is a file: put -i before it" bfdedup insert c 1.txt
+    refuses "is a file: put -i before it" bfdedup insert <(cat 1.txt)
     [[ ! -e filter.bf ]]
     bfdedup insert -i ./*.txt
     bfdedup insert -- 1.txt

@@ -265,11 +265,20 @@ TEST(a_command_that_would_miss_its_url_is_refused) {
         {"--exec timeout 9 bash -ec $1", "$1 is empty"},
         {"--exec sh -c ${1} {}", "$1 is empty"},
         {"--exec sh -c \"$@\"", "$1 is empty"},
+        {"--exec sh -c get:{}|awk\"\\$0\" sh", "only as a whole argument"},
+        {"--exec sh -c get:{}|awk'$1' sh", "only as a whole argument"},
+        {"--exec sh -c get\"'$1'\"", "$1 is empty"},
+        {"--exec wget -O {/} {}", "not {.} or {/}"},
+        {"--exec wget -O {/.}.html {}", "not {.} or {/}"},
+        {"--exec wget {} ;", "no ';' at its end"},
     };
     refuse_each(cases, COUNT_OF(cases));
     accept_line("--exec sh -c {}:$1 sh");
     accept_line("--exec sh -c $0:$@");
     accept_line("--exec sh -c cat$");
+    accept_line("--exec sh -c #don't\n{}:$1:'x' sh");
+    accept_line("--exec sh -c get\"$0\"|awk'$1'");
+    accept_line("--exec sh -c echo\"$(awk'$1')\"'$1'$0");
     accept_line("--exec awk -c $1");
     accept_line("--pipe jq .+{}");
 }
