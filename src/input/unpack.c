@@ -33,6 +33,10 @@ struct decoder {
     uint64_t window_size;
     size_t memory;
 
+    // For UTF-16 and UTF-32, of the last bytes.
+    size_t ascii_count;
+    bool ends_in_ascii_line;
+
     // One of these three is in use at most.
     z_stream gzip;
     ZSTD_DCtx *zstd;
@@ -61,9 +65,21 @@ static bool allow_window(struct decoder *self, uint64_t size) {
 
 // UTF-16 and UTF-32. A BOM is decoded like any character, and goes when its line is trimmed.
 
+// 8-bit text that was appended would pass for Chinese. It shows by the bytes "://", which would be
+// a pair of the rarest characters, or by its last line's end.
+static void note_last_bytes(struct decoder *self, struct span bytes) {
+    const size_t telling_size = 6;
+    for (size_t i = bytes.size - MIN(bytes.size, telling_size + 1); i < bytes.size; i++) {
+        signed char c = (signed char)bytes.data[i];
+        self->ends_in_ascii_line = c == '\n' && self->ascii_count >= telling_size;
+        self->ascii_count = c > ' ' || c == '\r' ? self->ascii_count + 1 : 0;
+    }
+}
+
 // These encodings have no state, so a converter need not outlive a call.
 static enum flow decode_utf(struct stream *out) {
-    const char *name = ((struct decoder *)out)->kind->name;
+    struct decoder *self = (struct decoder *)out;
+    const char *name = self->kind->name;
     size_t unit_size = strstr(name, "16") ? 2 : 4;
     struct stream *packed = out->packed;
     iconv_t converter = iconv_open("UTF-8", name);
@@ -74,7 +90,8 @@ static enum flow decode_utf(struct stream *out) {
     char *in = start;
     char *to = out->data + out->end;
     size_t room = stream_room(out);
-    size_t in_size = stream_span(packed).size;
+    const char *url = memmem(start, stream_span(packed).size, "://", strlen("://"));
+    size_t in_size = url ? (size_t)(url - start) : stream_span(packed).size;
     int fault = iconv(converter, &in, &in_size, &to, &room) == (size_t)-1 ? errno : 0;
     iconv_close(converter);
     // A NUL for a unit that is no character, or fits in no record, makes just its line an error.
@@ -84,8 +101,12 @@ static enum flow decode_utf(struct stream *out) {
     }
     packed->start += (size_t)(in - start);
     out->end = (size_t)(to - out->data);
-    if (in > start || stream_refill(packed)) {
+    note_last_bytes(self, (struct span){start, (size_t)(in - start)});
+    if (in > start || (!url && stream_refill(packed))) {
         return FLOW_MORE;
+    }
+    if (url || self->ends_in_ascii_line) {
+        return FAIL_FLOW(out, "8-bit text follows the %.6s text; the rest is not read", name);
     }
     return in_size > 0 ? FAIL_FLOW(out, "the %.6s text is cut off inside a character", name)
                        : packed->flow;

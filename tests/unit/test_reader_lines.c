@@ -211,6 +211,20 @@ TEST(lists_and_chosen_fields_get_no_such_hint) {
                NULL);
 }
 
+TEST(bytes_appended_to_utf16_are_an_error) {
+    struct expected expected = {
+        .keys = "x|", .reports = AT " 8-bit text follows the UTF-16 text; the rest is not read|"};
+    check_bytes(PLAIN, BYTES("\xff\xfex\0\n\0https://a.example/1\n"), expected);
+    check_bytes(PLAIN, BYTES("\xfe\xff\0x\0\nb.example\n"), expected);
+    struct reading reading;
+    read_input(&reading, PLAIN, BYTES("\xff\xfex\0\n\0http://a/\ny\0\n\0"), 0);
+    assert_reading(&reading, expected);
+    // These Chinese and Gujarati words end in the byte of a line feed.
+    check_bytes(PLAIN, BYTES("\xfe\xff\x6d\x77\x4e\x0a"), EXPECT(.keys = "\u6d77\u4e0a|"));
+    check_bytes(PLAIN, BYTES("\xff\xfe\x97\x0a\x97\x0a\x97\x0a\x97\x0a"),
+                EXPECT(.keys = "\u0a97\u0a97\u0a97\u0a97|"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_line_end_ends_a_line),
@@ -231,6 +245,7 @@ int main(void) {
         cmocka_unit_test(records_of_other_sites_are_counted_and_left_out),
         cmocka_unit_test(a_document_read_as_lines_gets_a_hint),
         cmocka_unit_test(lists_and_chosen_fields_get_no_such_hint),
+        cmocka_unit_test(bytes_appended_to_utf16_are_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
