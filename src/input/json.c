@@ -448,8 +448,10 @@ static bool read_value(struct span found, const struct json_path *path, char *sc
         return fail(error, "field \"%s\" is an array; its first item is \"%s.0\"", name, name);
     case 'n':
     case 'N':
-        *value = span_of("");
-        return path->allows_null ||
+    case 't':
+    case 'f':
+        *value = to_lower(found.data[0]) == 'n' ? span_of("") : found;
+        return path->allows_words ||
                fail(error, "field \"%s\" is %.*s", name, (int)found.size, found.data);
     case '"':
         *value = unescaped((struct span){found.data + 1, found.size - 2}, scratch);

@@ -48,8 +48,8 @@ struct json_shape {
 // The way to one value of a record. A name that holds dots matches as many steps, and of several
 // matches the last wins.
 struct json_path {
-    char *steps;      // with dots between them: ".links[0].url" is "links.0.url", and "." is ""
-    bool allows_null; // as an empty value
+    char *steps;       // with dots between them: ".links[0].url" is "links.0.url", and "." is ""
+    bool allows_words; // true, false, and null as an empty value
 
     struct json_shape shape; // of a recent record
     size_t scan_count;       // of the records that did not have it
@@ -58,7 +58,7 @@ struct json_path {
 // Reads what a user typed, and fails if a step is empty. Free the path's steps in any case.
 bool json_path_parse(const char *selector, struct json_path *path);
 
-// Finds a string, decoded, or a number or boolean as it is written. The whole record must be valid,
+// Finds a string, decoded, or a number or word as it is written. The whole record must be valid,
 // but for fields before an object, as in CDXJ. The value is a part of the record, or text at
 // `scratch`, which must be as large as the record.
 bool json_find(struct span record, struct json_path *path, char *scratch, struct span *value,

@@ -310,7 +310,7 @@ static void read_json(struct records *records) {
     json->framer = &records->framer;
     for (size_t i = 0; i < records->value_count; i++) {
         json_path_parse(records->options->key.selectors[i], &json->paths[i]);
-        json->paths[i].allows_null = i > 0;
+        json->paths[i].allows_words = i > 0;
     }
     // A path that starts with an index says that the records are arrays.
     const char *steps = json->paths[0].steps;

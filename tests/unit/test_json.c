@@ -42,7 +42,8 @@ TEST(paths_lead_through_objects_and_arrays) {
     check_value("r.u", record, "in");
     check_value(".r.x.u", record, "deep");
     check_value("l.0.u", record, "-1.5e3");
-    check_value("l[1][0]", record, "true");
+    check_error("l[1][0]", record, "field \"l.1.0\" is true");
+    check_error("u", "{\"u\":false}", "field \"u\" is false");
     check_value("a.b", record, "flat");
     check_value("k", record, "escaped");
     check_value(".[1]", "[\"a\",\"b\"]", "b");
@@ -176,6 +177,7 @@ static bool compare_with_json_c(const struct buffer *record, const char *path,
     json_object *theirs = NULL;
     assert_non_null(root);
     bool has_value = json_pointer_get(root, pointer, &theirs) == 0 && theirs &&
+                     !json_object_is_type(theirs, json_type_boolean) &&
                      !json_object_is_type(theirs, json_type_object) &&
                      !json_object_is_type(theirs, json_type_array);
 
@@ -204,7 +206,7 @@ TEST(values_agree_with_json_c) {
     uint64_t seed = 1;
     size_t value_count = 0;
     struct buffer record = {0};
-    for (int round = 0; round < 5000; round++) {
+    for (int round = 0; round < 6500; round++) {
         record.size = 0;
         add_random_value(&record, &seed, 0);
         for (size_t i = 0; i < COUNT_OF(paths); i++) {
