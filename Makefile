@@ -116,8 +116,12 @@ lint-warnings: | $(AFTER_DEPS)
 check-musl: | $(AFTER_DEPS)
 	@.ci/musl.sh $(REQUIRED_CFLAGS) $(SOURCES)
 
+# How far the analyzer follows each function's paths. CI asks for less, to stay quick.
+TIDY_NODES ?= 225000
+
 tidy/%: | $(AFTER_DEPS)
-	@clang-tidy --quiet $* -- $(TEST_CFLAGS) -fno-caret-diagnostics
+	@clang-tidy --quiet $* -- $(TEST_CFLAGS) -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 
 BASH_COMPLETION = $(DATADIR)/bash-completion/completions/bfdedup
 PACKAGE_DIR = $(DESTDIR)$(PYTHONDIR)/bfdedup
