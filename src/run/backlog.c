@@ -133,7 +133,7 @@ void backlog_begin_turn(struct backlog *backlog, struct turn *turn) {
     text = backlog->lent_text.data ? backlog->lent_text : text;
     *turn = (struct turn){
         .batch = {.work = {&line->digest, detail, &turn->claim, &turn->absent_since, &turn->verdict,
-                           1, line->detail_size},
+                           1, .detail_size = line->detail_size},
                   .text = text.data,
                   .ends = turn->ends,
                   .origins = &turn->origin},

@@ -398,7 +398,7 @@ void pump_input(struct run *run) {
     struct pump pump = {run, .content = BATCH_WITH_TEXT, .quota = options->max_count};
     struct backlog backlog = {
         .schedule = {options->site_job_count ? options->site_job_count : MAX_JOBS,
-                     options->site_delay}};
+                     .delay = options->site_delay}};
     struct reader_options input = options->input;
     input.wants_origins = options->destination == TO_EXEC;
     input.key.normal_form = run->settings->normal_form;
