@@ -389,6 +389,7 @@ static bool look_up(struct classifier *classifier, struct query *query, struct e
     query->lines =
         memcpy(buffer_reserve(&classifier->lines, pending->size), pending->data, pending->size);
     query->now = store_now(classifier->mirror->store);
+    query->worker_count = classifier->mirror->open.live_worker_count;
     query->lasting_epoch =
         query->task == TASK_INSERT ? epoch_at(classifier->mirror->settings, query->now) : INT64_MIN;
     classifier->has_met_dead = look_up_in_journal(classifier->mirror, classifier->owner, query);

@@ -8,8 +8,9 @@
 #include "old/old.h"
 
 // As READ_COST: the least that a lookup pays if it has to read, and what waiting for a store that
-// is far away costs. A copy would save both.
-#define ROUND_TRIP_COST (128 * KIB)
+// is far away costs. A copy would save both. Workers also wait for each other, and would wait the
+// longer if they all read copies, so each counts only its share.
+#define ROUND_TRIP_COST (64 * KIB)
 #define COST_PER_MICROSECOND 200
 
 // A work this large has more behind it, so it counts in advance.
@@ -267,8 +268,8 @@ static bool do_jobs(struct search *search, struct error *error) {
         want_pages(search, job_at(search, i));
     }
     ok = ok && cache_load(cache, error);
-    search->waiting_cost +=
-        MAX((uint64_t)(clock_steady() - start) * COST_PER_MICROSECOND, ROUND_TRIP_COST);
+    uint64_t waited = (uint64_t)(clock_steady() - start) / MAX(search->query->worker_count, 1);
+    search->waiting_cost += MAX(waited * COST_PER_MICROSECOND, ROUND_TRIP_COST);
     for (size_t i = 0; ok && i < job_count(search); i++) {
         check_pages(search, job_at(search, i));
     }

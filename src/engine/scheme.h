@@ -12,8 +12,9 @@ struct query {
     uint8_t *presences; // for each line of the work
     int64_t now;
     int64_t lasting_epoch; // a URL of an earlier one is URL_KNOWN_EARLIER
-    bool is_bare;          // as in struct engine_options
-    bool has_only_keys;    // and not whole digests, which the frozen parts would need
+    uint32_t worker_count;
+    bool is_bare;       // as in struct engine_options
+    bool has_only_keys; // and not whole digests, which the frozen parts would need
 };
 
 struct scheme_operations {
