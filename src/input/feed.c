@@ -8,7 +8,7 @@
 //
 // Which value is compared is part of what a filter stores. So a new place for a URL goes after the
 // others, or has the role NEWER. Under a filter from before format 3, an entry whose URL is then
-// not the one that release 3 took gets another key, and so comes once more.
+// not the one that release 2.1 took gets another key, and so comes once more.
 #include "base/codec.h"
 #include "input/formats.h"
 #include "input/hints.h"
@@ -52,7 +52,7 @@ enum role {
     DATE = 16,
     FEED_LINK = 32, // these two are outside entries
     FEED_NAME = 64,
-    NEWER = 128,        // release 3 did not look here
+    NEWER = 128,        // release 2.1 did not look here
     IF_ABSOLUTE = 256,  // it is no link without a scheme: many a guid is none, and does not say so
     IF_PERMALINK = 512, // the rest depend on attributes
     IF_HTML = 1024,
@@ -112,7 +112,7 @@ static_assert(COUNT_OF(FIELDS) <= 64, "a set of them is one word");
 struct find {
     const struct field *field;
     struct xml_value value;
-    bool is_newer;    // release 3 passed it over
+    bool is_newer;    // release 2.1 passed it over
     struct span text; // once it is whole: without blanks around it, and empty if it has a fault
 };
 
@@ -140,7 +140,7 @@ struct scope {
 // the date.
 struct entry {
     uint64_t line;
-    bool is_mended;     // release 3 took another URL
+    bool is_mended;     // release 2.1 took another URL
     bool lacks_episode; // audio or video, which may be added under the same id
     size_t sizes[4];
 };
@@ -476,7 +476,7 @@ static void give_entry(struct feed *feed, const struct entry *entry, const struc
         records_report(records, entry->line,
                        "an entry with another URL has the same id; leave id out of --sitemap");
     } else {
-        // Release 3 left a link such as "index.php/1" unresolved.
+        // Release 2.1 left a link such as "index.php/1" unresolved.
         struct url bare;
         bool was_unresolved = url.size > texts[0].size && texts[0].data[0] != '/' &&
                               url_split_bare(texts[0], &bare) && bare.path.size > 0;

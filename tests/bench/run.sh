@@ -2,12 +2,12 @@
 # Runs the benchmark's groups, each a script in this folder, and ends with every target, met or
 # MISSED. It fails on a wrong output or a failed command, never on a time.
 #
-#   ONLY='cron pages/50x8'  the groups to run, or single cases of those that have `cases` at their
+#   ONLY='bulk pages/50x8'  the groups to run, or single cases of those that have `cases` at their
 #                           top; by default USUAL_GROUPS below, without the LARGE_GROUPS
 #   RUNS=3                  timed runs of each case; a figure is their median
 #   BENCH_LINES             the size of the main workload (ten million); most others scale with it
 #   BENCH_SECONDS=1         how long a run of `pages` lasts; one of `paced` three times that
-#   BASELINE                what to compare with: a revision (that of release 3), a binary at the
+#   BASELINE                what to compare with: a revision (that of release 2.1), a binary at the
 #                           top of its source tree, or `none`
 #   BRIEF=1                 runs the baseline only in the cases whose target is set by it
 #   RUNIQ, ANEW             those peers' binaries; one that is missing is left out
@@ -19,7 +19,7 @@ set -euo pipefail
 
 USUAL_GROUPS='pages paced bulk ends input polite blocklist peers'
 LARGE_GROUPS='large billion crawl'
-RELEASE_3=aecaea1
+LAST_RELEASE=aecaea1
 HERE=$(cd "$(dirname "$0")" && pwd)
 
 # build_revision REVISION: prints the binary's path.
@@ -47,7 +47,7 @@ for group in "${groups[@]}"; do
     fi
 done
 
-BASELINE=${BASELINE:-$RELEASE_3}
+BASELINE=${BASELINE:-$LAST_RELEASE}
 if [[ -f $BASELINE ]]; then
     BASELINE=$(realpath "$BASELINE")
 elif [[ $BASELINE != none ]]; then

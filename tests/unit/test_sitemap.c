@@ -658,7 +658,7 @@ TEST(an_episode_that_is_added_to_its_item_is_new) {
     for (size_t i = 0; i < COUNT_OF(earlier); i++) {
         assert_false(have_one_key(in_new_filter(podcast), earlier[i],
                                   RSS(ITEM("<guid>http://a/p</guid>" AUDIO))));
-        check(podcast, earlier[i], EXPECT(.keys = "http://a/p|")); // as release 3 stored it
+        check(podcast, earlier[i], EXPECT(.keys = "http://a/p|")); // as release 2.1 stored it
     }
 }
 
