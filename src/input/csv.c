@@ -307,7 +307,10 @@ static bool read_row(struct table *table, struct row *row) {
         row->text = span_between(framer->text->data + (start.offset - framer->text->dropped),
                                  span_end(line));
         size_t row_count = counts[FULL_ROW] + (may_list_links ? 0 : counts[SHORT_ROW]);
-        bool hides_rows = table->has_layout && kind != NO_ROW && row_count > 1;
+        // The row with the second quote may lack a URL, and is then known by its separator alone.
+        bool ends_row =
+            kind != NO_ROW || (counts[FULL_ROW] > 1 && span_has(line, table->delimiter));
+        bool hides_rows = table->has_layout && ends_row && row_count > 1;
         if (!hides_rows || counts[NO_ROW] > 0) {
             row->fault = hides_rows ? "a quoted cell runs over lines that look like rows" : NULL;
             return true;

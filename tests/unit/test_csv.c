@@ -192,6 +192,8 @@ TEST(two_stray_quotes_hide_no_row) {
                AT "2" UNCLOSED);
     check_urls("url,title\n" A "1,\"Dune\ntext\n" A "2,TV 27\"\n" A "3,x\n", A "3|",
                AT "2: a quoted cell runs over lines that look like rows|");
+    check_urls("url,title\n" A "1,\"Dune\n" A "2,Go\n,TV 27\"\n" A "3,x\n", A "3|",
+               AT "2: a quoted cell runs over lines that look like rows|");
     check_urls("url,text\n" A "1,\"see\n" A "x, and\n" A "y\"\n", A "1|", NULL);
     check_urls("url,images,a,b\n" A "1,\"" A "w,h\n" A "x,y\",1,2\n", A "1|", NULL);
     check_urls("url,n,text\n" A "1,5,\"see\n" A "x, and more\"\n", A "1|", NULL);
