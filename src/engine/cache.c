@@ -415,7 +415,6 @@ void next_head_free(struct next_head *next) {
 struct prepared {
     struct buffer record;
     struct buffer writes;
-    struct patch *patches;
 };
 
 static void add_write(struct prepared *prepared, struct write write) {
@@ -428,13 +427,11 @@ static void prepare(const struct cache *cache, const struct next_head *next,
                     struct prepared *prepared) {
     const struct head *old = &cache->shards[next->shard].head;
     bool *stays = allocate(old->count, sizeof *stays);
-    prepared->patches = allocate(next->head.count, sizeof *prepared->patches);
     for (uint32_t i = 0, at = 0; i < next->head.count; i++) {
         const struct part *part = &next->head.parts[i];
         if (new_bytes_of(next, i)) {
-            prepared->patches[i] = (struct patch){0, {*new_bytes_of(next, i), part->size}};
             add_write(prepared,
-                      (struct write){part->number, part->size, true, &prepared->patches[i], 1});
+                      whole_part(part->number, (struct span){*new_bytes_of(next, i), part->size}));
             continue;
         }
         while (old->parts[at].number != part->number) {
@@ -498,7 +495,6 @@ bool cache_commit(struct cache *cache, struct next_head *nexts, size_t count, bo
         shard->is_stale = !nexts[i].is_done;
         buffer_free(&prepared[i].record);
         buffer_free(&prepared[i].writes);
-        free(prepared[i].patches);
     }
     cache_set_hold_limit(cache, cache->hold_limit);
     for (size_t i = 0; i < count; i++) {

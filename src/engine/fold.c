@@ -76,15 +76,11 @@ static bool has_passed(const struct fold *fold, size_t limit) {
            open->size >= limit * 2 * DIGEST_ITEM_SIZE;
 }
 
-static bool is_too_long_to_rest(const struct fold *fold) {
-    return fold->mirror->open.size >= RESTING_SIZE;
-}
-
 static bool is_seal_due(const struct fold *fold) {
     const struct segment *open = &fold->mirror->open;
     return has_passed(fold, entry_limit_of(fold)) || fold->has_stale_epochs ||
            segment_worker_count(open) >= MOST_WORKERS ||
-           (is_too_long_to_rest(fold) && llabs(now_of(fold) - open->first_time) >= LONGEST_AGE);
+           (open->size >= RESTING_SIZE && llabs(now_of(fold) - open->first_time) >= LONGEST_AGE);
 }
 
 static bool is_our_turn(const struct fold *fold) {
@@ -120,10 +116,8 @@ static bool drop_sealed_segment(struct fold *fold, struct error *error) {
     struct journal_head head = checkpoint_make(&mirror->sealed, &checkpoint);
     journal_head_encode(&head, mirror->settings, &record);
     const struct write writes[] = {
-        {segment_part(head.first + 1), SEGMENT_HEADER_SIZE, true, &(struct patch){0, EMPTY_SEGMENT},
-         1},
-        {checkpoint_part(head.first), checkpoint.size, true,
-         &(struct patch){0, buffer_span(&checkpoint)}, 1},
+        whole_part(segment_part(head.first + 1), EMPTY_SEGMENT),
+        whole_part(checkpoint_part(head.first), buffer_span(&checkpoint)),
         {.part = segment_part(head.first - 1)},
         {.part = segment_part(head.first - 1) | LARGE_RECORDS_FLAG},
         {.part = checkpoint_part(head.first - 1)},
@@ -304,8 +298,7 @@ bool fold_before_ending(struct fold *fold, struct error *error) {
     if (mirror_has_sealed(fold->mirror) && is_our_turn(fold) && !finish_fold(fold, error)) {
         return false;
     }
-    bool is_long = is_too_long_to_rest(fold) ||
-                   (fold->has_folded && fold->mirror->open.size >= RESTING_SIZE / 8);
+    bool is_long = fold->mirror->open.size >= (fold->has_folded ? RESTING_SIZE / 8 : RESTING_SIZE);
     bool is_due = is_seal_due(fold) || (is_long && !is_anyone_at_work(fold));
     return mirror_has_sealed(fold->mirror) || !is_due || fold_now(fold, error);
 }

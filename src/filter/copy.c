@@ -33,8 +33,7 @@ static bool copy_bitmap(struct copying *copying, struct error *error) {
              (!read.is_short || copying->source->is_bare ||
               fail_part_damaged(error, &copying->source->settings, 0, PART_BITMAP));
         if (ok && (piece[0] != 0 || memcmp(piece, piece + 1, piece_size - 1) != 0)) {
-            struct write write = {PART_BITMAP, size, false,
-                                  &(struct patch){offset, {piece, piece_size}}, 1};
+            struct write write = {PART_BITMAP, size, false, {piece, piece_size}, offset};
             struct commit commit = {0, shard->stamp, .head = buffer_span(&shard->record),
                                     .writes = &write, .write_count = 1};
             ok = store_commit(copying->to.store, &commit, 1, error);

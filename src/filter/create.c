@@ -5,9 +5,8 @@ bool create_journal(struct store *store, const struct settings *settings,
     struct buffer head = {0};
     journal_head_encode(&(struct journal_head){.id = random_id(), .totals = *totals}, settings,
                         &head);
-    const struct patch header = {0, EMPTY_SEGMENT};
-    const struct write writes[] = {{segment_part(0), SEGMENT_HEADER_SIZE, true, &header, 1},
-                                   {segment_part(1), SEGMENT_HEADER_SIZE, true, &header, 1}};
+    const struct write writes[] = {whole_part(segment_part(0), EMPTY_SEGMENT),
+                                   whole_part(segment_part(1), EMPTY_SEGMENT)};
     struct commit commit = {journal_shard(settings), .head = buffer_span(&head), .writes = writes,
                             .write_count = COUNT_OF(writes)};
     bool ok = store_commit(store, &commit, 1, error);

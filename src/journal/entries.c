@@ -76,6 +76,20 @@ void entries_clear(struct entries *entries) {
     }
 }
 
+// Clearing the index costs as much as it is large, so it waits for that many to drop.
+void entries_tidy(struct entries *entries, size_t held_count) {
+    uint32_t count = entries->count;
+    if (count - held_count <= entries->slot_mask / 16) {
+        return;
+    }
+    entries_clear(entries);
+    for (uint32_t i = 0; i < count; i++) {
+        if (entries->items[i].state == ENTRY_HELD) {
+            entries_add(entries, entries->items[i]);
+        }
+    }
+}
+
 size_t entries_memory(const struct entries *entries) {
     return MAX(entries->count, entries->touched_count) * sizeof *entries->items +
            slot_count(entries) * sizeof *entries->slots;

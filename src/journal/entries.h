@@ -43,6 +43,9 @@ void entries_reserve(struct entries *entries, size_t extra);
 void entries_clear(struct entries *entries); // and keeps their memory
 void entries_free(struct entries *entries);
 
+// For a list that serves as a set: now and then drops all but those that are held.
+void entries_tidy(struct entries *entries, size_t held_count);
+
 // What they take, and what so many would.
 size_t entries_memory(const struct entries *entries);
 size_t entries_memory_for(size_t count);

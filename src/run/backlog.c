@@ -109,21 +109,6 @@ void backlog_add(struct backlog *backlog, const struct batch *batch, uint32_t li
     memcpy(mempcpy(at, text.data, text.size), url.data, url.size);
 }
 
-static void stop_expecting(struct backlog *backlog, const struct digest *digest) {
-    struct entries *expected = &backlog->expected;
-    entries_find(expected, digest->fingerprint, 0)->state = ENTRY_FREE;
-    // Clearing the index costs as much as it is large.
-    uint32_t count = expected->count;
-    if (count - --backlog->expected_count > expected->slot_mask / 16) {
-        entries_clear(expected);
-        for (uint32_t i = 0; i < count; i++) {
-            if (expected->items[i].state == ENTRY_HELD) {
-                entries_add(expected, expected->items[i]);
-            }
-        }
-    }
-}
-
 void backlog_begin_turn(struct backlog *backlog, struct turn *turn) {
     struct waiting_line *line =
         (struct waiting_line *)(backlog->log.data + schedule_begin_turn(&backlog->schedule) * UNIT);
@@ -142,7 +127,8 @@ void backlog_begin_turn(struct backlog *backlog, struct turn *turn) {
     };
     line->number = 0;
     backlog->gap_size += line->size;
-    stop_expecting(backlog, &line->digest);
+    entries_find(&backlog->expected, line->digest.fingerprint, 0)->state = ENTRY_FREE;
+    entries_tidy(&backlog->expected, --backlog->expected_count);
 }
 
 void backlog_end_turn(struct backlog *backlog) {

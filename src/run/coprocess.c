@@ -20,8 +20,7 @@ struct coprocess {
     size_t longest_request;
     struct buffer forget_refusal; // empty if the filter can forget
 
-    // The program names a claim by its URL. An entry's `block` is the handle, or NO_CLAIM once that
-    // has ended.
+    // The program names a claim by its URL. An entry's `block` is the handle.
     struct entries claims;
 
     enum request_verb verb;
@@ -29,42 +28,23 @@ struct coprocess {
     struct work group;
 };
 
-// A second claim on a URL can only follow a forget or a lapse, which has made the first one void.
-static void keep_claim(struct coprocess *self, uint64_t fingerprint, claim_handle claim) {
-    struct entry *entry = entries_find(&self->claims, fingerprint, 0);
-    if (!entry) {
-        entries_add(&self->claims, (struct entry){fingerprint, .block = claim});
-        self->run->counts->open_count++;
-        return;
-    }
-    engine_release(self->run->engine, &entry->block, 1);
-    self->run->counts->open_count += entry->block == NO_CLAIM;
-    entry->block = claim;
-}
-
-static void drop_ended_claims(struct entries *claims) {
-    uint32_t count = claims->count;
-    entries_clear(claims);
-    for (uint32_t i = 0; i < count; i++) {
-        if (claims->items[i].block != NO_CLAIM) {
-            entries_add(claims, claims->items[i]);
-        }
-    }
-}
-
 // NO_CLAIM if there is none on the URL.
 static claim_handle take_claim(struct coprocess *self, uint64_t fingerprint) {
     struct entry *entry = entries_find(&self->claims, fingerprint, 0);
-    claim_handle claim = entry ? entry->block : NO_CLAIM;
-    if (claim != NO_CLAIM) {
-        entry->block = NO_CLAIM;
-        self->run->counts->open_count--;
+    if (!entry || entry->state != ENTRY_HELD) {
+        return NO_CLAIM;
     }
-    // Clearing the index costs as much as it is large.
-    if (self->claims.count - self->run->counts->open_count > self->claims.slot_mask / 16) {
-        drop_ended_claims(&self->claims);
-    }
+    claim_handle claim = entry->block;
+    entry->state = ENTRY_FREE;
+    entries_tidy(&self->claims, --self->run->counts->open_count);
     return claim;
+}
+
+// A second claim on a URL can only follow a forget or a lapse, which has made the first one void.
+static void keep_claim(struct coprocess *self, uint64_t fingerprint, claim_handle claim) {
+    engine_release(self->run->engine, &(claim_handle){take_claim(self, fingerprint)}, 1);
+    entries_add(&self->claims, (struct entry){fingerprint, claim, .state = ENTRY_HELD});
+    self->run->counts->open_count++;
 }
 
 static struct span reply_to(void *context, uint32_t line) {

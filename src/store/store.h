@@ -66,19 +66,18 @@ struct range_read {
     bool is_short; // the part is missing, or ends early; the rest of `data` is untouched
 };
 
-struct patch {
+// Its bytes may reach a part even if their commit fails, so they must be harmless by themselves.
+struct write {
+    uint32_t part;     // at most one write for a part in a commit
+    size_t size;       // of the part; 0 deletes it
+    bool is_new;       // otherwise it has that size already
+    struct span bytes; // all of a new part; but a new bitmap is zeros, or the one that exists
     size_t offset;
-    struct span bytes;
 };
 
-// Patches may reach a part even if their commit fails, so they must be harmless by themselves.
-struct write {
-    uint32_t part; // at most one write for a part in a commit
-    size_t size;   // of the part; 0 deletes it
-    bool is_new;   // it starts as zeros, but for a bitmap that exists; otherwise it has that size
-    const struct patch *patches;
-    size_t patch_count;
-};
+static inline struct write whole_part(uint32_t part, struct span bytes) {
+    return (struct write){part, bytes.size, true, bytes, 0};
+}
 
 struct commit {
     uint32_t shard;

@@ -98,8 +98,8 @@ static bool store_part(struct store *store, struct commit *commit, struct part *
         store_u64(record->data + FORGOTTEN_CHECKSUM_OFFSET,
                   checksum_of((struct span){bytes, part->size}));
     }
-    commit->writes =
-        &(struct write){part->number, part->size, true, &(struct patch){0, {bytes, part->size}}, 1};
+    struct write write = whole_part(part->number, (struct span){bytes, part->size});
+    commit->writes = &write;
     commit->write_count = 1;
     bool ok = store_commit(store, commit, 1, error);
     commit->write_count = 0;

@@ -103,8 +103,7 @@ static void try_stored(struct span input, struct settings settings, bool is_chec
         head.checkpoint_size = (uint32_t)records.size;
         journal_head_encode(&head, &client.filter.settings, &read.record);
         overlay(&read.record, head_input, sizeof(uint64_t));
-        struct write write = {checkpoint_part(0), records.size, true,
-                              &(struct patch){0, buffer_span(&records)}, 1};
+        struct write write = whole_part(checkpoint_part(0), buffer_span(&records));
         struct commit commit = {read.shard, read.stamp, .head = buffer_span(&read.record), &write,
                                 1};
         ok = store_commit(client.filter.store, &commit, 1, error);

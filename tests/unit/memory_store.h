@@ -183,16 +183,14 @@ static inline bool memory_read_ranges(struct store *store, struct range_read *re
     return true;
 }
 
-static inline void memory_write(struct buffer *part, const struct write *write,
-                                size_t patch_count) {
+static inline void memory_write(struct buffer *part, const struct write *write, size_t size) {
     if (write->is_new) {
         part->size = 0;
         memset(buffer_extend(part, write->size), 0, write->size);
     }
     assert(part->size == write->size);
-    for (const struct patch *patch = write->patches; patch < write->patches + patch_count;
-         patch++) {
-        memcpy(part->data + patch->offset, patch->bytes.data, patch->bytes.size);
+    if (size > 0) {
+        memcpy(part->data + write->offset, write->bytes.data, size);
     }
 }
 
@@ -207,7 +205,7 @@ static inline bool memory_commit_one(struct store *store, struct commit *commit,
              write < commit->writes + commit->write_count; write++) {
             if (write->size > 0) {
                 memory_write(memory_part(memory, commit->shard, write->part), write,
-                             write->patch_count / (mishap ? 2 : 1));
+                             mishap ? 0 : write->bytes.size);
             }
         }
     }

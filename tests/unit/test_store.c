@@ -47,8 +47,13 @@ static void write_part(struct write write) {
     assert_true(commits(ours, &stamp, "head", write));
 }
 
-#define WHOLE(part, bytes) ((struct write){part, (bytes).size, true, &(struct patch){0, bytes}, 1})
-#define TEXT(text) WHOLE(TEXT_PART, span_of(text))
+static void write_zeros(uint32_t part, size_t size) {
+    char *zeros = allocate(size, 1);
+    write_part(whole_part(part, (struct span){zeros, size}));
+    free(zeros);
+}
+
+#define TEXT(text) whole_part(TEXT_PART, span_of(text))
 
 static struct settings new_settings(enum scheme scheme) {
     struct settings made;
@@ -136,13 +141,13 @@ TEST(a_stale_stamp_changes_nothing) {
 }
 
 TEST(parts_are_made_patched_made_anew_and_deleted) {
-    write_part((struct write){LAYER, 1000, .is_new = true});
-    struct patch patches[] = {{0, {"a\0\r\n", 4}}, {997, {"end", 3}}};
-    write_part((struct write){LAYER, 1000, .patches = patches, .patch_count = 2});
+    write_zeros(LAYER, 1000);
+    write_part((struct write){LAYER, 1000, .bytes = {"a\0\r\n", 4}});
+    write_part((struct write){LAYER, 1000, .bytes = {"end", 3}, 997});
     assert_true(part_holds(LAYER, 0, (struct span){"a\0\r\n\0", 5}));
     assert_true(part_holds(LAYER, 996, (struct span){"\0end", 4}));
     assert_false(part_holds(LAYER, 997, (struct span){"end\0", 4}));
-    write_part((struct write){LAYER, 500, .is_new = true});
+    write_zeros(LAYER, 500);
     assert_true(part_holds(LAYER, 0, (struct span){"\0\0", 2}));
     assert_false(part_holds(LAYER, 500, (struct span){"", 1}));
     write_part((struct write){LAYER});
@@ -153,19 +158,19 @@ TEST(values_larger_than_a_request_arrive_whole) {
     while (room.size < 20 * MIB) {
         put_u64(&room, room.size * 0x9e3779b97f4a7c15);
     }
-    write_part(WHOLE(TEXT_PART, buffer_span(&room)));
+    write_part(whole_part(TEXT_PART, buffer_span(&room)));
     assert_true(part_holds(TEXT_PART, 0, buffer_span(&room)));
 
-    struct patch whole = {0, {room.data, MIB}};
-    write_part((struct write){LAYER, MIB, .is_new = true});
-    write_part((struct write){LAYER, MIB, .patches = &whole, .patch_count = 1});
-    assert_true(part_holds(LAYER, 0, whole.bytes));
+    struct span whole = {room.data, MIB};
+    write_zeros(LAYER, MIB);
+    write_part((struct write){LAYER, MIB, .bytes = whole});
+    assert_true(part_holds(LAYER, 0, whole));
 }
 
 // Sizes on both sides of what Redis stages, and numbers in no order.
-static struct write numbered_write(uint32_t number, struct patch *patch) {
-    *patch = (struct patch){0, {room.data + number, 30 + number % 7 * 700}};
-    return (struct write){TEXT_PART + 1 + number * 7919 % 10007, patch->bytes.size, true, patch, 1};
+static struct write numbered_write(uint32_t number) {
+    return whole_part(TEXT_PART + 1 + number * 7919 % 10007,
+                      (struct span){room.data + number, 30 + number % 7 * 700});
 }
 
 TEST(a_shard_takes_thousands_of_parts) {
@@ -177,15 +182,13 @@ TEST(a_shard_takes_thousands_of_parts) {
         put_u64(&room, room.size * 0x9e3779b97f4a7c15);
     }
     for (uint32_t first = 0; first < COUNT; first += STEP) {
-        struct patch patches[STEP];
         struct write writes[2 * STEP];
         size_t count = 0;
         for (uint32_t i = 0; i < STEP; i++) {
             if (first > 0 && i % 2) {
-                writes[count++] =
-                    (struct write){numbered_write(first - STEP + i, &patches[i]).part};
+                writes[count++] = (struct write){numbered_write(first - STEP + i).part};
             }
-            writes[count++] = numbered_write(first + i, &patches[i]);
+            writes[count++] = numbered_write(first + i);
         }
         struct commit one = {0, stamp, .head = span_of("head"), writes, count, first == STEP};
         OK(store_commit(ours, &one, 1, &error) && one.is_done);
@@ -193,16 +196,14 @@ TEST(a_shard_takes_thousands_of_parts) {
     }
     OK(store_trim(ours, &error));
     for (uint32_t number = 0; number < COUNT; number++) {
-        struct patch patch;
-        uint32_t part = numbered_write(number, &patch).part;
-        assert_int_equal(part_holds(part, 0, patch.bytes),
+        struct write write = numbered_write(number);
+        assert_int_equal(part_holds(write.part, 0, write.bytes),
                          number % 2 == 0 || number >= COUNT - STEP);
     }
 }
 
 TEST(a_wrong_size_is_damage) {
-    const struct patch patch = {0, {"x", 1}};
-    const struct write writes[] = {{TEXT_PART, 4, false, &patch, 1}, {LAYER, 64, false, &patch, 1}};
+    const struct write writes[] = {{TEXT_PART, 4, false, {"x", 1}}, {LAYER, 64, false, {"x", 1}}};
     for (size_t i = 0; i < COUNT_OF(writes); i++) {
         struct commit one = {0, stamp, .writes = &writes[i], .write_count = 1};
         assert_false(store_commit(ours, &one, 1, &error));
@@ -312,14 +313,14 @@ TEST(a_segment_that_is_gone_or_has_another_past_is_broken) {
 // A process that is stopped in mid-write keeps its pins, and may write there when it wakes.
 TEST(pinned_bytes_are_left_to_their_holder) {
     struct journal_cursor cursor = segment_start(0);
-    write_part((struct write){LAYER, 1000, .is_new = true});
+    write_zeros(LAYER, 1000);
     assert_int_equal(exchange(ours, &cursor, 1, 1), 1);
     int sleeper = open(path, O_RDWR);
     uint64_t start = table_data_start(settings.shard_count);
     size_t size = (size_t)lseek(sleeper, 0, SEEK_END) - start + 5000;
     assert_true(range_lock(sleeper, start, size));
 
-    write_part((struct write){LAYER, 1000, false, &(struct patch){5, {"bits", 4}}, 1});
+    write_part((struct write){LAYER, 1000, false, {"bits", 4}, 5});
     assert_int_equal(exchange(ours, &cursor, 2, 1), 2);
     char *garbage = memset(allocate(size, 1), 0xff, size);
     assert_int_equal(pwrite(sleeper, garbage, size, (off_t)start), size);
@@ -352,7 +353,7 @@ TEST(a_record_behind_a_gap_never_counts_again) {
 }
 
 TEST(a_cut_that_is_filled_up_again_still_shows) {
-    write_part((struct write){LAYER, 100000, .is_new = true});
+    write_zeros(LAYER, 100000);
     assert_true(part_holds(LAYER, 99999, (struct span){"", 1}));
     struct stat status;
     assert_int_equal(stat(path, &status), 0);
@@ -361,9 +362,9 @@ TEST(a_cut_that_is_filled_up_again_still_shows) {
 }
 
 TEST(a_mended_file_keeps_what_lies_before_the_cut) {
-    write_part((struct write){LAYER, 100000, .is_new = true});
-    struct commit later = {1, .head = span_of("head"), .writes = &(struct write){LAYER, 9000, true},
-                           .write_count = 1};
+    write_zeros(LAYER, 100000);
+    struct write write = whole_part(LAYER, (struct span){(char[9000]){0}, 9000});
+    struct commit later = {1, .head = span_of("head"), .writes = &write, .write_count = 1};
     OK(store_commit(ours, &later, 1, &error));
     struct stat status;
     assert_true(stat(path, &status) == 0 && truncate(path, status.st_size - 50000) == 0);

@@ -167,12 +167,9 @@ static bool write_part(const struct local_store *local, const struct write *writ
     const struct extent *to = &placement->to;
     char mark[END_MARK_SIZE + EXTENT_ALIGNMENT] = {0};
     store_u64(mark, local->settings.id);
-    bool ok = !has_new_place(placement) || copy_old_bytes(local->fd, placement);
-    for (size_t i = 0; ok && i < write->patch_count; i++) {
-        const struct patch *patch = &write->patches[i];
-        ok = write_all_at(local->fd, patch->bytes.data, patch->bytes.size,
-                          to->offset + patch->offset);
-    }
+    bool ok =
+        (!has_new_place(placement) || copy_old_bytes(local->fd, placement)) &&
+        write_all_at(local->fd, write->bytes.data, write->bytes.size, to->offset + write->offset);
     bool has_new_end = write->is_new || extent_end(to) != extent_end(&placement->from);
     return ok &&
            (!has_new_end || write_all_at(local->fd, mark, MIN(to->capacity - to->size, sizeof mark),
@@ -190,8 +187,7 @@ static bool prepare(const struct batch *batch, struct plan *plan, struct error *
     for (size_t i = 0; ok && i < commit->write_count; i++) {
         const struct write *write = &commit->writes[i];
         const struct placement *placement = &plan->placements[i];
-        size_t written_size = write->patch_count == 1 ? write->patches[0].bytes.size : 0;
-        bool is_whole = MAX(written_size, placement->from.size) == placement->to.size;
+        bool is_whole = MAX(write->bytes.size, placement->from.size) == placement->to.size;
         if (has_new_place(placement) && (is_segment(batch, plan, write->part) || !is_whole)) {
             ok = space_zero(&local->space, &placement->to, error);
             copies_segment |= batch->moves && is_segment(batch, plan, write->part);

@@ -24,16 +24,16 @@ enum write_kind {
     WRITE_DELETES = 'D',
     WRITE_IS_WHOLE = 'W',
     WRITE_IS_STAGED = 'S',
-    WRITE_PATCHES = 'P',        // a part that exists
-    WRITE_PATCHES_ZEROS = 'Z',  // its key may be left over from a commit that was cut off
-    WRITE_PATCHES_BITMAP = 'B', // if one is there already, it is the user's and keeps its bits
+    WRITE_PATCHES = 'P',      // a part that exists
+    WRITE_MAKES_BITMAP = 'B', // if one is there already, it is the user's and keeps its bits
 };
 
 // KEYS: the head, each write's part, and the stages. ARGV: the stamp now ('0' for none), the new
 // stamp, 1 if it is essential (see LUA_PASS_FULL_MEMORY), the head, the writes' kinds, and for each
-// write its whole value, or else its size and patches. So 1,300 writes stay within 3,999 words.
-// Returns -1 when done, 0 on a conflict, -2 if a stage is lost, or the number of a damaged write.
-// A repeat of a commit that is done writes its stamp again, for WAIT to have something to cover.
+// write its whole value, or else its size, offset and bytes. So 1,300 writes stay within 3,999
+// words. Returns -1 when done, 0 on a conflict, -2 if a stage is lost, or the number of a damaged
+// write. A repeat of a commit that is done writes its stamp again, for WAIT to have something to
+// cover.
 static const char commit_script[] =
     "local call, try, head, count = redis.call, redis.pcall, KEYS[1], #ARGV[5]\n"
     "local function each(kinds) return ARGV[5]:gmatch('()[' .. kinds .. ']') end\n"
@@ -64,15 +64,12 @@ static const char commit_script[] =
     "  for n in each(kinds) do keys[#keys + 1] = KEYS[1 + n] end\n"
     "  if #keys > 0 then call('DEL', unpack(keys)) end\n"
     "end\n"
-    "delete('WZ')\n"
+    "delete('W')\n"
     "for n in each('W') do call('APPEND', KEYS[1 + n], ARGV[5 + n]) end\n"
-    "for n in each('PZB') do\n"
-    "  local part, patches, at = KEYS[1 + n], ARGV[5 + n], 5\n"
+    "for n in each('PB') do\n"
+    "  local part, offset = KEYS[1 + n], struct.unpack('<I4', ARGV[5 + n], 5)\n"
     "  if call('STRLEN', part) < size(n) then call('SETRANGE', part, size(n) - 1, '\\0') end\n"
-    "  while at <= #patches do\n"
-    "    local offset, bytes, after = struct.unpack('<sI4c0', patches, at)\n"
-    "    call('SETRANGE', part, offset, bytes) at = after\n"
-    "  end\n"
+    "  if #ARGV[5 + n] > 8 then call('SETRANGE', part, offset, ARGV[5 + n]:sub(9)) end\n"
     "end\n"
     "call('HSET', head, 'stamp', ARGV[2], 'head', ARGV[4])\n"
     "delete('D')\n"
@@ -84,14 +81,11 @@ static enum write_kind kind_of(const struct redis_store *redis, const struct com
     if (write->size == 0) {
         return WRITE_DELETES;
     }
-    if (write->part == PART_BITMAP) {
-        return write->is_new ? WRITE_PATCHES_BITMAP : WRITE_PATCHES;
-    }
     if (!write->is_new) {
         return WRITE_PATCHES;
     }
-    if (write->patch_count != 1 || write->patches[0].bytes.size != write->size) {
-        return WRITE_PATCHES_ZEROS;
+    if (write->part == PART_BITMAP) {
+        return WRITE_MAKES_BITMAP;
     }
     bool may_stage = write->size > PIECE_SIZE || !(commit->is_essential || redis->avoids_staging);
     return may_stage && write->size >= MIN_STAGED_SIZE ? WRITE_IS_STAGED : WRITE_IS_WHOLE;
@@ -112,17 +106,11 @@ static void queue_stage(struct redis_store *redis, const char *key, struct span 
     }
 }
 
-// Offsets go as text, each with a NUL, which saves Lua the slow work of formatting numbers.
-static void add_patches(struct pipeline *pipeline, size_t size, const struct patch *patches,
-                        size_t count) {
+static void add_patch(struct pipeline *pipeline, const struct write *write, bool is_staged) {
     struct buffer packed = {0};
-    put_u32(&packed, (uint32_t)size);
-    for (size_t i = 0; i < count; i++) {
-        append_decimal(&packed, "", patches[i].offset, "");
-        packed.size++;
-        put_u32(&packed, (uint32_t)patches[i].bytes.size);
-        buffer_append(&packed, patches[i].bytes.data, patches[i].bytes.size);
-    }
+    put_u32(&packed, (uint32_t)write->size);
+    put_u32(&packed, (uint32_t)write->offset);
+    buffer_append(&packed, write->bytes.data, is_staged ? 0 : write->bytes.size);
     pipeline_bytes(pipeline, buffer_span(&packed));
     buffer_free(&packed);
 }
@@ -135,7 +123,7 @@ static void queue_commit(struct redis_store *redis, const struct commit *commit)
     for (size_t i = 0; i < commit->write_count; i++) {
         kinds[i] = (char)kind_of(redis, commit, &writes[i]);
         if (kinds[i] == WRITE_IS_STAGED) {
-            queue_stage(redis, stage_key(redis, commit, &writes[i]), writes[i].patches[0].bytes);
+            queue_stage(redis, stage_key(redis, commit, &writes[i]), writes[i].bytes);
             key_count++;
         }
     }
@@ -157,10 +145,9 @@ static void queue_commit(struct redis_store *redis, const struct commit *commit)
     pipeline_bytes(pipeline, (struct span){kinds, commit->write_count});
     for (size_t i = 0; i < commit->write_count; i++) {
         if (kinds[i] == WRITE_IS_WHOLE) {
-            pipeline_bytes(pipeline, writes[i].patches[0].bytes);
+            pipeline_bytes(pipeline, writes[i].bytes);
         } else {
-            add_patches(pipeline, writes[i].size, writes[i].patches,
-                        kinds[i] == WRITE_IS_STAGED ? 0 : writes[i].patch_count);
+            add_patch(pipeline, &writes[i], kinds[i] == WRITE_IS_STAGED);
         }
     }
     free(kinds);
