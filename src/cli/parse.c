@@ -276,12 +276,23 @@ static bool uses_parameter(const char *script, const char *names) {
     return false;
 }
 
+// Other programs have options such as --jobs too, but not these.
+static bool names_site_option(const char *word) {
+    return matches("--site-delay*", word) || matches("--site-jobs*", word) ||
+           matches("--skip-sites*", word);
+}
+
 // A command that misses its URL can succeed for every line, and then all would be remembered.
 static bool check_command_gets_url(char *const *command, struct error *error) {
     static const char advice[] = "a script gets the URL with: --exec sh -c 'get \"$1\"' sh";
     bool is_for_shell = false;
+    bool is_for_bfdedup = false;
     for (char *const *word = command + 1; *word; word++) {
         is_for_shell |= matches("*sh", word[-1]);
+        is_for_bfdedup |= matches("*bfdedup", word[-1]);
+        if (!is_for_bfdedup && names_site_option(*word)) {
+            return fail(error, "%s would go to the command; put it before --exec", *word);
+        }
         if (matches("*{}*", *word) && !matches("{}", *word) && !uses_parameter(*word, "01@*")) {
             return fail(error, "{} is replaced only as a whole argument; %s", advice);
         }
@@ -295,8 +306,15 @@ static bool check_command_gets_url(char *const *command, struct error *error) {
         // The first word after a script is its $0.
         bool is_last = !word[1] || (matches("{}", word[1]) && !word[2]);
         bool wants_more = uses_parameter(*word, uses_parameter(*word, "0") ? "1" : "1@*");
-        if (is_for_shell && matches("-*c", word[-1]) && is_last && wants_more) {
+        bool is_script = is_for_shell && matches("-*c", word[-1]);
+        if (is_script && is_last && wants_more) {
             return fail(error, "$1 is empty without a word after the script; %s", advice);
+        }
+        if (is_script && word[1] && word[2] && matches("-?*", word[2]) &&
+            uses_parameter(*word, "1") && !uses_parameter(*word, "23456789@*#") &&
+            !strstr(*word, "shift")) {
+            return fail(error,
+                        "$1 would be an option, and not the URL; bfdedup's go before --exec");
         }
     }
     return true;

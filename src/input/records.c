@@ -37,8 +37,11 @@ void records_free(struct records *records) {
 static void choose_sites(struct records *records) {
     struct chunk *chunk = records->chunk;
     bool is_handled[RECORDS_PER_CHUNK];
-    if (records->url_count > 0) {
-        site_choice_decide(records->options->sites, records->urls, records->url_count, is_handled);
+    if (records->url_count > 0 &&
+        !site_choice_decide(records->options->sites, records->urls, records->url_count,
+                            is_handled) &&
+        records->options->key.source == KEY_WHOLE_RECORD) {
+        records_hint(records, HINT_NO_SITE);
     }
     chunk->count -= records->url_count;
     for (size_t i = 0, first = chunk->count; i < records->url_count; i++) {

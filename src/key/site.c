@@ -121,13 +121,32 @@ static bool is_ipv6_address(struct span text) {
     return span_has(text, ':');
 }
 
+// Pasting and saving bring in odd blanks, typographic quotes and dashes, accents that stand apart
+// from their letters, and bytes that are no UTF-8. A name with one would match no URL.
+static bool has_stray_character(struct span name) {
+    static const uint32_t ranges[][2] = {{0x80, 0xb6},     {0x300, 0x36f},   {0x2000, 0x200b},
+                                         {0x200e, 0x206f}, {0x3000, 0x3001}, {0xff01, 0xff0d}};
+    for (size_t size; name.size > 0; name = span_after(name, size)) {
+        uint32_t point;
+        if ((size = utf8_decode(name, &point)) == 0) {
+            return true;
+        }
+        for (size_t i = 0; i < COUNT_OF(ranges); i++) {
+            if (point >= ranges[i][0] && point <= ranges[i][1]) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 struct span site_named(struct span name, struct site_room *room) {
     name = span_after(name, span_starts_with(name, "*.") ? 2 : span_starts_with(name, "."));
     if (leading_plain_host(name).size == name.size) {
         return name;
     }
     bool is_host = (is_name(name) && name.data[0] != '*') || is_ipv6_address(name);
-    return is_host ? spell(name, room) : (struct span){name.data, 0};
+    return is_host && !has_stray_character(name) ? spell(name, room) : (struct span){name.data, 0};
 }
 
 uint64_t site_hash(struct span site) {

@@ -198,14 +198,16 @@ static bool is_in_part(const struct site_choice *choice, struct span site) {
     return choice->part_count <= 1 || site_hash(site) % choice->part_count + 1 == choice->part;
 }
 
-void site_choice_decide(const struct site_choice *choice, const struct span *urls, size_t count,
+bool site_choice_decide(const struct site_choice *choice, const struct span *urls, size_t count,
                         bool *is_handled) {
     struct candidates candidates[URLS_AT_ONCE];
     struct site_room room;
+    bool have_sites = true;
     for (size_t first = 0; first < count; first += URLS_AT_ONCE) {
         size_t end = MIN(first + URLS_AT_ONCE, count);
         for (size_t i = first; i < end; i++) {
             struct span site = site_of(urls[i], &room);
+            have_sites &= site.size > 0;
             is_handled[i] = is_in_part(choice, site);
             fetch_candidates(choice, site, &candidates[i - first]);
         }
@@ -213,4 +215,5 @@ void site_choice_decide(const struct site_choice *choice, const struct span *url
             is_handled[i] = is_handled[i] && lists_allow(choice, &candidates[i - first]);
         }
     }
+    return have_sites;
 }

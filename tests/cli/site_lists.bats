@@ -14,6 +14,24 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
     done
 }
 
+@test "a table whose column is not named gets a hint" {
+    joined title,url Home,https://a.example/ >table
+    expect 0 "$(<table)" bfdedup --temp --skip-sites a.example table
+    has "$errors" "has no site; --column"
+    expect 0 '' bfdedup --temp --skip-sites a.example --column url table
+    equal "$errors" "bfdedup: 1 read, 0 new, 0 duplicate, 0 errors, 1 skipped"
+}
+
+@test "options that follow the command are refused before it runs" {
+    # shellcheck disable=SC2016 # for the command's shell
+    local script='echo "$1"'
+    refuses "--site-delay would go to the command" bfdedup --temp --exec echo {} --site-delay 1s
+    refuses "would be an option" bfdedup --temp --exec sh -c "$script" sh -j 8
+    expect 0 '-j' bfdedup --temp --exec sh -c "$script; shift" sh -j <<<a.example
+    expect 0 a.example bfdedup --temp --exec bfdedup contains -v --skip-sites b.example \
+        -l "$(bfdedup create -l empty.bf && echo empty.bf)" <<<a.example
+}
+
 @test "a list that cannot be read whole is refused" {
     seq -f 'a%.0f.example' 20000 | gzip >whole.gz
     head -c 9000 whole.gz >cut.gz

@@ -139,6 +139,12 @@ TEST(what_is_no_name_is_refused) {
         "..a.example",
         "a..example",
         "<html>",
+        "a.example\u00a0",
+        "\u200ba.example",
+        "\u201ca.example\u201d",
+        "a.example\uff0cb.example",
+        "bu\u0308cher.example",
+        "b\374cher.example",
     };
     for (size_t i = 0; i < COUNT_OF(lines); i++) {
         struct site_choice choice = {0};
