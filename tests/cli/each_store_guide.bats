@@ -78,7 +78,7 @@ use_fetch() {
 
 @test "a recon list" {
     joined https://a.example/{item/1,item/22/,logo.PNG?v=1,,index.php,'s?q=a.png','S?q=2','s?p=1'} \
-        http://a.example/item/3 >urls.txt
+        http://a.example/{item/3,a.css} | sed 's/$/\r/' | iconv -t UTF-16 >urls.txt
     expect 0 "$(joined https://a.example/{item/1,,'s?q=a.png','s?p=1'})" recipe 'A recon list'
 }
 
@@ -87,6 +87,10 @@ use_fetch() {
     joined https://A.example/{new,kept} >week2.txt
     recipe 'What is new and what is gone'
     equal "$(<new.txt) $(<gone.txt)" "https://A.example/new https://a.example/gone"
+    mv week2.txt week1.txt
+    joined https://a.example/{new,gone} >week2.txt
+    recipe 'What is new and what is gone'
+    equal "$(<new.txt) $(<gone.txt)" "https://a.example/gone https://A.example/kept"
 }
 
 # shellcheck disable=SC2016 # the stand-in's shell expands it
@@ -164,7 +168,7 @@ END
     pages=$(sized 60 1500)
     start_site "$pages"
     use_fetch
-    joined "$SITE/0" "$SITE/dead" http://offsite.example/offsite >links.txt
+    printf '%s\n%s\n%s' http://offsite.example/offsite "$SITE/dead" "$SITE/0" >links.txt
     while :; do
         site=127.0.0.1 setsid sh -c "$(guide_example 'A recursive crawl')" 2>>err 3>&- &
         pid=$!
