@@ -204,11 +204,9 @@ bool mirror_check(struct mirror *mirror, struct error *error) {
         return false;
     }
     if (mirror_has_sealed(mirror) && head.id == mirror->open.id) {
-        size_t count = mirror->sealed.entries.count - mirror->sealed.carried_count;
+        entries_inherit(&mirror->open.entries, &mirror->sealed.entries,
+                        mirror->sealed.entries.count - mirror->sealed.carried_count);
         drop_sealed(mirror);
-        // This one is likely to get as long, and its index then need not grow step by step.
-        segment_reserve(&mirror->open,
-                        less_by(count, mirror->open.entries.count) * DIGEST_ITEM_SIZE);
     }
     const struct segment *first = mirror_has_sealed(mirror) ? &mirror->sealed : &mirror->open;
     bool is_broken = head.first != first->number || head.id != first->id;

@@ -4,7 +4,7 @@
 #define PREFETCH_DISTANCE 48
 
 // An emptier index seldom needs a second probe. One past this size has to mind its memory.
-#define MOST_SPARSE_SLOTS (1U << 22)
+#define MOST_SPARSE_SLOTS (1U << 21)
 #define MOST_QUADRUPLED_SLOTS (1U << 20)
 
 static size_t slot_count(const struct entries *entries) {
@@ -27,11 +27,7 @@ static size_t slots_for(size_t count) {
     return slots;
 }
 
-static void grow_index(struct entries *entries, size_t count) {
-    size_t slots = slots_for(count);
-    pages_free(entries->slots, slot_count(entries) * sizeof *entries->slots);
-    entries->slots = pages_allocate(slots * sizeof *entries->slots);
-    entries->slot_mask = (uint32_t)slots - 1;
+static void fill_index(struct entries *entries) {
     for (uint32_t i = 0; i < entries->count; i++) {
         const struct entry *entry = &entries->items[i];
         entries_prefetch(
@@ -39,6 +35,14 @@ static void grow_index(struct entries *entries, size_t count) {
         *entries_slot(entries, entry->fingerprint, entry->shard) =
             slot_tag_of(entry->fingerprint) | i;
     }
+}
+
+static void grow_index(struct entries *entries, size_t count) {
+    size_t slots = slots_for(count);
+    pages_free(entries->slots, slot_count(entries) * sizeof *entries->slots);
+    entries->slots = pages_allocate_filled(slots * sizeof *entries->slots);
+    entries->slot_mask = (uint32_t)slots - 1;
+    fill_index(entries);
 }
 
 // Pages that are never touched cost only address space, so this can be generous.
@@ -74,6 +78,22 @@ void entries_clear(struct entries *entries) {
         entries->count = 0;
         memset(entries->slots, 0, slot_count(entries) * sizeof *entries->slots);
     }
+}
+
+void entries_inherit(struct entries *entries, struct entries *spent, size_t likely_count) {
+    if (spent->count <= entries->count ||
+        MAX(spent->count, spent->touched_count) > likely_count + likely_count / 4) {
+        entries_free(spent);
+        return;
+    }
+    entries_clear(spent);
+    for (; spent->count < entries->count; spent->count++) {
+        spent->items[spent->count] = entries->items[spent->count];
+    }
+    entries_free(entries);
+    *entries = *spent;
+    *spent = (struct entries){0};
+    fill_index(entries);
 }
 
 // Clearing the index costs as much as it is large, so it waits for that many to drop.

@@ -43,6 +43,10 @@ void entries_reserve(struct entries *entries, size_t extra);
 void entries_clear(struct entries *entries); // and keeps their memory
 void entries_free(struct entries *entries);
 
+// Ends a spent list. If that was about as long as this one is likely to get, this one moves into
+// its memory, since fresh pages cost more than filling them.
+void entries_inherit(struct entries *entries, struct entries *spent, size_t likely_count);
+
 // For a list that serves as a set: now and then drops all but those that are held.
 void entries_tidy(struct entries *entries, size_t held_count);
 

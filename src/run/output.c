@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #define FILE_CHUNK_SIZE (256 * KIB)
+#define PREFETCH_DISTANCE 2048
 #define LONGEST_WRITE (200 * MILLISECOND)
 
 // A worker that has the turn and leaves room in the pipe for so long is stopped, and is passed
@@ -154,6 +155,8 @@ static bool write_lines(struct output *output, struct printing *printing, struct
     for (; !output->partial_size && end < printing->end;
          end = next_line(output, printing, end + 1)) {
         struct span text = text_of(printing, end);
+        __builtin_prefetch(text.data + PREFETCH_DISTANCE);
+        __builtin_prefetch(text.data + PREFETCH_DISTANCE + 64);
         if (text.size >= output->chunk_limit - chunk.iov_len) {
             break;
         }
