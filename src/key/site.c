@@ -53,14 +53,17 @@ static struct span leading_plain_host(struct span text) {
     uint32_t last_marks = 1; // two in a row may be Punycode, or an empty label
     for (size_t count = SIMD_WIDTH; count == SIMD_WIDTH; size += count) {
         simd_bytes bytes = {0};
-        if (text.size - size >= SIMD_WIDTH) {
-            bytes = simd_load(text.data + size);
-        } else if (text.size > size) {
-            memcpy(&bytes, text.data + size, text.size - size);
+        size_t overlap = 0; // with the last load, so that this one ends with the text
+        if (text.size >= SIMD_WIDTH) {
+            overlap = less_by(size + SIMD_WIDTH, text.size);
+            bytes = simd_load(text.data + size - overlap);
+        } else if (text.size > 0) {
+            memcpy(&bytes, text.data, text.size);
         }
-        uint32_t marks = simd_mask((bytes == '.') | (bytes == '-'));
+        uint32_t marks = simd_mask((bytes == '.') | (bytes == '-')) >> overlap;
         uint32_t plain =
-            simd_mask(((bytes >= 'a') & (bytes <= 'z')) | ((bytes >= '0') & (bytes <= '9')));
+            simd_mask(((bytes >= 'a') & (bytes <= 'z')) | ((bytes >= '0') & (bytes <= '9'))) >>
+            overlap;
         count = (size_t)__builtin_ctz(~(plain | (marks & ~(marks << 1 | last_marks))));
         last_marks = marks >> (SIMD_WIDTH - 1);
     }

@@ -75,7 +75,7 @@ void site_choice_seal(struct site_choice *choice) {
         return;
     }
     choice->slot_count = slots_for(count);
-    choice->table = pages_allocate(table_size(choice->slot_count));
+    choice->table = pages_allocate_filled(table_size(choice->slot_count));
     for (size_t i = 0; i < count; i++) {
         uint64_t later = entries[MIN(i + NAMES_AHEAD, count - 1)];
         __builtin_prefetch(home_of(choice, later));
@@ -101,22 +101,26 @@ void site_choice_free(struct site_choice *choice) {
 
 // Lists, as users and public blocklists write them
 
-bool site_choice_add_name(struct site_choice *choice, enum site_list list, struct span name,
-                          struct error *error) {
-    struct site_room room;
-    struct span site = site_named(name, &room);
+static bool add_site(struct site_choice *choice, enum site_list list, struct span site) {
     size_t dots = 0;
     for (size_t i = 0; i < site.size; i++) {
         dots += site.data[i] == '.';
     }
     if (site.size == 0 || dots > MOST_DOTS) {
-        return fail(error, "'%.*s' is not a site's name, such as a.example or *.a.example",
-                    (int)MIN(name.size, 200), name.data);
+        return false;
     }
     choice->dot_counts |= (uint64_t)1 << dots;
     *(uint64_t *)buffer_extend(&choice->added, sizeof(uint64_t)) =
         entry_of(site) | (list == SITES_SKIPPED ? SKIPPED_BIT : 0);
     return true;
+}
+
+bool site_choice_add_name(struct site_choice *choice, enum site_list list, struct span name,
+                          struct error *error) {
+    struct site_room room;
+    return add_site(choice, list, site_named(name, &room)) ||
+           fail(error, "'%.*s' is not a site's name, such as a.example or *.a.example",
+                (int)MIN(name.size, 200), name.data);
 }
 
 static struct span take_word(struct span *text) {
@@ -139,6 +143,11 @@ static bool is_address(struct span word) {
 bool site_choice_add_line(struct site_choice *choice, enum site_list list, struct span line,
                           struct error *error) {
     line = trim(line);
+    struct site_room room;
+    struct span site = line.size > 0 ? site_named(line, &room) : line;
+    if (site.size > 0 && add_site(choice, list, site)) {
+        return true; // as for most lines
+    }
     struct span names = span_between(line.data, span_find(line, '#'));
     bool ends_at_word = names.size < line.size && names.size > 0 && !is_blank(span_end(names)[-1]);
     struct span first = take_word(&names);
