@@ -10,9 +10,8 @@ const char HINT_COLUMNS[] = "--column takes one name, so whole rows are compared
                             "compare on several columns";
 const char HINT_IDS[] = "entries with different ids have one URL, and so count as one; "
                         "--sitemap=id gives them all";
-const char HINT_NO_SITE[] =
-    "a line does not begin with a URL, and so has no site; --column, --field "
-    "or --json picks the URL out";
+const char HINT_NO_SITE[] = "lines that do not begin with a URL have no site; --column, --field "
+                            "or --json picks the URL out";
 
 // A document shows what it is this early.
 #define TELLING_SIZE (4 * KIB)

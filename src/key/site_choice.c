@@ -211,12 +211,12 @@ bool site_choice_decide(const struct site_choice *choice, const struct span *url
                         bool *is_handled) {
     struct candidates candidates[URLS_AT_ONCE];
     struct site_room room;
-    bool have_sites = true;
+    bool has_met_site = false;
     for (size_t first = 0; first < count; first += URLS_AT_ONCE) {
         size_t end = MIN(first + URLS_AT_ONCE, count);
         for (size_t i = first; i < end; i++) {
             struct span site = site_of(urls[i], &room);
-            have_sites &= site.size > 0;
+            has_met_site |= site.size > 0;
             is_handled[i] = is_in_part(choice, site);
             fetch_candidates(choice, site, &candidates[i - first]);
         }
@@ -224,5 +224,5 @@ bool site_choice_decide(const struct site_choice *choice, const struct span *url
             is_handled[i] = is_handled[i] && lists_allow(choice, &candidates[i - first]);
         }
     }
-    return have_sites;
+    return has_met_site;
 }

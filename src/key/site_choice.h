@@ -44,7 +44,7 @@ static inline bool site_choice_is_on(const struct site_choice *choice) {
 }
 
 // Tells for each URL whether to handle it. Many at once are several times faster than one by one,
-// since their waits for a large table overlap. Returns whether they all have a site.
+// since their waits for a large table overlap. Returns whether any has a site.
 bool site_choice_decide(const struct site_choice *choice, const struct span *urls, size_t count,
                         bool *is_handled);
 

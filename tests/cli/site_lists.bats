@@ -17,7 +17,7 @@ source "$BATS_TEST_DIRNAME/helpers.bash"
 @test "a table whose column is not named gets a hint" {
     joined title,url Home,https://a.example/ >table
     expect 0 "$(<table)" bfdedup --temp --skip-sites a.example table
-    has "$errors" "has no site; --column"
+    has "$errors" "have no site; --column"
     expect 0 '' bfdedup --temp --skip-sites a.example --column url table
     equal "$errors" "bfdedup: 1 read, 0 new, 0 duplicate, 0 errors, 1 skipped"
 }
