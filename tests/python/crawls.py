@@ -61,12 +61,12 @@ def run_scrapy(name, arguments, environment):
 class Crawl:
     """`spider` is its name, and any arguments. `code` goes at the end of the project's settings."""
 
-    def __init__(self, site, spider, code, settings):
+    def __init__(self, site, command, spider, code, settings):
         name = f"settings_{next(_numbers)}"
         lines = [f"{key} = {value!r}\n" for key, value in {**BASE_SETTINGS, **settings}.items()]
         Path(f"{name}.py").write_text("".join(lines) + code)
         self._log_path = Path(f"{name}.log").absolute()
-        arguments = ["crawl", *spider.split(), "-a", f"site={site.url}", "-a", f"run={name}"]
+        arguments = [*command, *spider.split(), "-a", f"site={site.url}", "-a", f"run={name}"]
         self.process = _processes.Process(target=run_scrapy, args=[name, arguments, {**os.environ}])
         self.process.start()
 
@@ -129,9 +129,9 @@ class CrawlTest(unittest.TestCase):
         else:
             self.options += ["--redis", self.cable.address]
 
-    def start(self, spider="site", code="", **settings):
+    def start(self, spider="site", code="", command=("crawl",), **settings):
         settings = {"BFDEDUP_OPTIONS": self.options, **self.settings, **settings}
-        crawl = Crawl(self.site, spider, code, settings)
+        crawl = Crawl(self.site, command, spider, code, settings)
         self.addCleanup(crawl.kill)
         return crawl
 

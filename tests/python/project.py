@@ -106,6 +106,39 @@ class Listing(Links):
             }[name])
 
 
+class Collector(Listing):
+    """Keeps the links to /item/late for when it is idle."""
+
+    name = "collector"
+
+    def start_requests(self):
+        self.later = []
+        self.crawler.signals.connect(self.go_on, scrapy.signals.spider_idle)
+        yield from super().start_requests()
+
+    def parse(self, response):
+        for output in super().parse(response):
+            if "/item/late" in getattr(output, "url", ""):
+                self.later.append(output)
+            else:
+                yield output
+
+    def go_on(self):
+        if self.later:
+            self.crawler.engine.crawl(self.later.pop())
+            raise DontCloseSpider
+
+
+class Files(Listing):
+    """Each item has a file, for Scrapy's FilesPipeline."""
+
+    name = "files"
+
+    def parse(self, response):
+        for output in super().parse(response):
+            yield {"file_urls": [response.url + ".pdf"]} if isinstance(output, dict) else output
+
+
 class Sitemap(scrapy.spiders.SitemapSpider):
     name = "sitemap"
     parse = Listing.parse

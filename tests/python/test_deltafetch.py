@@ -77,6 +77,27 @@ class Rules(Shop):
         self.site.pages["/0"] += ["/item/renamed#keyed", "/item/d"]
         self.assert_each_once(self.finish("listing"), ["/0", *(f"/item/{name}" for name in "abef")])
 
+    def test_a_page_whose_file_fails_comes_again(self):
+        self.site.pages = {"/0": ["/item/1"], "/item/1": [], "/item/1.pdf": "text"}
+        self.site.faults["/item/1.pdf"] = [503]
+        self.settings.update(ITEM_PIPELINES={"scrapy.pipelines.files.FilesPipeline": 1},
+                             FILES_STORE="files", RETRY_ENABLED=False)
+        for expected in self.site.pages, self.site.pages, ["/0"]:
+            self.assert_each_once(self.finish("files"), expected)
+
+    def test_a_page_that_was_collected_for_later_comes_again(self):
+        self.site.pages = {"/0": ["/item/1"], "/item/1": ["/item/late"], "/item/late": []}
+        self.site.faults["/item/late"] = [503]
+        for expected in self.site.pages, self.site.pages, ["/0"]:
+            self.assert_each_once(self.finish("collector", RETRY_ENABLED=False), expected)
+
+    def test_a_compressed_feed_is_safe_only_at_the_close(self):
+        self.stock(20)
+        plugins = ["scrapy.extensions.postprocessing.GzipPlugin"]
+        self.settings["FEEDS"] = {"feed.gz": {"format": "jsonlines", "postprocessing": plugins}}
+        self.interrupt(18, signal.SIGKILL, "listing")
+        self.assert_each_once(self.finish("listing"), self.site.pages.keys() - {"/sitemap.xml"})
+
     def test_each_fingerprint(self):
         for kind in "url", "scrapy", "scrapy-redis":
             store = ["--key", kind]

@@ -108,10 +108,35 @@ class Basics(CrawlTest):
         self.start("listing", ITEM_PIPELINES={"project.Unclosable": 1}).wait()
         self.assert_each_once(self.site.take_log(), self.site.pages)
         for settings in ({"FEED_STORAGES": {"file": "project.Unstorable"}},
-                         {"FEED_EXPORTERS": {"jsonlines": "project.Unwritable"}}, {}):
-            self.start("listing", FEEDS=feeds, **settings).wait()
+                         {"FEED_EXPORTERS": {"jsonlines": "project.Unwritable"}},
+                         {"FEEDS": {"unknown://feed": {"format": "jsonlines"}}},
+                         {"FEEDS": {"%(unknown)s.jl": {"format": "jsonlines"}}}, {}):
+            self.start("listing", **{"FEEDS": feeds, **settings}).wait()
             self.assert_each_once(self.site.take_log(), ["/item/1"])
         self.assertEqual(self.finish("listing"), {})
+
+    def test_a_request_that_was_collected_for_later_comes_again(self):
+        self.serve({"/0": ["/1"], "/1": ["/item/late"], "/item/late": []})
+        self.site.faults["/item/late"] = [503]
+        for expected in self.site.pages, self.site.pages, []:
+            self.assert_each_once(self.finish("collector", RETRY_ENABLED=False), expected)
+
+    def test_a_page_that_scrapy_parse_has_shown_is_not_remembered(self):
+        self.serve(tree(3))
+        crawl = self.start(command=["parse", self.site.url + "/0", "--spider"]).wait()
+        self.assert_ended(crawl, "finished")
+        self.assert_each_once(self.site.take_log(), ["/0"])
+        self.assert_each_once(self.finish(), tree(3))
+
+    def test_an_outage_stops_a_crawl_that_has_no_reactor(self):
+        from scrapy.settings import default_settings
+
+        if not hasattr(default_settings, "TWISTED_REACTOR_ENABLED"):
+            self.skipTest("this Scrapy needs a reactor")
+        self.serve(tree(60))
+        self.use_cable(timeout="1s")
+        self.site.after(10, self.cable.cut)
+        self.assertIn("bfdedup cannot use", self.start(TWISTED_REACTOR_ENABLED=False).wait().reason)
 
     def test_the_stated_number_of_requests_can_be_held(self):
         self.assertGreaterEqual(_held._MOST_HELD_CLAIMS, 500_000)
@@ -168,6 +193,13 @@ class OnEachQueue:
             self.site.faults = {"/sorry": [503], **{p: [("detour", "/sorry")] for p in products}}
             self.assertIn("/sorry", self.finish("touchy"))
             self.assertLessEqual(set(products), set(self.finish("touchy")))
+
+    def test_a_callback_that_closes_the_spider(self):
+        self.serve(tree(15))
+        self.site.faults["/3"] = ["captcha"]
+        self.assertEqual(self.start("touchy").wait().reason, "captcha")
+        self.finish("touchy")
+        self.assertEqual(set(Path("parsed").read_text().split()), set(tree(15)))
 
     def test_a_failure_comes_again_under_simplehash(self):
         self.serve(tree(3))

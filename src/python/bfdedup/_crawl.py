@@ -17,7 +17,7 @@ from weakref import WeakKeyDictionary
 
 from ._coprocess import Error, logger
 from ._ledger import LedgerError
-from ._scrapy import Engine, OutputFilter, close_soon
+from ._scrapy import Engine, OutputFilter, close_soon, is_only_shown
 from ._spider_filter import SpiderFilter
 
 _FINAL_STATUSES = 404, 410
@@ -38,6 +38,17 @@ class Visit:
     is_held_back: bool = False  # its items are safe only once the crawl has closed
     target: str | None = None  # the key of the page whose proof it needs
     has_held_links: bool = False
+
+
+# The source of a request that turns up between visits, as when the spider is idle. The spider may
+# have collected it from any page.
+ANY_PAGE = Visit(None, set())
+
+
+def _is_final_refusal(error: object) -> bool:
+    from scrapy.exceptions import IgnoreRequest
+
+    return isinstance(error, IgnoreRequest) and str(error).startswith(_FINAL_REFUSALS)
 
 
 class Listener(Protocol):
@@ -104,13 +115,13 @@ class Crawl:
         self._retry_statuses = {int(code) for code in crawler.settings.getlist("RETRY_HTTP_CODES")}
         self._visits: dict[int, Visit] = {}  # by the id of their result
         self._held_back: list[tuple[SpiderFilter, Callable[[bool], object]]] = []
-        self._is_idle = self._has_finished = False
+        self._has_visited = self._is_idle = self._has_finished = False
         self.request_class = Request
         self.givers: WeakKeyDictionary[Any, Visit] = WeakKeyDictionary()  # by link, until scheduled
         self.is_stopped = False  # and then no listener is called
 
-        self.engine = Engine(crawler, self._watch_result, _CallbackWatcher(self),
-                             _OutputWatcher(self))
+        self.engine = Engine(crawler, self._watch_result, self._on_download,
+                             _CallbackWatcher(self), _OutputWatcher(self))
         # A listener may wrap this, which takes a request and the visits that may have led to it.
         enqueue: Callable[[Any], bool] = self.engine.scheduler.enqueue_request
         self.enqueue: Callable[[Any, list[Visit]], bool] = lambda request, _: enqueue(request)
@@ -135,7 +146,10 @@ class Crawl:
         """A request from an errback, a pipeline or `engine.crawl` may be the work of any visit."""
         if giver := self.givers.pop(request, None):
             return [giver]
-        return [] if request.meta.get("is_start_request") else list(self._visits.values())
+        if request.meta.get("is_start_request"):
+            return []
+        is_late = self._has_visited and not self.engine.has_start_requests()
+        return list(self._visits.values()) or ([ANY_PAGE] if is_late else [])
 
     @contextmanager
     def stopping_on_error(self, seen: SpiderFilter) -> Iterator[None]:
@@ -154,21 +168,30 @@ class Crawl:
             return None if self.is_stopped else function(argument)
 
     def _watch_result(self, handle: Callable[..., Any], result: Any, request: Any) -> Any:
-        from scrapy.exceptions import IgnoreRequest
         from scrapy.http import Response
         from twisted.internet.defer import maybeDeferred
 
         visit = self._visits[id(result)] = Visit(request, {"answer", "callback", "output"})
-        if isinstance(result, self.request_class):
+        self._has_visited = True
+        if is_only_shown(request):
+            visit.lacks.add("success")
+        elif isinstance(result, self.request_class):
             visit.replacement, visit.lacks, self.givers[result] = result, set(), visit
         elif isinstance(result, Response):
             if result.status in self._retry_statuses:
                 visit.lacks.add("success")
             elif result.status in _FINAL_STATUSES:
                 visit.lacks.discard("answer")
-        elif result.check(IgnoreRequest) and str(result.value).startswith(_FINAL_REFUSALS):
+        elif _is_final_refusal(result.value):
             visit.lacks.clear()
         return maybeDeferred(handle, result, request).addBoth(self._end, id(result), visit)
+
+    def _on_download(self, outcome: Any) -> None:
+        """A file that fails does not fail its item, and may be for any visit."""
+        status = getattr(outcome, "status", 500)
+        if status >= 400 and status not in _FINAL_STATUSES and not _is_final_refusal(outcome):
+            for visit in self._visits.values():
+                visit.lacks.add("success")
 
     def _watch_enqueue(self, request: Any) -> bool:
         self._is_idle = False

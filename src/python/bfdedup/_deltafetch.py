@@ -59,6 +59,7 @@ class DeltaFetch(OutputFilter):
         again = self._graph.coming_again()
         for key in self._unremembered.keys() - again:
             self._remember(key)
+        self._seen.forget(again & self._with_items - self._unremembered.keys())
         # A redirect that was dropped as a duplicate would lead to its items next time.
         while found := {key for key, target in self._graph.redirects
                         if target in self._with_items and key not in self._with_items}:
@@ -107,7 +108,8 @@ class DeltaFetch(OutputFilter):
     def _enqueue_request(self, request: Any, sources: list[Visit]) -> bool:
         replaced = sources[0].request if sources and sources[0].replacement is request else None
         request.meta[_EARLIER_KEYS] = self._keys(replaced) if replaced else []
-        key, source_keys = self._key(request), {self._key(source.request) for source in sources}
+        key = self._key(request)
+        source_keys = {source.request and self._key(source.request) for source in sources}
         if is_queued := self._enqueue(request, sources):
             self._graph.add(key, source_keys)
             self._with_links |= source_keys - {key}

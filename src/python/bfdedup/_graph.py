@@ -12,15 +12,16 @@ Redirect = tuple[str, str]  # its key, and its target's
 
 
 class Graph:
-    """A duplicate link is left out, since the page that gave it first is enough to find it."""
+    """A duplicate link is left out, since the page that gave it first is enough to find it. A
+    source of None is any page."""
 
     def __init__(self, seen: SpiderFilter) -> None:
         self._seen = seen
-        self.sources: dict[str, list[str]] = defaultdict(list)
+        self.sources: dict[str, list[str | None]] = defaultdict(list)
         self.unproven: Counter[str] = Counter()  # a page can have several requests
         self.redirects: set[Redirect] = set()
 
-    def add(self, key: str, sources: Iterable[str]) -> None:
+    def add(self, key: str, sources: Iterable[str | None]) -> None:
         self.sources[key] += sources
         self.unproven[key] += 1
 
@@ -41,7 +42,10 @@ class Graph:
         while pending:
             if (key := pending.pop()) not in again:
                 again.add(key)
-                pending += self.sources.get(key, ())
+                sources = self.sources.get(key, [])
+                if None in sources:
+                    return again.union(self.sources)
+                pending += filter(None, sources)
         return again
 
 

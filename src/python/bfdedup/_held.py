@@ -56,7 +56,7 @@ class HeldRequests:
 
     def add(self, request: Any, key: str, is_new: bool, sources: list[Visit]) -> None:
         self.keys[request] = key
-        self._graph.add(key, [self._key(source.request) for source in sources])
+        self._graph.add(key, [source.request and self._key(source.request) for source in sources])
         if is_new:
             (self._unclaimed if self._scratch else self._claimed).add(key)
 

@@ -188,7 +188,7 @@ class RedisLedger:
     def patient(self, function: Callable[..., _Result]) -> Callable[..., _Result]:
         """For the scheduler's methods, after which this worker may hold a request."""
         def call(*arguments: object) -> _Result:
-            self._start_work()
+            self._join("working")
             return self._call(function, *arguments)
         return call
 
@@ -205,9 +205,9 @@ class RedisLedger:
         except self._error_kind as error:
             raise LedgerError(f"the Redis of {self._queue_key}", error) from error
 
-    def _start_work(self) -> None:
-        if "working" not in self._subscriptions:
-            self._call(self._subscribe, "working")
+    def _join(self, channel: str) -> None:
+        if channel not in self._subscriptions:
+            self._call(self._subscribe, channel)
 
     def stop_work(self) -> _Abandoned:
         """Returns what dead workers have left. WAITING is known only to the last one at work."""
@@ -215,8 +215,7 @@ class RedisLedger:
 
     def hold_back(self, number: int) -> str:
         """Returns the table that has the entry now, under the same number."""
-        if self._own_table not in self._subscriptions:
-            self._call(self._subscribe, self._own_table)
+        self._join(self._own_table)
         if request := self.read(WAITING, number):
             self.put(self._own_table, number, request)
             self._call(self._server.sadd, self._prefix + "tables", self._own_table)
@@ -238,7 +237,7 @@ class RedisLedger:
         return secrets.randbits(63)
 
     def put(self, table: str, number: int, request: bytes) -> None:
-        self._start_work()
+        self._join("working")
         self._call(self._server.hset, self._prefix + table, number, request)
 
     def move(self, source: str, number: int, target: str, request: bytes) -> int | None:

@@ -56,6 +56,34 @@ def close_soon(crawler: Any, reason: str) -> None:
     CallLaterOnce(close).schedule()
 
 
+def is_only_shown(request: Any) -> bool:
+    """Whether it is `scrapy parse`'s, which prints what the callback gives, and keeps nothing."""
+    return "_callback" in request.meta and "_depth" in request.meta
+
+
+def _watch_method(owner: Any, name: str, on_end: Callable[[Any], object]) -> None:
+    """Passes each call's result to `on_end`, or its exception. Since Scrapy 2.14 the method is a
+    coroutine with a longer name."""
+    from twisted.python.failure import Failure
+
+    def pass_on(outcome: Any) -> Any:
+        on_end(outcome.value if isinstance(outcome, Failure) else outcome)
+        return outcome
+
+    async def call(*args: Any, **keywords: Any) -> Any:
+        try:
+            return pass_on(await method(*args, **keywords))
+        except Exception as error:
+            raise pass_on(error)
+
+    if inspect.iscoroutinefunction(getattr(owner, name + "_async", None)):
+        method = getattr(owner, name + "_async")
+        setattr(owner, name + "_async", call)
+    else:
+        method = getattr(owner, name)
+        setattr(owner, name, lambda *args, **keywords: method(*args, **keywords).addBoth(pass_on))
+
+
 class OutputFilter:
     """A spider middleware, in both the forms that Scrapy may call."""
 
@@ -80,17 +108,20 @@ class OutputFilter:
 
 class Engine:
     """`on_result(handle, result, request)` gets what the downloader made of each request, and must
-    call `handle`, whose Deferred fires when Scrapy has finished with it. The spider middleware
-    `inner` goes next to the spider, and `outer` next to the engine."""
+    call `handle`, whose Deferred fires when Scrapy has finished with it. `on_download` gets the
+    outcome of each request that goes round the scheduler, as a media pipeline's does. The spider
+    middleware `inner` goes next to the spider, and `outer` next to the engine."""
 
-    def __init__(self, crawler: Any, on_result: Callable[..., Any], inner: object,
-                 outer: object) -> None:
+    def __init__(self, crawler: Any, on_result: Callable[..., Any],
+                 on_download: Callable[[Any], object], inner: object, outer: object) -> None:
         engine, slot = crawler.engine, slot_of(crawler)
         with _refusing_unknown_scrapy():
             self.scheduler = slot.scheduler
             self.wake = slot.nextcall.schedule
             self.sinks = Sinks(crawler)
+            self._slot = slot
 
+            _watch_method(engine, "download", on_download)
             handle = engine._handle_downloader_output
             engine._handle_downloader_output = lambda *outcome: on_result(handle, *outcome)
 
@@ -99,6 +130,10 @@ class Engine:
             for name in "process_spider_output", "process_spider_exception":
                 middlewares.methods[name].append(middlewares.methods[name].popleft())
             middlewares._add_middleware(inner)
+
+    def has_start_requests(self) -> bool:
+        """Only before Scrapy 2.13, which gave them a mark of their own."""
+        return getattr(self._slot, "start_requests", None) is not None
 
 
 class Sinks:
@@ -114,6 +149,7 @@ class Sinks:
         self._prompt_exporters = CsvItemExporter, JsonLinesItemExporter
         self._feeds = [extension for extension in crawler.extensions.middlewares
                        if isinstance(extension, FeedExporter) and extension.slots is not None]
+        self._feed_count = len(crawler.settings.getdict("FEEDS"))
         for feed in self._feeds:  # `store` calls it instead, to see whether it fails
             if inspect.iscoroutinefunction(feed.item_scraped):
                 raise LookupError("a FeedExporter.item_scraped that is no coroutine")
@@ -122,18 +158,15 @@ class Sinks:
         scraper = crawler.engine.scraper
         self._has_open_pipelines = any(hasattr(pipeline, "close_spider")
                                        for pipeline in scraper.itemproc.middlewares)
-        is_async = inspect.iscoroutinefunction(getattr(scraper, "close_spider_async", None))
-        self._close = scraper.close_spider_async if is_async else scraper.close_spider
-        if is_async:
-            scraper.close_spider_async = self._close_async
-        else:
-            scraper.close_spider = lambda *spider: self._close(*spider).addCallback(self._on_closed)
+        _watch_method(scraper, "close_spider", self._on_closed)
 
     def store(self, **arguments: Any) -> bool:
         """Takes those of the signal item_scraped, and exports the item. Returns whether it would
         now survive a kill."""
         from pydispatch.robustapply import robustApply
 
+        if sum(len(feed.slots) for feed in self._feeds) < self._feed_count:
+            raise Error("Scrapy could not open a feed, so this item's page will come again")
         is_safe = not self._has_open_pipelines
         for feed in self._feeds:
             slots = list(feed.slots)
@@ -157,8 +190,5 @@ class Sinks:
                       for feed in self._feeds for slot in feed.slots)
         return not self._has_open_pipelines and not failed and stored >= batches
 
-    async def _close_async(self) -> None:
-        self._on_closed(await self._close())
-
-    def _on_closed(self, _: object) -> None:
-        self._has_open_pipelines = False
+    def _on_closed(self, outcome: object) -> None:
+        self._has_open_pipelines &= isinstance(outcome, Exception)
