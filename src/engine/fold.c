@@ -1,6 +1,7 @@
 #include "engine/fold.h"
 
 #define FEWEST_ENTRIES_IN_FULL_STORE ((size_t)2048)
+#define MOST_ENTRIES_WITH_CLAIMS (MAX_OPEN_CLAIMS + MAX_OPEN_CLAIMS / 8)
 #define MOST_WORKERS 16384
 #define SMALL_REQUEST_COUNT 64
 
@@ -31,6 +32,12 @@ static size_t entry_limit_of(const struct fold *fold) {
 // While a segment is sealed, the open one takes only this much.
 static size_t limit_during_fold(size_t entry_limit) {
     return entry_limit / 8;
+}
+
+// Carrying claims over costs too, so many of them make for longer segments, as far as memory
+// allows.
+size_t fold_limit_beside(size_t entry_limit, size_t claim_count) {
+    return MIN(MAX(entry_limit, claim_count / 4), MOST_ENTRIES_WITH_CLAIMS - claim_count);
 }
 
 // A claim is in both segments, and then in the checkpoint or among the changes.
@@ -67,11 +74,10 @@ bool fold_check_epochs(struct fold *fold) {
     return is_ahead;
 }
 
-// Carrying claims over costs too, so many of them make for longer segments.
 static bool has_passed(const struct fold *fold, size_t limit) {
     const struct segment *open = &fold->mirror->open;
-    limit = MAX(fold->full_store_limit ? MIN(limit, fold->full_store_limit) : limit,
-                open->carried_count / 4);
+    limit = fold->full_store_limit ? MIN(limit, fold->full_store_limit) : limit;
+    limit = fold_limit_beside(limit, segment_claim_count(open));
     return open->entries.count - open->carried_count >= limit ||
            open->size >= limit * 2 * DIGEST_ITEM_SIZE;
 }
@@ -246,8 +252,9 @@ static bool finish_fold(struct fold *fold, struct error *error) {
 bool fold_would_overrun(const struct fold *fold, size_t line_count) {
     const struct segment *open = &fold->mirror->open;
     size_t count = open->entries.count - open->carried_count;
-    size_t most = mirror_has_sealed(fold->mirror) ? limit_during_fold(MOST_SEGMENT_ENTRIES)
-                                                  : MOST_SEGMENT_ENTRIES;
+    size_t most = mirror_has_sealed(fold->mirror)
+                      ? limit_during_fold(MOST_SEGMENT_ENTRIES)
+                      : fold_limit_beside(MOST_SEGMENT_ENTRIES, segment_claim_count(open));
     return line_count > SMALL_REQUEST_COUNT && count + line_count > most + MAX_REQUEST_COUNT;
 }
 

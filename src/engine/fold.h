@@ -33,6 +33,9 @@ struct fold {
 
 void fold_free(struct fold *fold);
 
+// What becomes of a segment's limit beside so many claims.
+size_t fold_limit_beside(size_t entry_limit, size_t claim_count);
+
 // The most that the two segments and a fold take, with segments of this length and so many claims.
 size_t fold_peak_memory(size_t segment_entries, size_t claim_count);
 

@@ -82,6 +82,11 @@ static inline bool segment_is_sealed(const struct segment *segment) {
     return segment->next_id != 0;
 }
 
+// A carried claim takes its room until the segment ends, even if it has been settled.
+static inline size_t segment_claim_count(const struct segment *segment) {
+    return MAX(segment->held_count, segment->carried_count);
+}
+
 static inline size_t segment_worker_count(const struct segment *segment) {
     return segment->workers.size / sizeof(struct worker_state);
 }

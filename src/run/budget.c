@@ -27,9 +27,12 @@ static size_t base_memory(const struct plan *plan, size_t own_claim_count) {
     const struct engine_demands *engines = plan->engines;
     size_t own_count = MAX(own_claim_count, engines->own_claim_count);
     size_t claim_count = less_by(engines->claim_count, engines->own_claim_count) + own_count;
+    claim_count = MIN(claim_count, MAX_OPEN_CLAIMS);
+    // A segment is sealed only after the portion that takes it past its limit.
+    size_t segment_entries = fold_limit_beside(plan->segment_entries, claim_count) +
+                             MIN(own_claim_count, BEST_BATCH_LINES);
     return plan->fixed_memory +
-           fold_peak_memory(MAX(plan->segment_entries, engines->segment_entries),
-                            MIN(claim_count, MAX_OPEN_CLAIMS)) +
+           fold_peak_memory(MAX(segment_entries, engines->segment_entries), claim_count) +
            (engines->count > 1 ? fold_peak_memory(plan->segment_entries, 0) : 0) +
            own_count * (MEMORY_PER_CLAIM + detail_size_of(plan->settings));
 }

@@ -61,8 +61,7 @@ static void add_demands(struct engine_demands *demands, struct engine *engine) {
         const struct segment *segment = segments[i];
         demands->segment_entries =
             MAX(demands->segment_entries, segment->entries.count - segment->carried_count);
-        demands->claim_count =
-            MAX(demands->claim_count, MAX(segment->held_count, segment->carried_count));
+        demands->claim_count = MAX(demands->claim_count, segment_claim_count(segment));
     }
     demands->count++;
     demands->filter_size += engine_cache(engine)->size;

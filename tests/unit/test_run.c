@@ -38,9 +38,9 @@ static size_t sum_of(const struct budget *budget, const struct demands *demands,
     size_t own_count = MAX(budget->claim_limit, engines->own_claim_count);
     size_t claim_count =
         MIN(engines->claim_count - engines->own_claim_count + own_count, MAX_OPEN_CLAIMS);
-    size_t journals =
-        fold_peak_memory(MAX(budget->segment_entries, engines->segment_entries), claim_count) +
-        (engines->count - 1) * fold_peak_memory(budget->segment_entries, 0);
+    size_t entry_limit = fold_limit_beside(budget->segment_entries, claim_count);
+    size_t journals = fold_peak_memory(MAX(entry_limit, engines->segment_entries), claim_count) +
+                      (engines->count - 1) * fold_peak_memory(budget->segment_entries, 0);
     return PROGRAM_MEMORY + demands->other_memory + journals + own_count * MEMORY_PER_CLAIM +
            MAX(batch, demands->held_memory) + (budget->reads_ahead ? batch : 0) +
            lines * CLASSIFIER_MEMORY_PER_LINE + UPDATE_MEMORY + engines->cache_memory +
@@ -89,11 +89,36 @@ TEST(the_least_memory_has_room_for_all_the_claims_that_others_can_hold) {
     assert_int_equal(budget_plan(256 * MIB, &settings, &demands, &engines).needed_memory, 0);
 }
 
+TEST(the_least_memory_has_room_for_a_full_coprocess_whatever_the_others_do) {
+    struct demands demands = {.other_memory = entries_memory_for(MOST_HELD_CLAIMS) + MIB,
+                              .holds_claims = true};
+    for (size_t count = MOST_HELD_CLAIMS; count <= MAX_OPEN_CLAIMS; count += 1000) {
+        size_t longest = fold_limit_beside(MOST_SEGMENT_ENTRIES, count) + MAX_REQUEST_COUNT;
+        struct engine_demands engines = {1,     5000 * MIB,       WORKING_SIZE,     longest,
+                                         count, MOST_HELD_CLAIMS, .is_shared = true};
+        assert_int_equal(budget_plan(256 * MIB, &settings, &demands, &engines).needed_memory, 0);
+    }
+}
+
+TEST(a_run_is_not_refused_for_the_claims_that_its_own_budget_allowed) {
+    for (size_t input_mib = 0; input_mib <= 170; input_mib++) {
+        struct budget budget = plan(256, 5, input_mib, true);
+        size_t count = budget.claim_limit;
+        size_t longest =
+            fold_limit_beside(budget.segment_entries, count) + MIN(count, BEST_BATCH_LINES);
+        struct demands demands = {input_mib * MIB, .holds_claims = true};
+        struct engine_demands engines = {1, 5 * MIB, WORKING_SIZE, longest, count, count};
+        assert_int_equal(budget_plan(256 * MIB, &settings, &demands, &engines).needed_memory, 0);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_filter_that_fits_is_held_and_a_larger_one_gets_large_batches),
         cmocka_unit_test(the_shares_add_up_or_the_run_is_told_a_size_that_will_do),
         cmocka_unit_test(the_least_memory_has_room_for_all_the_claims_that_others_can_hold),
+        cmocka_unit_test(the_least_memory_has_room_for_a_full_coprocess_whatever_the_others_do),
+        cmocka_unit_test(a_run_is_not_refused_for_the_claims_that_its_own_budget_allowed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
