@@ -237,16 +237,20 @@ work_meanwhile() {
     urls $FOLDED_COUNT $((100 + STOPS)) | tee -a meanwhile | bfdedup -q >>printed
 }
 
+# Not at all steps of one merge, which needs a moment without a fold for each of its commits.
 @test "workers go on, and fold, at any step of a merge" {
     make_source
-    make_target
-    local calls=(fdatasync "$(sized 3+8 1+)")
-    [[ $STORE == local ]] || calls=(sendto "$(sized 10+14 1+)")
-    at_each_stop work_meanwhile "${calls[@]}" bfdedup merge source
-    within "$STOPS" 2 200
-    cmp meanwhile printed
-    keeps_its_own
-    selects_none -v -i in -i meanwhile
+    local call=fdatasync stride=5 first
+    [[ $STORE == local ]] || call=sendto stride=14
+    for first in $(sized $((stride * 3 / 4)) "$(seq $stride)"); do
+        make_target
+        rm -f meanwhile printed
+        at_each_stop work_meanwhile $call "$first+$stride" bfdedup merge source
+        within "$STOPS" 1 200
+        cmp meanwhile printed
+        keeps_its_own
+        selects_none -v -i in -i meanwhile
+    done
 }
 
 @test "eight merges at once, which also make the filter, lose nothing" {
