@@ -77,6 +77,13 @@ class Rules(Shop):
         self.site.pages["/0"] += ["/item/renamed#keyed", "/item/d"]
         self.assert_each_once(self.finish("listing"), ["/0", *(f"/item/{name}" for name in "abef")])
 
+    def test_a_redirect_to_another_spelling_of_a_known_page_is_no_loop(self):
+        self.site.pages = {"/0": ["/list", "/item/a"], "/item/a": ["/list?utm_source=x"],
+                           "/list?utm_source=x": ("redirect", "/list"), "/list": []}
+        self.options.append("--normalize")
+        for expected in self.site.pages, ["/0", "/list"]:
+            self.assert_each_once(self.finish("listing"), expected)
+
     def test_a_page_whose_file_fails_comes_again(self):
         self.site.pages = {"/0": ["/item/1"], "/item/1": [], "/item/1.pdf": "text"}
         self.site.faults["/item/1.pdf"] = [503]

@@ -53,7 +53,8 @@ class DeltaFetch(OutputFilter):
         key = self._key(visit.request)
         if key not in self._graph.sources:  # another process has scheduled it
             self._graph.add(key, [])
-        return partial(self._conclude, key, self._keys(visit.request) if visit.has_items else [])
+        item_keys = self._keys(visit.request) if visit.has_items else []
+        return partial(self._conclude, key, item_keys, bool(visit.replacement))
 
     def settle(self, has_finished: bool) -> None:
         again = self._graph.coming_again()
@@ -118,8 +119,10 @@ class DeltaFetch(OutputFilter):
                 self._graph.redirects.add((self._key(replaced), key))
         return is_queued
 
-    def _conclude(self, key: str, item_keys: list[str], has_proof: bool) -> None:
+    def _conclude(self, key: str, item_keys: list[str], is_replaced: bool, has_proof: bool) -> None:
         self._graph.conclude(key, None, has_proof)
+        if has_proof and not is_replaced:
+            self._graph.answered.add(key)
         if has_proof and item_keys:
             self._with_items.update(item_keys)
             self._unremembered.setdefault(key, []).extend(item_keys)

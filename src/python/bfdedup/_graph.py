@@ -20,6 +20,8 @@ class Graph:
         self.sources: dict[str, list[str | None]] = defaultdict(list)
         self.unproven: Counter[str] = Counter()  # a page can have several requests
         self.redirects: set[Redirect] = set()
+        # Proven, and not redirected. A redirect there from another spelling would look like a loop.
+        self.answered: set[str] = set()
 
     def add(self, key: str, sources: Iterable[str | None]) -> None:
         self.sources[key] += sources
@@ -37,7 +39,8 @@ class Graph:
         unseen = set(targets) - self._seen.seen_of(targets)
         left_to_others = unseen - self._seen.among(self.sources, unseen)
         doubts = chain(doubts, pending, left_to_others)
-        pending += [key for key, _ in unproven_redirects(self._seen, self.redirects, doubts)]
+        redirects = {(key, target) for key, target in self.redirects if target not in self.answered}
+        pending += [key for key, _ in unproven_redirects(self._seen, redirects, doubts)]
         again: set[str] = set()
         while pending:
             if (key := pending.pop()) not in again:
