@@ -32,7 +32,7 @@ takes_at_most() {
         size=$(stat -c %s filter.bf) limit=$((limit * 5 / 4))
     fi
     echo "# $size bytes for $2 URLs" >&3
-    within "$size" "$2" $limit
+    within "$size" $(($2 - 50000)) $limit # a server may free more than one URL takes
     is_whole
 }
 
