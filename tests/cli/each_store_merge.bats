@@ -240,17 +240,19 @@ work_meanwhile() {
 # Not at all steps of one merge, which needs a moment without a fold for each of its commits.
 @test "workers go on, and fold, at any step of a merge" {
     make_source
-    local call=fdatasync stride=5 first
+    local call=fdatasync stride=5 first all_stops=0
     [[ $STORE == local ]] || call=sendto stride=14
     for first in $(sized $((stride * 3 / 4)) "$(seq $stride)"); do
         make_target
         rm -f meanwhile printed
         at_each_stop work_meanwhile $call "$first+$stride" bfdedup merge source
         within "$STOPS" 1 200
+        all_stops=$((all_stops + STOPS))
         cmp meanwhile printed
         keeps_its_own
         selects_none -v -i in -i meanwhile
     done
+    within $all_stops 2 200
 }
 
 @test "eight merges at once, which also make the filter, lose nothing" {

@@ -32,8 +32,14 @@ takes_at_most() {
         size=$(stat -c %s filter.bf) limit=$((limit * 5 / 4))
     fi
     echo "# $size bytes for $2 URLs" >&3
-    within "$size" $(($2 - 50000)) $limit # a server may free more than one URL takes
+    within "$size" "$2" $limit
     is_whole
+}
+
+# Fails while the server still has a client that has hung up, which takes more than one URL does.
+note_empty_size() {
+    EMPTY_SIZE=$(cli info | awk -F '[:\r]' '$1 == "connected_clients" && $2 > 1 { exit 1 }
+                                            $1 == "used_memory" { print $2 }')
 }
 
 @test "one URL takes under 100 kB, 1M 7 bytes each and 5M 6, whatever the capacity" {
@@ -42,7 +48,7 @@ takes_at_most() {
     bfdedup insert a
     bfdedup drop --yes
     for capacity in 1k 60G; do
-        [[ $STORE == local ]] || EMPTY_SIZE=$(used_memory)
+        [[ $STORE == local ]] || until_true note_empty_size
         urls 1 | bfdedup insert --capacity $capacity
         if [[ $STORE == redis ]]; then takes_at_most 999990 1; else takes_at_most 799990 1; fi
         urls 1000000 | bfdedup insert
@@ -55,7 +61,7 @@ takes_at_most() {
 
 @test "so too when they come in many small jobs" {
     local job
-    [[ $STORE == local ]] || EMPTY_SIZE=$(used_memory)
+    [[ $STORE == local ]] || until_true note_empty_size
     for job in {1..100}; do urls 10000 "$job" | bfdedup -q insert; done
     takes_at_most 70 1000000
     for job in {101..140}; do urls 100000 "$job" | bfdedup -q insert; done
